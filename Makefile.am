@@ -1,0 +1,32 @@
+ACLOCAL_AMFLAGS = -I m4
+AM_CPPFLAGS = -D_GNU_SOURCE -I$(top_srcdir) -I$(top_builddir) -I$(top_srcdir)/runtime $(LLVM_CPPFLAGS)
+AM_CFLAGS = -std=c11 -fvisibility=hidden -pthread $(WARNING_CFLAGS)
+
+# Each folder's local.mk appends to these.
+bin_PROGRAMS =
+check_PROGRAMS =
+lib_LTLIBRARIES =
+noinst_LTLIBRARIES =
+pkglib_LTLIBRARIES =
+BUILT_SOURCES =
+CLEANFILES =
+EXTRA_DIST =
+TESTS =
+
+include lang/local.mk
+include compiler/ir/local.mk
+include compiler/spec/local.mk
+include compiler/opt/local.mk
+include compiler/llvm/local.mk
+include compiler/gpu/local.mk
+include compiler/gpu/hw/local.mk
+include compiler/cpu/local.mk
+include compiler/local.mk
+include runtime/local.mk
+include tools/local.mk
+include stdlib/local.mk
+include tests/local.mk
+include examples/local.mk
+include man/local.mk
+include docs/local.mk
+include bench/local.mk

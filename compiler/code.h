@@ -1,0 +1,74 @@
+/* What a code generator produces, and how a device launches it. Plain data, so that it can be stored. */
+#ifndef TILE_COMPILER_CODE_H
+#define TILE_COMPILER_CODE_H
+
+#include "lang/dtype.h"
+
+#include <stddef.h>
+#include <stdint.h>
+
+enum target_kind { TARGET_CPU, TARGET_PTX, TARGET_EMULATOR };
+
+struct target {
+    enum target_kind kind;
+    int sm;             /* 80 for sm_80; 0 on the CPU */
+    bool arch_specific; /* the "a" of sm_90a */
+};
+
+/* Every kernel's first parameter, on every device: this header, then the kernel's 8-byte slots.
+ * A grid that the hardware cannot take whole is launched in pieces of fewer than 2^31 blocks. */
+struct launch_header {
+    int32_t grid[3];  /* num_blocks */
+    int32_t first[3]; /* this piece's lowest bid */
+    int32_t count[3]; /* this piece's extents */
+    int32_t unused;
+    uint64_t reports;
+    uint64_t workspace; /* workspace_bytes for each hardware block, aligned to 256 */
+};
+
+/* A number that the host knows at launch: a slot, or `constant` if the slot is -1. */
+struct launch_value {
+    int32_t slot;
+    int64_t constant;
+};
+
+enum { TENSOR_MAP_MAX_RANK = 5, TENSOR_MAP_BYTES = 128, MAX_TENSOR_MAPS = 16 };
+
+/* How to encode a tensor map for TMA. Axes run from the innermost, which is contiguous. Padding is zero. */
+struct tensor_map_recipe {
+    int32_t element_size;
+    bool rounds_to_tf32; /* float32 in memory, rounded to nearest even on the way in */
+    int32_t rank;
+    int32_t swizzle; /* 0, 32, 64 or 128 bytes */
+    struct launch_value address, extents[TENSOR_MAP_MAX_RANK], strides[TENSOR_MAP_MAX_RANK]; /* strides in bytes */
+    int32_t box[TENSOR_MAP_MAX_RANK];
+};
+
+enum schedule {
+    SCHEDULE_GRID,      /* the hardware grid is `count` */
+    SCHEDULE_LINEAR,    /* one axis of as many blocks; the kernel picks which bid each takes */
+    SCHEDULE_PERSISTENT /* one axis of at most blocks_per_sm for each SM; each loops over bids */
+};
+
+/* A GPU kernel takes the header with its slots by value, then each tensor map by value. */
+struct launch_plan {
+    int32_t threads, shared_bytes;
+    enum schedule schedule;
+    int32_t blocks_per_sm;
+    /* Blocks per cluster, which the code declares itself. Above 1, the schedule is not SCHEDULE_GRID, and
+     * count[0] is rounded up to a multiple of it when counting hardware blocks, whose number is one too. */
+    int32_t cluster;
+    int64_t workspace_bytes;
+    int32_t ptx_version; /* 80 for PTX 8.0 */
+    int32_t tensor_map_count;
+    struct tensor_map_recipe tensor_maps[MAX_TENSOR_MAPS];
+};
+
+struct code {
+    const char *entry; /* the kernel's symbol */
+    const void *bytes; /* PTX with a terminator, a host object, or the text that was asked for */
+    size_t size;
+    struct launch_plan plan;
+};
+
+#endif

@@ -1,0 +1,45 @@
+/* Making IR. The functions that return a value fold constants and identities, so they may give an existing one. */
+#ifndef TILE_IR_BUILD_H
+#define TILE_IR_BUILD_H
+
+#include "compiler/ir/ir.h"
+
+struct ir_builder {
+    struct ir_kernel *kernel;
+    struct ir_block *block;
+    struct ir_op *before; /* NULL appends to the block */
+    struct ir_location location;
+};
+
+struct ir_kernel *ir_kernel_new(struct arena *arena, const char *name);
+struct ir_builder ir_builder_before(struct ir_kernel *kernel, struct ir_op *op);
+struct ir_builder ir_builder_at_end(const struct ir_builder *b, struct ir_block *block);
+
+/* Inserts an op with its regions empty and no results, and folds nothing. */
+struct ir_op *ir_build(struct ir_builder *b, enum ir_opcode code, struct ir_value *const *operands, int noperands);
+void ir_add_operand(struct ir_kernel *kernel, struct ir_op *op, struct ir_value *operand);
+struct ir_value *ir_add_result(struct ir_kernel *kernel, struct ir_op *op, enum dtype dtype,
+                               const struct ir_shape *shape);
+struct ir_value *ir_add_arg(struct ir_kernel *kernel, struct ir_block *block, enum dtype dtype,
+                            const struct ir_shape *shape);
+/* Copies `op` and its regions. `map`, by id, gives each operand's stand-in (NULL: itself) and gains the copies.
+ * It covers the `map_size` values that existed when it was made. */
+struct ir_op *ir_clone(struct ir_builder *b, const struct ir_op *op, struct ir_value **map, int map_size);
+
+/* Wherever a shape is taken, NULL means a scalar. */
+struct ir_value *ir_const(struct ir_builder *b, enum dtype dtype, const struct ir_shape *shape, uint64_t bits);
+struct ir_value *ir_int(struct ir_builder *b, enum dtype dtype, int64_t value);
+struct ir_value *ir_iota(struct ir_builder *b, const struct ir_shape *shape, int axis);
+/* Any element-wise op but `assume`. Scalar operands are broadcast to the others' shape. `arith` may be NULL. */
+struct ir_value *ir_elementwise(struct ir_builder *b, enum ir_opcode code, enum dtype result,
+                                struct ir_value *const *operands, int noperands, const struct ir_arith *arith);
+struct ir_value *ir_binary(struct ir_builder *b, enum ir_opcode code, struct ir_value *x, struct ir_value *y);
+struct ir_value *ir_select(struct ir_builder *b, struct ir_value *condition, struct ir_value *x, struct ir_value *y);
+struct ir_value *ir_cast(struct ir_builder *b, struct ir_value *x, enum dtype dtype);
+struct ir_value *ir_assume(struct ir_builder *b, struct ir_value *x, struct ir_facts facts);
+struct ir_value *ir_reshape(struct ir_builder *b, struct ir_value *x, const struct ir_shape *shape);
+struct ir_value *ir_permute(struct ir_builder *b, struct ir_value *x, const int8_t *axes);
+/* Adds missing leading axes too. */
+struct ir_value *ir_broadcast(struct ir_builder *b, struct ir_value *x, const struct ir_shape *shape);
+
+#endif

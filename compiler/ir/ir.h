@@ -1,0 +1,199 @@
+/* The tile IR: structured SSA over tiles whose extents are powers of two. A scalar is a tile of rank 0.
+ * A region may use any value defined before its op. Everything lives in the kernel's arena. */
+#ifndef TILE_IR_H
+#define TILE_IR_H
+
+#include "compiler/ir/ops.h"
+#include "lang/arena.h"
+#include "lang/dtype.h"
+
+#include <stdint.h>
+
+/* The language allows rank 8; composing an operation from reshapes may add axes. */
+enum { IR_MAX_RANK = 16 };
+
+struct ir_shape {
+    int rank;
+    int32_t dims[IR_MAX_RANK];
+};
+
+/* The innermost place in the user's own source that an op comes from. */
+struct ir_location {
+    const char *file;
+    int line, column;
+};
+
+struct ir_value {
+    int id; /* below the kernel's value_count, so that a pass can keep an array of its own */
+    enum dtype dtype;
+    struct ir_shape shape;
+    struct ir_op *op; /* NULL for an argument of `block` */
+    struct ir_block *block;
+    int index;                    /* among the op's results or the block's arguments */
+    struct ir_value *replacement; /* see ir_replace */
+};
+
+/* What is known of an integer. A uint64 above INT64_MAX counts as negative. */
+struct ir_facts {
+    int64_t min, max;
+    int64_t divisor; /* a power of two */
+};
+
+enum ir_rounding { ROUND_NEAREST, ROUND_ZERO, ROUND_DOWN, ROUND_UP, ROUND_AWAY, ROUND_APPROX, ROUND_FULL };
+
+/* How an element-wise op computes. All zero is the default. */
+struct ir_arith {
+    enum ir_math function;
+    enum ir_rounding rounding;
+    bool flush_to_zero;
+    bool propagate_nan; /* min, max */
+    bool no_wrap;       /* add, sub, mul: the exact result is known to fit */
+    bool plain;         /* floor_div, mod: the dividend is known not to be negative, and the divisor to be positive */
+};
+
+/* The region of a reduction or scan takes n running scalars then n next ones, and yields n. It holds only constants
+ * and element-wise ops, and may use scalars from outside. It is associative; a reduction's also commutes. */
+struct ir_fold {
+    int axis;
+    bool reverse;
+};
+
+/* Strided memory. Operands, all int64 scalars: the address, then each axis's extent, then each stride in bytes.
+ * The result has the elements' dtype and rank 0, and only an access may use it. Elements are naturally aligned. */
+struct ir_view {
+    int rank;
+    uint64_t regions;  /* two views can overlap only if these share a bit */
+    bool self_overlap; /* two coordinates may name one address */
+    const char *name;  /* for messages; not hashed */
+};
+
+enum ir_order { ORDER_WEAK, ORDER_RELAXED, ORDER_ACQUIRE, ORDER_RELEASE, ORDER_ACQ_REL };
+enum ir_scope { SCOPE_NONE, SCOPE_BLOCK, SCOPE_DEVICE, SCOPE_SYSTEM };
+/* On 32- and 64-bit elements, and add on float16 and bfloat16 too. Float min and max skip NaN; cas compares bits. */
+enum ir_atomic { ATOMIC_ADD, ATOMIC_MIN, ATOMIC_MAX, ATOMIC_AND, ATOMIC_OR, ATOMIC_XOR, ATOMIC_XCHG, ATOMIC_CAS };
+
+/* The operands of an access. All but the view are scalars or have the access's shape. */
+enum {
+    ACCESS_VIEW,
+    ACCESS_MASK,       /* bool */
+    ACCESS_VALUE,      /* what a store or atomic writes; what a load gives where it is inactive */
+    ACCESS_EXPECTED,   /* what an atomic gives where it is inactive, and what cas compares with; otherwise zero */
+    ACCESS_FIRST_INDEX /* an int64 for each axis of the view */
+};
+
+/* Tile loads and gathers are one op. At tile position p, the coordinate on view axis a is index[a][p], plus
+ * p[along[a]] unless along[a] is -1. A position is active if its mask holds and every checked coordinate is
+ * within its extent. A block's accesses take effect in program order. */
+struct ir_access {
+    struct ir_shape shape;
+    int8_t along[IR_MAX_RANK];
+    uint32_t checked; /* a bit per view axis */
+    enum ir_order order;
+    enum ir_scope scope;
+    enum ir_atomic atomic;
+    bool forbid_tma;
+};
+
+struct ir_op {
+    enum ir_opcode code;
+    int noperands, nresults, nregions;
+    struct ir_value **operands, **results;
+    struct ir_block *regions[2];
+    struct ir_block *block;
+    struct ir_op *prev, *next;
+    struct ir_location location;
+    union ir_attributes {
+        uint64_t bits; /* as in memory, zero-extended */
+        const void *table;
+        int axis;
+        struct {
+            int slot;
+            struct ir_facts facts; /* of an integer */
+        } param;
+        struct ir_facts facts;
+        struct ir_arith arith;
+        int8_t axes[IR_MAX_RANK];
+        struct ir_fold fold;
+        bool fast_accumulate;
+        struct ir_view view;
+        struct ir_access access;
+    } as;
+};
+
+struct ir_block {
+    struct ir_op *owner; /* NULL for a kernel's body */
+    struct ir_op *first, *last;
+    int nargs;
+    struct ir_value **args;
+};
+
+/* Zero leaves the choice to the code generator. */
+struct ir_hints {
+    int num_warps, num_stages, num_ctas, occupancy;
+};
+
+struct ir_kernel {
+    struct arena *arena;
+    const char *name;
+    struct ir_block *body;
+    struct ir_hints hints;
+    int slot_count;
+    int value_count;
+    int64_t workspace_bytes;
+};
+
+struct ir_op_info {
+    const char *text;
+    enum ir_class op_class;
+    int operands, regions;
+};
+
+extern const struct ir_op_info ir_op_table[];
+
+#define IR_FOR_EACH_OP(op, block) for (struct ir_op *op = (block)->first; op; op = op->next)
+#define IR_FOR_EACH_OP_REVERSE(op, block) for (struct ir_op *op = (block)->last; op; op = op->prev)
+
+static inline enum ir_class ir_op_class(const struct ir_op *op)
+{
+    return ir_op_table[op->code].op_class;
+}
+
+/* The op that defines `value` if it has that opcode, else NULL. */
+static inline struct ir_op *ir_defined_by(const struct ir_value *value, enum ir_opcode code)
+{
+    return value->op && value->op->code == code ? value->op : NULL;
+}
+
+static inline struct ir_value *ir_view_extent(const struct ir_op *view, int axis)
+{
+    return view->operands[1 + axis];
+}
+
+static inline struct ir_value *ir_view_stride(const struct ir_op *view, int axis)
+{
+    return view->operands[1 + view->as.view.rank + axis];
+}
+
+static inline struct ir_op *ir_access_view(const struct ir_op *access)
+{
+    return access->operands[ACCESS_VIEW]->op;
+}
+
+int64_t ir_shape_size(const struct ir_shape *shape);
+bool ir_shape_equal(const struct ir_shape *a, const struct ir_shape *b);
+/* Whether `value` is a constant integer or bool, of any shape. */
+bool ir_const_int(const struct ir_value *value, int64_t *result);
+/* Whether `inner` is `outer` or lies within it. */
+bool ir_block_within(const struct ir_block *inner, const struct ir_block *outer);
+
+/* Unlinks `op`, whose own `next` and `prev` stay, so that a walk can go on from it. */
+void ir_op_erase(struct ir_op *op);
+/* Moves `op` before `before`, which may be in another block. */
+void ir_op_move(struct ir_op *op, struct ir_op *before);
+/* There are no use lists: this only records the change, and ir_apply_replacements rewrites all uses in one sweep. */
+void ir_replace(struct ir_value *value, struct ir_value *replacement);
+void ir_apply_replacements(struct ir_block *block);
+/* How often each value is used, by id. */
+int *ir_count_uses(const struct ir_kernel *kernel);
+
+#endif

@@ -1,0 +1,27 @@
+/* One run of a code generator. */
+#ifndef TILE_COMPILER_JOB_H
+#define TILE_COMPILER_JOB_H
+
+#include "compiler/code.h"
+#include "compiler/ir/ir.h"
+#include "lang/text.h"
+
+enum job_output { OUTPUT_CODE, OUTPUT_LLVM, OUTPUT_ASSEMBLY };
+
+struct job {
+    struct ir_kernel *kernel; /* rewritten in place; its arena holds the results too */
+    struct target target;
+    enum job_output output;
+    bool line_info;
+    struct text *explanation; /* if not NULL, gains the choices made, in plain words */
+    struct text *dump;        /* if not NULL, gains the IR after each pass */
+
+    struct code code;
+    const char *error;
+    struct ir_location error_location; /* `file` is NULL if no one place is to blame */
+};
+
+/* Records the error and unwinds with UNWIND_ERROR. `op` may be NULL. */
+PRINTF_LIKE(3, 4) _Noreturn void job_fail(struct job *job, const struct ir_op *op, const char *format, ...);
+
+#endif

@@ -1,0 +1,45 @@
+/* One LLVM module under construction, in a context of its own. */
+#ifndef TILE_LLVM_UNIT_H
+#define TILE_LLVM_UNIT_H
+
+#include "compiler/job.h"
+
+#include <llvm-c/Core.h>
+
+struct unit {
+    struct job *job;
+    struct arena *arena;
+    LLVMContextRef context;
+    LLVMModuleRef module;
+    LLVMBuilderRef builder;
+    LLVMValueRef function; /* the one being built */
+    LLVMTypeRef void_type, i1, i8, i16, i32, i64, f32, f64, ptr;
+    int ptx_version; /* the lowest that serves so far; 80 for PTX 8.0 */
+};
+
+/* The plugin's entry point opens the unit before a generator runs, and closes it however that ends. */
+void unit_open(struct unit *unit, struct job *job);
+void unit_close(struct unit *unit);
+/* Discards what has been built, for a generator that wants another try. */
+void unit_restart(struct unit *unit);
+/* Links the math library, runs `passes`, and fills job->code.bytes with the job's output. */
+void unit_finish(struct unit *unit, const char *passes);
+
+/* Adds the kernel's function under a name that is safe on every target, which it puts in job->code.entry,
+ * and starts its first block. */
+void unit_begin_kernel(struct unit *unit, LLVMTypeRef *parameters, unsigned count);
+/* Gives the instructions that follow this source line, if the job wants line information. */
+void unit_locate(struct unit *unit, struct ir_location location);
+void unit_need_ptx(struct unit *unit, int version);
+LLVMBasicBlockRef unit_block(struct unit *unit);
+/* A stack slot in the function's first block. */
+LLVMValueRef unit_alloca(struct unit *unit, LLVMTypeRef type);
+/* Calls an intrinsic by its full name, or any other function, declaring it from the arguments' types. */
+LLVMValueRef unit_call(struct unit *unit, const char *name, LLVMTypeRef result, const LLVMValueRef *args,
+                       unsigned count);
+
+/* Spells the last two arguments of unit_call. */
+#define VALUES(...)                                                                                                    \
+    (const LLVMValueRef[]){ __VA_ARGS__ }, sizeof((const LLVMValueRef[]){ __VA_ARGS__ }) / sizeof(LLVMValueRef)
+
+#endif

@@ -1,0 +1,33 @@
+/* Passes and analyses that know no target. Each pass returns whether it changed anything. */
+#ifndef TILE_OPT_H
+#define TILE_OPT_H
+
+#include "compiler/job.h"
+
+/* Runs `pass`; if it changed the kernel, verifies it and adds it to the job's dump. */
+bool opt_run(struct job *job, const char *name, bool (*pass)(struct ir_kernel *));
+
+/* What every target wants first: folding, CSE, hoisting, affine gathers as tile accesses, and DCE. */
+void opt_canonicalize(struct job *job);
+
+bool opt_dce(struct ir_kernel *kernel);
+bool opt_cse(struct ir_kernel *kernel);
+
+/* Puts a select whose mask compares affine tiles, in a loop with a matrix product, under a scalar `if` that skips it
+ * when the mask holds everywhere. */
+bool opt_guard_masks(struct ir_kernel *kernel);
+
+/* Rewrites work on tiles of more than `max_elements` as loops over pieces of at most `piece_elements`, fusing what it
+ * can and keeping the rest in the block's workspace. A matrix product is split too if its two operands together
+ * exceed `max_operand_bytes`. */
+struct opt_tile_limits {
+    int64_t max_elements, piece_elements, max_operand_bytes;
+};
+bool opt_split_large_tiles(struct ir_kernel *kernel, const struct opt_tile_limits *limits);
+
+/* For each integer or bool value, by id: facts that hold for all its elements. */
+struct ir_facts *opt_find_facts(const struct ir_kernel *kernel);
+/* For each value, by id: a bit for each bit of the row-major element index that the value may depend on. */
+uint32_t *opt_find_varying_bits(const struct ir_kernel *kernel, const struct ir_facts *facts);
+
+#endif

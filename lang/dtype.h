@@ -1,0 +1,65 @@
+/* The scalar types that code is generated for. Complex numbers and structs are built from these by the specializer. */
+#ifndef TILE_LANG_DTYPE_H
+#define TILE_LANG_DTYPE_H
+
+#include <stdbool.h>
+
+enum dtype_kind { KIND_BOOL, KIND_SIGNED, KIND_UNSIGNED, KIND_FLOAT };
+
+/* X(id, name, kind, bytes in memory, exponent bits, fraction bits) */
+#define DTYPES(X)                                                                                                      \
+    X(BOOL, "bool", KIND_BOOL, 1, 0, 0)                                                                                \
+    X(I8, "int8", KIND_SIGNED, 1, 0, 0)                                                                                \
+    X(I16, "int16", KIND_SIGNED, 2, 0, 0)                                                                              \
+    X(I32, "int32", KIND_SIGNED, 4, 0, 0)                                                                              \
+    X(I64, "int64", KIND_SIGNED, 8, 0, 0)                                                                              \
+    X(U8, "uint8", KIND_UNSIGNED, 1, 0, 0)                                                                             \
+    X(U16, "uint16", KIND_UNSIGNED, 2, 0, 0)                                                                           \
+    X(U32, "uint32", KIND_UNSIGNED, 4, 0, 0)                                                                           \
+    X(U64, "uint64", KIND_UNSIGNED, 8, 0, 0)                                                                           \
+    X(F16, "float16", KIND_FLOAT, 2, 5, 10)                                                                            \
+    X(BF16, "bfloat16", KIND_FLOAT, 2, 8, 7)                                                                           \
+    X(F32, "float32", KIND_FLOAT, 4, 8, 23)                                                                            \
+    X(F64, "float64", KIND_FLOAT, 8, 11, 52)                                                                           \
+    X(TF32, "tfloat32", KIND_FLOAT, 4, 8, 10) /* a float32 whose low 13 bits are ignored */                            \
+    X(E4M3, "float8_e4m3fn", KIND_FLOAT, 1, 4, 3)                                                                      \
+    X(E5M2, "float8_e5m2", KIND_FLOAT, 1, 5, 2)
+
+#define DTYPE_AS_ENUM(id, ...) DT_##id,
+enum dtype { DTYPES(DTYPE_AS_ENUM) };
+enum { DTYPE_COUNT = DT_E5M2 + 1 };
+
+struct dtype_info {
+    const char *name;
+    enum dtype_kind kind;
+    int size, exponent_bits, fraction_bits;
+};
+
+extern const struct dtype_info dtype_table[DTYPE_COUNT];
+
+static inline const char *dtype_name(enum dtype dtype)
+{
+    return dtype_table[dtype].name;
+}
+
+static inline int dtype_size(enum dtype dtype)
+{
+    return dtype_table[dtype].size;
+}
+
+static inline bool dtype_is_float(enum dtype dtype)
+{
+    return dtype_table[dtype].kind == KIND_FLOAT;
+}
+
+static inline bool dtype_is_signed(enum dtype dtype)
+{
+    return dtype_table[dtype].kind == KIND_SIGNED;
+}
+
+static inline bool dtype_is_integer(enum dtype dtype)
+{
+    return dtype_is_signed(dtype) || dtype_table[dtype].kind == KIND_UNSIGNED;
+}
+
+#endif
