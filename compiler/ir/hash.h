@@ -1,0 +1,14 @@
+#ifndef TILE_IR_HASH_H
+#define TILE_IR_HASH_H
+
+#include "compiler/ir/ir.h"
+
+struct ir_hash {
+    uint64_t low, high;
+};
+
+/* XXH3-128 of all that code depends on, the kernel's name and hints included. Value ids and the names of views never
+ * count, and locations only if asked. */
+struct ir_hash ir_hash(const struct ir_kernel *kernel, bool with_locations);
+
+#endif
