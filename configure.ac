@@ -22,6 +22,7 @@ AC_PATH_PROGS([LLVM_CONFIG], [llvm-config-22 llvm-config])
 AS_IF([test -z "$LLVM_CONFIG"], [AC_MSG_ERROR([LLVM is needed (Debian: llvm-22-dev)])])
 AC_SUBST([LLVM_CPPFLAGS], ["-isystem $($LLVM_CONFIG --includedir)"])
 AC_SUBST([LLVM_LIBS], ["$($LLVM_CONFIG --ldflags) $($LLVM_CONFIG --link-shared --libs)"])
+AC_SUBST([LLVM_LIBRARY], ["$($LLVM_CONFIG --link-shared --libfiles)"])
 
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat compiler warnings as errors])])
 WARNING_CFLAGS="-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes"

@@ -1,0 +1,7 @@
+# What libtile needs to name the compiler's build without loading it.
+noinst_LTLIBRARIES += libidentity.la
+libidentity_la_SOURCES = compiler/identity.c compiler/identity.h
+libidentity_la_CPPFLAGS = $(AM_CPPFLAGS) -DLLVM_LIBRARY='"$(LLVM_LIBRARY)"'
+
+noinst_LTLIBRARIES += libjob.la
+libjob_la_SOURCES = compiler/code.h compiler/job.c compiler/job.h compiler/plugin.h
