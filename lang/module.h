@@ -1,0 +1,48 @@
+/* Loads a file with everything that it imports. All of it lives in the diag's arena, and is read-only afterwards.
+ * Errors unwind, as lang/diag.h describes; nothing but the arena is left to free. */
+#ifndef TILE_LANG_MODULE_H
+#define TILE_LANG_MODULE_H
+
+#include "lang/ast.h"
+#include "lang/diag.h"
+#include "lang/map.h"
+
+/* `import a.b` binds `a` to a module that has no source, and whose one name is `b`. */
+struct module {
+    const char *name; /* as first imported; for the main file, its name without folder or extension */
+    const struct source *source;
+    struct decl_list decls; /* in the order written; a name is bound once */
+    struct map names;       /* of struct decl */
+};
+
+struct program {
+    const struct module *main;
+    const struct module *core; /* the library's core.tile, which is always loaded */
+    const char **files;        /* the path of every file that was read, once each */
+    int file_count;
+    int decl_count;
+};
+
+struct load_options {
+    const char *library;             /* the standard library's folder */
+    const char *const *include_dirs; /* -I, then TILE_PATH */
+    int include_count;
+    const char *const *defines; /* "NAME=VALUE", each replacing a constant of the main file */
+    int define_count;
+};
+
+/* `path` is a file or, when there is no such file, a module on the -I path or in the library: "kernels.matmul". */
+const struct program *program_load_file(struct diag *diag, const char *path, const struct load_options *options);
+/* `name` labels the text in messages. Its imports are sought on the -I path and in the library. */
+const struct program *program_load_text(struct diag *diag, const char *name, const char *text, size_t length,
+                                        const struct load_options *options);
+
+/* NULL when the module does not bind `name`. */
+const struct decl *module_find(const struct module *module, const char *name);
+/* Offers each name that the module binds. */
+void module_suggest(const struct module *module, struct suggestion *suggestion);
+
+/* One expression, such as a value on a command line. `name` labels it in messages. */
+struct expr *parse_expression(struct diag *diag, const char *name, const char *text);
+
+#endif
