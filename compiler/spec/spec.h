@@ -1,0 +1,143 @@
+/* The specializer: a partial evaluator from a module's syntax and a signature to tile IR.
+ * It never changes the module, so any number of threads may use one at once, each with its own context. */
+#ifndef TILE_SPEC_SPEC_H
+#define TILE_SPEC_SPEC_H
+
+#include "compiler/code.h"
+#include "compiler/spec/report.h"
+#include "compiler/spec/signature.h"
+
+struct module;
+
+/* -D NAME=VALUE: `value` is an expression that replaces that of a constant in the main file. */
+struct spec_define {
+    const char *name, *value;
+};
+
+/* Results and errors are allocated in `arena`, whose `unwind` need not be set and is left as it was. They may also
+ * point into the module and the signature. */
+struct spec_context {
+    struct arena *arena;
+    const struct module *module;
+    const struct spec_define *defines;
+    int define_count;
+    const char *error; /* the whole message, after SPEC_BAD_SOURCE or SPEC_BAD_ARGUMENT */
+};
+
+enum spec_status { SPEC_OK, SPEC_BAD_SOURCE, SPEC_BAD_ARGUMENT, SPEC_NO_MEMORY };
+
+/* Reflection */
+
+enum parameter_kind {
+    PARAMETER_ANY,      /* no annotation */
+    PARAMETER_SCALAR,   /* of type `element` */
+    PARAMETER_ARRAY,    /* of `element` unless that is NULL, and of `rank` unless that is -1 */
+    PARAMETER_CONSTANT, /* of kind `constant` */
+};
+
+enum constant_kind {
+    CONSTANT_ANY,
+    CONSTANT_INT,
+    CONSTANT_FLOAT,
+    CONSTANT_BOOL,
+    CONSTANT_STRING,
+    CONSTANT_DTYPE,
+    CONSTANT_TUPLE,
+    CONSTANT_ENUM,
+};
+
+/* The caller converts numbers as the annotation asks, and refuses arguments of the wrong kind. The specializer checks
+ * an array's dtype and rank, and which enum a member belongs to. */
+struct spec_parameter {
+    const char *name;
+    const char *annotation; /* in its plain spelling, such as "Constant[int]"; "" if there is none */
+    enum parameter_kind kind;
+    enum constant_kind constant;
+    const struct element_type *element;
+    int rank;
+    bool optional;           /* `| None` */
+    bool indexed_with_int64; /* an array, or a list of arrays */
+    bool has_default;
+    const struct argument *default_value; /* a constant, or NULL if it depends on earlier arguments: see spec_default */
+};
+
+/* One keyword of @tune. */
+struct spec_tunable {
+    const char *name;
+    int parameter;      /* -1 for a hint */
+    size_t hint_offset; /* of an int in struct ir_hints; the candidates are then ARG_INT */
+    int count;
+    const struct argument *candidates;
+};
+
+struct spec_kernel {
+    const char *name;
+    const char *doc; /* or NULL */
+    int parameter_count;
+    const struct spec_parameter *parameters;
+    bool has_grid;
+    int tunable_count;
+    const struct spec_tunable *tunables;
+};
+
+/* The names of the main file's kernels, in order. Also refuses a define that names no constant. */
+enum spec_status spec_list_kernels(struct spec_context *context, const char *const **names, int *count);
+enum spec_status spec_reflect(struct spec_context *context, const char *kernel, struct spec_kernel *result);
+/* A constant expression in the main file's scope. A struct's name gives ARG_DTYPE. */
+enum spec_status spec_evaluate(struct spec_context *context, const char *expression, struct argument *result);
+
+/* Values that the host works out at launch */
+
+/* `value` is a constant in which each ARG_SCALAR (an int64, a float64 or a bool) stands for the next value that
+ * `program` yields. The program reads slots, and holds only scalar constants, element-wise ops, `if`, `for` and
+ * `loop`. It is NULL when `value` is wholly constant. It depends on the signature's Constants, types and ranks, but
+ * not on its array facts. */
+struct spec_formula {
+    struct argument value;
+    struct ir_kernel *program;
+};
+
+/* The default of the parameter that follows `earlier`, whose slots it reads. */
+enum spec_status spec_default(struct spec_context *context, const char *kernel, const struct signature *earlier,
+                              struct spec_formula *result);
+/* An expression over the kernel's parameters, such as that of --flops. */
+enum spec_status spec_formula(struct spec_context *context, const char *kernel, const struct signature *signature,
+                              const char *expression, struct spec_formula *result);
+
+/* Specializing */
+
+struct spec_request {
+    const char *name; /* of a kernel, or of a def for spec_function */
+    struct signature signature;
+    struct target target;  /* chooses among ByTarget's values */
+    struct ir_hints hints; /* those that are not zero replace the kernel's own */
+    bool checked;
+};
+
+/* A launch is refused with `message` unless the slot, as an int64, lies between `min` and `max`. */
+struct spec_requirement {
+    int parameter;
+    int slot;
+    int list_slot; /* -1, or a list's first slot: `slot` then counts within each array of its table */
+    int64_t min, max;
+    const char *message;
+};
+
+struct spec_instance {
+    struct ir_kernel *kernel;
+    struct ir_kernel *grid; /* a program as in spec_formula that yields three int64; NULL without @grid */
+    const bool *written;    /* for each parameter */
+    int requirement_count;
+    const struct spec_requirement *requirements; /* only those that the array facts leave in doubt */
+    struct report_table reports;                 /* if it has messages, a launch needs a report buffer */
+    const struct element_type *returns;          /* from spec_function; NULL if the def returns nothing */
+};
+
+/* Writing to a read-only array is SPEC_BAD_ARGUMENT. */
+enum spec_status spec_kernel(struct spec_context *context, const struct spec_request *request,
+                             struct spec_instance *result);
+/* A def on ARG_SCALAR arguments and Constants. The IR reads slots, and yields each scalar of the result in order. */
+enum spec_status spec_function(struct spec_context *context, const struct spec_request *request,
+                               struct spec_instance *result);
+
+#endif
