@@ -1,5 +1,5 @@
-/* The specializer: a partial evaluator from a module's syntax and a signature to tile IR.
- * It never changes the module, so any number of threads may use one at once, each with its own context. */
+/* The specializer: a partial evaluator from a program's syntax and a signature to tile IR.
+ * It never changes the program, so any number of threads may use one at once, each with its own context. */
 #ifndef TILE_SPEC_SPEC_H
 #define TILE_SPEC_SPEC_H
 
@@ -7,20 +7,13 @@
 #include "compiler/spec/report.h"
 #include "compiler/spec/signature.h"
 
-struct module;
-
-/* -D NAME=VALUE: `value` is an expression that replaces that of a constant in the main file. */
-struct spec_define {
-    const char *name, *value;
-};
+struct program;
 
 /* Results and errors are allocated in `arena`, whose `unwind` need not be set and is left as it was. They may also
- * point into the module and the signature. */
+ * point into the program and the signature. */
 struct spec_context {
     struct arena *arena;
-    const struct module *module;
-    const struct spec_define *defines;
-    int define_count;
+    const struct program *program;
     const char *error; /* the whole message, after SPEC_BAD_SOURCE or SPEC_BAD_ARGUMENT */
 };
 
@@ -80,7 +73,7 @@ struct spec_kernel {
     const struct spec_tunable *tunables;
 };
 
-/* The names of the main file's kernels, in order. Also refuses a define that names no constant. */
+/* The names of the main file's kernels, in order. */
 enum spec_status spec_list_kernels(struct spec_context *context, const char *const **names, int *count);
 enum spec_status spec_reflect(struct spec_context *context, const char *kernel, struct spec_kernel *result);
 /* A constant expression in the main file's scope. A struct's name gives ARG_DTYPE. */
