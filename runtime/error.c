@@ -1,0 +1,20 @@
+#include "runtime/error.h"
+
+#include <stdio.h>
+
+void error_set(tile_error *err, tile_status status, const char *format, ...)
+{
+    if (!err)
+        return;
+    va_list arguments;
+    va_start(arguments, format);
+    int length = vsnprintf(err->message, sizeof err->message, format, arguments);
+    va_end(arguments);
+    err->status = status;
+    if (length < (int)sizeof err->message)
+        return;
+    char *cut = err->message + sizeof err->message - sizeof "...";
+    while (cut > err->message && (*cut & 0xC0) == 0x80)
+        cut--;
+    memcpy(cut, "...", sizeof "...");
+}

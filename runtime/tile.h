@@ -1,0 +1,599 @@
+/* libtile: loads tile kernels, compiles them on first use, and launches them on a GPU or the CPU. See tile(3).
+ *
+ * A function that can fail returns a status and, if `err` is not NULL, describes the failure there.
+ * Any function may be called from any thread, on the same handles, as long as no handle is freed while in use.
+ * Nothing passed in is kept after a call returns, except where a comment says so.
+ * Options may be NULL. Otherwise zero the struct and set `size` to its sizeof; results are set up the same way.
+ * The library never prints (a kernel's `print` and TILE_LOG aside), exits or aborts. */
+#ifndef TILE_H
+#define TILE_H
+
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define TILE_API __attribute__((visibility("default")))
+
+/* The library's version, such as "0.1.0". */
+TILE_API const char *tile_version(void);
+
+/* ---- Errors ---- */
+
+typedef enum tile_status {
+    TILE_OK,
+    TILE_EARG,     /* an argument or option is not acceptable */
+    TILE_ECOMPILE, /* the source is wrong, or cannot be compiled for these arguments */
+    TILE_ENOMEM,   /* host or device memory ran out */
+    TILE_EDEVICE,  /* the device is missing, or failed */
+    TILE_EIO,      /* a file is missing, unreadable or damaged */
+    TILE_EASSERT   /* a running kernel failed an assert or a check */
+} tile_status;
+
+/* Needs no setting up or freeing, and is written only on failure. */
+typedef struct tile_error {
+    tile_status status;
+    char message[8188]; /* UTF-8, with no final newline; a source error has several lines */
+} tile_error;
+
+/* Bytes that the library made for the caller. A terminator follows them, which `size` does not count. */
+typedef struct tile_buffer {
+    char *data;
+    size_t size;
+} tile_buffer;
+
+TILE_API void tile_buffer_free(tile_buffer *buffer);
+
+/* ---- Dtypes ---- */
+
+/* One of the constants below, or what tile_struct_dtype returns. */
+typedef uintptr_t tile_dtype;
+
+enum {
+    TILE_BOOL = 1,
+    TILE_INT8,
+    TILE_INT16,
+    TILE_INT32,
+    TILE_INT64,
+    TILE_UINT8,
+    TILE_UINT16,
+    TILE_UINT32,
+    TILE_UINT64,
+    TILE_FLOAT16,
+    TILE_BFLOAT16,
+    TILE_FLOAT32,
+    TILE_FLOAT64,
+    TILE_TFLOAT32,
+    TILE_FLOAT8_E4M3FN,
+    TILE_FLOAT8_E5M2,
+    TILE_COMPLEX32,
+    TILE_BCOMPLEX32,
+    TILE_COMPLEX64,
+    TILE_COMPLEX128
+};
+
+typedef struct tile_field {
+    const char *name;
+    tile_dtype dtype;
+    size_t offset; /* in bytes; it need not be aligned */
+} tile_field;
+
+/* A layout in the caller's memory; two are the same dtype if their contents agree.
+ * With no fields it is a dtype that kernels cannot compute on, such as text or a date. */
+typedef struct tile_struct {
+    const char *name; /* may be NULL */
+    size_t size;
+    size_t nfields;
+    const tile_field *fields;
+} tile_struct;
+
+static inline tile_dtype tile_struct_dtype(const tile_struct *layout)
+{
+    return (tile_dtype)layout;
+}
+
+/* The layout behind a struct dtype, or NULL for any other. */
+TILE_API const tile_struct *tile_dtype_struct(tile_dtype dtype);
+/* The bytes in one element, or 0 if `dtype` is none. */
+TILE_API size_t tile_dtype_size(tile_dtype dtype);
+/* "float32"; a struct's name, or "struct"; NULL if `dtype` is none. */
+TILE_API const char *tile_dtype_name(tile_dtype dtype);
+/* These two return 0 where there is no such dtype. */
+TILE_API tile_dtype tile_dtype_from_name(const char *name);
+TILE_API tile_dtype tile_dtype_from_dlpack(int code, int bits, int lanes);
+
+/* ---- Arguments: make them with the helpers that follow ---- */
+
+enum { TILE_MAX_RANK = 8 };
+
+typedef enum tile_kind {
+    TILE_KIND_NONE = 1,
+    TILE_KIND_BOOL,     /* as.integer */
+    TILE_KIND_INT,      /* as.integer */
+    TILE_KIND_FLOAT,    /* as.real */
+    TILE_KIND_SCALAR,   /* as.scalar */
+    TILE_KIND_STR,      /* as.text */
+    TILE_KIND_DTYPE,    /* as.dtype */
+    TILE_KIND_ENUM,     /* as.text */
+    TILE_KIND_FUNCTION, /* as.text */
+    TILE_KIND_TUPLE,    /* as.sequence */
+    TILE_KIND_LIST,     /* as.sequence */
+    TILE_KIND_ARRAY,    /* as.array */
+    TILE_KIND_DLPACK,   /* as.dlpack */
+    TILE_KIND_ABSTRACT  /* as.abstract */
+} tile_kind;
+
+enum {
+    TILE_ARG_READ_ONLY = 1, /* a launch that would write to this array is refused */
+    TILE_ARG_UNSIGNED = 2,  /* as.integer holds the bits of a uint64_t */
+    TILE_ARG_VERSIONED = 4  /* as.dlpack is a DLManagedTensorVersioned */
+};
+
+typedef struct tile_arg {
+    uint32_t kind, flags;
+    const char *name; /* the parameter, or NULL for the next one in order */
+    union {
+        int64_t integer;
+        double real;
+        tile_dtype dtype;
+        const void *dlpack;
+        struct {
+            tile_dtype dtype;
+            unsigned char bytes[16];
+        } scalar;
+        struct {
+            const char *chars;
+            size_t length;
+        } text;
+        struct {
+            const struct tile_arg *items;
+            size_t count;
+        } sequence;
+        struct {
+            tile_dtype dtype;
+            int64_t rank;
+            void *data;
+            const int64_t *shape;   /* NULL if `extents` holds it */
+            const int64_t *strides; /* in elements; NULL for C order */
+            int64_t extents[2];
+        } array;
+        struct {
+            tile_dtype dtype;
+            int64_t rank; /* -1 for a scalar */
+            const char *layout;
+        } abstract;
+        uint64_t reserved[10];
+    } as;
+} tile_arg;
+
+static inline tile_arg tile_arg_of_kind(tile_kind kind)
+{
+    tile_arg arg;
+    memset(&arg, 0, sizeof arg);
+    arg.kind = kind;
+    return arg;
+}
+
+static inline tile_arg tile_none(void)
+{
+    return tile_arg_of_kind(TILE_KIND_NONE);
+}
+
+static inline tile_arg tile_bool(int value)
+{
+    tile_arg arg = tile_arg_of_kind(TILE_KIND_BOOL);
+    arg.as.integer = value != 0;
+    return arg;
+}
+
+/* This and the next two have no dtype of their own, like a literal in the source. */
+static inline tile_arg tile_int(int64_t value)
+{
+    tile_arg arg = tile_arg_of_kind(TILE_KIND_INT);
+    arg.as.integer = value;
+    return arg;
+}
+
+static inline tile_arg tile_uint(uint64_t value)
+{
+    tile_arg arg = tile_int((int64_t)value);
+    arg.flags = TILE_ARG_UNSIGNED;
+    return arg;
+}
+
+static inline tile_arg tile_float(double value)
+{
+    tile_arg arg = tile_arg_of_kind(TILE_KIND_FLOAT);
+    arg.as.real = value;
+    return arg;
+}
+
+/* A number of the given dtype, copied from `value`. */
+static inline tile_arg tile_scalar(tile_dtype dtype, const void *value)
+{
+    tile_arg arg = tile_arg_of_kind(TILE_KIND_SCALAR);
+    size_t size = tile_dtype_size(dtype);
+    arg.as.scalar.dtype = dtype;
+    memcpy(arg.as.scalar.bytes, value, size <= sizeof arg.as.scalar.bytes ? size : 0);
+    return arg;
+}
+
+static inline tile_arg tile_str(const char *text)
+{
+    tile_arg arg = tile_arg_of_kind(TILE_KIND_STR);
+    arg.as.text.chars = text;
+    arg.as.text.length = text ? strlen(text) : 0;
+    return arg;
+}
+
+static inline tile_arg tile_type(tile_dtype dtype)
+{
+    tile_arg arg = tile_arg_of_kind(TILE_KIND_DTYPE);
+    arg.as.dtype = dtype;
+    return arg;
+}
+
+/* An enum member, spelt as the kernel's module would: "Color.RED". */
+static inline tile_arg tile_enum(const char *member)
+{
+    tile_arg arg = tile_str(member);
+    arg.kind = TILE_KIND_ENUM;
+    return arg;
+}
+
+/* A function, spelt as the kernel's module would: "relu", "math.exp", "lambda x: x + 1". */
+static inline tile_arg tile_function(const char *expression)
+{
+    tile_arg arg = tile_str(expression);
+    arg.kind = TILE_KIND_FUNCTION;
+    return arg;
+}
+
+static inline tile_arg tile_tuple(const tile_arg *items, size_t count)
+{
+    tile_arg arg = tile_arg_of_kind(TILE_KIND_TUPLE);
+    arg.as.sequence.items = items;
+    arg.as.sequence.count = count;
+    return arg;
+}
+
+/* Arrays of one dtype and rank. */
+static inline tile_arg tile_list(const tile_arg *arrays, size_t count)
+{
+    tile_arg arg = tile_tuple(arrays, count);
+    arg.kind = TILE_KIND_LIST;
+    return arg;
+}
+
+/* `strides` count elements, and may be NULL for C order. The argument points at `shape` and `strides`. */
+static inline tile_arg tile_array(void *data, tile_dtype dtype, int rank, const int64_t *shape, const int64_t *strides)
+{
+    tile_arg arg = tile_arg_of_kind(TILE_KIND_ARRAY);
+    arg.as.array.dtype = dtype;
+    arg.as.array.rank = rank;
+    arg.as.array.data = data;
+    arg.as.array.shape = shape;
+    arg.as.array.strides = strides;
+    return arg;
+}
+
+static inline tile_arg tile_vector(void *data, tile_dtype dtype, int64_t length)
+{
+    tile_arg arg = tile_array(data, dtype, 1, NULL, NULL);
+    arg.as.array.extents[0] = length;
+    return arg;
+}
+
+static inline tile_arg tile_matrix(void *data, tile_dtype dtype, int64_t rows, int64_t columns)
+{
+    tile_arg arg = tile_array(data, dtype, 2, NULL, NULL);
+    arg.as.array.extents[0] = rows;
+    arg.as.array.extents[1] = columns;
+    return arg;
+}
+
+/* A DLTensor, or a DLManagedTensor, which starts with one. */
+static inline tile_arg tile_dlpack(const void *tensor)
+{
+    tile_arg arg = tile_arg_of_kind(TILE_KIND_DLPACK);
+    arg.as.dlpack = tensor;
+    return arg;
+}
+
+/* A DLManagedTensorVersioned, whose read-only flag is honoured. */
+static inline tile_arg tile_dlpack_versioned(const void *tensor)
+{
+    tile_arg arg = tile_dlpack(tensor);
+    arg.flags = TILE_ARG_VERSIONED;
+    return arg;
+}
+
+/* For compiling, not launching: an array of any extents. With a NULL or empty `layout` its last axis is contiguous,
+ * its rows are aligned to 16 bytes and it overlaps nothing; "any" assumes nothing. tilec(1) lists the other words. */
+static inline tile_arg tile_any_array(tile_dtype dtype, int rank, const char *layout)
+{
+    tile_arg arg = tile_arg_of_kind(TILE_KIND_ABSTRACT);
+    arg.as.abstract.dtype = dtype;
+    arg.as.abstract.rank = rank;
+    arg.as.abstract.layout = layout;
+    return arg;
+}
+
+/* For compiling, not launching: a run-time scalar of any value. */
+static inline tile_arg tile_any_scalar(tile_dtype dtype)
+{
+    return tile_any_array(dtype, -1, NULL);
+}
+
+/* Named arguments follow the others, in any order. A hint (num_warps, num_stages, num_ctas, occupancy) may be
+ * named too, and overrides the kernel's @hints. */
+static inline tile_arg tile_named(const char *name, tile_arg arg)
+{
+    arg.name = name;
+    return arg;
+}
+
+static inline tile_arg tile_read_only(tile_arg array)
+{
+    array.flags |= TILE_ARG_READ_ONLY;
+    return array;
+}
+
+/* ---- Devices ---- */
+
+typedef struct tile_device tile_device;
+
+typedef struct tile_device_opts {
+    size_t size;
+    const char *target;    /* "sm_80", "sm_90a", ... or "cpu"; NULL for the best that the device runs */
+    const char *cache_dir; /* overrides TILE_CACHE_DIR; "off" disables the disk cache */
+    size_t max_instances;  /* kept in memory for each kernel; 0 for 16384 */
+    /* Receives what kernels print, in place of standard output. Both are kept until the device is closed. */
+    void (*print)(void *context, const char *text, size_t length);
+    void *print_context;
+} tile_device_opts;
+
+/* `name` is "cpu", "cuda", "cuda:N", "emu", "auto" (the first GPU, else the CPU), or NULL for $TILE_DEVICE, else
+ * "auto". "none" compiles but cannot launch; its default target is that of the first GPU, else sm_90a.
+ * A CUDA device works in the stream's context, else the calling thread's, else the device's primary one. */
+TILE_API tile_status tile_device_open(const char *name, const tile_device_opts *opts, tile_device **device,
+                                      tile_error *err);
+/* The device lives on until its last module is freed. Free its memory first. */
+TILE_API void tile_device_close(tile_device *device);
+/* "cpu", "cuda:0", "emu" or "none"; and "cpu", "sm_90a", ... The device owns both strings. */
+TILE_API const char *tile_device_name(const tile_device *device);
+TILE_API const char *tile_device_target(const tile_device *device);
+
+/* Waits for `stream`, a CUstream or NULL, delivers what kernels printed, and returns TILE_EASSERT if one has failed
+ * since the last call. The device stays usable after that. */
+TILE_API tile_status tile_synchronize(tile_device *device, void *stream, tile_error *err);
+
+/* Each request for code counts as one of the first three. */
+typedef struct tile_stats {
+    size_t size;
+    uint64_t compiled, disk_hits, memory_hits;
+    uint64_t entries; /* pieces of code in memory now */
+    double compile_seconds;
+    char last_miss[256]; /* the kernel and the argument that last needed a new instance */
+} tile_stats;
+
+TILE_API void tile_device_stats(tile_device *device, tile_stats *stats);
+
+/* One line for each entry of the device's disk cache, for people; and removing them all. */
+TILE_API tile_status tile_cache_list(tile_device *device, tile_buffer *listing, tile_error *err);
+TILE_API tile_status tile_cache_clear(tile_device *device, tile_error *err);
+
+/* ---- Memory. On the CPU every kind is ordinary memory. ---- */
+
+typedef enum tile_memory { TILE_MEMORY_DEVICE, TILE_MEMORY_PINNED, TILE_MEMORY_MANAGED } tile_memory;
+
+typedef struct tile_alloc_opts {
+    size_t size;
+    tile_memory memory;
+    int zeroed;
+    size_t alignment; /* a power of two, or 0; the result is always aligned to 256 bytes */
+} tile_alloc_opts;
+
+/* Room for `count` items of `item_size` bytes. Zero bytes gives NULL, which every function here accepts. */
+TILE_API tile_status tile_alloc(tile_device *device, size_t count, size_t item_size, const tile_alloc_opts *opts,
+                                void **memory, tile_error *err);
+/* Waits for kernels that may be using `memory`. */
+TILE_API tile_status tile_free(tile_device *device, void *memory, tile_error *err);
+/* Copies between any two kinds of memory, host memory included, after the work on `stream`; then does as
+ * tile_synchronize. The two ranges must not overlap. */
+TILE_API tile_status tile_copy(tile_device *device, void *to, const void *from, size_t bytes, void *stream,
+                               tile_error *err);
+/* The same, only queued: both ranges must stay valid until the stream has done it. */
+TILE_API tile_status tile_copy_async(tile_device *device, void *to, const void *from, size_t bytes, void *stream,
+                                     tile_error *err);
+/* Queues a move of managed memory to the device, or to the host. */
+TILE_API tile_status tile_prefetch(tile_device *device, const void *memory, size_t bytes, int to_host, void *stream,
+                                   tile_error *err);
+
+/* ---- Modules and kernels ---- */
+
+typedef struct tile_module tile_module;
+typedef struct tile_kernel tile_kernel; /* owned by its module */
+
+typedef struct tile_module_opts {
+    size_t size;
+    const char *const *include_dirs; /* as -I, ahead of $TILE_PATH */
+    size_t ninclude_dirs;
+    const char *const *defines; /* as -D: each is "NAME=VALUE" */
+    size_t ndefines;
+    int line_info;    /* as -g */
+    int checked;      /* as --checked */
+    const char *name; /* the file that source from memory pretends to be, for messages and imports */
+} tile_module_opts;
+
+/* `path` is a source file, a bundle, or the name of a standard-library module such as "kernels.matmul". */
+TILE_API tile_status tile_module_load(tile_device *device, const char *path, const tile_module_opts *opts,
+                                      tile_module **module, tile_error *err);
+/* `data` is source text or a bundle. */
+TILE_API tile_status tile_module_load_data(tile_device *device, const void *data, size_t size,
+                                           const tile_module_opts *opts, tile_module **module, tile_error *err);
+/* Launches that are already queued may still be running. A CUDA graph needs the module for as long as it is used. */
+TILE_API void tile_module_free(tile_module *module);
+
+/* The files that were read for the module, itself first; NULL past the last. */
+TILE_API const char *tile_module_file(const tile_module *module, size_t index);
+/* The module's kernels in order; NULL past the last. */
+TILE_API tile_kernel *tile_module_kernel_at(tile_module *module, size_t index);
+/* `name` may be NULL if the module has just one kernel. */
+TILE_API tile_status tile_module_kernel(tile_module *module, const char *name, tile_kernel **kernel, tile_error *err);
+/* The value of a constant expression in the module's scope. What `value` points at lives as long as the module.
+ * A bundle has no scope: there it takes literals, dtypes, and the members and functions that its instances use. */
+TILE_API tile_status tile_module_eval(tile_module *module, const char *expression, tile_arg *value, tile_error *err);
+
+typedef struct tile_param {
+    const char *name;
+    const char *annotation; /* as written; "" if there is none */
+    int is_constant, has_default;
+    tile_kind kind;   /* what the annotation asks for, or 0 if it leaves that open; SCALAR for a run-time number */
+    tile_dtype dtype; /* of an array or a run-time scalar, or 0 */
+    int rank;         /* of an array, or -1 */
+} tile_param;
+
+TILE_API const char *tile_kernel_name(const tile_kernel *kernel);
+/* NULL past the last. The module owns the result. */
+TILE_API const tile_param *tile_kernel_param(const tile_kernel *kernel, size_t index);
+
+/* ---- Launching ---- */
+
+typedef struct tile_grid {
+    int64_t x, y, z;
+} tile_grid;
+
+static inline tile_grid tile_blocks(int64_t x, int64_t y, int64_t z)
+{
+    tile_grid grid = { x, y, z };
+    return grid;
+}
+
+/* The kernel's @grid, or one block if it has none. */
+static inline tile_grid tile_default_grid(void)
+{
+    return tile_blocks(INT64_MIN, INT64_MIN, INT64_MIN);
+}
+
+typedef struct tile_launch_opts {
+    size_t size;
+    void *stream;  /* a CUstream or cudaStream_t, which may be capturing */
+    int dependent; /* may start before the stream's previous kernel ends: see grid_dependency_control_wait */
+} tile_launch_opts;
+
+/* Runs `kernel` over `grid`. Trailing arguments that have defaults may be left out.
+ * On a GPU this only queues the work: the arrays must stay valid until it is done, and tile_synchronize reports a
+ * failed assert. Other devices finish first, and return TILE_EASSERT themselves.
+ * The first launch with new dtypes, Constants or alignments compiles; later ones take no lock and allocate nothing. */
+TILE_API tile_status tile_launch(tile_kernel *kernel, tile_grid grid, const tile_arg *args, size_t nargs,
+                                 const tile_launch_opts *opts, tile_error *err);
+
+enum { TILE_READS = 1, TILE_WRITES = 2 };
+
+typedef struct tile_compile_info {
+    size_t size;
+    tile_grid grid;        /* what tile_default_grid stands for; left as that if an argument is abstract */
+    unsigned char *access; /* if the caller points this at `nargs` bytes, each gets TILE_READS and TILE_WRITES */
+} tile_compile_info;
+
+/* Does all that tile_launch would, short of running the kernel. Arguments may be abstract; `info` may be NULL. */
+TILE_API tile_status tile_compile(tile_kernel *kernel, const tile_arg *args, size_t nargs, tile_compile_info *info,
+                                  tile_error *err);
+
+typedef struct tile_timing {
+    size_t size;
+    double median, fastest, slowest; /* seconds */
+    int runs;
+} tile_timing;
+
+/* Launches many times, each with the device's data caches cold, and waits. The arrays keep the effect of them all. */
+TILE_API tile_status tile_time(tile_kernel *kernel, tile_grid grid, const tile_arg *args, size_t nargs,
+                               const tile_launch_opts *opts, tile_timing *timing, tile_error *err);
+
+typedef struct tile_tune_opts {
+    size_t size;
+    void *stream;
+    void (*progress)(void *context, size_t done, size_t total); /* called on the calling thread */
+    void *progress_context;
+} tile_tune_opts;
+
+/* Times the kernel's @tune candidates for whatever `args` leaves out, over the kernel's @grid or `grid`, and leaves
+ * the arrays as one launch would. Later launches of about this size, in any process, use the winner.
+ * `table`, if not NULL, gets a line for each candidate, for people. */
+TILE_API tile_status tile_tune(tile_kernel *kernel, tile_grid grid, const tile_arg *args, size_t nargs,
+                               const tile_tune_opts *opts, tile_buffer *table, tile_error *err);
+
+/* ---- Compiling ahead of time, for the device's target ---- */
+
+typedef enum tile_format {
+    TILE_FORMAT_IR, /* for people, as is the explanation */
+    TILE_FORMAT_LLVM,
+    TILE_FORMAT_ASSEMBLY, /* PTX for a GPU */
+    TILE_FORMAT_EXPLANATION
+} tile_format;
+
+/* Arguments may be abstract. Free `output` with tile_buffer_free. */
+TILE_API tile_status tile_emit(tile_kernel *kernel, const tile_arg *args, size_t nargs, tile_format format,
+                               tile_buffer *output, tile_error *err);
+
+typedef struct tile_instance {
+    tile_kernel *kernel;
+    const tile_arg *args;
+    size_t nargs;
+} tile_instance;
+
+/* A bundle of instances of one module's kernels. Code for a target such as sm_90a, which later GPUs cannot run,
+ * gets sm_80 code beside it. */
+TILE_API tile_status tile_emit_bundle(const tile_instance *instances, size_t count, tile_buffer *output,
+                                      tile_error *err);
+
+/* ---- Functions shared with the host ---- */
+
+typedef void (*tile_callback)(void);
+
+/* Gives an `extern def` its C function, cast to tile_callback, before any launch that calls it. CPU only. */
+TILE_API tile_status tile_module_bind(tile_module *module, const char *name, tile_callback function, tile_error *err);
+
+/* The module owns all of this. */
+typedef struct tile_def {
+    size_t size;
+    tile_dtype result;     /* inferred; Masked[T] is a struct named "Masked", with the fields `value` and `valid` */
+    const char *ptx;       /* for a GPU target: a device function with the def's name, which CUDA C can link */
+    tile_callback address; /* on the CPU: cast it to the function's C type */
+} tile_def;
+
+/* Compiles a `def` alone. A tile_any_scalar becomes a C parameter; any other argument is folded in as a constant. */
+TILE_API tile_status tile_compile_def(tile_module *module, const char *name, const tile_arg *args, size_t nargs,
+                                      tile_def *def, tile_error *err);
+
+/* ---- Arrays ---- */
+
+/* Stores each element of `from` in `to`, converted as `astype` would. Both are in host memory, with equal shapes. */
+TILE_API tile_status tile_convert(const tile_arg *to, const tile_arg *from, tile_error *err);
+
+typedef struct tile_compare_opts {
+    size_t size;
+    int strict;        /* arrays of different dtypes are unequal */
+    double rtol, atol; /* elements match if |a - b| <= atol + rtol * |b| */
+} tile_compare_opts;
+
+typedef struct tile_comparison {
+    size_t size;
+    int equal;
+    int64_t mismatches;           /* 0 in unequal arrays if their shapes or dtypes are the reason */
+    int64_t worst[TILE_MAX_RANK]; /* the coordinates of the largest mismatch */
+} tile_comparison;
+
+/* Compares by exact value across dtypes; NaN matches NaN. `device` holds both arrays, or is NULL for host memory. */
+TILE_API tile_status tile_compare(tile_device *device, const tile_arg *a, const tile_arg *b,
+                                  const tile_compare_opts *opts, tile_comparison *result, tile_error *err);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
