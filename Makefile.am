@@ -4,6 +4,7 @@ AM_CFLAGS = -std=c11 -fvisibility=hidden -pthread $(WARNING_CFLAGS)
 
 # Each folder's local.mk appends to these.
 bin_PROGRAMS =
+check_LTLIBRARIES =
 check_PROGRAMS =
 lib_LTLIBRARIES =
 noinst_LTLIBRARIES =
@@ -11,6 +12,7 @@ pkglib_LTLIBRARIES =
 BUILT_SOURCES =
 CLEANFILES =
 EXTRA_DIST =
+LINT_CPPFLAGS =
 TESTS =
 
 include lang/local.mk
@@ -30,3 +32,8 @@ include examples/local.mk
 include man/local.mk
 include docs/local.mk
 include bench/local.mk
+
+# For .ci/lint, which works from the top source folder.
+print-cppflags:
+	@echo -D_GNU_SOURCE -Iruntime -isystem $(abs_top_builddir) $(LLVM_CPPFLAGS) $(LINT_CPPFLAGS)
+.PHONY: print-cppflags

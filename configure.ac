@@ -15,7 +15,11 @@ AC_CHECK_PROGS([FLEX], [flex])
 AC_CHECK_PROGS([BISON], [bison])
 AS_IF([test -z "$FLEX" || test -z "$BISON"], [AC_MSG_ERROR([flex and bison are needed])])
 AC_CHECK_HEADER([xxhash.h], [], [AC_MSG_ERROR([xxhash.h is needed (Debian: libxxhash-dev)])])
-PKG_CHECK_MODULES([CHECK], [check], [have_check=yes], [have_check=no])
+
+dnl Check is linked statically where it can be, so that the test programs run on hosts that lack it.
+PKG_CHECK_MODULES_STATIC([CHECK], [check], [have_check=yes], [have_check=no])
+AS_IF([test -f "$($CC -print-file-name=libsubunit.a)"],
+      [CHECK_LIBS=$(echo "$CHECK_LIBS" | sed 's/-lsubunit/-l:libsubunit.a/')])
 
 AC_ARG_VAR([LLVM_CONFIG], [the llvm-config of the LLVM to build with])
 AC_PATH_PROGS([LLVM_CONFIG], [llvm-config-22 llvm-config])

@@ -1,0 +1,21 @@
+# tests/README.md says how to add a test. `tests/run` finds them all by their file names.
+check_LTLIBRARIES += libunit.la
+libunit_la_SOURCES = tests/unit/main.c tests/unit/unit.h
+UNIT_LIBS = libunit.la $(CHECK_LIBS)
+
+check_PROGRAMS += tests/unit/test_text
+tests_unit_test_text_LDADD = libbase.la $(UNIT_LIBS)
+
+check-local: all $(check_PROGRAMS)
+	$(srcdir)/tests/run --build . $(TESTFLAGS)
+
+# Puts the test programs where `tests/run --prefix` looks for them.
+install-tests: $(check_PROGRAMS)
+	for program in $(check_PROGRAMS); do \
+	    folder="$(DESTDIR)$(pkglibexecdir)/$$(dirname $$program)"; \
+	    $(MKDIR_P) "$$folder" && \
+	    $(LIBTOOL) --quiet --mode=install $(INSTALL_PROGRAM) $$program "$$folder" || exit; \
+	done
+.PHONY: install-tests
+
+EXTRA_DIST += tests/README.md tests/run tests/pytest.ini tests/harness tests/lang tests/python

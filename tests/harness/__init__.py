@@ -1,0 +1,1 @@
+"""What tests against NumPy import: see tests/README.md."""
