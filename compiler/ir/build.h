@@ -22,6 +22,9 @@ struct ir_value *ir_add_result(struct ir_kernel *kernel, struct ir_op *op, enum 
                                const struct ir_shape *shape);
 struct ir_value *ir_add_arg(struct ir_kernel *kernel, struct ir_block *block, enum dtype dtype,
                             const struct ir_shape *shape);
+/* An op with one result and no regions, not folded. */
+struct ir_value *ir_build_value(struct ir_builder *b, enum ir_opcode code, enum dtype dtype,
+                                const struct ir_shape *shape, struct ir_value *const *operands, int noperands);
 /* Copies `op` and its regions. `map`, by id, gives each operand's stand-in (NULL: itself) and gains the copies.
  * It covers the `map_size` values that existed when it was made. */
 struct ir_op *ir_clone(struct ir_builder *b, const struct ir_op *op, struct ir_value **map, int map_size);
@@ -41,5 +44,9 @@ struct ir_value *ir_reshape(struct ir_builder *b, struct ir_value *x, const stru
 struct ir_value *ir_permute(struct ir_builder *b, struct ir_value *x, const int8_t *axes);
 /* Adds missing leading axes too. */
 struct ir_value *ir_broadcast(struct ir_builder *b, struct ir_value *x, const struct ir_shape *shape);
+/* The element-index bits along which `x` is not plainly repeated, as a constant, a broadcast or an iota is. */
+uint32_t ir_spanned_bits(const struct ir_value *x);
+/* The value of `shape` whose broadcast is `x`. It must keep every axis that `x` spans. */
+struct ir_value *ir_unbroadcast(struct ir_builder *b, struct ir_value *x, const struct ir_shape *shape);
 
 #endif

@@ -150,8 +150,23 @@ struct ir_op_info {
 
 extern const struct ir_op_info ir_op_table[];
 
+struct ir_math_info {
+    const char *name;
+    int operands;
+};
+
+extern const struct ir_math_info ir_math_table[];
+
 #define IR_FOR_EACH_OP(op, block) for (struct ir_op *op = (block)->first; op; op = op->next)
 #define IR_FOR_EACH_OP_REVERSE(op, block) for (struct ir_op *op = (block)->last; op; op = op->prev)
+/* Every op within `block`, each before those of its regions. It does not recurse, however deep they nest. */
+#define IR_WALK(op, block) for (struct ir_op *op = (block)->first; op; op = ir_walk_next(op, block))
+
+struct ir_op *ir_walk_next(const struct ir_op *op, const struct ir_block *root);
+/* The op that the walk reaches after all that is in `op`'s regions. */
+struct ir_op *ir_walk_past(const struct ir_op *op, const struct ir_block *root);
+/* Whether `op` is the yield of its owner's last region: in a walk, the owner's results exist from here on. */
+bool ir_op_ends_owner(const struct ir_op *op);
 
 static inline enum ir_class ir_op_class(const struct ir_op *op)
 {
@@ -162,6 +177,11 @@ static inline enum ir_class ir_op_class(const struct ir_op *op)
 static inline struct ir_op *ir_defined_by(const struct ir_value *value, enum ir_opcode code)
 {
     return value->op && value->op->code == code ? value->op : NULL;
+}
+
+static inline bool ir_is_comparison(enum ir_opcode code)
+{
+    return code == IR_EQ || code == IR_NE || code == IR_LT || code == IR_LE;
 }
 
 static inline struct ir_value *ir_view_extent(const struct ir_op *view, int axis)
@@ -180,7 +200,11 @@ static inline struct ir_op *ir_access_view(const struct ir_op *access)
 }
 
 int64_t ir_shape_size(const struct ir_shape *shape);
+/* The bits of the row-major element index that hold the position along `axis`. */
+uint32_t ir_axis_bits(const struct ir_shape *shape, int axis);
 bool ir_shape_equal(const struct ir_shape *a, const struct ir_shape *b);
+size_t ir_table_bytes(const struct ir_op *table);
+uint64_t ir_table_element(const struct ir_op *table, int64_t index);
 /* Whether `value` is a constant integer or bool, of any shape. */
 bool ir_const_int(const struct ir_value *value, int64_t *result);
 /* Whether `inner` is `outer` or lies within it. */
@@ -188,11 +212,16 @@ bool ir_block_within(const struct ir_block *inner, const struct ir_block *outer)
 
 /* Unlinks `op`, whose own `next` and `prev` stay, so that a walk can go on from it. */
 void ir_op_erase(struct ir_op *op);
+/* Links an op that is in no block before `before`, or last if that is NULL. */
+void ir_op_insert(struct ir_op *op, struct ir_block *block, struct ir_op *before);
 /* Moves `op` before `before`, which may be in another block. */
 void ir_op_move(struct ir_op *op, struct ir_op *before);
 /* There are no use lists: this only records the change, and ir_apply_replacements rewrites all uses in one sweep. */
 void ir_replace(struct ir_value *value, struct ir_value *replacement);
 void ir_apply_replacements(struct ir_block *block);
+/* The same for one op's operands, or one value, so that a pass can keep up as it walks. */
+void ir_resolve_operands(struct ir_op *op);
+struct ir_value *ir_resolve(struct ir_value *value);
 /* How often each value is used, by id. */
 int *ir_count_uses(const struct ir_kernel *kernel);
 

@@ -1,0 +1,12 @@
+noinst_LTLIBRARIES += libir.la
+libir_la_SOURCES = \
+	compiler/ir/build.c compiler/ir/build.h \
+	compiler/ir/build_elementwise.c \
+	compiler/ir/build_shape.c \
+	compiler/ir/fold.c compiler/ir/fold.h \
+	compiler/ir/fold_cast.c \
+	compiler/ir/hash.c compiler/ir/hash.h \
+	compiler/ir/ir.c compiler/ir/ir.h compiler/ir/ops.h \
+	compiler/ir/print.c compiler/ir/print.h \
+	compiler/ir/verify.c compiler/ir/verify.h
+libir_la_LIBADD = -lm
