@@ -22,6 +22,7 @@ struct report_header {
 struct report_table {
     int count;
     const char *const *messages;
+    bool prints; /* if not, the capacity may be zero */
 };
 
 /* Appends what the kernel printed, given the first min(used, capacity) words after the header.

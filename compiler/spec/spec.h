@@ -14,6 +14,7 @@ struct program;
 struct spec_context {
     struct arena *arena;
     const struct program *program;
+    struct target target; /* chooses among ByTarget's values */
     const char *error; /* the whole message, after SPEC_BAD_SOURCE or SPEC_BAD_ARGUMENT */
 };
 
@@ -102,7 +103,6 @@ enum spec_status spec_formula(struct spec_context *context, const char *kernel, 
 struct spec_request {
     const char *name; /* of a kernel, or of a def for spec_function */
     struct signature signature;
-    struct target target;  /* chooses among ByTarget's values */
     struct ir_hints hints; /* those that are not zero replace the kernel's own */
     bool checked;
 };
