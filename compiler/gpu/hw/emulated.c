@@ -1,0 +1,344 @@
+/* The primitives as calls into the emulator. Only loads and stores of data are inline, and no primitive branches. */
+#include "compiler/gpu/hw/common.h"
+#include "compiler/gpu/hw/emulator_abi.h"
+
+#include <stddef.h>
+
+enum { PORT, CALLS, PARAMETERS, KERNEL_PARAMETERS };
+enum { MAX_CALL_OPERANDS = 7 };
+
+static LLVMValueRef kernel_parameter(struct hw *hw, int index, size_t byte_offset)
+{
+    return hw_byte_at(hw, LLVMGetParam(hw->unit->function, index), byte_offset);
+}
+
+static LLVMValueRef wide(struct hw *hw, uint64_t value)
+{
+    return LLVMConstInt(hw->unit->i64, value, false);
+}
+
+static LLVMValueRef active(struct hw *hw, LLVMValueRef predicate)
+{
+    return predicate ? predicate : wide(hw, 1);
+}
+
+static LLVMValueRef call(struct hw *hw, size_t entry, LLVMTypeRef result, const LLVMValueRef *operands, unsigned count)
+{
+    struct unit *unit = hw->unit;
+    LLVMValueRef arguments[1 + MAX_CALL_OPERANDS] = { LLVMGetParam(unit->function, PORT) };
+    LLVMTypeRef types[1 + MAX_CALL_OPERANDS] = { unit->ptr };
+    for (unsigned i = 0; i < count; i++) {
+        /* Frozen, since an operand that does not matter may be poison. */
+        LLVMValueRef operand =
+            LLVMIsAConstantInt(operands[i]) ? operands[i] : LLVMBuildFreeze(unit->builder, operands[i], "");
+        arguments[1 + i] = LLVMBuildZExtOrBitCast(unit->builder, operand, unit->i64, "");
+        types[1 + i] = unit->i64;
+    }
+    LLVMValueRef callee = LLVMBuildLoad2(unit->builder, unit->ptr, kernel_parameter(hw, CALLS, entry), "");
+    return LLVMBuildCall2(unit->builder, LLVMFunctionType(result, types, 1 + count, false), callee, arguments,
+                          1 + count, "");
+}
+
+#define CALL(hw, result, name, ...) call(hw, offsetof(struct emu_calls, name), (hw)->unit->result, VALUES(__VA_ARGS__))
+
+static LLVMValueRef port_word(struct hw *hw, int index)
+{
+    return kernel_parameter(hw, PORT, offsetof(struct emu_port, words) + sizeof(uint32_t) * index);
+}
+
+static int words_in(struct hw *hw, LLVMTypeRef type)
+{
+    return type == hw->unit->f64 || type == hw->unit->i64 ? 2 : 1;
+}
+
+static void put_values(struct hw *hw, int word, const LLVMValueRef *values, int count)
+{
+    for (int i = 0; i < count; word += words_in(hw, LLVMTypeOf(values[i++])))
+        LLVMSetAlignment(LLVMBuildStore(hw->unit->builder, values[i], port_word(hw, word)), sizeof(uint32_t));
+}
+
+/* Replaces each value with one of its type from the port. */
+static void take_values(struct hw *hw, LLVMValueRef *values, int count)
+{
+    for (int i = 0, word = 0; i < count; word += words_in(hw, LLVMTypeOf(values[i++]))) {
+        values[i] = LLVMBuildLoad2(hw->unit->builder, LLVMTypeOf(values[i]), port_word(hw, word), "");
+        LLVMSetAlignment(values[i], sizeof(uint32_t));
+    }
+}
+
+static void begin_kernel(struct hw *hw, const struct launch_plan *plan, int parameter_bytes, int min_blocks)
+{
+    struct unit *unit = hw->unit;
+    hw_check_plan(hw, plan, parameter_bytes);
+    unit_begin_kernel(unit, (LLVMTypeRef[]){ unit->ptr, unit->ptr, unit->ptr }, KERNEL_PARAMETERS);
+    LLVMBuildStore(unit->builder, hw_int(hw, min_blocks ? min_blocks : 1),
+                   kernel_parameter(hw, PORT, offsetof(struct emu_port, min_blocks)));
+}
+
+static LLVMValueRef parameter(struct hw *hw, int byte_offset, LLVMTypeRef type)
+{
+    return LLVMBuildLoad2(hw->unit->builder, type, kernel_parameter(hw, PARAMETERS, byte_offset), "");
+}
+
+static LLVMValueRef constant_data(struct hw *hw, const void *bytes, size_t size)
+{
+    return hw_constant_bytes(hw, bytes, size, 0);
+}
+
+static LLVMValueRef read_register(struct hw *hw, enum hw_register which)
+{
+    size_t offset = offsetof(struct emu_port, registers) + sizeof(int32_t) * which;
+    return LLVMBuildLoad2(hw->unit->builder, hw->unit->i32, kernel_parameter(hw, PORT, offset), "");
+}
+
+static void send_signal(struct hw *hw, enum hw_signal which)
+{
+    hw_check_signal(hw, which);
+    CALL(hw, void_type, signal, wide(hw, which));
+}
+
+static void counted(struct hw *hw, enum hw_counted which, int count)
+{
+    hw_check_counted(hw, which, count);
+    CALL(hw, void_type, counted, wide(hw, which), wide(hw, count));
+}
+
+static void fence(struct hw *hw, enum ir_scope scope)
+{
+    (void)scope; /* one host thread runs the whole launch */
+    LLVMBuildFence(hw->unit->builder, LLVMAtomicOrderingAcquireRelease, true, "");
+}
+
+static void barrier(struct hw *hw, LLVMValueRef id, int threads, bool wait)
+{
+    CALL(hw, void_type, barrier, id, wide(hw, threads), wide(hw, wait));
+}
+
+static LLVMValueRef shuffle(struct hw *hw, enum hw_shuffle mode, LLVMValueRef word, LLVMValueRef lane)
+{
+    return CALL(hw, i32, shuffle, wide(hw, mode), word, lane);
+}
+
+static LLVMValueRef elect(struct hw *hw)
+{
+    return LLVMBuildIsNotNull(hw->unit->builder, CALL(hw, i32, elect, wide(hw, UINT32_MAX)), "");
+}
+
+static LLVMValueRef global_pointer(struct hw *hw, const struct hw_access *access, enum emu_access kind)
+{
+    return CALL(hw, ptr, global, access->address, wide(hw, access->bytes), wide(hw, kind),
+                active(hw, access->predicate));
+}
+
+static void global_load(struct hw *hw, const struct hw_access *access, LLVMValueRef *words)
+{
+    LLVMValueRef loaded[4];
+    hw_load_words(hw, global_pointer(hw, access, access->order == ORDER_WEAK ? EMU_WEAK_LOAD : EMU_ORDERED_LOAD),
+                  access->bytes, loaded);
+    for (int i = 0; i < hw_word_count(access->bytes); i++)
+        words[i] = access->predicate ? LLVMBuildSelect(hw->unit->builder, access->predicate, loaded[i], words[i], "")
+                                     : loaded[i];
+}
+
+static void global_store(struct hw *hw, const struct hw_access *access, const LLVMValueRef *words)
+{
+    hw_store_words(hw, global_pointer(hw, access, access->order == ORDER_WEAK ? EMU_WEAK_STORE : EMU_ORDERED_STORE),
+                   access->bytes, words);
+}
+
+static LLVMValueRef global_atomic(struct hw *hw, const struct hw_access *access, enum ir_atomic atomic,
+                                  enum dtype dtype, LLVMValueRef value, LLVMValueRef expected, bool want_old)
+{
+    LLVMBuilderRef builder = hw->unit->builder;
+    LLVMTypeRef bits = LLVMIntTypeInContext(hw->unit->context, 8 * dtype_size(dtype));
+    LLVMValueRef value_bits = LLVMBuildBitCast(builder, value, bits, "");
+    LLVMValueRef expected_bits = expected ? LLVMBuildBitCast(builder, expected, bits, "") : wide(hw, 0);
+    LLVMValueRef old = CALL(hw, i64, atomic, access->address, wide(hw, atomic), wide(hw, dtype), value_bits,
+                            expected_bits, active(hw, access->predicate), wide(hw, want_old));
+    if (!want_old)
+        return NULL;
+    return LLVMBuildBitCast(builder, LLVMBuildTruncOrBitCast(builder, old, bits, ""), LLVMTypeOf(value), "");
+}
+
+static void shared_load(struct hw *hw, LLVMValueRef offset, int bytes, LLVMValueRef *words)
+{
+    hw_load_words(hw, CALL(hw, ptr, shared_load, offset, wide(hw, bytes)), bytes, words);
+}
+
+static void shared_store(struct hw *hw, LLVMValueRef offset, int bytes, const LLVMValueRef *words,
+                         LLVMValueRef predicate)
+{
+    hw_store_words(hw, CALL(hw, ptr, shared_store, offset, wide(hw, bytes), active(hw, predicate)), bytes, words);
+}
+
+static void matrix_load(struct hw *hw, LLVMValueRef offset, int matrices, bool transpose, LLVMValueRef *words)
+{
+    CALL(hw, void_type, matrix_load, offset, wide(hw, matrices), wide(hw, transpose));
+    hw_load_words(hw, port_word(hw, 0), 4 * matrices, words);
+}
+
+static void matrix_store(struct hw *hw, LLVMValueRef offset, int matrices, bool transpose, const LLVMValueRef *words)
+{
+    hw_require_sm90(hw, "stmatrix");
+    put_values(hw, 0, words, matrices);
+    CALL(hw, void_type, matrix_store, offset, wide(hw, matrices), wide(hw, transpose));
+}
+
+static LLVMValueRef shared_base(struct hw *hw)
+{
+    return hw_int(hw, EMU_SHARED_BASE);
+}
+
+static void mma_sync(struct hw *hw, const struct hw_mma *mma)
+{
+    struct hw_fragments fragments = hw_check_mma_sync(hw, mma);
+    union emu_product product = { { mma->a_dtype, mma->b_dtype, mma->acc_dtype, .a_in_registers = true, .n = 8 } };
+    put_values(hw, 0, mma->acc, fragments.acc);
+    put_values(hw, EMU_A_WORDS, mma->a, fragments.a);
+    put_values(hw, EMU_B_WORDS, mma->b, fragments.b);
+    CALL(hw, void_type, mma_sync, wide(hw, product.bits));
+    take_values(hw, mma->acc, fragments.acc);
+}
+
+static bool is_instruction(LLVMValueRef value, LLVMOpcode opcode)
+{
+    return LLVMIsAInstruction(value) && LLVMGetInstructionOpcode(value) == opcode;
+}
+
+/* The call that the register comes from, if it is that call's result plus `index`. */
+static LLVMValueRef token_origin(struct hw *hw, LLVMValueRef value, int index)
+{
+    if (is_instruction(value, LLVMBitCast))
+        value = LLVMGetOperand(value, 0);
+    if (!is_instruction(value, LLVMAdd) || LLVMGetOperand(value, 1) != hw_int(hw, index))
+        return NULL;
+    return is_instruction(LLVMGetOperand(value, 0), LLVMCall) ? LLVMGetOperand(value, 0) : NULL;
+}
+
+/* Hands registers to the emulator. The tokens of one wgmma, in order, go as their first alone, which is returned:
+ * that leaves nothing of a chain of wgmmas but its calls. */
+static LLVMValueRef put_accumulators(struct hw *hw, const LLVMValueRef *registers, int count)
+{
+    LLVMValueRef token = count > 1 ? token_origin(hw, registers[0], 0) : NULL;
+    for (int i = 1; token && i < count; i++)
+        if (token_origin(hw, registers[i], i) != token)
+            token = NULL;
+    if (token)
+        return token;
+    put_values(hw, 0, registers, count);
+    return wide(hw, 0);
+}
+
+static void wgmma(struct hw *hw, const struct hw_mma *mma)
+{
+    LLVMBuilderRef builder = hw->unit->builder;
+    struct hw_fragments fragments = hw_check_wgmma(hw, mma);
+    union emu_product product = { { mma->a_dtype, mma->b_dtype, mma->acc_dtype, mma->a != NULL, mma->a_mn_major,
+                                    mma->b_mn_major, (uint16_t)mma->n } };
+    LLVMValueRef token = put_accumulators(hw, mma->acc, fragments.acc);
+    put_values(hw, EMU_A_WORDS, mma->a, fragments.a);
+    token = CALL(hw, i32, wgmma, wide(hw, product.bits), mma->a ? wide(hw, 0) : mma->a_descriptor, mma->b_descriptor,
+                 active(hw, mma->accumulate), token);
+    for (int i = 0; i < fragments.acc; i++)
+        mma->acc[i] =
+            LLVMBuildBitCast(builder, LLVMBuildAdd(builder, token, hw_int(hw, i), ""), LLVMTypeOf(mma->acc[i]), "");
+}
+
+static void pin(struct hw *hw, LLVMValueRef *registers, int count)
+{
+    for (int first = 0; first < count; first += HW_MAX_ACCUMULATORS) {
+        int part = count - first < HW_MAX_ACCUMULATORS ? count - first : HW_MAX_ACCUMULATORS;
+        if (words_in(hw, LLVMTypeOf(registers[first])) > 1)
+            continue; /* no wgmma writes these */
+        LLVMValueRef token = put_accumulators(hw, registers + first, part);
+        CALL(hw, void_type, pin, wide(hw, part), token);
+        take_values(hw, registers + first, part);
+    }
+}
+
+static void mbarrier_init(struct hw *hw, LLVMValueRef offset, int arrivals)
+{
+    CALL(hw, void_type, mbarrier_init, offset, wide(hw, arrivals));
+}
+
+static void mbarrier_arrive(struct hw *hw, LLVMValueRef offset, LLVMValueRef cluster_rank, LLVMValueRef predicate)
+{
+    if (cluster_rank)
+        hw_require_sm90(hw, "an arrival in another block");
+    else
+        cluster_rank = read_register(hw, HW_CLUSTER_RANK);
+    CALL(hw, void_type, mbarrier_arrive, offset, cluster_rank, wide(hw, 0), active(hw, predicate));
+}
+
+static void mbarrier_expect(struct hw *hw, LLVMValueRef offset, int bytes)
+{
+    hw_require_sm90(hw, "an mbarrier's transaction count");
+    CALL(hw, void_type, mbarrier_arrive, offset, read_register(hw, HW_CLUSTER_RANK), wide(hw, bytes), active(hw, NULL));
+}
+
+static void mbarrier_wait(struct hw *hw, LLVMValueRef offset, LLVMValueRef parity)
+{
+    CALL(hw, void_type, mbarrier_wait, offset, parity);
+}
+
+static void copy_async(struct hw *hw, LLVMValueRef offset, LLVMValueRef address, int bytes, LLVMValueRef valid_bytes)
+{
+    CALL(hw, void_type, copy_async, offset, address, wide(hw, bytes), valid_bytes);
+}
+
+static void copy_arrive(struct hw *hw, LLVMValueRef mbarrier)
+{
+    CALL(hw, void_type, copy_arrive, mbarrier);
+}
+
+static void tma_prefetch_map(struct hw *hw, int tensor_map)
+{
+    (void)tensor_map; /* a hint, with no effect to model */
+    hw_require_sm90(hw, "TMA");
+}
+
+static void tma_load(struct hw *hw, const struct hw_tma *tma)
+{
+    put_values(hw, 0, tma->coordinates, tma->rank);
+    CALL(hw, void_type, tma_load, wide(hw, tma->tensor_map), wide(hw, tma->rank), tma->offset, tma->mbarrier,
+         wide(hw, tma->multicast));
+}
+
+static void tma_store(struct hw *hw, const struct hw_tma *tma)
+{
+    put_values(hw, 0, tma->coordinates, tma->rank);
+    CALL(hw, void_type, tma_store, wide(hw, tma->tensor_map), wide(hw, tma->rank), tma->offset);
+}
+
+const struct hw_primitives hw_emulated = {
+    .fence = fence,
+    .global_load = global_load,
+    .global_store = global_store,
+    .global_atomic = global_atomic,
+    .begin_kernel = begin_kernel,
+    .parameter = parameter,
+    .constant_data = constant_data,
+    .read_register = read_register,
+    .signal = send_signal,
+    .counted = counted,
+    .barrier = barrier,
+    .shuffle = shuffle,
+    .elect = elect,
+    .shared_load = shared_load,
+    .shared_store = shared_store,
+    .matrix_load = matrix_load,
+    .matrix_store = matrix_store,
+    .shared_base = shared_base,
+    .mma_sync = mma_sync,
+    .wgmma = wgmma,
+    .pin = pin,
+    .mbarrier_init = mbarrier_init,
+    .mbarrier_arrive = mbarrier_arrive,
+    .mbarrier_expect = mbarrier_expect,
+    .mbarrier_wait = mbarrier_wait,
+    .copy_async = copy_async,
+    .copy_arrive = copy_arrive,
+    .tma_prefetch_map = tma_prefetch_map,
+    .tma_load = tma_load,
+    .tma_store = tma_store,
+};

@@ -1,0 +1,167 @@
+#include "compiler/gpu/hw/ptx_global.h"
+
+#include "compiler/gpu/hw/assembly.h"
+
+#include <string.h>
+
+const char *ptx_access_type(int bytes)
+{
+    static const char *const types[] = { [1] = ".u8", [2] = ".u16", [4] = ".b32", [8] = ".v2.b32", [16] = ".v4.b32" };
+    return types[bytes];
+}
+
+static bool acquires(enum ir_order order)
+{
+    return order == ORDER_ACQUIRE || order == ORDER_ACQ_REL;
+}
+
+static bool releases(enum ir_order order)
+{
+    return order == ORDER_RELEASE || order == ORDER_ACQ_REL;
+}
+
+/* ".acquire.gpu" */
+static const char *ordering(struct hw *hw, bool acquire, bool release, enum ir_scope scope)
+{
+    static const char *const orders[2][2] = { { "relaxed", "release" }, { "acquire", "acq_rel" } };
+    static const char *const scopes[] = {
+        [SCOPE_NONE] = "gpu", [SCOPE_BLOCK] = "cta", [SCOPE_DEVICE] = "gpu", [SCOPE_SYSTEM] = "sys"
+    };
+    return arena_printf(hw->unit->arena, ".%s.%s", orders[acquire][release], scopes[scope]);
+}
+
+void ptx_fence(struct hw *hw, enum ir_scope scope)
+{
+    assembly_emit(&(struct assembly){ .hw = hw }, "fence%s;", ordering(hw, true, true, scope));
+}
+
+static LLVMValueRef global_pointer(struct unit *unit, LLVMValueRef address)
+{
+    return LLVMBuildIntToPtr(unit->builder, address, LLVMPointerTypeInContext(unit->context, PTX_GLOBAL_SPACE), "");
+}
+
+static void load_plainly(struct hw *hw, const struct hw_access *access, LLVMValueRef *words)
+{
+    static const char invariant[] = "invariant.load";
+    LLVMContextRef context = hw->unit->context;
+    LLVMValueRef load = hw_load_words(hw, global_pointer(hw->unit, access->address), access->bytes, words);
+    if (access->read_only)
+        LLVMSetMetadata(load, LLVMGetMDKindIDInContext(context, invariant, strlen(invariant)),
+                        LLVMMetadataAsValue(context, LLVMMDNodeInContext2(context, NULL, 0)));
+}
+
+/* A vector access is not atomic as a whole, so an ordered one of eight bytes goes through one register. */
+static bool needs_wide_register(const struct hw_access *access)
+{
+    return access->order != ORDER_WEAK && access->bytes == 8;
+}
+
+void ptx_global_load(struct hw *hw, const struct hw_access *access, LLVMValueRef *words)
+{
+    bool weak = access->order == ORDER_WEAK;
+    if (weak && !access->predicate) {
+        load_plainly(hw, access, words);
+        return;
+    }
+    struct assembly load = { .hw = hw,
+                             .results = words,
+                             .result_count = hw_word_count(access->bytes),
+                             .result_type = access->predicate ? NULL : hw->unit->i32,
+                             .pure = weak && access->read_only };
+    const char *guard = assembly_guard(&load, access->predicate), *source = assembly_global(&load, access->address);
+    const char *order = weak ? "" : ordering(hw, acquires(access->order), false, access->scope);
+    if (needs_wide_register(access))
+        assembly_emit(&load, "{ .reg .b64 wide; %sld%s.global.b64 wide, %s; %smov.b64 {$0, $1}, wide; }", guard, order,
+                      source, guard);
+    else
+        assembly_emit(&load, "%sld%s.global%s%s %s, %s;", guard, order, load.pure ? ".nc" : "",
+                      ptx_access_type(access->bytes), assembly_results(&load), source);
+}
+
+void ptx_global_store(struct hw *hw, const struct hw_access *access, const LLVMValueRef *words)
+{
+    bool weak = access->order == ORDER_WEAK;
+    if (weak && !access->predicate) {
+        hw_store_words(hw, global_pointer(hw->unit, access->address), access->bytes, words);
+        return;
+    }
+    struct assembly store = { .hw = hw };
+    const char *guard = assembly_guard(&store, access->predicate), *target = assembly_global(&store, access->address);
+    const char *values = assembly_inputs(&store, words, hw_word_count(access->bytes));
+    const char *order = weak ? "" : ordering(hw, false, releases(access->order), access->scope);
+    if (needs_wide_register(access))
+        assembly_emit(&store, "{ .reg .b64 wide; mov.b64 wide, %s; %sst%s.global.b64 %s, wide; }", values, guard, order,
+                      target);
+    else
+        assembly_emit(&store, "%sst%s.global%s %s, %s;", guard, order, ptx_access_type(access->bytes), target, values);
+}
+
+/* "add.f32", or NULL if the target has no such atomic instruction. */
+static const char *native_operation(struct hw *hw, enum ir_atomic atomic, enum dtype dtype)
+{
+    static const char *const names[] = {
+        [ATOMIC_ADD] = "add", [ATOMIC_MIN] = "min", [ATOMIC_MAX] = "max",   [ATOMIC_AND] = "and",
+        [ATOMIC_OR] = "or",   [ATOMIC_XOR] = "xor", [ATOMIC_XCHG] = "exch", [ATOMIC_CAS] = "cas",
+    };
+    const char *kind = "b";
+    if (atomic == ATOMIC_ADD) {
+        if (dtype == DT_BF16 && !hw_is_sm90_or_later(hw))
+            return NULL;
+        kind = dtype == DT_BF16 ? "noftz.bf" : dtype == DT_F16 ? "noftz.f" : dtype_is_float(dtype) ? "f" : "u";
+    } else if (atomic == ATOMIC_MIN || atomic == ATOMIC_MAX) {
+        if (dtype_is_float(dtype))
+            return NULL;
+        kind = dtype_is_signed(dtype) ? "s" : "u";
+    }
+    return arena_printf(hw->unit->arena, "%s.%s%d", names[atomic], kind, 8 * dtype_size(dtype));
+}
+
+/* Compare-and-swap until it holds. A relaxed update that changes nothing writes nothing, which spares a contended
+ * minimum or maximum most of its retries. */
+static void emit_update_loop(struct assembly *loop, const struct hw_access *access, enum ir_atomic atomic,
+                             enum dtype dtype, LLVMValueRef value)
+{
+    struct hw *hw = loop->hw;
+    int bits = 8 * dtype_size(dtype);
+    const char *target = assembly_global(loop, access->address), *operand = assembly_input(loop, value);
+    bool acquire = acquires(access->order), release = releases(access->order);
+    struct text text = { .arena = hw->unit->arena };
+    text_printf(&text, "{ .reg .pred same; .reg .b%d seen, next;\n", bits);
+    if (access->predicate)
+        text_printf(&text, "@!%s bra done;\n", assembly_input(loop, access->predicate));
+    text_printf(&text, "ld%s.global.b%d $0, %s;\n", ordering(hw, false, false, access->scope), bits, target);
+    text_printf(&text, "again: mov.b%d seen, $0;\n", bits);
+    if (atomic == ATOMIC_ADD)
+        text_printf(&text, "mov.b16 next, 0x3F80; fma.rn.bf16 next, seen, next, %s;\n", operand);
+    else
+        text_printf(&text, "%s.f%d next, seen, %s;\n", atomic == ATOMIC_MIN ? "min" : "max", bits, operand);
+    if (!acquire && !release)
+        text_printf(&text, "setp.eq.b%d same, next, seen; @same bra done;\n", bits);
+    text_printf(&text, "atom%s.global.cas.b%d $0, %s, seen, next;\n", ordering(hw, acquire, release, access->scope),
+                bits, target);
+    assembly_emit(loop, "%ssetp.eq.b%d same, $0, seen; @!same bra again;\ndone: }", text_string(&text), bits);
+}
+
+LLVMValueRef ptx_global_atomic(struct hw *hw, const struct hw_access *access, enum ir_atomic atomic, enum dtype dtype,
+                               LLVMValueRef value, LLVMValueRef expected, bool want_old)
+{
+    const char *operation = native_operation(hw, atomic, dtype);
+    bool reduces = operation && !want_old && !acquires(access->order) && atomic != ATOMIC_XCHG && atomic != ATOMIC_CAS;
+    LLVMValueRef old = expected;
+    struct assembly update = { .hw = hw,
+                               .results = &old,
+                               .result_count = !reduces,
+                               .result_type = access->predicate && want_old ? NULL : LLVMTypeOf(value) };
+    if (!operation) {
+        emit_update_loop(&update, access, atomic, dtype, value);
+        return want_old ? old : NULL;
+    }
+    const char *guard = assembly_guard(&update, access->predicate), *target = assembly_global(&update, access->address);
+    const char *operands = assembly_input(&update, value);
+    if (atomic == ATOMIC_CAS)
+        operands = arena_printf(hw->unit->arena, "%s, %s", assembly_input(&update, expected), operands);
+    assembly_emit(&update, "%s%s%s.global.%s %s%s, %s;", guard, reduces ? "red" : "atom",
+                  ordering(hw, acquires(access->order), releases(access->order), access->scope), operation,
+                  reduces ? "" : "$0, ", target, operands);
+    return want_old ? old : NULL;
+}
