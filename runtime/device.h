@@ -11,6 +11,8 @@ struct device {
     const struct memory_ops *memory; /* NULL if the host's memory serves and launches finish before they return */
     struct target target;
     char model[128]; /* tuning results carry over between devices that agree on this */
+    size_t cache_bytes; /* of the last level; only a device with memory_ops sets it */
+    bool verbose;       /* TILE_LOG */
 };
 
 /* One piece of a grid. It is not empty, has fewer than 2^31 blocks, and at most 65,535 on axes 1 and 2. */
@@ -19,6 +21,9 @@ struct launch {
     size_t bytes;                 /* of the header and the slots */
     void *stream;
     bool dependent;
+    /* For a device with memory_ops to map: whole pages of host memory, the same at every launch of a program. */
+    void *reports;
+    size_t report_bytes;
 };
 
 /* All may be called from several threads at once, and `launch` on one program too. */
@@ -30,19 +35,25 @@ struct device_ops {
     void (*close)(struct device *device);
 };
 
-/* For a device with memory and streams of its own. */
+/* For a device with memory and streams of its own. No size is zero, and memory is aligned to 256 bytes. */
 struct memory_ops {
-    /* `bytes` is not zero; `opts` has been checked, and its alignment is at least 256. */
-    tile_status (*allocate)(struct device *device, size_t bytes, const tile_alloc_opts *opts, void **memory,
+    tile_status (*allocate)(struct device *device, size_t bytes, tile_memory kind, bool zeroed, void **memory,
                             tile_error *err);
-    tile_status (*release)(struct device *device, void *memory, tile_error *err);
+    tile_status (*release)(struct device *device, void *memory, tile_memory kind, tile_error *err);
     tile_status (*copy)(struct device *device, void *to, const void *from, size_t bytes, void *stream, tile_error *err);
     tile_status (*prefetch)(struct device *device, const void *memory, size_t bytes, bool to_host, void *stream,
                             tile_error *err);
-    tile_status (*synchronize)(struct device *device, void *stream, tile_error *err);
-    /* Empties the data caches, calls `work`, and measures what that queued on `stream`. */
-    tile_status (*time)(struct device *device, void *stream, tile_status (*work)(void *context, tile_error *err),
-                        void *context, double *seconds, tile_error *err);
+    /* A copy of `words` for the work queued on `stream` from now until `discard`. A graph can capture both. */
+    tile_status (*upload)(struct device *device, const uint64_t *words, size_t count, void *stream, uint64_t *address,
+                          tile_error *err);
+    void (*discard)(struct device *device, uint64_t address, void *stream);
+    /* With `all`, waits for the other streams of its context too. */
+    tile_status (*synchronize)(struct device *device, void *stream, bool all, tile_error *err);
+    bool (*capturing)(struct device *device, void *stream);
+    /* Overwrites `scratch`, which has twice cache_bytes, calls `work`, and measures what that queued on `stream`. */
+    tile_status (*time)(struct device *device, void *stream, void *scratch,
+                        tile_status (*work)(void *context, tile_error *err), void *context, double *seconds,
+                        tile_error *err);
 };
 
 tile_status cpu_device_open(struct device **device, tile_error *err);
@@ -50,6 +61,9 @@ tile_status cpu_device_open(struct device **device, tile_error *err);
 tile_status emu_device_open(struct target target, struct device **device, tile_error *err);
 /* `target` is NULL for the best that the GPU runs. */
 tile_status cuda_device_open(int ordinal, const struct target *target, struct device **device, tile_error *err);
+
+/* The best target for a GPU, found without making a context. */
+tile_status cuda_best_target(int ordinal, struct target *target, tile_error *err);
 
 /* The code generators, opened on the first call; NULL, with the reason in `err`, if they cannot be. */
 const struct plugin *plugin_open(tile_error *err);

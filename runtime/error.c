@@ -2,14 +2,11 @@
 
 #include <stdio.h>
 
-void error_set(tile_error *err, tile_status status, const char *format, ...)
+void error_vset(tile_error *err, tile_status status, const char *format, va_list arguments)
 {
     if (!err)
         return;
-    va_list arguments;
-    va_start(arguments, format);
     int length = vsnprintf(err->message, sizeof err->message, format, arguments);
-    va_end(arguments);
     err->status = status;
     if (length < (int)sizeof err->message)
         return;
@@ -17,4 +14,12 @@ void error_set(tile_error *err, tile_status status, const char *format, ...)
     while (cut > err->message && (*cut & 0xC0) == 0x80)
         cut--;
     memcpy(cut, "...", sizeof "...");
+}
+
+void error_set(tile_error *err, tile_status status, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    error_vset(err, status, format, arguments);
+    va_end(arguments);
 }

@@ -7,6 +7,7 @@
 
 /* `err` may be NULL. A message that is too long is cut between characters. */
 PRINTF_LIKE(3, 4) __attribute__((cold)) void error_set(tile_error *err, tile_status status, const char *format, ...);
+PRINTF_LIKE(3, 0) void error_vset(tile_error *err, tile_status status, const char *format, va_list arguments);
 
 /* Describes the failure and evaluates to `status`, visibly to the compiler. */
 #define FAIL(err, status, ...) (error_set(err, status, __VA_ARGS__), (status))

@@ -114,6 +114,7 @@ typedef enum tile_kind {
     TILE_KIND_BOOL,     /* as.integer */
     TILE_KIND_INT,      /* as.integer */
     TILE_KIND_FLOAT,    /* as.real */
+    TILE_KIND_COMPLEX,  /* as.parts */
     TILE_KIND_SCALAR,   /* as.scalar */
     TILE_KIND_STR,      /* as.text */
     TILE_KIND_DTYPE,    /* as.dtype */
@@ -138,6 +139,7 @@ typedef struct tile_arg {
     union {
         int64_t integer;
         double real;
+        double parts[2];
         tile_dtype dtype;
         const void *dlpack;
         struct {
@@ -189,7 +191,7 @@ static inline tile_arg tile_bool(int value)
     return arg;
 }
 
-/* This and the next two have no dtype of their own, like a literal in the source. */
+/* This and the next three have no dtype of their own, like a literal in the source. */
 static inline tile_arg tile_int(int64_t value)
 {
     tile_arg arg = tile_arg_of_kind(TILE_KIND_INT);
@@ -208,6 +210,14 @@ static inline tile_arg tile_float(double value)
 {
     tile_arg arg = tile_arg_of_kind(TILE_KIND_FLOAT);
     arg.as.real = value;
+    return arg;
+}
+
+static inline tile_arg tile_complex(double real, double imaginary)
+{
+    tile_arg arg = tile_arg_of_kind(TILE_KIND_COMPLEX);
+    arg.as.parts[0] = real;
+    arg.as.parts[1] = imaginary;
     return arg;
 }
 
@@ -371,7 +381,7 @@ TILE_API const char *tile_device_target(const tile_device *device);
  * since the last call. The device stays usable after that. */
 TILE_API tile_status tile_synchronize(tile_device *device, void *stream, tile_error *err);
 
-/* Each request for code counts as one of the first three. */
+/* Each launch counts as one of the first three, as does any other call that needs a new instance. */
 typedef struct tile_stats {
     size_t size;
     uint64_t compiled, disk_hits, memory_hits;

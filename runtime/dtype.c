@@ -1,0 +1,145 @@
+#include "runtime/dtype.h"
+
+_Static_assert(TILE_BOOL + DT_F16 == TILE_FLOAT16 && TILE_BOOL + DTYPE_COUNT == TILE_COMPLEX32,
+               "the scalar dtypes are numbered alike");
+
+#define MASKED_NAME "Masked"
+
+enum { LOWEST_ADDRESS = 4096, MAX_STRUCT_BYTES = 1 << 24, MAX_STRUCT_FIELDS = 4096 };
+
+static const struct {
+    const char *name;
+    enum dtype part;
+} complexes[] = { { "complex32", DT_F16 }, { "bcomplex32", DT_BF16 }, { "complex64", DT_F32 }, { "complex128", DT_F64 } };
+
+const struct element_type *dtype_element(tile_dtype dtype)
+{
+    if (dtype < TILE_COMPLEX32)
+        return element_scalar((enum dtype)(dtype - TILE_BOOL));
+    return element_complex(complexes[dtype - TILE_COMPLEX32].part);
+}
+
+tile_dtype dtype_builtin(const struct element_type *element)
+{
+    if (element->kind == ELEMENT_SCALAR)
+        return dtype_from_scalar(element->dtype);
+    for (size_t i = 0; element->kind == ELEMENT_COMPLEX && i < COUNT_OF(complexes); i++)
+        if (complexes[i].part == element->dtype)
+            return TILE_COMPLEX32 + i;
+    return 0;
+}
+
+tile_dtype dtype_from_element(struct arena *arena, const struct element_type *element)
+{
+    if (dtype_builtin(element))
+        return dtype_builtin(element);
+    tile_field *fields = ARENA_ARRAY(arena, tile_field, element->field_count);
+    for (int i = 0; i < element->field_count; i++) {
+        const struct element_field *field = &element->fields[i];
+        fields[i] = (tile_field){ arena_string(arena, field->name, strlen(field->name)),
+                                  dtype_from_element(arena, field->type), field->offset };
+    }
+    const char *name = element->kind == ELEMENT_MASKED ? MASKED_NAME : element->name;
+    tile_struct *layout = ARENA_NEW(arena, tile_struct);
+    *layout = (tile_struct){ name ? arena_string(arena, name, strlen(name)) : NULL, element->size,
+                             element->field_count, fields };
+    return tile_struct_dtype(layout);
+}
+
+void element_classify(struct element_type *element)
+{
+    const struct element_field *fields = element->fields;
+    bool masked = element->name && strcmp(element->name, MASKED_NAME) == 0 && element->field_count == 2 &&
+                  strcmp(fields[0].name, "value") == 0 && strcmp(fields[1].name, "valid") == 0 &&
+                  dtype_builtin(fields[1].type) == TILE_BOOL;
+    element->kind = masked ? ELEMENT_MASKED : element->field_count ? ELEMENT_STRUCT : ELEMENT_OPAQUE;
+}
+
+static const char *nested_problem(tile_dtype dtype, int depth, size_t *fields_left)
+{
+    const tile_struct *layout = tile_dtype_struct(dtype);
+    if (!layout)
+        return dtype_is_builtin(dtype) ? NULL : "has no valid dtype";
+    if (depth == MAX_STRUCT_DEPTH || layout->nfields > *fields_left)
+        return "has a struct dtype with more than 4096 fields or 16 levels";
+    *fields_left -= layout->nfields;
+    if (layout->size > MAX_STRUCT_BYTES || (layout->nfields && !layout->fields))
+        return "has a struct dtype that is larger than 16 MiB or lacks its fields";
+    for (size_t i = 0; i < layout->nfields; i++) {
+        const tile_field *field = &layout->fields[i];
+        const char *problem = nested_problem(field->dtype, depth + 1, fields_left);
+        if (problem)
+            return problem;
+        if (!field->name || field->offset > layout->size ||
+            tile_dtype_size(field->dtype) > layout->size - field->offset)
+            return "has a struct dtype with a field that lacks a name or lies outside the struct";
+    }
+    return NULL;
+}
+
+const char *dtype_problem(tile_dtype dtype)
+{
+    size_t fields_left = MAX_STRUCT_FIELDS;
+    return nested_problem(dtype, 0, &fields_left);
+}
+
+int64_t dtype_alignment(tile_dtype dtype)
+{
+    const tile_struct *layout = tile_dtype_struct(dtype);
+    if (!layout)
+        return dtype_size(dtype_element(dtype)->dtype);
+    int64_t alignment = 1;
+    for (size_t i = 0; i < layout->nfields; i++) {
+        int64_t field = dtype_alignment(layout->fields[i].dtype);
+        alignment = field > alignment ? field : alignment;
+    }
+    return alignment;
+}
+
+const tile_struct *tile_dtype_struct(tile_dtype dtype)
+{
+    return dtype >= LOWEST_ADDRESS ? (const tile_struct *)dtype : NULL;
+}
+
+size_t tile_dtype_size(tile_dtype dtype)
+{
+    if (dtype_is_builtin(dtype))
+        return dtype_element(dtype)->size;
+    return tile_dtype_struct(dtype) ? tile_dtype_struct(dtype)->size : 0;
+}
+
+const char *tile_dtype_name(tile_dtype dtype)
+{
+    const tile_struct *layout = tile_dtype_struct(dtype);
+    if (layout)
+        return layout->name ? layout->name : "struct";
+    if (!dtype_is_builtin(dtype))
+        return NULL;
+    return dtype < TILE_COMPLEX32 ? dtype_name(dtype_element(dtype)->dtype) : complexes[dtype - TILE_COMPLEX32].name;
+}
+
+tile_dtype tile_dtype_from_name(const char *name)
+{
+    for (tile_dtype dtype = TILE_BOOL; name && dtype_is_builtin(dtype); dtype++)
+        if (strcmp(name, tile_dtype_name(dtype)) == 0)
+            return dtype;
+    return 0;
+}
+
+tile_dtype tile_dtype_from_dlpack(int code, int bits, int lanes)
+{
+    /* By DLDataTypeCode, then for 8, 16, 32, 64 and 128 bits. */
+    static const unsigned char dtypes[][5] = {
+        [0] = { TILE_INT8, TILE_INT16, TILE_INT32, TILE_INT64 },
+        [1] = { TILE_UINT8, TILE_UINT16, TILE_UINT32, TILE_UINT64 },
+        [2] = { 0, TILE_FLOAT16, TILE_FLOAT32, TILE_FLOAT64 },
+        [4] = { 0, TILE_BFLOAT16 },
+        [5] = { 0, 0, TILE_COMPLEX32, TILE_COMPLEX64, TILE_COMPLEX128 },
+        [6] = { TILE_BOOL },
+        [10] = { TILE_FLOAT8_E4M3FN },
+        [12] = { TILE_FLOAT8_E5M2 },
+    };
+    if (lanes != 1 || code < 0 || code >= (int)COUNT_OF(dtypes) || bits < 8 || bits > 128 || (bits & (bits - 1)))
+        return 0;
+    return dtypes[code][__builtin_ctz(bits) - 3];
+}

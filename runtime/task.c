@@ -1,0 +1,136 @@
+#include "runtime/task.h"
+
+#include <stdlib.h>
+#include <time.h>
+
+struct cleanup {
+    struct cleanup *previous;
+    void (*release)(void *resource);
+    void *resource;
+};
+
+static tile_status catch_failure(struct task *task, task_work *work, void *context)
+{
+    jmp_buf unwind;
+    task->arena.unwind = &unwind;
+    switch (setjmp(unwind)) {
+    case 0:
+        work(task, context);
+        return TILE_OK;
+    case UNWIND_NO_MEMORY:
+        return FAIL_NO_MEMORY(task->err);
+    default:
+        return task->status;
+    }
+}
+
+tile_status task_attempt(struct task *task, task_work *work, void *context)
+{
+    jmp_buf *outer = task->arena.unwind;
+    const struct cleanup *mark = task->cleanups;
+    tile_status status = catch_failure(task, work, context);
+    task->arena.unwind = outer;
+    while (task->cleanups != mark)
+        task_release(task);
+    return status;
+}
+
+tile_status task_run(task_work *work, void *context, tile_error *err)
+{
+    struct task task = { .err = err };
+    tile_status status = task_attempt(&task, work, context);
+    arena_free(&task.arena);
+    return status;
+}
+
+void task_abandon(struct task *task, tile_status status)
+{
+    task->status = status;
+    arena_unwind(&task->arena, UNWIND_ERROR);
+}
+
+void task_fail(struct task *task, tile_status status, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    error_vset(task->err, status, format, arguments);
+    va_end(arguments);
+    task_abandon(task, status);
+}
+
+void task_defer(struct task *task, void (*release)(void *resource), void *resource)
+{
+    struct cleanup *cleanup = malloc(sizeof *cleanup);
+    if (!cleanup) {
+        release(resource);
+        arena_unwind(&task->arena, UNWIND_NO_MEMORY);
+    }
+    *cleanup = (struct cleanup){ task->cleanups, release, resource };
+    task->cleanups = cleanup;
+}
+
+void task_release(struct task *task)
+{
+    struct cleanup *cleanup = task->cleanups;
+    task->cleanups = cleanup->previous;
+    cleanup->release(cleanup->resource);
+    free(cleanup);
+}
+
+static void unlock(void *lock)
+{
+    pthread_mutex_unlock(lock);
+}
+
+void task_lock(struct task *task, pthread_mutex_t *lock, struct arena *guarded)
+{
+    pthread_mutex_lock(lock);
+    task_defer(task, unlock, lock);
+    if (guarded)
+        guarded->unwind = task->arena.unwind;
+}
+
+void task_output(struct task *task, const void *bytes, size_t size, tile_buffer *output)
+{
+    char *data = malloc(size + 1);
+    if (!data)
+        arena_unwind(&task->arena, UNWIND_NO_MEMORY);
+    memcpy(data, bytes, size);
+    data[size] = '\0';
+    *output = (tile_buffer){ data, size };
+}
+
+void tile_buffer_free(tile_buffer *buffer)
+{
+    if (!buffer)
+        return;
+    free(buffer->data);
+    *buffer = (tile_buffer){ NULL, 0 };
+}
+
+static size_t common_size(const void *given, size_t size)
+{
+    size_t stated = given ? *(const size_t *)given : 0;
+    return stated < size ? stated : size;
+}
+
+void sized_read(void *copy, size_t size, const void *given)
+{
+    memset(copy, 0, size);
+    if (given)
+        memcpy(copy, given, common_size(given, size));
+}
+
+void sized_write(void *given, const void *value, size_t size)
+{
+    size = common_size(given, size);
+    if (size > sizeof(size_t))
+        memcpy((size_t *)given + 1, (const size_t *)value + 1, size - sizeof(size_t));
+}
+
+double seconds_now(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
+}
