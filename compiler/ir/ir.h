@@ -102,6 +102,7 @@ struct ir_op {
     struct ir_block *block;
     struct ir_op *prev, *next;
     struct ir_location location;
+    void *note; /* for the code generator that is running */
     union ir_attributes {
         uint64_t bits; /* as in memory, zero-extended */
         const void *table;
