@@ -1,0 +1,15 @@
+noinst_LTLIBRARIES += libllvm.la
+libllvm_la_SOURCES = \
+	compiler/llvm/cast.c \
+	compiler/llvm/finish.c \
+	compiler/llvm/float.c \
+	compiler/llvm/host.c compiler/llvm/host.h \
+	compiler/llvm/integer.c \
+	compiler/llvm/jit.c compiler/llvm/jit.h \
+	compiler/llvm/lanes.c compiler/llvm/lanes.h \
+	compiler/llvm/lower.c compiler/llvm/lower.h \
+	compiler/llvm/machine.c compiler/llvm/machine.h \
+	compiler/llvm/math.c \
+	compiler/llvm/parts.h \
+	compiler/llvm/unit.c compiler/llvm/unit.h
+libllvm_la_LIBADD = $(LLVM_LIBS) -ldl -lm

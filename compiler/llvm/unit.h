@@ -5,6 +5,7 @@
 #include "compiler/job.h"
 
 #include <llvm-c/Core.h>
+#include <llvm-c/TargetMachine.h>
 
 struct unit {
     struct job *job;
@@ -15,6 +16,15 @@ struct unit {
     LLVMValueRef function; /* the one being built */
     LLVMTypeRef void_type, i1, i8, i16, i32, i64, f32, f64, ptr;
     int ptx_version; /* the lowest that serves so far; 80 for PTX 8.0 */
+
+    /* The rest is for this folder alone. */
+    const struct ir_op *libdevice_user;
+    LLVMDIBuilderRef debug;
+    LLVMMetadataRef debug_scope;
+    const char *debug_file;
+    LLVMTargetMachineRef machine;
+    LLVMMemoryBufferRef output;
+    char diagnostic[512];
 };
 
 /* The plugin's entry point opens the unit before a generator runs, and closes it however that ends. */
@@ -22,7 +32,8 @@ void unit_open(struct unit *unit, struct job *job);
 void unit_close(struct unit *unit);
 /* Discards what has been built, for a generator that wants another try. */
 void unit_restart(struct unit *unit);
-/* Links the math library, runs `passes`, and fills job->code.bytes with the job's output. */
+/* Links the math library, runs `passes`, and fills job->code.bytes with the job's output and the plan's ptx_version.
+ * The emulator's code gets a few quick passes instead. */
 void unit_finish(struct unit *unit, const char *passes);
 
 /* Adds the kernel's function under a name that is safe on every target, which it puts in job->code.entry,
@@ -37,6 +48,13 @@ LLVMValueRef unit_alloca(struct unit *unit, LLVMTypeRef type);
 /* Calls an intrinsic by its full name, or any other function, declaring it from the arguments' types. */
 LLVMValueRef unit_call(struct unit *unit, const char *name, LLVMTypeRef result, const LLVMValueRef *args,
                        unsigned count);
+
+/* The same for a function whose result depends on its arguments alone. */
+LLVMValueRef unit_call_pure(struct unit *unit, const char *name, LLVMTypeRef result, const LLVMValueRef *args,
+                            unsigned count);
+/* Gives `function` an attribute that takes no value, or a number. */
+void unit_attribute(struct unit *unit, LLVMValueRef function, LLVMAttributeIndex index, const char *name,
+                    uint64_t value);
 
 /* Spells the last two arguments of unit_call. */
 #define VALUES(...)                                                                                                    \

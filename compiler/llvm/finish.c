@@ -1,0 +1,129 @@
+/* From a finished module to the job's output. */
+#include "compiler/identity.h"
+#include "compiler/llvm/machine.h"
+
+#include <llvm-c/Analysis.h>
+#include <llvm-c/BitReader.h>
+#include <llvm-c/DebugInfo.h>
+#include <llvm-c/Linker.h>
+#include <llvm-c/Transforms/PassBuilder.h>
+#include <stdio.h>
+#include <string.h>
+
+#define EMULATOR_PASSES "function(sroa,early-cse,simplifycfg,adce)"
+#define LIBDEVICE_PASSES "function(nvvm-reflect),always-inline,globaldce"
+
+static void check(struct unit *unit, bool failed, const char *doing)
+{
+    if (failed || unit->diagnostic[0])
+        job_fail(unit->job, NULL, "%s: %s", doing, unit->diagnostic);
+}
+
+static void keep_message(struct unit *unit, char *message)
+{
+    if (message && !unit->diagnostic[0])
+        (void)snprintf(unit->diagnostic, sizeof unit->diagnostic, "%s", message);
+    LLVMDisposeMessage(message);
+}
+
+static void verify(struct unit *unit)
+{
+    char *message = NULL;
+    bool failed = LLVMVerifyModule(unit->module, LLVMReturnStatusAction, &message);
+    keep_message(unit, message);
+    check(unit, failed, "internal error: invalid LLVM IR");
+}
+
+static void set_linkage_of_definitions(LLVMModuleRef module, LLVMValueRef except, LLVMLinkage linkage)
+{
+    for (LLVMValueRef function = LLVMGetFirstFunction(module); function; function = LLVMGetNextFunction(function))
+        if (function != except && !LLVMIsDeclaration(function))
+            LLVMSetLinkage(function, linkage);
+}
+
+static void link_libdevice(struct unit *unit)
+{
+    const char *path = find_libdevice(unit->arena);
+    if (!path)
+        job_fail(unit->job, unit->libdevice_user,
+                 "on a GPU this math function needs libdevice.10.bc from the CUDA toolkit, which was not found; "
+                 "set CUDA_HOME to the toolkit or TILE_LIBDEVICE to the file");
+    const char *doing = arena_printf(unit->arena, "cannot use %s as libdevice", path);
+    LLVMMemoryBufferRef file = NULL;
+    char *message = NULL;
+    bool failed = LLVMCreateMemoryBufferWithContentsOfFile(path, &file, &message);
+    keep_message(unit, message);
+    check(unit, failed, doing);
+
+    /* Function bodies are read on demand, and the linker asks only for the link-once functions that are called. */
+    LLVMModuleRef library = NULL;
+    failed = LLVMGetBitcodeModuleInContext2(unit->context, file, &library);
+    if (failed)
+        LLVMDisposeMemoryBuffer(file);
+    check(unit, failed, doing);
+    LLVMSetTarget(library, LLVMGetTarget(unit->module));
+    LLVMSetDataLayout(library, LLVMGetDataLayoutStr(unit->module));
+    set_linkage_of_definitions(library, NULL, LLVMLinkOnceODRLinkage);
+    check(unit, LLVMLinkModules2(unit->module, library), doing);
+    set_linkage_of_definitions(unit->module, unit->function, LLVMInternalLinkage);
+}
+
+static void run_passes(struct unit *unit, const char *passes)
+{
+    LLVMPassBuilderOptionsRef options = LLVMCreatePassBuilderOptions();
+    LLVMErrorRef error = LLVMRunPasses(unit->module, passes, unit->machine, options);
+    LLVMDisposePassBuilderOptions(options);
+    if (error) {
+        char *message = LLVMGetErrorMessage(error);
+        keep_message(unit, LLVMCreateMessage(message));
+        LLVMDisposeErrorMessage(message);
+    }
+    check(unit, false, "internal error: LLVM's optimizer failed");
+}
+
+static void emit(struct unit *unit, LLVMCodeGenFileType type)
+{
+    char *message = NULL;
+    bool failed = LLVMTargetMachineEmitToMemoryBuffer(unit->machine, unit->module, type, &message, &unit->output);
+    keep_message(unit, message);
+    check(unit, failed, "internal error: LLVM's code generator failed");
+}
+
+static void print_module(struct unit *unit)
+{
+    char *text = LLVMPrintModuleToString(unit->module);
+    unit->output = LLVMCreateMemoryBufferWithMemoryRangeCopy(text, strlen(text), "");
+    LLVMDisposeMessage(text);
+}
+
+void unit_finish(struct unit *unit, const char *passes)
+{
+    struct job *job = unit->job;
+    bool ptx = job->target.kind == TARGET_PTX;
+    if (unit->debug)
+        LLVMDIBuilderFinalize(unit->debug);
+    verify(unit);
+    if (ptx) {
+        machine_select(unit);
+        job->code.plan.ptx_version = unit->ptx_version;
+    }
+    if (unit->libdevice_user) {
+        link_libdevice(unit);
+        run_passes(unit, LIBDEVICE_PASSES);
+    }
+    run_passes(unit, job->target.kind == TARGET_EMULATOR ? EMULATOR_PASSES : passes);
+
+    bool object = job->output == OUTPUT_CODE && !ptx;
+    if (job->output == OUTPUT_LLVM)
+        print_module(unit);
+    else
+        emit(unit, object ? LLVMObjectFile : LLVMAssemblyFile);
+    size_t size = LLVMGetBufferSize(unit->output);
+    char *bytes = arena_string(unit->arena, LLVMGetBufferStart(unit->output), size);
+    /* Comments may hold paths, and the assembler takes only ASCII. */
+    for (size_t i = 0; ptx && job->line_info && i < size; i++)
+        if ((unsigned char)bytes[i] > '~')
+            bytes[i] = '?';
+    job->code.bytes = bytes;
+    job->code.size = size + (job->output == OUTPUT_CODE && ptx);
+}

@@ -1,0 +1,192 @@
+/* Math functions on float32 and float64. The commonest are written out, so that they need no call and no library. */
+#include "compiler/llvm/host.h"
+#include "compiler/llvm/parts.h"
+
+#include <float.h>
+#include <math.h>
+
+#define AS_FUNCTION(id, name, operands) [MATH_##id] = name,
+static const char *const function_names[] = { IR_MATH_FUNCTIONS(AS_FUNCTION) };
+
+struct format {
+    int fraction_bits, bias;
+    double ln2_high, ln2_low; /* the first has so few bits that its product with an exponent is exact */
+    int exp_terms;
+    double exp_series[14]; /* on [-ln 2 / 2, ln 2 / 2] */
+};
+
+static const struct format single = {
+    23,          127,
+    0x1.62e4p-1, 0x1.7f7d1cp-20,
+    6,           { 1, 0x1.fffff6p-1, 0x1.fffdc2p-2, 0x1.555a70p-3, 0x1.573b4cp-5, 0x1.0fa77cp-7 },
+};
+
+static const struct format twice = {
+    52,
+    1023,
+    0x1.62e42feep-1,
+    0x1.a39ef35793c76p-33,
+    14,
+    { 1, 1, 1 / 2.0, 1 / 6.0, 1 / 24.0, 1 / 120.0, 1 / 720.0, 1 / 5040.0, 1 / 40320.0, 1 / 362880.0, 1 / 3628800.0,
+      1 / 39916800.0, 1 / 479001600.0, 1 / 6227020800.0 },
+};
+
+static LLVMValueRef multiply_add(struct unit *unit, LLVMValueRef x, LLVMValueRef y, LLVMValueRef z)
+{
+    return lanes_intrinsic(unit, "llvm.fmuladd", VALUES(x, y, z));
+}
+
+static LLVMValueRef scale_add(struct unit *unit, LLVMValueRef x, double factor, LLVMValueRef z)
+{
+    return multiply_add(unit, x, real_like(x, factor), z);
+}
+
+static LLVMValueRef polynomial(struct unit *unit, LLVMValueRef x, const double *coefficients, int count)
+{
+    LLVMValueRef sum = real_like(x, coefficients[count - 1]);
+    for (int i = count - 2; i >= 0; i--)
+        sum = multiply_add(unit, sum, x, real_like(x, coefficients[i]));
+    return sum;
+}
+
+static LLVMValueRef replace_if(struct unit *unit, LLVMRealPredicate predicate, LLVMValueRef x, double bound)
+{
+    return choose(unit, compare_real(unit, predicate, x, bound), real_like(x, bound), x);
+}
+
+/* exp or exp2, as 2^n e^r. The power of two is applied in halves, so that the result can be subnormal or infinite. */
+static LLVMValueRef exponential(struct unit *unit, LLVMValueRef x, bool base_two)
+{
+    const struct format *format = lane_type(x) == unit->f32 ? &single : &twice;
+    double unit_size = base_two ? 1 : M_LN2;
+    x = replace_if(unit, LLVMRealOLT, x, -2 * format->bias * unit_size);
+    x = replace_if(unit, LLVMRealOGT, x, (format->bias + 2) * unit_size);
+    /* Adding this rounds to an integer, and leaves it in the low bits with both halves' biases. */
+    double shifter = ldexp(1.5, format->fraction_bits) + 2 * format->bias;
+    LLVMValueRef shifted = scale_add(unit, x, 1 / unit_size, real_like(x, shifter));
+    LLVMValueRef n = binary_real(unit, LLVMFSub, shifted, shifter);
+    LLVMValueRef r = base_two ? binary_real(unit, LLVMFMul, binary(unit, LLVMFSub, x, n), M_LN2)
+                              : scale_add(unit, n, -format->ln2_low, scale_add(unit, n, -format->ln2_high, x));
+    LLVMValueRef result = polynomial(unit, r, format->exp_series, format->exp_terms);
+    LLVMValueRef bits = lanes_bits(unit, shifted);
+    LLVMValueRef first = binary_int(unit, LLVMShl, binary_int(unit, LLVMLShr, bits, 1), format->fraction_bits);
+    LLVMValueRef second = binary(unit, LLVMSub, binary_int(unit, LLVMShl, bits, format->fraction_bits), first);
+    result = binary(unit, LLVMFMul, result, lanes_convert(unit, LLVMBitCast, first, lane_type(x)));
+    return binary(unit, LLVMFMul, result, lanes_convert(unit, LLVMBitCast, second, lane_type(x)));
+}
+
+/* log or log2 of a float32, from x = 2^n (1 + f) with f within 1/3 of zero. */
+static LLVMValueRef logarithm(struct unit *unit, LLVMValueRef x, bool base_two)
+{
+    static const double series[] = { -0.5,          0x1.555502p-2,  -0x1.fffe84p-3, 0x1.99d1f4p-3, -0x1.55a754p-3,
+                                     0x1.1ebe62p-3, -0x1.f25dd2p-4, 0x1.1ed15ep-3,  -0x1.0931f6p-3 };
+    enum { TWO_THIRDS = 0x3f2aaaab };
+    LLVMValueRef tiny = compare_real(unit, LLVMRealOLT, x, FLT_MIN);
+    LLVMValueRef bits = lanes_bits(unit, choose(unit, tiny, binary_real(unit, LLVMFMul, x, 0x1p23), x));
+    LLVMValueRef power =
+        binary_int(unit, LLVMAnd, binary_int(unit, LLVMSub, bits, TWO_THIRDS), -(1 << single.fraction_bits));
+    LLVMValueRef f =
+        binary_real(unit, LLVMFSub, lanes_convert(unit, LLVMBitCast, binary(unit, LLVMSub, bits, power), unit->f32), 1);
+    LLVMValueRef n = scale_add(unit, lanes_convert(unit, LLVMSIToFP, power, unit->f32), 0x1p-23,
+                               choose(unit, tiny, real_like(x, -23), real_like(x, 0)));
+    LLVMValueRef tail = binary(unit, LLVMFMul, polynomial(unit, f, series, COUNT_OF(series)), f);
+    LLVMValueRef near_one = multiply_add(unit, tail, f, f);
+    LLVMValueRef result = base_two ? scale_add(unit, near_one, M_LOG2E, n) : scale_add(unit, n, M_LN2, near_one);
+    result = choose(unit, compare_real(unit, LLVMRealOLT, x, INFINITY), result, x);
+    result = choose(unit, compare_real(unit, LLVMRealOLT, x, 0), real_like(x, NAN), result);
+    return choose(unit, compare_real(unit, LLVMRealOEQ, x, 0), real_like(x, -INFINITY), result);
+}
+
+static LLVMValueRef gpu_exp2(struct unit *unit, LLVMValueRef x, bool flush)
+{
+    return lanes_call_each(unit, flush ? "llvm.nvvm.ex2.approx.ftz.f32" : "llvm.nvvm.ex2.approx.f32", unit->f32, &x, 1);
+}
+
+/* 2^n 2^f. Saturation holds n to the normal exponents, and f takes up the rest. */
+static LLVMValueRef gpu_exp(struct unit *unit, LLVMValueRef x)
+{
+    const double span = 252, shifter = 0x1.8p23 + 1;
+    LLVMValueRef place = scale_add(unit, x, M_LOG2E / span, real_like(x, 0.5));
+    place = lanes_call_each(unit, "llvm.nvvm.saturate.f", unit->f32, &place, 1);
+    LLVMValueRef shifted = scale_add(unit, place, span, real_like(x, shifter));
+    LLVMValueRef minus_n = binary(unit, LLVMFSub, real_like(x, shifter + span / 2), shifted);
+    LLVMValueRef f = scale_add(unit, x, M_LOG2E - (float)M_LOG2E, scale_add(unit, x, (float)M_LOG2E, minus_n));
+    LLVMValueRef power = binary_int(unit, LLVMShl, lanes_bits(unit, shifted), single.fraction_bits);
+    return binary(unit, LLVMFMul, gpu_exp2(unit, f, true), lanes_convert(unit, LLVMBitCast, power, unit->f32));
+}
+
+/* A float32 function by way of the GPU's own instructions, or NULL. */
+static LLVMValueRef gpu_instruction(struct unit *unit, const struct ir_arith *arith, LLVMValueRef x)
+{
+    bool approximate = arith->rounding == ROUND_APPROX;
+    if (arith->function == MATH_EXP2)
+        return gpu_exp2(unit, x, arith->flush_to_zero);
+    if (arith->function == MATH_EXP)
+        return approximate ? gpu_exp2(unit, binary_real(unit, LLVMFMul, x, M_LOG2E), true) : gpu_exp(unit, x);
+    if (arith->function == MATH_RSQRT)
+        return lanes_call_each(unit, arith->flush_to_zero ? "llvm.nvvm.rsqrt.approx.ftz.f" : "llvm.nvvm.rsqrt.approx.f",
+                               unit->f32, &x, 1);
+    if (arith->function != MATH_TANH || !approximate)
+        return NULL;
+    LLVMValueRef result = lanes_intrinsic(unit, "llvm.tanh", &x, 1);
+    LLVMSetFastMathFlags(result, LLVMFastMathApproxFunc);
+    return result;
+}
+
+/* A call to libmvec for each register's worth of lanes, or NULL if it lacks the function. */
+static LLVMValueRef vector_library(struct unit *unit, const char *name, const LLVMValueRef *operands, int noperands)
+{
+    const struct host *host = host_get();
+    int lanes = lane_count(operands[0]), width = host->vector_bytes / (lane_type(operands[0]) == unit->f32 ? 4 : 8);
+    if (lanes <= 2 || !host->vector_math_isa)
+        return NULL;
+    name = arena_printf(unit->arena, "_ZGV%cN%d%s_%s", host->vector_math_isa, width, noperands == 2 ? "vv" : "v", name);
+    if (!host_find_function(name))
+        return NULL;
+    LLVMValueRef parts[MAX_LANES];
+    int count = 0;
+    for (int first = 0; first < lanes; first += width) {
+        LLVMValueRef args[] = { lanes_slice(unit, operands[0], first, width),
+                                lanes_slice(unit, operands[noperands - 1], first, width) };
+        parts[count++] = unit_call_pure(unit, name, LLVMTypeOf(args[0]), args, (unsigned)noperands);
+    }
+    return lanes_slice(unit, lanes_concat(unit, parts, count), 0, lanes);
+}
+
+static LLVMValueRef library(struct unit *unit, const struct ir_op *op, const LLVMValueRef *operands)
+{
+    LLVMTypeRef type = lane_type(operands[0]);
+    const char *name = arena_printf(unit->arena, "%s%s%s", on_gpu(unit) ? "__nv_" : "",
+                                    function_names[op->as.arith.function], type == unit->f32 ? "f" : "");
+    if (on_gpu(unit) && !unit->libdevice_user)
+        unit->libdevice_user = op;
+    LLVMValueRef result = on_gpu(unit) ? NULL : vector_library(unit, name, operands, op->noperands);
+    return result ? result : lanes_call_each(unit, name, type, operands, (unsigned)op->noperands);
+}
+
+LLVMValueRef lower_math(struct unit *unit, const struct ir_op *op, const LLVMValueRef *operands)
+{
+    enum ir_math function = op->as.arith.function;
+    LLVMValueRef x = operands[0];
+    bool is_single = lane_type(x) == unit->f32;
+    LLVMValueRef direct = on_gpu(unit) && is_single ? gpu_instruction(unit, &op->as.arith, x) : NULL;
+    if (direct)
+        return direct;
+    switch (function) {
+    case MATH_RSQRT:
+        return binary(unit, LLVMFDiv, real_like(x, 1), lanes_intrinsic(unit, "llvm.sqrt", &x, 1));
+    case MATH_EXP:
+    case MATH_EXP2:
+        return exponential(unit, x, function == MATH_EXP2);
+    case MATH_LOG:
+    case MATH_LOG2:
+        return is_single ? logarithm(unit, x, function == MATH_LOG2) : library(unit, op, operands);
+    case MATH_FLOOR:
+    case MATH_CEIL:
+    case MATH_TRUNC:
+    case MATH_RINT:
+        return lanes_intrinsic(unit, arena_printf(unit->arena, "llvm.%s", function_names[function]), &x, 1);
+    default:
+        return library(unit, op, operands);
+    }
+}

@@ -1,0 +1,202 @@
+#include "compiler/llvm/unit.h"
+
+#include "compiler/llvm/machine.h"
+
+#include <llvm-c/DebugInfo.h>
+#include <stdio.h>
+#include <string.h>
+
+enum {
+    MAX_NAME_LENGTH = 200,
+    /* The C API has no name for this kind. With any other, PTX says "debug" and is assembled without optimization. */
+    EMIT_DIRECTIVES_ONLY = 3,
+};
+
+/* Without a handler, LLVM prints an error and exits. */
+static void keep_first_error(LLVMDiagnosticInfoRef info, void *context)
+{
+    struct unit *unit = context;
+    if (LLVMGetDiagInfoSeverity(info) != LLVMDSError || unit->diagnostic[0])
+        return;
+    char *description = LLVMGetDiagInfoDescription(info);
+    (void)snprintf(unit->diagnostic, sizeof unit->diagnostic, "%s", description);
+    LLVMDisposeMessage(description);
+}
+
+void unit_open(struct unit *unit, struct job *job)
+{
+    LLVMContextRef context = LLVMContextCreate();
+    *unit = (struct unit){
+        .job = job,
+        .arena = job->kernel->arena,
+        .context = context,
+        .module = LLVMModuleCreateWithNameInContext("tile", context),
+        .builder = LLVMCreateBuilderInContext(context),
+        .void_type = LLVMVoidTypeInContext(context),
+        .i1 = LLVMInt1TypeInContext(context),
+        .i8 = LLVMInt8TypeInContext(context),
+        .i16 = LLVMInt16TypeInContext(context),
+        .i32 = LLVMInt32TypeInContext(context),
+        .i64 = LLVMInt64TypeInContext(context),
+        .f32 = LLVMFloatTypeInContext(context),
+        .f64 = LLVMDoubleTypeInContext(context),
+        .ptr = LLVMPointerTypeInContext(context, 0),
+    };
+    LLVMContextSetDiagnosticHandler(context, keep_first_error, unit);
+    LLVMContextSetDiscardValueNames(context, true);
+    machine_select(unit);
+}
+
+void unit_close(struct unit *unit)
+{
+    if (!unit->context)
+        return;
+    if (unit->debug) {
+        LLVMDIBuilderFinalize(unit->debug);
+        LLVMDisposeDIBuilder(unit->debug);
+    }
+    LLVMDisposeBuilder(unit->builder);
+    LLVMDisposeModule(unit->module);
+    LLVMContextDispose(unit->context);
+    if (unit->machine)
+        LLVMDisposeTargetMachine(unit->machine);
+    if (unit->output)
+        LLVMDisposeMemoryBuffer(unit->output);
+    *unit = (struct unit){ 0 };
+}
+
+void unit_restart(struct unit *unit)
+{
+    struct job *job = unit->job;
+    unit_close(unit);
+    unit_open(unit, job);
+}
+
+static const char *safe_name(struct arena *arena, const char *name)
+{
+    static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_0123456789";
+    struct text safe = { .arena = arena };
+    for (const char *at = name; *at && safe.length < MAX_NAME_LENGTH; at++) {
+        if (strchr(plain, *at) && (at > name || *at > '9'))
+            text_append(&safe, at, 1);
+        else
+            text_printf(&safe, "x%02x", (unsigned char)*at);
+    }
+    /* This keeps clear of PTX's reserved words and of every function that the code calls. */
+    text_add(&safe, "_kernel");
+    return text_string(&safe);
+}
+
+void unit_attribute(struct unit *unit, LLVMValueRef function, LLVMAttributeIndex index, const char *name,
+                    uint64_t value)
+{
+    unsigned kind = LLVMGetEnumAttributeKindForName(name, strlen(name));
+    LLVMAddAttributeAtIndex(function, index, LLVMCreateEnumAttribute(unit->context, kind, value));
+}
+
+void unit_begin_kernel(struct unit *unit, LLVMTypeRef *parameters, unsigned count)
+{
+    unit->job->code.entry = safe_name(unit->arena, unit->job->kernel->name);
+    unit->function = LLVMAddFunction(unit->module, unit->job->code.entry,
+                                     LLVMFunctionType(unit->void_type, parameters, count, false));
+    unit_attribute(unit, unit->function, LLVMAttributeFunctionIndex, "nounwind", 0);
+    if (unit->job->target.kind == TARGET_PTX)
+        LLVMSetFunctionCallConv(unit->function, LLVMPTXKernelCallConv);
+    else
+        LLVMAddTargetDependentFunctionAttr(unit->function, "probe-stack", "inline-asm");
+    LLVMPositionBuilderAtEnd(unit->builder, unit_block(unit));
+}
+
+/* Paths are copied into comments in PTX, where a line break would start code. */
+static LLVMMetadataRef debug_file(struct unit *unit, const char *path)
+{
+    size_t length = strlen(path);
+    char *printable = arena_string(unit->arena, path, length);
+    for (size_t i = 0; i < length; i++)
+        if ((unsigned char)path[i] < ' ' || path[i] == '"' || path[i] == '\\')
+            printable[i] = '?';
+    return LLVMDIBuilderCreateFile(unit->debug, printable, length, "", 0);
+}
+
+static void begin_debug_info(struct unit *unit, struct ir_location location)
+{
+    static const char version_flag[] = "Debug Info Version", producer[] = "tilec";
+    LLVMAddModuleFlag(unit->module, LLVMModuleFlagBehaviorWarning, version_flag, strlen(version_flag),
+                      LLVMValueAsMetadata(LLVMConstInt(unit->i32, LLVMDebugMetadataVersion(), false)));
+    unit->debug = LLVMCreateDIBuilder(unit->module);
+    LLVMMetadataRef file = debug_file(unit, location.file);
+    LLVMDWARFEmissionKind kind = unit->job->target.kind == TARGET_PTX ? (LLVMDWARFEmissionKind)EMIT_DIRECTIVES_ONLY
+                                                                      : LLVMDWARFEmissionLineTablesOnly;
+    LLVMDIBuilderCreateCompileUnit(unit->debug, LLVMDWARFSourceLanguageC, file, producer, strlen(producer), true, "", 0,
+                                   0, "", 0, kind, 0, false, false, "", 0, "", 0);
+    const char *name = unit->job->code.entry;
+    LLVMMetadataRef type = LLVMDIBuilderCreateSubroutineType(unit->debug, file, NULL, 0, LLVMDIFlagZero);
+    unsigned line = (unsigned)location.line;
+    LLVMSetSubprogram(unit->function,
+                      LLVMDIBuilderCreateFunction(unit->debug, file, name, strlen(name), name, strlen(name), file, line,
+                                                  type, false, true, line, LLVMDIFlagZero, true));
+}
+
+void unit_locate(struct unit *unit, struct ir_location location)
+{
+    if (!unit->job->line_info || !location.file)
+        return;
+    if (!unit->debug)
+        begin_debug_info(unit, location);
+    if (location.file != unit->debug_file) {
+        unit->debug_file = location.file;
+        unit->debug_scope = LLVMDIBuilderCreateLexicalBlockFile(unit->debug, LLVMGetSubprogram(unit->function),
+                                                                debug_file(unit, location.file), 0);
+    }
+    LLVMSetCurrentDebugLocation2(unit->builder,
+                                 LLVMDIBuilderCreateDebugLocation(unit->context, (unsigned)location.line,
+                                                                  (unsigned)location.column, unit->debug_scope, NULL));
+}
+
+void unit_need_ptx(struct unit *unit, int version)
+{
+    if (version > unit->ptx_version)
+        unit->ptx_version = version;
+}
+
+LLVMBasicBlockRef unit_block(struct unit *unit)
+{
+    return LLVMAppendBasicBlockInContext(unit->context, unit->function, "");
+}
+
+LLVMValueRef unit_alloca(struct unit *unit, LLVMTypeRef type)
+{
+    LLVMBasicBlockRef entry = LLVMGetEntryBasicBlock(unit->function);
+    LLVMBuilderRef builder = LLVMCreateBuilderInContext(unit->context);
+    LLVMPositionBuilder(builder, entry, LLVMGetFirstInstruction(entry));
+    LLVMValueRef slot = LLVMBuildAlloca(builder, type, "");
+    LLVMDisposeBuilder(builder);
+    return slot;
+}
+
+LLVMValueRef unit_call(struct unit *unit, const char *name, LLVMTypeRef result, const LLVMValueRef *args,
+                       unsigned count)
+{
+    LLVMTypeRef *types = ARENA_ARRAY(unit->arena, LLVMTypeRef, count);
+    for (unsigned i = 0; i < count; i++)
+        types[i] = LLVMTypeOf(args[i]);
+    LLVMTypeRef type = LLVMFunctionType(result, types, count, false);
+    LLVMValueRef function = LLVMGetNamedFunction(unit->module, name);
+    if (!function) {
+        function = LLVMAddFunction(unit->module, name, type);
+        if (strncmp(name, "llvm.", strlen("llvm.")) == 0 && !LLVMGetIntrinsicID(function))
+            job_fail(unit->job, NULL, "internal error: LLVM has no intrinsic %s", name);
+    }
+    return LLVMBuildCall2(unit->builder, type, function, (LLVMValueRef *)args, count, "");
+}
+
+LLVMValueRef unit_call_pure(struct unit *unit, const char *name, LLVMTypeRef result, const LLVMValueRef *args,
+                            unsigned count)
+{
+    /* nobuiltin: LLVM must not trade the function for another, or fold it with different arithmetic. */
+    static const char *const attributes[] = { "memory", "nounwind", "willreturn", "nobuiltin" };
+    LLVMValueRef call = unit_call(unit, name, result, args, count);
+    for (size_t i = 0; i < COUNT_OF(attributes); i++)
+        unit_attribute(unit, LLVMGetCalledValue(call), LLVMAttributeFunctionIndex, attributes[i], 0);
+    return call;
+}
