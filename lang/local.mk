@@ -4,3 +4,35 @@ libbase_la_SOURCES = \
 	lang/arena.c lang/arena.h \
 	lang/dtype.c lang/dtype.h \
 	lang/text.c lang/text.h
+
+noinst_LTLIBRARIES += liblang.la
+liblang_la_SOURCES = \
+	lang/ast.h \
+	lang/decl.c \
+	lang/diag.c lang/diag.h \
+	lang/expr.c \
+	lang/files.c lang/files.h \
+	lang/function.c \
+	lang/layout.c \
+	lang/map.c lang/map.h \
+	lang/module.c lang/module.h \
+	lang/number_literal.c \
+	lang/parse.c lang/parser.h \
+	lang/source.c lang/source.h \
+	lang/stmt.c \
+	lang/string_literal.c \
+	lang/syntax_error.c \
+	lang/unicode.c lang/unicode.h
+nodist_liblang_la_SOURCES = lang/grammar.c lang/grammar.h lang/scanner.c
+BUILT_SOURCES += lang/grammar.h
+CLEANFILES += $(nodist_liblang_la_SOURCES)
+EXTRA_DIST += lang/grammar.y lang/scanner.l
+
+$(liblang_la_OBJECTS): | lang/grammar.h
+
+lang/grammar.c: lang/grammar.y
+	$(AM_V_GEN)$(MKDIR_P) lang && $(BISON) -Wall -Werror --defines=lang/grammar.h -o $@ $<
+lang/grammar.h: lang/grammar.c
+	@test -f $@ || { rm -f $< && $(MAKE) $(AM_MAKEFLAGS) $<; }
+lang/scanner.c: lang/scanner.l
+	$(AM_V_GEN)$(MKDIR_P) lang && $(FLEX) -o $@ $<

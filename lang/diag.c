@@ -1,0 +1,193 @@
+#include "lang/diag.h"
+
+#include "lang/unicode.h"
+
+#include <string.h>
+
+enum {
+    CONTEXT_BYTES = 120, /* how much of a long line is shown on either side of the caret */
+    END_FRAMES = 5,      /* how many calls are shown at either end of a long chain */
+    LONGEST_SUGGESTION = 64,
+};
+
+static bool user_wrote(struct span span)
+{
+    return span.source && !span.source->in_library;
+}
+
+/* Appends the character at `at`, or a stand-in for what would upset a terminal; returns its length in the source. */
+static uint32_t add_character(struct text *out, const char *at)
+{
+    uint32_t code;
+    int length = utf8_decode(at, &code);
+    if (!length || (code < ' ' && code != '\t') || (code >= 0x7F && code < 0xA0))
+        text_add(out, "?");
+    else
+        text_append(out, at, (size_t)length);
+    return length ? (uint32_t)length : 1;
+}
+
+static void add_excerpt(struct text *out, struct span span)
+{
+    const char *text = span.source->text;
+    struct span line = span_whole_line(span);
+    struct text marks = { .arena = out->arena };
+    text_printf(out, "\n%5d | ", span_line(span));
+    uint32_t at = line.start;
+    if (span.start - at > CONTEXT_BYTES) {
+        for (at = span.start - CONTEXT_BYTES; at < span.start && utf8_is_continuation(text[at]);)
+            at++;
+        text_add(out, "...");
+        text_add(&marks, "   ");
+    }
+    for (; at < span.start; at += add_character(out, text + at))
+        text_add(&marks, text[at] == '\t' ? "\t" : " ");
+    text_add(&marks, "^");
+    for (; at < line.end && at < span.start + CONTEXT_BYTES; at += add_character(out, text + at))
+        if (at > span.start && at < span.end)
+            text_add(&marks, "~");
+    int gutter = (int)strlen(arena_printf(out->arena, "%5d", span_line(span)));
+    text_printf(out, "%s\n%*s | %s", at < line.end ? "..." : "", gutter, "", text_string(&marks));
+}
+
+static void add_entry(struct text *out, struct span span, const char *severity, const char *message)
+{
+    if (out->length)
+        text_add(out, "\n");
+    if (span.source)
+        text_printf(out, "%s:%d:%d: ", span.source->name, span_line(span), span_column(span));
+    if (out->length)
+        text_printf(out, "%s: ", severity);
+    text_add(out, message);
+    if (span.source)
+        add_excerpt(out, span);
+}
+
+static const char *describe_frame(struct arena *arena, const struct diag_frame *frame)
+{
+    return frame->name ? arena_printf(arena, "%s '%s'", frame->what, frame->name) : frame->what;
+}
+
+static void add_frames(struct text *out, const struct diag_frame *frames)
+{
+    int count = 0;
+    for (const struct diag_frame *frame = frames; frame; frame = frame->outer)
+        count++;
+    int position = 0;
+    for (const struct diag_frame *frame = frames; frame; frame = frame->outer, position++) {
+        if (position < END_FRAMES || position >= count - END_FRAMES)
+            add_entry(out, frame->span, "note", describe_frame(out->arena, frame));
+        else if (position == END_FRAMES)
+            text_printf(out, "\nnote: through %d more", count - 2 * END_FRAMES);
+    }
+}
+
+/* The frame to show in place of `span`, or NULL to show `span` itself. */
+static const struct diag_frame *user_frame(const struct diag *diag, struct span span)
+{
+    const struct diag_frame *frame = user_wrote(span) ? NULL : diag->frames;
+    while (frame && !user_wrote(frame->span))
+        frame = frame->outer;
+    return frame;
+}
+
+struct span diag_user_span(const struct diag *diag, struct span span)
+{
+    const struct diag_frame *frame = user_frame(diag, span);
+    return frame ? frame->span : span;
+}
+
+static _Noreturn void fail(struct diag *diag, struct span span, const char *message, struct span other,
+                           const char *note)
+{
+    struct text out = { .arena = diag->arena };
+    const struct diag_frame *shown = user_frame(diag, span);
+    add_entry(&out, shown ? shown->span : span, "error", message);
+    if (shown)
+        text_printf(&out, "\nnote: %s", describe_frame(diag->arena, shown));
+    if (note)
+        add_entry(&out, other, "note", note);
+    add_frames(&out, shown ? shown->outer : diag->frames);
+    if (diag->constants && *diag->constants)
+        text_printf(&out, "\nnote: with %s", diag->constants);
+    diag->message = text_string(&out);
+    arena_unwind(diag->arena, UNWIND_ERROR);
+}
+
+void diag_vfail(struct diag *diag, struct span span, const char *format, va_list arguments)
+{
+    struct text message = { .arena = diag->arena };
+    text_vprintf(&message, format, arguments);
+    fail(diag, span, text_string(&message), span, NULL);
+}
+
+void diag_fail(struct diag *diag, struct span span, const char *format, ...)
+{
+    struct text message = { .arena = diag->arena };
+    va_list arguments;
+    va_start(arguments, format);
+    text_vprintf(&message, format, arguments);
+    va_end(arguments);
+    fail(diag, span, text_string(&message), span, NULL);
+}
+
+void diag_fail_noting(struct diag *diag, struct span span, struct span other, const char *note, const char *format, ...)
+{
+    struct text message = { .arena = diag->arena };
+    va_list arguments;
+    va_start(arguments, format);
+    text_vprintf(&message, format, arguments);
+    va_end(arguments);
+    fail(diag, span, text_string(&message), other, note);
+}
+
+static int least(int a, int b)
+{
+    return a < b ? a : b;
+}
+
+static int fold_case(char letter)
+{
+    return letter >= 'A' && letter <= 'Z' ? letter - 'A' + 'a' : letter;
+}
+
+/* Insertions, deletions, replacements and swaps of neighbours, ignoring case. */
+static int edit_distance(const char *a, int a_length, const char *b, int b_length)
+{
+    int cost[LONGEST_SUGGESTION + 1][LONGEST_SUGGESTION + 1];
+    for (int i = 0; i <= a_length; i++) {
+        for (int j = 0; j <= b_length; j++) {
+            if (!i || !j) {
+                cost[i][j] = i + j;
+                continue;
+            }
+            cost[i][j] = least(least(cost[i - 1][j], cost[i][j - 1]) + 1,
+                               cost[i - 1][j - 1] + (fold_case(a[i - 1]) != fold_case(b[j - 1])));
+            if (i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1])
+                cost[i][j] = least(cost[i][j], cost[i - 2][j - 2] + 1);
+        }
+    }
+    return cost[a_length][b_length];
+}
+
+void suggestion_offer(struct suggestion *suggestion, const char *candidate)
+{
+    int wanted_length = (int)strnlen(suggestion->wanted, LONGEST_SUGGESTION + 1);
+    int length = (int)strnlen(candidate, LONGEST_SUGGESTION + 1);
+    if (wanted_length > LONGEST_SUGGESTION || length > LONGEST_SUGGESTION || !strcmp(candidate, suggestion->wanted))
+        return;
+    int distance = edit_distance(suggestion->wanted, wanted_length, candidate, length);
+    if (distance > least((wanted_length > length ? wanted_length : length) / 3, 3))
+        return;
+    /* Ties go by spelling, so that the answer does not depend on the order of a hash table. */
+    if (!suggestion->best || distance < suggestion->distance ||
+        (distance == suggestion->distance && strcmp(candidate, suggestion->best) < 0)) {
+        suggestion->best = candidate;
+        suggestion->distance = distance;
+    }
+}
+
+const char *suggestion_text(struct arena *arena, const struct suggestion *suggestion)
+{
+    return suggestion->best ? arena_printf(arena, "; did you mean '%s'?", suggestion->best) : "";
+}
