@@ -1,4 +1,4 @@
-/* The grammar: LALR(1), with no conflicts and no precedence declarations.
+/* The grammar: LR(1), with no conflicts and no precedence declarations.
  * Chains are left-recursive, so that their length costs no stack. Errors unwind, and the arena owns every value. */
 
 %require "3.6"
@@ -9,7 +9,8 @@
 %define api.value.type union
 %define api.location.type {struct span}
 %define parse.error custom
-%define lr.default-reduction consistent /* so that an error knows what could have come instead */
+%define lr.type canonical-lr /* so that an error knows exactly what could have come instead */
+%define lr.default-reduction consistent
 %locations
 %param {struct parser *p}
 
@@ -162,7 +163,8 @@ simple: expressions                           { $$ = stmt_value(p, STMT_EXPR, @$
       | assignees expressions                 { $$ = stmt_assign(p, @$, $1, $2); }
       | expressions AUGMENTED expressions     { $$ = stmt_augmented(p, @$, $1, @2, $3); }
       | name ':' expression                   { $$ = stmt_new(p, STMT_PASS, @$); }
-      | name ':' expression '=' expressions   { $$ = stmt_assign(p, @$, expr_list_add(p, NO_EXPRS, expr_name(p, @1)), $5); }
+      | name ':' expression '=' expressions
+        { $$ = stmt_assign(p, @$, expr_list_add(p, NO_EXPRS, expr_name(p, @1)), $5); }
       | PASS                                  { $$ = stmt_new(p, STMT_PASS, @$); }
       | BREAK                                 { $$ = stmt_jump(p, STMT_BREAK, @$); }
       | CONTINUE                              { $$ = stmt_jump(p, STMT_CONTINUE, @$); }
@@ -267,7 +269,8 @@ argument: expression          { $$ = (struct ast_argument){ NULL, @$, $1 }; }
         | '*' expression      { $$ = (struct ast_argument){ NULL, @$, expr_starred(p, @$, $2) }; }
         | name '=' expression { $$ = (struct ast_argument){ span_string(p->arena, @1), @$, $3 }; }
 
-subscripts: subscript                     { $$ = $1->kind == EXPR_STARRED ? expr_tuple(p, @$, expr_list_add(p, NO_EXPRS, $1)) : $1; }
+subscripts: subscript
+            { $$ = $1->kind == EXPR_STARRED ? expr_tuple(p, @$, expr_list_add(p, NO_EXPRS, $1)) : $1; }
           | subscript ','                 { $$ = expr_tuple(p, @$, expr_list_add(p, NO_EXPRS, $1)); }
           | subscript_list optional_comma { $$ = expr_tuple(p, @$, $1); }
 subscript_list: subscript ',' subscript      { $$ = expr_list_add(p, expr_list_add(p, NO_EXPRS, $1), $3); }

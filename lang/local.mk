@@ -36,3 +36,9 @@ lang/grammar.h: lang/grammar.c
 	@test -f $@ || { rm -f $< && $(MAKE) $(AM_MAKEFLAGS) $<; }
 lang/scanner.c: lang/scanner.l
 	$(AM_V_GEN)$(MKDIR_P) lang && $(FLEX) -o $@ $<
+
+check_PROGRAMS += tests/unit/test_modules tests/unit/test_parser tests/unit/test_syntax_errors
+tests_unit_test_modules_LDADD = liblang.la libbase.la $(UNIT_LIBS)
+tests_unit_test_parser_LDADD = liblang.la libbase.la $(UNIT_LIBS)
+tests_unit_test_syntax_errors_LDADD = liblang.la libbase.la $(UNIT_LIBS)
+EXTRA_DIST += tests/unit/lang_support.h tests/unit/modules

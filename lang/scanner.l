@@ -70,7 +70,9 @@ async|await|class|del|except|finally|global|nonlocal|raise|try|with|yield return
 {INTEGER}                 return TOKEN_INTEGER;
 {FLOAT}                   return TOKEN_FLOAT;
 ({FLOAT}|{DIGITS})[jJ]    return TOKEN_IMAGINARY;
-({FLOAT}|{DIGITS})[fFuUlL]+ FAIL("invalid number '%s': there are no suffixes; to give a type, write float32(1.5) or int64(1)", QUOTED);
+({FLOAT}|{DIGITS})[fFuUlL]+ {
+    FAIL("invalid number '%s': there are no suffixes; to give a type, write float32(1.5) or int64(1)", QUOTED);
+}
 ({FLOAT}|{DIGITS})[A-Za-z_][A-Za-z_0-9]* FAIL("invalid number '%s'", QUOTED);
 
 {PREFIX}\"([^"\\\n]|{ESCAPE})*\"                  |
