@@ -35,6 +35,17 @@ tile_status task_attempt(struct task *task, task_work *work, void *context)
     return status;
 }
 
+tile_status task_try(struct task *task, task_work *work, void *context)
+{
+    tile_error *err = task->err;
+    task->err = NULL;
+    tile_status status = task_attempt(task, work, context);
+    task->err = err;
+    if (status == TILE_ENOMEM)
+        arena_unwind(&task->arena, UNWIND_NO_MEMORY);
+    return status;
+}
+
 tile_status task_run(task_work *work, void *context, tile_error *err)
 {
     struct task task = { .err = err };

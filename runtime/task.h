@@ -18,6 +18,8 @@ typedef void task_work(struct task *task, void *context);
 tile_status task_run(task_work *work, void *context, tile_error *err);
 /* Runs `work` and its cleanups, and stops a failure from going further. What it allocated stays. */
 tile_status task_attempt(struct task *task, task_work *work, void *context);
+/* The same, for work whose failure is no error: `err` is left alone, and only running out of memory goes further. */
+tile_status task_try(struct task *task, task_work *work, void *context);
 
 PRINTF_LIKE(3, 4)
 __attribute__((cold)) _Noreturn void task_fail(struct task *task, tile_status status, const char *format, ...);

@@ -1,0 +1,65 @@
+/* What the host works out at each launch, @grid and defaults, as plain data for a small register machine.
+ * A register holds a scalar's bits, zero-extended. */
+#ifndef TILE_RUNTIME_FORMULA_H
+#define TILE_RUNTIME_FORMULA_H
+
+#include "compiler/ir/ir.h"
+
+enum { FORMULA_MAX_REGISTERS = 2048, FORMULA_MAX_STEPS = 65535, FORMULA_MAX_RESULTS = 64 };
+
+/* Bundles store the first five numbers. */
+enum step_kind {
+    STEP_COMPUTE,     /* target = `code` of the operands */
+    STEP_SLOT,        /* target = the low bytes of slot operands[0] */
+    STEP_MOVE,        /* target = operands[0] */
+    STEP_JUMP,        /* go on at step `target` */
+    STEP_JUMP_UNLESS, /* the same, if operands[0] is zero */
+    /* Short cuts for STEP_COMPUTE on signed integers and bools, which step_speed_up picks. */
+    STEP_ADD,
+    STEP_SUB,
+    STEP_MUL,
+    STEP_FLOOR_DIV,
+    STEP_MOD,
+    STEP_MIN,
+    STEP_MAX,
+    STEP_AND,
+    STEP_OR,
+    STEP_XOR,
+    STEP_SHL,
+    STEP_SHR,
+    STEP_EQ,
+    STEP_NE,
+    STEP_LT,
+    STEP_LE,
+    STEP_SELECT,
+    STEP_RESIZE,
+};
+
+struct step {
+    enum step_kind kind;
+    uint16_t target, operands[3];
+    uint8_t input_spare, result_spare; /* the bits of a register that each dtype leaves unused */
+    enum ir_opcode code;
+    enum dtype result, input; /* `input` is that of the last operand */
+    struct ir_arith arith;
+};
+
+struct formula {
+    int constant_count; /* the first registers start with these */
+    const uint64_t *constants;
+    int step_count;
+    const struct step *steps;
+    int result_count;
+    const uint16_t *results;
+};
+
+/* NULL if `program` is too large. */
+const struct formula *formula_compile(struct arena *arena, const struct ir_kernel *program);
+/* `formula` may be NULL. */
+const struct formula *formula_copy(struct arena *arena, const struct formula *formula);
+/* Completes a step whose other members are set. */
+void step_speed_up(struct step *step);
+/* False if it loops for too long. */
+bool formula_run(const struct formula *formula, const uint64_t *slots, uint64_t *results);
+
+#endif
