@@ -4,13 +4,11 @@
 
 #include <assert.h>
 
-enum { MAX_OPERANDS = 3 };
-
 /* An op that is about to be made. Its operands all have its shape. */
 struct request {
     enum ir_opcode code;
     enum dtype dtype;
-    struct ir_value *operands[MAX_OPERANDS];
+    struct ir_value *operands[IR_MAX_ELEMENTWISE_OPERANDS];
     int count;
     struct ir_arith arith;
 };
@@ -30,15 +28,9 @@ static struct ir_value *number(struct ir_builder *b, const struct request *r, in
     return ir_const(b, r->dtype, &r->operands[0]->shape, fold_from_int(r->dtype, value));
 }
 
-static bool is_associative(enum ir_opcode code)
-{
-    return code == IR_ADD || code == IR_MUL || code == IR_MIN || code == IR_MAX || code == IR_AND || code == IR_OR ||
-           code == IR_XOR;
-}
-
 static struct ir_value *fold_constants(struct ir_builder *b, const struct request *r)
 {
-    uint64_t bits[MAX_OPERANDS] = { 0 };
+    uint64_t bits[IR_MAX_ELEMENTWISE_OPERANDS] = { 0 };
     for (int i = 0; i < r->count; i++) {
         if (!is_const(r->operands[i]))
             return NULL;
@@ -124,7 +116,7 @@ static struct ir_value *fold_integers(struct ir_builder *b, const struct request
     if (!is_const(y))
         return NULL;
     const struct ir_op *inner = ir_defined_by(x, r->code);
-    if (inner && is_associative(r->code) && is_const(inner->operands[1]))
+    if (inner && ir_commutes(r->code) && !ir_is_comparison(r->code) && is_const(inner->operands[1]))
         return ir_binary(b, r->code, inner->operands[0], ir_binary(b, r->code, inner->operands[1], y));
     if (r->code == IR_SUB && dtype_is_signed(r->dtype) && !r->arith.no_wrap)
         return ir_binary(b, IR_ADD, x, ir_const(b, y->dtype, &y->shape, -y->op->as.bits));
@@ -203,7 +195,7 @@ static struct ir_value *fold_or_build(struct ir_builder *b, struct request *r)
     if (value)
         return value;
     struct ir_value *first = r->operands[0];
-    if (is_const(first) && (is_associative(r->code) || r->code == IR_EQ || r->code == IR_NE)) {
+    if (is_const(first) && ir_commutes(r->code)) {
         r->operands[0] = r->operands[1];
         r->operands[1] = first;
     }
@@ -227,7 +219,7 @@ static struct ir_shape spanned_shape(const struct ir_shape *shape, uint32_t bits
 struct ir_value *ir_elementwise(struct ir_builder *b, enum ir_opcode code, enum dtype result,
                                 struct ir_value *const *operands, int noperands, const struct ir_arith *arith)
 {
-    assert(noperands >= 1 && noperands <= MAX_OPERANDS);
+    assert(noperands >= 1 && noperands <= IR_MAX_ELEMENTWISE_OPERANDS);
     const struct ir_shape *shape = &operands[0]->shape;
     uint32_t bits = 0;
     for (int i = 0; i < noperands; i++) {

@@ -3,8 +3,6 @@
 #include <fenv.h>
 #include <math.h>
 
-enum { MAX_OPERANDS = 3 };
-
 /* Holds every value of every integer dtype. */
 __extension__ typedef __int128 wide_int;
 __extension__ typedef unsigned __int128 wide_uint;
@@ -207,7 +205,7 @@ uint64_t fold_elementwise(enum ir_opcode code, enum dtype result, enum dtype inp
         return first ^ sign_bit(input);
     if (code == IR_ABS)
         return first & ~sign_bit(input);
-    double x[MAX_OPERANDS] = { 0 };
+    double x[IR_MAX_ELEMENTWISE_OPERANDS] = { 0 };
     for (int i = 0; i < count; i++)
         x[i] = fold_to_double(input, flush(input, operands[i], arith));
     return flush(result, fold_float(code, result, x, arith), arith);

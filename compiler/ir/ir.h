@@ -97,6 +97,7 @@ struct ir_access {
 struct ir_op {
     enum ir_opcode code;
     int noperands, nresults, nregions;
+    int mark; /* scratch, which any pass may overwrite */
     struct ir_value **operands, **results;
     struct ir_block *regions[2];
     struct ir_block *block;
@@ -183,6 +184,12 @@ static inline struct ir_op *ir_defined_by(const struct ir_value *value, enum ir_
 static inline bool ir_is_comparison(enum ir_opcode code)
 {
     return code == IR_EQ || code == IR_NE || code == IR_LT || code == IR_LE;
+}
+
+static inline bool ir_commutes(enum ir_opcode code)
+{
+    return code == IR_ADD || code == IR_MUL || code == IR_MIN || code == IR_MAX || code == IR_AND || code == IR_OR ||
+           code == IR_XOR || code == IR_EQ || code == IR_NE;
 }
 
 static inline struct ir_value *ir_view_extent(const struct ir_op *view, int axis)

@@ -15,7 +15,7 @@ enum ir_class {
     IR_ORDERING,    /* always kept, and no access moves across it */
 };
 
-enum { IR_MANY = -1 };
+enum { IR_MANY = -1, IR_MAX_ELEMENTWISE_OPERANDS = 3 };
 
 /* X(id, text, class, operands, regions) */
 #define IR_OPS(X)                                                                                                      \

@@ -10,6 +10,8 @@ bool opt_run(struct job *job, const char *name, bool (*pass)(struct ir_kernel *)
 /* What every target wants first: folding, CSE, hoisting, affine gathers as tile accesses, and DCE. */
 void opt_canonicalize(struct job *job);
 
+/* The same but for the gathers: what to run after a pass that leaves naive code. */
+bool opt_simplify(struct ir_kernel *kernel);
 bool opt_dce(struct ir_kernel *kernel);
 bool opt_cse(struct ir_kernel *kernel);
 

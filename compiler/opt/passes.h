@@ -1,0 +1,59 @@
+/* The steps of opt_canonicalize, and what they share. Each may leave dead ops for opt_dce. */
+#ifndef TILE_OPT_PASSES_H
+#define TILE_OPT_PASSES_H
+
+#include "compiler/ir/build.h"
+#include "compiler/opt/opt.h"
+
+/* Folds again, now with what is known of integers. */
+bool opt_refold(struct ir_kernel *kernel);
+/* Removes branches and loops that are decided, and carried values that have a closed form. */
+bool opt_simplify_control(struct ir_kernel *kernel);
+/* Moves invariant scalars and views out of loops. Tiles stay, since they would hold registers throughout. */
+bool opt_hoist(struct ir_kernel *kernel);
+/* Turns the terms of an access's mask that bound an index into the access's own bounds check. */
+bool opt_masks_to_bounds(struct ir_kernel *kernel);
+/* Turns gathers whose indices count up along a tile axis into tile accesses, and uniform operands into scalars. */
+bool opt_simplify_accesses(struct ir_kernel *kernel);
+
+/* How many ops a pass looks through from any one place, which keeps its time linear and its stack shallow. */
+enum { OPT_SEARCH_BUDGET = 64 };
+
+/* Whether `op` has one result, no effect and no region. */
+static inline bool opt_is_simple(const struct ir_op *op)
+{
+    enum ir_class op_class = ir_op_class(op);
+    return !op->nregions && (op_class == IR_LEAF || op_class == IR_ELEMENTWISE || op_class == IR_PURE);
+}
+
+static inline bool opt_is_shape_op(const struct ir_op *op)
+{
+    return op && (op->code == IR_RESHAPE || op->code == IR_PERMUTE || op->code == IR_BROADCAST);
+}
+
+static inline bool opt_is_loop(const struct ir_op *op)
+{
+    return op && (op->code == IR_FOR || op->code == IR_LOOP);
+}
+
+/* The slots of a loop's carried value. */
+static inline struct ir_value **opt_carried_first(const struct ir_op *loop, int index)
+{
+    return &loop->operands[index + (loop->code == IR_FOR)];
+}
+
+static inline struct ir_value *opt_carried_arg(const struct ir_op *loop, int index)
+{
+    return loop->regions[0]->args[index + (loop->code == IR_FOR)];
+}
+
+/* What a region of any op yields for a result. */
+static inline struct ir_value **opt_yielded(const struct ir_block *region, int index)
+{
+    return &region->last->operands[index + (region->owner->code == IR_LOOP)];
+}
+
+/* Makes an element-wise or shape op again on other operands, folded. An element-wise op takes their shape. */
+struct ir_value *opt_rebuild(struct ir_builder *b, const struct ir_op *op, struct ir_value *const *operands);
+
+#endif
