@@ -10,8 +10,8 @@ check-local: all $(check_PROGRAMS)
 	$(srcdir)/tests/run --build . $(TESTFLAGS)
 
 # Puts the test programs where `tests/run --prefix` looks for them.
-install-tests: $(check_PROGRAMS)
-	for program in $(check_PROGRAMS); do \
+install-tests: $(check_PROGRAMS) tests/toolserver
+	for program in $^; do \
 	    folder="$(DESTDIR)$(pkglibexecdir)/$$(dirname $$program)"; \
 	    $(MKDIR_P) "$$folder" && \
 	    $(LIBTOOL) --quiet --mode=install $(INSTALL_PROGRAM) $$program "$$folder" || exit; \

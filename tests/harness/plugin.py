@@ -11,6 +11,7 @@ import pytest
 
 from harness.cases import read_cases
 from harness.devices import HOST, PLACES, Place, parse_devices
+from harness.kernels import Device, open_device
 from harness.tools import Result, run_program, stop_tool_server
 from harness.tree import SOURCE, Tree
 
@@ -126,3 +127,10 @@ def tilerun(tree: Tree) -> Callable[..., Result]:
 @pytest.fixture
 def tilec(tree: Tree) -> Callable[..., Result]:
     return functools.partial(run_program, tree.bin / "tilec")
+
+
+@pytest.fixture
+def device(place: Place) -> Iterator[Device]:
+    device = open_device(place)
+    yield device
+    device.free_modules()

@@ -1,0 +1,10 @@
+/* tilec --emit c: a bundle as C source, with a typed function to launch each kernel. */
+#ifndef TILE_TOOLS_EMIT_C_H
+#define TILE_TOOLS_EMIT_C_H
+
+#include "tools/instances.h"
+
+/* Writes NAME.c and NAME.h, where `path` is NAME with any suffix. */
+void emit_c(struct tool *tool, const char *path, const struct instances *instances, tile_buffer bundle);
+
+#endif

@@ -1,0 +1,146 @@
+#include "tools/files.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum { MAX_LINKS = 40 };
+
+static void close_file(void *file)
+{
+    fclose(file);
+}
+
+FILE *file_open(struct tool *tool, const char *path)
+{
+    FILE *file = fopen(path, "rbe");
+    if (!file)
+        tool_fail(tool, "cannot read %s: %s", path, strerror(errno));
+    tool_defer(tool, close_file, file);
+    struct stat info;
+    if (fstat(fileno(file), &info) == 0 && S_ISDIR(info.st_mode))
+        tool_fail(tool, "cannot read %s: %s", path, strerror(EISDIR));
+    return file;
+}
+
+tile_buffer file_read(struct tool *tool, const char *path)
+{
+    enum { LIMIT_MIB = 256 };
+    FILE *file = file_open(tool, path);
+    struct draft *draft = draft_start(tool);
+    char chunk[BUFSIZ];
+    for (size_t got, total = 0; (got = fread(chunk, 1, sizeof chunk, file)) > 0; total += got) {
+        if (total >> 20 >= LIMIT_MIB)
+            tool_fail(tool, "cannot read %s: it is larger than %d MiB", path, LIMIT_MIB);
+        fwrite(chunk, 1, got, draft->stream);
+    }
+    if (ferror(file))
+        tool_fail(tool, "cannot read %s: %s", path, strerror(errno));
+    return draft_finish(tool, draft);
+}
+
+static bool write_parts(int file, const tile_buffer *parts, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        for (size_t done = 0; done < parts[i].size;) {
+            ssize_t written = write(file, parts[i].data + done, parts[i].size - done);
+            if (written < 0)
+                return false;
+            done += (size_t)written;
+        }
+    }
+    return true;
+}
+
+/* Closes `file`, and returns the first error, or 0. */
+static int write_and_close(int file, const tile_buffer *parts, size_t count)
+{
+    if (file < 0)
+        return errno;
+    int error = write_parts(file, parts, count) ? 0 : errno;
+    return close(file) && !error ? errno : error;
+}
+
+static const char *sibling(struct tool *tool, const char *path, const char *name)
+{
+    return tool_format(tool, "%.*s%s", (int)(basename(path) - path), path, name);
+}
+
+/* Where a symbolic link leads, even if nothing is there yet: renaming over the link would cut it. */
+static const char *follow_links(struct tool *tool, const char *path)
+{
+    for (int i = 0; i < MAX_LINKS; i++) {
+        char *target = tool_alloc(tool, PATH_MAX + 1, 1);
+        if (readlink(path, target, PATH_MAX) < 0)
+            return path;
+        path = target[0] == '/' ? target : sibling(tool, path, target);
+    }
+    tool_fail(tool, "cannot write %s: %s", path, strerror(ELOOP));
+}
+
+static int replace(struct tool *tool, const char *path, mode_t mode, const tile_buffer *parts, size_t count)
+{
+    char *temporary = tool_format(tool, "%s", sibling(tool, path, ".tile-XXXXXX"));
+    int file = mkostemp(temporary, O_CLOEXEC);
+    if (file < 0)
+        return errno;
+    fchmod(file, mode); /* some file systems have no modes */
+    int error = write_and_close(file, parts, count);
+    if (!error && rename(temporary, path))
+        error = errno;
+    if (error)
+        unlink(temporary);
+    return error;
+}
+
+static mode_t new_file_mode(void)
+{
+    mode_t mask = umask(0);
+    umask(mask);
+    return 0666 & ~mask;
+}
+
+static bool same_file(const struct stat *a, const struct stat *b)
+{
+    return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
+}
+
+void file_write(struct tool *tool, const char *path, const tile_buffer *parts, size_t count)
+{
+    struct stat old, output;
+    bool exists = path && stat(path, &old) == 0;
+    if (!path || strcmp(path, "-") == 0 || (exists && !fstat(STDOUT_FILENO, &output) && same_file(&old, &output))) {
+        for (size_t i = 0; i < count; i++)
+            fwrite(parts[i].data, 1, parts[i].size, stdout);
+        return;
+    }
+    int error;
+    if (exists && !S_ISREG(old.st_mode))
+        error = write_and_close(open(path, O_WRONLY | O_CLOEXEC), parts, count);
+    else if (exists && access(path, W_OK))
+        error = errno;
+    else
+        error = replace(tool, follow_links(tool, path), exists ? old.st_mode & 0777 : new_file_mode(), parts, count);
+    if (error)
+        tool_fail(tool, "cannot write %s: %s", path, strerror(error));
+}
+
+void file_protect_sources(struct tool *tool, const char *path, const tile_module *module)
+{
+    struct stat output, input;
+    if (!path || stat(path, &output) || !S_ISREG(output.st_mode))
+        return;
+    const char *source;
+    for (size_t i = 0; (source = tile_module_file(module, i)); i++)
+        if (stat(source, &input) == 0 && same_file(&input, &output))
+            tool_fail(tool, "cannot write %s: it is the source file %s", path, source);
+}
+
+char *path_with_suffix(struct tool *tool, const char *path, const char *suffix)
+{
+    const char *dot = strrchr(basename(path), '.');
+    return tool_format(tool, "%.*s%s", (int)(dot ? (size_t)(dot - path) : strlen(path)), path, suffix);
+}

@@ -1,0 +1,31 @@
+/* A kernel and its arguments, ready on one device. */
+#ifndef TILE_TOOLS_LAUNCH_H
+#define TILE_TOOLS_LAUNCH_H
+
+#include "tools/command.h"
+#include "tools/values.h"
+
+struct launch {
+    struct tool *tool;
+    tile_device *device;
+    tile_kernel *kernel;
+    tile_grid grid;
+    struct arguments arguments;
+    tile_arg *args;
+    struct storage **copied; /* to the device */
+    size_t ncopied;
+};
+
+struct launch *launch_prepare(struct tool *tool, const struct command *command, tile_device *device, tile_grid grid,
+                              uint64_t seed);
+/* Launches `times` times, waits, and brings the arrays back to the host. */
+void launch_run(struct launch *launch, int64_t times);
+/* For each argument, TILE_READS and TILE_WRITES. */
+const unsigned char *launch_access(struct launch *launch);
+
+/* Searches the @tune candidates and prints the table. The arrays get the effect of one launch. */
+void launch_tune(struct launch *launch);
+/* Times the kernel and prints the figures. `flops` is an expression for the work in one launch, or NULL. */
+void launch_bench(struct launch *launch, const char *flops);
+
+#endif

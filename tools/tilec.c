@@ -1,0 +1,304 @@
+#include "tools/command.h"
+#include "tools/emit_c.h"
+#include "tools/files.h"
+#include "tools/ptxas.h"
+#include "tools/values.h"
+
+#include <unistd.h>
+
+static const char help[] = "Compiles a kernel, with no need of a GPU. A VALUE may be just a type:\n"
+                           "float16[:,:] for an aligned array of any extents, or float32 for a run-time scalar.\n"
+                           "\n"
+                           "      --target TARGET   sm_80, sm_90a, ... or cpu (default: the GPU present, else sm_90a)\n"
+                           "      --emit FORMAT     ir, llvm, ptx (the default), cubin, asm, bundle or c\n"
+                           "  -o FILE               write there, not to standard output\n"
+                           "      --instances FILE  for a bundle or C: compile each line of KERNEL NAME=VALUE...\n"
+                           "      --function NAME   compile a def on scalars to a device function\n"
+                           "      --explain         say what each line of the kernel became, and why\n"
+                           "      --syntax-only     only parse FILE and its imports\n"
+                           "  -MD                   also write the output's dependencies, for make\n"
+                           "      --cache-list, --cache-clear\n"
+                           "                        show or empty the disk cache\n";
+
+enum { EMIT = OPTION_OWN, INSTANCES, FUNCTION, EXPLAIN, SYNTAX_ONLY, CACHE_LIST, CACHE_CLEAR };
+
+static const struct option options[] = {
+    { "emit", required_argument, NULL, EMIT },
+    { "output", required_argument, NULL, 'o' },
+    { "instances", required_argument, NULL, INSTANCES },
+    { "function", required_argument, NULL, FUNCTION },
+    { "explain", no_argument, NULL, EXPLAIN },
+    { "syntax-only", no_argument, NULL, SYNTAX_ONLY },
+    { "cache-list", no_argument, NULL, CACHE_LIST },
+    { "cache-clear", no_argument, NULL, CACHE_CLEAR },
+    COMMON_OPTIONS,
+};
+
+enum format { ASM, IR, LLVM, PTX, CUBIN, BUNDLE, C_SOURCE };
+static const char *const format_names[] = { "asm", "ir", "llvm", "ptx", "cubin", "bundle", "c" };
+
+struct settings {
+    enum format format;
+    const char *output, *function;
+    struct words instance_files;
+    bool format_given, explain, syntax_only, dependencies, cache_list, cache_clear;
+};
+
+struct job {
+    struct tool *tool;
+    struct settings settings;
+    struct command command;
+    tile_device *device;
+    tile_module *module;
+};
+
+static enum format format_option(struct tool *tool, const char *text)
+{
+    for (enum format format = 0; format < LENGTH(format_names); format++)
+        if (strcmp(text, format_names[format]) == 0)
+            return format;
+    tool_misuse(tool, "--emit takes ir, llvm, ptx, cubin, asm, bundle or c, not '%s'", text);
+}
+
+static void take_option(struct tool *tool, void *context, int option, const char *text)
+{
+    struct settings *settings = context;
+    switch (option) {
+    case EMIT:
+        settings->format = format_option(tool, text);
+        settings->format_given = true;
+        break;
+    case 'o':
+        settings->output = strcmp(text, "-") == 0 ? NULL : text;
+        break;
+    case 'M':
+        if (strcmp(text, "D") != 0)
+            tool_misuse(tool, "unknown option -M%s; there is only -MD", text);
+        settings->dependencies = true;
+        break;
+    case INSTANCES:
+        TOOL_PUSH(tool, settings->instance_files.items, settings->instance_files.count, text);
+        break;
+    case FUNCTION:
+        settings->function = text;
+        break;
+    case EXPLAIN:
+        settings->explain = true;
+        break;
+    case SYNTAX_ONLY:
+        settings->syntax_only = true;
+        break;
+    case CACHE_LIST:
+        settings->cache_list = true;
+        break;
+    default:
+        settings->cache_clear = true;
+    }
+}
+
+static bool targets_cpu(const struct job *job)
+{
+    return strcmp(tile_device_target(job->device), "cpu") == 0;
+}
+
+static void check_usage(const struct job *job)
+{
+    struct tool *tool = job->tool;
+    const struct settings *s = &job->settings;
+    if (!job->command.file)
+        tool_misuse(tool, "no source file was given");
+    if (s->instance_files.count && s->format != BUNDLE && s->format != C_SOURCE)
+        tool_misuse(tool, "--instances needs --emit bundle or --emit c");
+    if (!s->output && (s->format == C_SOURCE || s->dependencies))
+        tool_misuse(tool, "%s needs -o FILE", s->dependencies ? "-MD" : "--emit c");
+    if (!s->output && (s->format == BUNDLE || s->format == CUBIN) && isatty(STDOUT_FILENO))
+        tool_misuse(tool, "a %s is not text: give -o FILE", format_names[s->format]);
+    if (targets_cpu(job) && (s->format == PTX || s->format == CUBIN || s->function))
+        tool_misuse(tool, "%s needs a GPU target", s->function ? "--function" : format_names[s->format]);
+    if (s->function && (s->explain || (s->format != ASM && s->format != PTX && s->format != CUBIN)))
+        tool_misuse(tool, "--function gives only ptx or cubin");
+    if (s->function && job->command.kernel)
+        tool_misuse(tool, "--function takes the place of a kernel's name, such as '%s'", job->command.kernel);
+}
+
+static void write_output(const struct job *job, tile_buffer contents)
+{
+    file_write(job->tool, job->settings.output, &contents, 1);
+}
+
+static void write_assembly(const struct job *job, tile_buffer text)
+{
+    struct assembled assembled;
+    if (job->settings.format != CUBIN)
+        write_output(job, text);
+    else if (ptxas_assemble(job->tool, text, tile_device_target(job->device), job->settings.function, &assembled))
+        write_output(job, assembled.cubin);
+    else
+        tool_fail(job->tool, "--emit cubin needs ptxas, from a CUDA toolkit, on $PATH or under $CUDA_HOME");
+}
+
+static const char *describe_type(struct tool *tool, tile_dtype dtype)
+{
+    const tile_struct *layout = tile_dtype_struct(dtype);
+    if (layout && layout->nfields && strcmp(tile_dtype_name(dtype), "Masked") == 0)
+        return tool_format(tool, "Masked[%s]", describe_type(tool, layout->fields[0].dtype));
+    return dtype ? tile_dtype_name(dtype) : "None";
+}
+
+static void compile_function(const struct job *job)
+{
+    struct tool *tool = job->tool;
+    struct arguments arguments = { .scope = { tool, job->module, 0 }, .abstract = true };
+    arguments_read(&arguments, job->command.assignments);
+    tile_def def = { .size = sizeof def };
+    tool_check(tool, tile_compile_def(job->module, job->settings.function, arguments_for_launch(&arguments),
+                                      arguments.count, &def, &tool->err));
+    write_assembly(job, (tile_buffer){ (char *)def.ptx, strlen(def.ptx) });
+    fprintf(stderr, "%s returns %s\n", job->settings.function, describe_type(tool, def.result));
+}
+
+static tile_buffer emit(struct tool *tool, const tile_instance *instance, tile_format format)
+{
+    tile_buffer *text = tool_buffer(tool);
+    tool_check(tool, tile_emit(instance->kernel, instance->args, instance->nargs, format, text, &tool->err));
+    return *text;
+}
+
+/* The line of `log` that has `word`, without its label. */
+static void quote_figures(FILE *out, const char *log, const char *word)
+{
+    const char *line = strstr(log, word);
+    if (!line)
+        return;
+    while (line > log && line[-1] != '\n' && line[-1] != ':')
+        line--;
+    line += strspn(line, " ");
+    fprintf(out, "ptxas: %.*s\n", (int)strcspn(line, "\n"), line);
+}
+
+/* Only the assembler knows the registers for sure. */
+static tile_buffer explanation(const struct job *job, const tile_instance *instance)
+{
+    struct tool *tool = job->tool;
+    struct draft *draft = draft_start(tool);
+    fputs(emit(tool, instance, TILE_FORMAT_EXPLANATION).data, draft->stream);
+    struct assembled assembled;
+    if (!targets_cpu(job) && ptxas_assemble(tool, emit(tool, instance, TILE_FORMAT_ASSEMBLY),
+                                            tile_device_target(job->device), false, &assembled)) {
+        quote_figures(draft->stream, assembled.log.data, "registers");
+        quote_figures(draft->stream, assembled.log.data, "spill stores");
+    }
+    return draft_finish(tool, draft);
+}
+
+static struct instances gather_instances(const struct job *job)
+{
+    struct tool *tool = job->tool;
+    struct words files = job->settings.instance_files;
+    struct instances instances = { 0 };
+    if (!files.count || job->command.kernel || job->command.assignments.count)
+        instances_add(tool, &instances, job->module, job->command.kernel, job->command.assignments);
+    for (size_t i = 0; i < files.count; i++)
+        instances_read(tool, &instances, job->module, file_read(tool, files.items[i]), files.items[i]);
+    if (!instances.count)
+        tool_fail(tool, "%s lists no instance", files.items[0]);
+    return instances;
+}
+
+static void write_bundle(const struct job *job, const struct instances *instances)
+{
+    struct tool *tool = job->tool;
+    tile_buffer *bundle = tool_buffer(tool);
+    tool_check(tool, tile_emit_bundle(instances->items, instances->count, bundle, &tool->err));
+    if (job->settings.format == BUNDLE)
+        write_output(job, *bundle);
+    else
+        emit_c(tool, job->settings.output, instances, *bundle);
+}
+
+static void compile_kernels(const struct job *job)
+{
+    const struct settings *s = &job->settings;
+    struct instances instances = gather_instances(job);
+    if (s->explain && !s->format_given && !s->output) {
+        write_output(job, explanation(job, instances.items));
+        return;
+    }
+    if (s->format == BUNDLE || s->format == C_SOURCE)
+        write_bundle(job, &instances);
+    else if (s->format == IR || s->format == LLVM)
+        write_output(job, emit(job->tool, instances.items, s->format == IR ? TILE_FORMAT_IR : TILE_FORMAT_LLVM));
+    else
+        write_assembly(job, emit(job->tool, instances.items, TILE_FORMAT_ASSEMBLY));
+    for (size_t i = 0; s->explain && i < instances.count; i++)
+        fputs(explanation(job, &instances.items[i]).data, s->output ? stdout : stderr);
+}
+
+static void put_for_make(FILE *out, const char *before, const char *path, const char *after)
+{
+    fputs(before, out);
+    for (; *path; path++) {
+        if (strchr(" \t#:$", *path))
+            fputc(*path == '$' ? '$' : '\\', out);
+        fputc(*path, out);
+    }
+    fputs(after, out);
+}
+
+static void write_dependencies(const struct job *job)
+{
+    struct tool *tool = job->tool;
+    struct words inputs = { 0 };
+    const char *path, *output = job->settings.output;
+    for (size_t i = 0; (path = tile_module_file(job->module, i)); i++)
+        if (access(path, F_OK) == 0)
+            TOOL_PUSH(tool, inputs.items, inputs.count, path);
+    for (size_t i = 0; i < job->settings.instance_files.count; i++)
+        TOOL_PUSH(tool, inputs.items, inputs.count, job->settings.instance_files.items[i]);
+
+    struct draft *draft = draft_start(tool);
+    if (job->settings.format == C_SOURCE) {
+        put_for_make(draft->stream, "", path_with_suffix(tool, output, ".c"), " ");
+        output = path_with_suffix(tool, output, ".h");
+    }
+    put_for_make(draft->stream, "", output, ":");
+    for (size_t i = 0; i < inputs.count; i++)
+        put_for_make(draft->stream, " ", inputs.items[i], "");
+    fputc('\n', draft->stream);
+    for (size_t i = 1; i < inputs.count; i++) /* so that removing an import does not stop make */
+        put_for_make(draft->stream, "", inputs.items[i], ":\n");
+    tile_buffer text = draft_finish(tool, draft);
+    file_write(tool, path_with_suffix(tool, output, ".d"), &text, 1);
+}
+
+static void manage_cache(const struct job *job)
+{
+    struct tool *tool = job->tool;
+    if (job->settings.cache_list) {
+        tile_buffer *listing = tool_buffer(tool);
+        tool_check(tool, tile_cache_list(job->device, listing, &tool->err));
+        if (listing->size)
+            file_write(tool, NULL, listing, 1);
+    }
+    if (job->settings.cache_clear)
+        tool_check(tool, tile_cache_clear(job->device, &tool->err));
+}
+
+void tilec(struct tool *tool, int argc, char **argv)
+{
+    struct job job = { .tool = tool };
+    job.command = command_read(tool, &(struct syntax){ help, "o:M:", options, take_option }, &job.settings, argc, argv);
+    job.device = command_open_device(tool, "none", (tile_device_opts){ .target = job.command.target });
+    manage_cache(&job);
+    if (!job.command.file && (job.settings.cache_list || job.settings.cache_clear))
+        return;
+    check_usage(&job);
+
+    job.module = command_load(tool, &job.command, job.device);
+    file_protect_sources(tool, job.settings.output, job.module);
+    if (!job.settings.syntax_only)
+        (job.settings.function ? compile_function : compile_kernels)(&job);
+    if (job.settings.dependencies)
+        write_dependencies(&job);
+    command_report_stats(&job.command, job.device);
+}

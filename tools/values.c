@@ -1,0 +1,352 @@
+#include "tools/values.h"
+
+#include "tools/files.h"
+#include "tools/npy.h"
+
+enum { MAX_NESTING = 32 };
+
+struct argument split_assignment(struct tool *tool, const char *text)
+{
+    const char *equals = find_outside(text, "=");
+    if (!*equals || equals == text)
+        return (struct argument){ 0 };
+    return (struct argument){ .name = trimmed(tool, text, equals), .value.text = equals + 1 };
+}
+
+const tile_param *kernel_param_named(const tile_kernel *kernel, const char *name)
+{
+    const tile_param *param;
+    for (size_t i = 0; kernel && (param = tile_kernel_param(kernel, i)); i++)
+        if (strcmp(param->name, name) == 0)
+            return param;
+    return NULL;
+}
+
+const struct argument *arguments_find(const struct arguments *arguments, const char *name)
+{
+    for (size_t i = 0; i < arguments->count; i++)
+        if (strcmp(arguments->items[i].name, name) == 0)
+            return &arguments->items[i];
+    return NULL;
+}
+
+/* Whether an array's spelling may go on with `text`. */
+static bool is_suffix(const char *text)
+{
+    if (strncmp(text, ".T", 2) == 0)
+        text += 2;
+    return !*text || *text == '[' || *text == ':';
+}
+
+/* The three ways that an array starts. Each returns the rest of the text, or NULL if it does not start so. */
+
+static const char *after_file_name(const char *text)
+{
+    if (strchr("\"'[(", *text))
+        return NULL;
+    for (const char *at = text; (at = strcasestr(at, ".npy")); at++)
+        if (is_suffix(at + strlen(".npy")))
+            return at + strlen(".npy");
+    return NULL;
+}
+
+static const char *after_earlier(struct arguments *arguments, const char *text, struct value *value)
+{
+    const char *end = skip_name(text, false);
+    const struct argument *earlier = arguments_find(arguments, tool_substring(arguments->scope.tool, text, end));
+    if (!earlier || !is_suffix(end))
+        return NULL;
+    *value = earlier->value;
+    return value->array || value->items || (value->arg.kind == TILE_KIND_ABSTRACT && value->arg.as.abstract.rank >= 0)
+               ? end
+               : NULL;
+}
+
+static tile_dtype dtype_named(struct arguments *arguments, const char *name)
+{
+    tile_dtype dtype = tile_dtype_from_name(name);
+    tile_arg value;
+    if (!dtype && tile_module_eval(arguments->scope.module, name, &value, NULL) == TILE_OK &&
+        value.kind == TILE_KIND_DTYPE)
+        return value.as.dtype;
+    return dtype;
+}
+
+static const char *after_dtype(struct arguments *arguments, const char *text, tile_dtype *dtype)
+{
+    const char *end = *text == '{' ? skip_group(text) : skip_name(text, true);
+    if (strncmp(text, "Masked[", strlen("Masked[")) == 0)
+        end = skip_group(end);
+    if (end == text || *end != '[')
+        return NULL;
+    *dtype = dtype_named(arguments, tool_substring(arguments->scope.tool, text, end));
+    return *dtype ? end : NULL;
+}
+
+bool value_is_array(struct arguments *arguments, const char *text)
+{
+    struct value value;
+    tile_dtype dtype;
+    return after_file_name(text) || after_earlier(arguments, text, &value) || after_dtype(arguments, text, &dtype);
+}
+
+static struct value array_value(struct tool *tool, struct array array)
+{
+    struct value value = { .array = TOOL_NEW(tool, struct array) };
+    *value.array = array;
+    value.arg = array_arg(value.array, array.storage->host);
+    return value;
+}
+
+/* What the brackets at `*text` hold; steps past them. */
+static const char *take_brackets(struct tool *tool, const char **text)
+{
+    const char *end = skip_group(*text), *contents = inside(tool, tool_substring(tool, *text, end), '[');
+    if (!contents)
+        tool_fail(tool, "a ']' is missing");
+    *text = end;
+    return contents;
+}
+
+/* What follows the colon at `*text`, up to any view; steps past it. */
+static const char *take_after_colon(struct tool *tool, const char **text)
+{
+    const char *start = *text + 1, *end = find_outside(start, "[");
+    if (end - start >= 2 && strncmp(end - 2, ".T", 2) == 0)
+        end -= 2;
+    *text = end;
+    return trimmed(tool, start, end);
+}
+
+static struct value read_abstract_array(struct arguments *arguments, tile_dtype dtype, struct words extents,
+                                        const char **rest)
+{
+    struct tool *tool = arguments->scope.tool;
+    if (!arguments->abstract)
+        tool_fail(tool, "an array to run on needs extents, such as %s[1024]", tile_dtype_name(dtype));
+    for (size_t axis = 0; axis < extents.count; axis++)
+        if (strcmp(extents.items[axis], ":") != 0)
+            tool_fail(tool, "give every extent, or ':' for each");
+    const char *layout = NULL;
+    if (**rest == ':') {
+        layout = *rest + 1;
+        *rest = "";
+    }
+    return (struct value){ .arg = tile_any_array(dtype, (int)extents.count, layout) };
+}
+
+/* Whether the text after `dtype[]` gives a layout, not a fill. */
+static bool is_layout(struct arguments *arguments, const char *rest)
+{
+    if (!arguments->abstract || *rest != ':' || skip_name(rest + 1, false) == rest + 1)
+        return false;
+    return strcmp(rest, ":arange") != 0 && strncmp(rest, ":rand", strlen(":rand")) != 0 &&
+           tile_module_eval(arguments->scope.module, rest + 1, &(tile_arg){ 0 }, NULL) != TILE_OK;
+}
+
+static struct value read_new_array(struct arguments *arguments, tile_dtype dtype, const char **rest)
+{
+    struct tool *tool = arguments->scope.tool;
+    const char *brackets = take_brackets(tool, rest);
+    struct words extents = split(tool, brackets, ",");
+    if (extents.count > TILE_MAX_RANK)
+        tool_fail(tool, "an array has at most %d axes", TILE_MAX_RANK);
+    if (extents.count ? *find_outside(brackets, ":") : is_layout(arguments, *rest))
+        return read_abstract_array(arguments, dtype, extents, rest);
+
+    int64_t shape[TILE_MAX_RANK];
+    for (size_t axis = 0; axis < extents.count; axis++)
+        if ((shape[axis] = scope_integer(&arguments->scope, extents.items[axis])) < 0)
+            tool_fail(tool, "an extent cannot be negative");
+    struct array array = array_new(tool, dtype, (int)extents.count, shape);
+    if (**rest == ':') {
+        const char *fill = take_after_colon(tool, rest);
+        if (!arguments->abstract)
+            fill_array(&arguments->scope, &array, fill);
+    }
+    return array_value(tool, array);
+}
+
+static struct array convert(struct arguments *arguments, struct array array, const char *name)
+{
+    tile_dtype dtype = dtype_named(arguments, name);
+    if (!dtype)
+        tool_fail(arguments->scope.tool, "'%s' is not a dtype", name);
+    /* NumPy saves the dtypes of its extensions, bfloat16 among them, as plain bytes. */
+    const tile_struct *layout = tile_dtype_struct(array.dtype);
+    if (!layout || layout->nfields || !layout->name || !strchr(layout->name, 'V') ||
+        layout->size != tile_dtype_size(dtype))
+        return array_converted(arguments->scope.tool, &array, dtype);
+    array.dtype = dtype;
+    return array;
+}
+
+static struct value list_item(struct tool *tool, const struct value *list, const char *subscript)
+{
+    int64_t index, count = (int64_t)list->nitems;
+    if (!read_integer(subscript, &index) || index < -count || index >= count)
+        tool_fail(tool, "'%s' is not an index into %zu items", subscript, list->nitems);
+    return list->items[index < 0 ? index + count : index];
+}
+
+static struct value apply_suffixes(struct arguments *arguments, struct value value, const char *rest)
+{
+    struct tool *tool = arguments->scope.tool;
+    while (*rest) {
+        if (*rest == '[' && value.items) {
+            value = list_item(tool, &value, take_brackets(tool, &rest));
+        } else if (*rest == '[' && value.array) {
+            value = array_value(tool, array_subscript(tool, value.array, take_brackets(tool, &rest)));
+        } else if (*rest == ':' && value.array) {
+            value = array_value(tool, convert(arguments, *value.array, take_after_colon(tool, &rest)));
+        } else if (strncmp(rest, ".T", 2) == 0 && value.array) {
+            value = array_value(tool, array_transposed(value.array));
+            rest += 2;
+        } else {
+            tool_fail(tool, "unexpected '%s' after the array", rest);
+        }
+    }
+    return value;
+}
+
+static struct value read_array(struct arguments *arguments, const char *text)
+{
+    struct tool *tool = arguments->scope.tool;
+    struct value value;
+    tile_dtype dtype = 0;
+    const char *rest;
+    if ((rest = after_file_name(text))) {
+        const char *path = tool_substring(tool, text, rest);
+        value = array_value(tool, npy_read(tool, file_open(tool, path), path));
+    } else if (!(rest = after_earlier(arguments, text, &value))) {
+        rest = after_dtype(arguments, text, &dtype);
+        value = read_new_array(arguments, dtype, &rest);
+    }
+    return apply_suffixes(arguments, value, rest);
+}
+
+static struct value read_nested(struct arguments *arguments, const char *text, int depth);
+
+static struct value read_items(struct arguments *arguments, tile_kind kind, const char *text, int depth)
+{
+    struct tool *tool = arguments->scope.tool;
+    struct words words = split(tool, text, ",");
+    struct value value = { .arg = tile_arg_of_kind(kind), .nitems = words.count };
+    value.items = tool_alloc(tool, words.count, sizeof *value.items);
+    for (size_t i = 0; i < words.count; i++) {
+        if (kind == TILE_KIND_LIST && !value_is_array(arguments, words.items[i]))
+            tool_fail(tool, "a list holds arrays, and '%s' is none; an array of numbers is spelt int32[3]:1,2,3",
+                      words.items[i]);
+        value.items[i] = read_nested(arguments, words.items[i], depth + 1);
+    }
+    return value;
+}
+
+/* Only such a tuple is taken apart here: a lambda's commas would mislead. */
+static bool is_tuple_with_arrays(struct arguments *arguments, const char *text, int depth)
+{
+    struct tool *tool = arguments->scope.tool;
+    const char *contents = depth < MAX_NESTING ? inside(tool, text, '(') : NULL;
+    if (!contents || !*find_outside(contents, ","))
+        return false;
+    struct words words = split(tool, contents, ",");
+    for (size_t i = 0; i < words.count; i++)
+        if (*words.items[i] == '[' || value_is_array(arguments, words.items[i]) ||
+            is_tuple_with_arrays(arguments, words.items[i], depth + 1))
+            return true;
+    return false;
+}
+
+static struct value read_nested(struct arguments *arguments, const char *text, int depth)
+{
+    struct tool *tool = arguments->scope.tool;
+    const char *list = inside(tool, text, '[');
+    struct value value = { 0 };
+    if (!*text)
+        tool_fail(tool, "the value is missing");
+    if (list)
+        value = read_items(arguments, TILE_KIND_LIST, list, depth);
+    else if (is_tuple_with_arrays(arguments, text, depth))
+        value = read_items(arguments, TILE_KIND_TUPLE, inside(tool, text, '('), depth);
+    else if (value_is_array(arguments, text))
+        value = read_array(arguments, text);
+    else
+        value.arg = scope_evaluate(&arguments->scope, text);
+    value.text = text;
+    return value;
+}
+
+struct value value_read(struct arguments *arguments, const char *text)
+{
+    return read_nested(arguments, trimmed(arguments->scope.tool, text, strchr(text, '\0')), 0);
+}
+
+/* For a run-time parameter, a dtype stands for any scalar of that type. */
+static tile_arg types_as_scalars(struct tool *tool, tile_arg arg)
+{
+    if (arg.kind == TILE_KIND_DTYPE)
+        return tile_any_scalar(arg.as.dtype);
+    if (arg.kind != TILE_KIND_TUPLE)
+        return arg;
+    tile_arg *items = tool_alloc(tool, arg.as.sequence.count, sizeof *items);
+    for (size_t i = 0; i < arg.as.sequence.count; i++)
+        items[i] = types_as_scalars(tool, arg.as.sequence.items[i]);
+    return tile_tuple(items, arg.as.sequence.count);
+}
+
+static void add_argument(struct arguments *arguments, struct argument argument)
+{
+    struct tool *tool = arguments->scope.tool;
+    const char *text = argument.value.text;
+    if (arguments_find(arguments, argument.name))
+        tool_fail(tool, "it is given twice");
+    const tile_param *param = kernel_param_named(arguments->kernel, argument.name);
+    bool quoted = (*text == '"' || *text == '\'') && text[1] && !*skip_group(text);
+    if (param && param->kind == TILE_KIND_STR && !quoted)
+        argument.value.arg = tile_str(text);
+    else
+        argument.value = value_read(arguments, text);
+    TOOL_PUSH(tool, arguments->items, arguments->count, argument);
+}
+
+void arguments_read(struct arguments *arguments, struct words words)
+{
+    struct tool *tool = arguments->scope.tool;
+    const char *subject = tool->subject;
+    for (size_t i = 0; i < words.count; i++) {
+        struct argument argument = split_assignment(tool, words.items[i]);
+        if (!argument.name)
+            tool_fail(tool, "expected NAME=VALUE, not '%s'", words.items[i]);
+        tool->subject =
+            tool_format(tool, "%s%sargument %s", subject ? subject : "", subject ? ": " : "", argument.name);
+        add_argument(arguments, argument);
+        tool->subject = subject;
+    }
+}
+
+static tile_arg for_launch(struct tool *tool, const struct value *value)
+{
+    if (value->array && value->array->storage->device)
+        return array_arg(value->array, value->array->storage->device);
+    if (!value->items)
+        return value->arg;
+    tile_arg *items = tool_alloc(tool, value->nitems, sizeof *items);
+    for (size_t i = 0; i < value->nitems; i++)
+        items[i] = for_launch(tool, &value->items[i]);
+    return (value->arg.kind == TILE_KIND_LIST ? tile_list : tile_tuple)(items, value->nitems);
+}
+
+tile_arg *arguments_for_launch(const struct arguments *arguments)
+{
+    struct tool *tool = arguments->scope.tool;
+    tile_arg *args = tool_alloc(tool, arguments->count, sizeof *args);
+    for (size_t i = 0; i < arguments->count; i++) {
+        const struct argument *argument = &arguments->items[i];
+        const tile_param *param = kernel_param_named(arguments->kernel, argument->name);
+        tile_arg arg = for_launch(tool, &argument->value);
+        if (arguments->abstract && !(param && param->is_constant))
+            arg = types_as_scalars(tool, arg);
+        args[i] = tile_named(argument->name, arg);
+    }
+    return args;
+}
