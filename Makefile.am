@@ -26,6 +26,7 @@ include compiler/gpu/hw/local.mk
 include compiler/cpu/local.mk
 include compiler/local.mk
 include runtime/local.mk
+include runtime/emu/local.mk
 include tools/local.mk
 include stdlib/local.mk
 include tests/local.mk
