@@ -59,6 +59,7 @@ struct launch_plan {
      * count[0] is rounded up to a multiple of it when counting hardware blocks, whose number is one too. */
     int32_t cluster;
     int64_t workspace_bytes;
+    int32_t grain;       /* on the CPU: how many blocks are worth another thread */
     int32_t ptx_version; /* 80 for PTX 8.0 */
     int32_t tensor_map_count;
     struct tensor_map_recipe tensor_maps[MAX_TENSOR_MAPS];

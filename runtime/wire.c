@@ -129,6 +129,7 @@ void wire_code(struct wire *wire, struct code *code, int slot_count)
     plan->blocks_per_sm = (int32_t)wire_ranged(wire, plan->blocks_per_sm, 0, MAX_THREADS);
     plan->cluster = (int32_t)wire_ranged(wire, plan->cluster, 0, MAX_CLUSTER);
     plan->workspace_bytes = wire_ranged(wire, plan->workspace_bytes, 0, (int64_t)1 << 40);
+    plan->grain = (int32_t)wire_ranged(wire, plan->grain, 0, INT32_MAX);
     plan->ptx_version = (int32_t)wire_ranged(wire, plan->ptx_version, 0, INT32_MAX);
     plan->tensor_map_count = (int32_t)wire_ranged(wire, plan->tensor_map_count, 0, MAX_TENSOR_MAPS);
     for (int i = 0; i < plan->tensor_map_count; i++)

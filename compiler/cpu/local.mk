@@ -1,0 +1,15 @@
+noinst_LTLIBRARIES += libcpu.la
+libcpu_la_SOURCES = \
+	compiler/cpu/abi.h \
+	compiler/cpu/access.c \
+	compiler/cpu/block.c \
+	compiler/cpu/cpu.c compiler/cpu/cpu.h \
+	compiler/cpu/evaluate.c \
+	compiler/cpu/fill.c \
+	compiler/cpu/fold.c \
+	compiler/cpu/gather.c \
+	compiler/cpu/generator.h \
+	compiler/cpu/mma.c \
+	compiler/cpu/place.c \
+	compiler/cpu/plan.c \
+	compiler/cpu/position.c

@@ -11,11 +11,6 @@ static bool is_sqrt(const struct ir_op *op)
     return op->code == IR_MATH && op->as.arith.function == MATH_SQRT;
 }
 
-static bool is_comparison(const struct ir_op *op)
-{
-    return op->code == IR_EQ || op->code == IR_NE || op->code == IR_LT || op->code == IR_LE;
-}
-
 /* Whether the op gives an exact value rounded once, so that a rounding mode applies. */
 static bool rounds(const struct ir_op *op)
 {
@@ -145,7 +140,7 @@ static LLVMValueRef wide(struct unit *unit, const struct ir_op *op, const LLVMVa
     for (int i = 0; i < op->noperands; i++)
         flushed[i] = flush(unit, operands[i]);
     LLVMValueRef result = unflushed(unit, op, flushed);
-    return is_comparison(op) ? result : flush(unit, result);
+    return ir_is_comparison(op->code) ? result : flush(unit, result);
 }
 
 /* On float16 or bfloat16. float32 is wide enough that rounding twice changes nothing, except in an fma. */
@@ -153,7 +148,7 @@ static LLVMValueRef narrow(struct unit *unit, const struct ir_op *op, enum dtype
 {
     enum ir_rounding rounding = op->as.arith.rounding;
     LLVMValueRef args[MAX_OPERANDS] = { 0 };
-    if (on_gpu(unit) && !is_directed(rounding) && op->code != IR_DIV && !is_comparison(op)) {
+    if (on_gpu(unit) && !is_directed(rounding) && op->code != IR_DIV && !ir_is_comparison(op->code)) {
         for (int i = 0; i < op->noperands; i++)
             args[i] = lanes_convert(unit, LLVMBitCast, operands[i], half_type(unit, dtype));
         return lanes_bits(unit, nearest(unit, op, args));
@@ -167,7 +162,7 @@ static LLVMValueRef narrow(struct unit *unit, const struct ir_op *op, enum dtype
     for (int i = 0; i < op->noperands; i++)
         args[i] = lower_cast(unit, operands[i], dtype, DT_F32);
     LLVMValueRef result = wide(unit, op, args);
-    return is_comparison(op) ? result : cast_rounded(unit, result, DT_F32, dtype, rounding);
+    return ir_is_comparison(op->code) ? result : cast_rounded(unit, result, DT_F32, dtype, rounding);
 }
 
 LLVMValueRef lower_float(struct unit *unit, const struct ir_op *op, const LLVMValueRef *operands)

@@ -5,9 +5,6 @@
 #include <float.h>
 #include <math.h>
 
-#define AS_FUNCTION(id, name, operands) [MATH_##id] = name,
-static const char *const function_names[] = { IR_MATH_FUNCTIONS(AS_FUNCTION) };
-
 struct format {
     int fraction_bits, bias;
     double ln2_high, ln2_low; /* the first has so few bits that its product with an exponent is exact */
@@ -157,7 +154,7 @@ static LLVMValueRef library(struct unit *unit, const struct ir_op *op, const LLV
 {
     LLVMTypeRef type = lane_type(operands[0]);
     const char *name = arena_printf(unit->arena, "%s%s%s", on_gpu(unit) ? "__nv_" : "",
-                                    function_names[op->as.arith.function], type == unit->f32 ? "f" : "");
+                                    ir_math_table[op->as.arith.function].name, type == unit->f32 ? "f" : "");
     if (on_gpu(unit) && !unit->libdevice_user)
         unit->libdevice_user = op;
     LLVMValueRef result = on_gpu(unit) ? NULL : vector_library(unit, name, operands, op->noperands);
@@ -185,7 +182,7 @@ LLVMValueRef lower_math(struct unit *unit, const struct ir_op *op, const LLVMVal
     case MATH_CEIL:
     case MATH_TRUNC:
     case MATH_RINT:
-        return lanes_intrinsic(unit, arena_printf(unit->arena, "llvm.%s", function_names[function]), &x, 1);
+        return lanes_intrinsic(unit, arena_printf(unit->arena, "llvm.%s", ir_math_table[function].name), &x, 1);
     default:
         return library(unit, op, operands);
     }

@@ -1,0 +1,32 @@
+/* What generated CPU code and the CPU device expect of each other. */
+#ifndef TILE_CPU_ABI_H
+#define TILE_CPU_ABI_H
+
+#include "compiler/code.h"
+
+enum { CPU_SCRATCH_ALIGNMENT = 256 };
+
+/* Runs one block. `scratch` has the plan's workspace_bytes, and is the calling thread's own. */
+typedef void cpu_entry(const struct launch_header *header, void *scratch, int32_t x, int32_t y, int32_t z);
+
+/* Generated code works on a tile in place only if it lies wholly inside its array, with the expected inner stride.
+ * Any other tile is copied to or from a buffer by the device. The axes are in the buffer's order, outermost first. */
+struct cpu_copy_axis {
+    int64_t count, buffer_stride;
+    int64_t start, extent, stride; /* in the array */
+};
+
+#define CPU_UNCHECKED INT64_MIN /* as an extent */
+
+struct cpu_copy {
+    char *buffer, *array;
+    int64_t rank, element_size;
+    uint64_t padding;
+    struct cpu_copy_axis axes[];
+};
+
+#define CPU_COPY_IN "tile_copy_in"   /* void (const struct cpu_copy *) */
+#define CPU_COPY_OUT "tile_copy_out" /* likewise */
+#define CPU_RELAX "tile_relax"       /* void (int32_t round), from a loop that may be waiting for another block */
+
+#endif

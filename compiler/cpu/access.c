@@ -1,0 +1,222 @@
+/* Loads and stores of whole tiles. Loops work straight on the array's memory, with no masks. At an edge they work on
+ * a buffer instead, which the device copies: so only one version of them is compiled. */
+#include "compiler/cpu/abi.h"
+#include "compiler/cpu/generator.h"
+
+#include <stddef.h>
+
+enum { MAX_INNER_GAP = 4 };
+
+/* The values of a struct cpu_copy_axis, and the tile's axis that it runs along, or -1. */
+struct axis {
+    int along;
+    int64_t count, buffer_stride;
+    LLVMValueRef start, extent, stride; /* `extent` is NULL if unchecked */
+};
+
+struct window {
+    const struct ir_op *op;
+    enum dtype dtype;
+    int rank;
+    struct axis axes[2 * IR_MAX_RANK + 1];
+    int64_t buffer_bytes;
+    LLVMValueRef array, buffer;
+};
+
+static bool is_uniform(const struct ir_value *value)
+{
+    return is_single(value) || ir_defined_by(value, IR_CONST) ||
+           (ir_defined_by(value, IR_BROADCAST) && is_single(value->op->operands[0]));
+}
+
+static bool is_window(const struct ir_op *op)
+{
+    const struct ir_access *access = &op->as.access;
+    if (op->code == IR_ATOMIC || access->order != ORDER_WEAK || ir_shape_size(&access->shape) == 1)
+        return false;
+    for (int i = ACCESS_MASK; i < op->noperands; i++)
+        if (!is_uniform(op->operands[i]) && (i != ACCESS_VALUE || op->code == IR_LOAD))
+            return false;
+    for (int axis = 0; axis < op->noperands - ACCESS_FIRST_INDEX; axis++)
+        for (int other = 0; other < axis; other++)
+            if (access->along[axis] >= 0 && access->along[axis] == access->along[other])
+                return false;
+    return true;
+}
+
+static LLVMValueRef uniform(struct generator *g, struct ir_value *value)
+{
+    return evaluate(g, value, &(struct position){ 0 });
+}
+
+static struct axis view_axis(struct generator *g, const struct ir_op *op, int axis)
+{
+    const struct ir_op *view = ir_access_view(op);
+    int along = (int)op->as.access.along[axis];
+    int64_t count = along < 0 ? 1 : op->as.access.shape.dims[along];
+    return (struct axis){ .along = count > 1 ? along : -1,
+                          .count = count,
+                          .start = uniform(g, op->operands[ACCESS_FIRST_INDEX + axis]),
+                          .extent = op->as.access.checked >> axis & 1 ? uniform(g, ir_view_extent(view, axis)) : NULL,
+                          .stride = uniform(g, ir_view_stride(view, axis)) };
+}
+
+static struct axis tile_axis(struct generator *g, const struct ir_op *op, int along)
+{
+    for (int axis = 0; axis < op->noperands - ACCESS_FIRST_INDEX; axis++)
+        if (op->as.access.along[axis] == along)
+            return view_axis(g, op, axis);
+    return (struct axis){
+        .along = along, .count = op->as.access.shape.dims[along], .start = word(g, 0), .stride = word(g, 0)
+    };
+}
+
+/* An axis's stride if it is known to be a few elements, else 0. */
+static int64_t short_stride(const struct window *w, const struct axis *axis)
+{
+    int64_t stride = LLVMIsAConstantInt(axis->stride) ? LLVMConstIntGetSExtValue(axis->stride) : 0;
+    int64_t size = dtype_size(w->dtype);
+    return axis->count > 1 && stride > 0 && stride <= MAX_INNER_GAP * size && stride % size == 0 ? stride : 0;
+}
+
+/* Gives the buffer the array's innermost axis and its stride, so that the loops can count on both. */
+static void lay_out_buffer(struct window *w)
+{
+    int inner = w->rank - 1;
+    for (int i = w->rank - 2; i >= 0; i--) {
+        int64_t stride = short_stride(w, &w->axes[i]), best = short_stride(w, &w->axes[inner]);
+        inner = stride && (!best || stride < best) ? i : inner;
+    }
+    struct axis innermost = w->axes[inner];
+    for (int i = inner; i < w->rank - 1; i++)
+        w->axes[i] = w->axes[i + 1];
+    w->axes[w->rank - 1] = innermost;
+    w->buffer_bytes = short_stride(w, &innermost) ? short_stride(w, &innermost) : dtype_size(w->dtype);
+    for (int i = w->rank - 1; i >= 0; i--) {
+        w->axes[i].buffer_stride = w->buffer_bytes;
+        w->buffer_bytes *= w->axes[i].count;
+    }
+}
+
+static void describe(struct generator *g, const struct ir_op *op, struct window *w)
+{
+    struct unit *unit = g->unit;
+    *w = (struct window){ .op = op, .dtype = op->operands[ACCESS_VIEW]->dtype };
+    w->array = LLVMBuildIntToPtr(unit->builder, uniform(g, ir_access_view(op)->operands[0]), unit->ptr, "");
+    /* The mask is one more coordinate to check. */
+    LLVMValueRef masked_out = choose(unit, uniform(g, op->operands[ACCESS_MASK]), word(g, 0), word(g, 1));
+    if (!LLVMIsNull(masked_out))
+        w->axes[w->rank++] =
+            (struct axis){ .along = -1, .count = 1, .start = masked_out, .extent = word(g, 1), .stride = word(g, 0) };
+    for (int i = 0; i < op->noperands - ACCESS_FIRST_INDEX; i++) {
+        struct axis axis = view_axis(g, op, i);
+        if (axis.along < 0)
+            w->axes[w->rank++] = axis;
+    }
+    for (int along = 0; along < op->as.access.shape.rank; along++)
+        if (op->as.access.shape.dims[along] > 1)
+            w->axes[w->rank++] = tile_axis(g, op, along);
+    lay_out_buffer(w);
+}
+
+static LLVMValueRef is_interior(struct generator *g, const struct window *w)
+{
+    struct unit *unit = g->unit;
+    const struct axis *inner = &w->axes[w->rank - 1];
+    LLVMValueRef all = compare_int(unit, LLVMIntEQ, inner->stride, inner->buffer_stride);
+    for (const struct axis *axis = w->axes; axis <= inner; axis++) {
+        if (!axis->extent)
+            continue;
+        LLVMValueRef last_start = binary_int(unit, LLVMSub, axis->extent, axis->count);
+        all = binary(unit, LLVMAnd, all, compare_int(unit, LLVMIntSGE, axis->start, 0));
+        all = binary(unit, LLVMAnd, all, compare(unit, LLVMIntSLE, axis->start, last_start));
+    }
+    return all;
+}
+
+static struct place *window_place(struct generator *g, const struct window *w, LLVMValueRef direct)
+{
+    struct unit *unit = g->unit;
+    struct place *place = place_row_major(g, w->array, w->dtype, &w->op->as.access.shape);
+    for (int i = 0; i < w->rank; i++) {
+        const struct axis *axis = &w->axes[i];
+        place->base = offset_pointer(g, place->base, binary(unit, LLVMMul, axis->start, axis->stride));
+        LLVMValueRef stride = word(g, axis->buffer_stride);
+        if (axis->along >= 0)
+            place->strides[axis->along] = i == w->rank - 1 || LLVMIsNull(direct) || stride == axis->stride
+                                              ? stride
+                                              : choose(unit, direct, axis->stride, stride);
+    }
+    place->base = choose(unit, direct, place->base, w->buffer);
+    return place;
+}
+
+static void set_field(struct generator *g, LLVMValueRef record, size_t offset, LLVMValueRef value)
+{
+    LLVMBuildStore(g->unit->builder, value, offset_pointer(g, record, word(g, (int64_t)offset)));
+}
+
+static void copy_unless(struct generator *g, const struct window *w, LLVMValueRef direct, const char *helper)
+{
+    struct unit *unit = g->unit;
+    LLVMBasicBlockRef edge = unit_block(unit), after = unit_block(unit);
+    LLVMValueRef likely = lanes_intrinsic(unit, "llvm.expect", VALUES(direct, int_like(direct, 1)));
+    LLVMBuildCondBr(unit->builder, likely, after, edge);
+    LLVMPositionBuilderAtEnd(unit->builder, edge);
+    size_t bytes = sizeof(struct cpu_copy) + (size_t)w->rank * sizeof(struct cpu_copy_axis);
+    LLVMValueRef copy = scratch_take(g, (int64_t)bytes, g->now);
+    set_field(g, copy, offsetof(struct cpu_copy, buffer), w->buffer);
+    set_field(g, copy, offsetof(struct cpu_copy, array), w->array);
+    set_field(g, copy, offsetof(struct cpu_copy, rank), word(g, w->rank));
+    set_field(g, copy, offsetof(struct cpu_copy, element_size), word(g, dtype_size(w->dtype)));
+    if (w->op->code == IR_LOAD) {
+        LLVMValueRef padding = lanes_bits(unit, uniform(g, w->op->operands[ACCESS_VALUE]));
+        set_field(g, copy, offsetof(struct cpu_copy, padding), lanes_convert(unit, LLVMZExt, padding, unit->i64));
+    }
+    for (int i = 0; i < w->rank; i++) {
+        const struct axis *axis = &w->axes[i];
+        size_t at = offsetof(struct cpu_copy, axes) + (size_t)i * sizeof(struct cpu_copy_axis);
+        set_field(g, copy, at + offsetof(struct cpu_copy_axis, count), word(g, axis->count));
+        set_field(g, copy, at + offsetof(struct cpu_copy_axis, buffer_stride), word(g, axis->buffer_stride));
+        set_field(g, copy, at + offsetof(struct cpu_copy_axis, start), axis->start);
+        set_field(g, copy, at + offsetof(struct cpu_copy_axis, extent),
+                  axis->extent ? axis->extent : word(g, CPU_UNCHECKED));
+        set_field(g, copy, at + offsetof(struct cpu_copy_axis, stride), axis->stride);
+    }
+    unit_call(unit, helper, unit->void_type, &copy, 1);
+    LLVMBuildBr(unit->builder, after);
+    LLVMPositionBuilderAtEnd(unit->builder, after);
+}
+
+static void load_window(struct generator *g, struct window *w)
+{
+    struct tile *tile = tile_of(g, w->op->results[0]);
+    w->buffer = scratch_take(g, w->buffer_bytes, tile->last_use);
+    LLVMValueRef direct = tile->in_place ? is_interior(g, w) : LLVMConstNull(g->unit->i1);
+    copy_unless(g, w, direct, CPU_COPY_IN);
+    tile->place = window_place(g, w, direct);
+    explain(g, w->op,
+            tile->in_place ? "read in place, and copied only at an edge"
+                           : "copied, since the array may be written while the tile is in use");
+}
+
+static void store_window(struct generator *g, struct window *w)
+{
+    w->buffer = scratch_take(g, w->buffer_bytes, g->now);
+    LLVMValueRef direct = is_interior(g, w);
+    fill(g, window_place(g, w, direct), w->op->operands[ACCESS_VALUE]);
+    unit_locate(g->unit, w->op->location);
+    copy_unless(g, w, direct, CPU_COPY_OUT);
+    explain(g, w->op, "written in place, and through a buffer only at an edge");
+}
+
+void emit_access(struct generator *g, const struct ir_op *op)
+{
+    if (!is_window(op)) {
+        emit_gather_or_scatter(g, op);
+        return;
+    }
+    struct window window;
+    describe(g, op, &window);
+    (op->code == IR_LOAD ? load_window : store_window)(g, &window);
+}

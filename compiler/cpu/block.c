@@ -1,0 +1,234 @@
+/* The ops of a block in turn, and control flow. */
+#include "compiler/cpu/abi.h"
+#include "compiler/cpu/generator.h"
+
+#include <stddef.h>
+
+enum { FIRST_BID_PARAMETER = 2 };
+
+static LLVMValueRef header_field(struct generator *g, size_t offset, enum dtype dtype)
+{
+    LLVMValueRef pointer = offset_pointer(g, g->header, word(g, (int64_t)offset));
+    return from_memory(g, load_elements(g, pointer, dtype, 1), dtype);
+}
+
+static void emit_table(struct generator *g, const struct ir_op *op)
+{
+    struct unit *unit = g->unit;
+    LLVMValueRef bytes = LLVMConstStringInContext2(unit->context, op->as.table, ir_table_bytes(op), true);
+    LLVMValueRef global = LLVMAddGlobal(unit->module, LLVMTypeOf(bytes), "");
+    LLVMSetInitializer(global, bytes);
+    LLVMSetGlobalConstant(global, true);
+    LLVMSetLinkage(global, LLVMPrivateLinkage);
+    LLVMSetAlignment(global, sizeof(int64_t));
+    place_bind(g, op->results[0], place_row_major(g, global, op->results[0]->dtype, &op->results[0]->shape));
+}
+
+static void emit_take(struct generator *g, const struct ir_op *op)
+{
+    struct ir_value *table = op->operands[0], *result = op->results[0];
+    const struct place *source = tile_of(g, table)->place, *place = place_for(g, result);
+    if (!source) {
+        source = place_new(g, table->dtype, &table->shape, g->now);
+        fill(g, source, table);
+    }
+    struct span lanes = choose_lanes(g, (struct span){ 0 }, index_bits(&result->shape));
+    struct position position = position_of_lanes(lanes);
+    struct nest nest = { 0 };
+    nest_open(g, &nest, &position, ~span_mask(lanes), &result->shape);
+    LLVMValueRef indices = evaluate(g, op->operands[1], &position), taken[MAX_LANES];
+    for (int lane = 0; lane < lane_count(indices); lane++) {
+        struct position at = { 0 };
+        position_set(&at, axis_span(&table->shape, 0), lane_get(g->unit, indices, lane));
+        taken[lane] = place_read(g, source, &at);
+    }
+    place_write(g, place, &position, lanes_join(g->unit, taken, lane_count(indices)));
+    nest_close(g, &nest);
+    place_bind(g, result, place);
+}
+
+/* The places that an `if` or a loop hands its values on in. */
+struct carried {
+    int count;
+    struct ir_value *const *results;
+    const struct place **places;
+};
+
+static int end_time(const struct generator *g, const struct ir_op *op)
+{
+    int time = g->now;
+    for (int i = 0; i < op->nregions; i++) {
+        const struct ir_block *region = op->regions[i];
+        IR_WALK(inner, region)
+            time += ir_op_class(inner->block->owner) == IR_CONTROL ? 2 : 0;
+    }
+    return time + 1;
+}
+
+static struct carried carried_by(struct generator *g, const struct ir_op *op)
+{
+    struct carried c = { op->nresults, op->results,
+                         ARENA_ARRAY(g->unit->arena, const struct place *, (size_t)op->nresults) };
+    for (int i = 0, end = 0; i < c.count; i++) {
+        const struct ir_value *result = op->results[i];
+        if (!end && !is_single(result))
+            end = end_time(g, op);
+        int last_use = tile_of(g, result)->last_use;
+        c.places[i] = place_new(g, result->dtype, &result->shape, last_use > end ? last_use : end);
+    }
+    return c;
+}
+
+static void bind_all(struct generator *g, const struct carried *c, struct ir_value *const *values)
+{
+    for (int i = 0; i < c->count; i++)
+        place_bind(g, values[i], c->places[i]);
+}
+
+/* Assigns all at once: a value goes by way of another buffer if writing it would spoil one that is still to be read. */
+static void assign(struct generator *g, const struct carried *c, struct ir_value *const *values)
+{
+    struct survey *surveys = ARENA_ARRAY(g->unit->arena, struct survey, (size_t)c->count);
+    const struct place **first = ARENA_ARRAY(g->unit->arena, const struct place *, (size_t)c->count);
+    for (int i = 0; i < c->count; i++)
+        surveys[i] = survey_of(g, &values[i], 1);
+    for (int i = 0; i < c->count; i++) {
+        const struct buffer *buffer = c->places[i]->buffer;
+        const struct place *present = tile_of(g, values[i])->place;
+        if (buffer && present && present->buffer == buffer)
+            continue;
+        bool clash = false;
+        for (int j = i; j < c->count && buffer; j++)
+            clash |= survey_reads(g, &surveys[j], buffer, i == j);
+        first[i] = clash ? place_new(g, values[i]->dtype, &values[i]->shape, g->now) : c->places[i];
+        fill(g, first[i], values[i]);
+    }
+    for (int i = 0; i < c->count; i++)
+        if (first[i] && first[i] != c->places[i])
+            fill_from_place(g, c->places[i], first[i]);
+}
+
+static void emit_if(struct generator *g, const struct ir_op *op)
+{
+    LLVMBuilderRef builder = g->unit->builder;
+    struct carried c = carried_by(g, op);
+    LLVMBasicBlockRef arms[] = { unit_block(g->unit), unit_block(g->unit) }, after = unit_block(g->unit);
+    LLVMBuildCondBr(builder, tile_of(g, op->operands[0])->scalar, arms[0], arms[1]);
+    for (int i = 0; i < 2; i++) {
+        LLVMPositionBuilderAtEnd(builder, arms[i]);
+        emit_block(g, op->regions[i]);
+        assign(g, &c, op->regions[i]->last->operands);
+        LLVMBuildBr(builder, after);
+    }
+    LLVMPositionBuilderAtEnd(builder, after);
+    bind_all(g, &c, c.results);
+}
+
+static void emit_for(struct generator *g, const struct ir_op *op)
+{
+    struct unit *unit = g->unit;
+    const struct ir_block *body = op->regions[0];
+    struct carried c = carried_by(g, op);
+    assign(g, &c, op->operands + 1);
+    enum dtype dtype = op->operands[0]->dtype;
+    LLVMValueRef trips = lower_cast(unit, tile_of(g, op->operands[0])->scalar, dtype, DT_I64);
+    LLVMBasicBlockRef entered = unit_block(unit), after = unit_block(unit);
+    LLVMBuildCondBr(unit->builder, compare_int(unit, LLVMIntSGT, trips, 0), entered, after);
+    LLVMPositionBuilderAtEnd(unit->builder, entered);
+    struct loop loop = loop_open(g, trips, 1);
+    tile_of(g, body->args[0])->scalar = lower_cast(unit, loop.counter, DT_I64, dtype);
+    bind_all(g, &c, body->args + 1);
+    emit_block(g, body);
+    assign(g, &c, body->last->operands);
+    loop_close(g, &loop);
+    LLVMBuildBr(unit->builder, after);
+    LLVMPositionBuilderAtEnd(unit->builder, after);
+    bind_all(g, &c, c.results);
+}
+
+static void emit_loop(struct generator *g, const struct ir_op *op)
+{
+    struct unit *unit = g->unit;
+    const struct ir_block *body = op->regions[0];
+    struct carried c = carried_by(g, op);
+    assign(g, &c, op->operands);
+    struct loop rounds = loop_open(g, word(g, 0), 1); /* only the break below ends it */
+    bind_all(g, &c, body->args);
+    emit_block(g, body);
+    assign(g, &c, body->last->operands + 1);
+    LLVMBasicBlockRef again = unit_block(unit), after = unit_block(unit);
+    LLVMBuildCondBr(unit->builder, tile_of(g, body->last->operands[0])->scalar, again, after);
+    LLVMPositionBuilderAtEnd(unit->builder, again);
+    if (plan_communicates(body))
+        unit_call(unit, CPU_RELAX, unit->void_type, VALUES(lower_cast(unit, rounds.counter, DT_I64, DT_I32)));
+    loop_close(g, &rounds);
+    LLVMBuildBr(unit->builder, after);
+    LLVMPositionBuilderAtEnd(unit->builder, after);
+    bind_all(g, &c, c.results);
+}
+
+static void emit_computed(struct generator *g, const struct ir_op *op)
+{
+    struct ir_value *result = op->results[0];
+    if (tile_of(g, result)->fused)
+        return;
+    if (!is_single(result)) {
+        batch_add(g, result);
+        return;
+    }
+    if (op->code == IR_EXTRACT)
+        batch_flush(g);
+    tile_of(g, result)->scalar = evaluate(g, result, &(struct position){ 0 });
+}
+
+/* The scalar that a launch supplies for the op, or NULL if it is not of that kind. */
+static LLVMValueRef supplied(struct generator *g, const struct ir_op *op)
+{
+    switch (op->code) {
+    case IR_PARAM:
+        return header_field(g, sizeof(struct launch_header) + (size_t)op->as.param.slot * sizeof(int64_t),
+                            op->results[0]->dtype);
+    case IR_BID:
+        return LLVMGetParam(g->unit->function, FIRST_BID_PARAMETER + (unsigned)op->as.axis);
+    case IR_NUM_BLOCKS:
+        return header_field(g, offsetof(struct launch_header, grid) + (size_t)op->as.axis * sizeof(int32_t), DT_I32);
+    case IR_REPORTS:
+        return header_field(g, offsetof(struct launch_header, reports), DT_I64);
+    case IR_WORKSPACE:
+        return LLVMBuildPtrToInt(g->unit->builder, g->scratch, g->unit->i64, "");
+    default:
+        return NULL;
+    }
+}
+
+static void emit_op(struct generator *g, const struct ir_op *op)
+{
+    static void (*const emitters[])(struct generator *, const struct ir_op *) = {
+        [IR_TABLE] = emit_table, [IR_TAKE] = emit_take,    [IR_REDUCE] = emit_reduce, [IR_SCAN] = emit_scan,
+        [IR_MMA] = emit_mma,     [IR_IF] = emit_if,        [IR_FOR] = emit_for,       [IR_LOOP] = emit_loop,
+        [IR_LOAD] = emit_access, [IR_STORE] = emit_access, [IR_ATOMIC] = emit_access,
+    };
+    LLVMValueRef scalar = supplied(g, op);
+    if (scalar) {
+        tile_of(g, op->results[0])->scalar = scalar;
+    } else if (op->code < COUNT_OF(emitters) && emitters[op->code]) {
+        batch_flush(g);
+        unit_locate(g->unit, op->location);
+        emitters[op->code](g, op);
+    } else if (op->code != IR_VIEW && ir_op_class(op) != IR_ORDERING) {
+        emit_computed(g, op);
+    }
+}
+
+/* The caller deals with what the block yields. */
+void emit_block(struct generator *g, const struct ir_block *block)
+{
+    IR_FOR_EACH_OP(op, block) {
+        g->now += 2;
+        for (int i = 0; i < op->nresults; i++)
+            if (index_bits(&op->results[i]->shape) > MAX_INDEX_BITS)
+                job_fail(g->unit->job, op, "this needs a tile of more than 2^%d elements", MAX_INDEX_BITS);
+        emit_op(g, op);
+    }
+    batch_flush(g);
+}

@@ -1,0 +1,47 @@
+#include "compiler/cpu/cpu.h"
+
+#include "compiler/cpu/generator.h"
+#include "compiler/llvm/host.h"
+
+/* The loops are vectors already, and need only tidying. */
+#define PASSES                                                                                                         \
+    "function(lower-expect,sroa,early-cse,simplifycfg,instcombine<no-verify-fixpoint>,loop-mssa(licm),simplifycfg)"
+
+void explain(struct generator *g, const struct ir_op *op, const char *format, ...)
+{
+    struct text *text = g->unit->job->explanation;
+    if (!text)
+        return;
+    if (op && op->location.file)
+        text_printf(text, "%s:%d: ", op->location.file, op->location.line);
+    if (op)
+        text_printf(text, "%s: ", ir_op_table[op->code].text);
+    va_list arguments;
+    va_start(arguments, format);
+    text_vprintf(text, format, arguments);
+    va_end(arguments);
+    text_add(text, "\n");
+}
+
+void cpu_generate(struct unit *unit)
+{
+    const struct ir_kernel *kernel = unit->job->kernel;
+    LLVMTypeRef parameters[] = { unit->ptr, unit->ptr, unit->i32, unit->i32, unit->i32 };
+    unit_begin_kernel(unit, parameters, COUNT_OF(parameters));
+    struct generator g = { .unit = unit,
+                           .tiles = plan_kernel(kernel),
+                           .header = LLVMGetParam(unit->function, 0),
+                           .scratch = LLVMGetParam(unit->function, 1),
+                           .lane_bits = log2_of(host_get()->vector_bytes / (int)sizeof(float)) };
+    if (kernel->workspace_bytes > 0)
+        scratch_take(&g, kernel->workspace_bytes, INT32_MAX); /* the first, so it is at the start */
+    emit_block(&g, kernel->body);
+    LLVMBuildRetVoid(unit->builder);
+
+    struct launch_plan *plan = &unit->job->code.plan;
+    plan->workspace_bytes = g.scratch_bytes;
+    plan->grain = plan_grain(kernel);
+    explain(&g, NULL, "vectors of %d lanes for %s; %lld bytes of tile buffers for each thread", 1 << g.lane_bits,
+            host_get()->cpu, (long long)g.scratch_bytes);
+    unit_finish(unit, PASSES);
+}

@@ -1,0 +1,162 @@
+/* The loops that write fused values to memory. */
+#include "compiler/cpu/generator.h"
+
+enum { MAX_BATCH = 256, MAX_TRANSPOSED_WEIGHT = 16, CACHE_LINE_BITS = 6 };
+
+static uint32_t all_bits(const struct ir_shape *shape)
+{
+    return (uint32_t)ir_shape_size(shape) - 1;
+}
+
+static LLVMValueRef evaluate_for(struct generator *g, const struct place *place, struct ir_value *value,
+                                 const struct position *position)
+{
+    return lower_cast(g->unit, evaluate(g, value, position), value->dtype, place->dtype);
+}
+
+/* Exchanges one bit of the row's number with the same bit of the lane's. */
+static void swap_bit(struct unit *unit, LLVMValueRef *rows, int count, int bit)
+{
+    int low[MAX_LANES], high[MAX_LANES];
+    for (int lane = 0; lane < count; lane++) {
+        low[lane] = lane & bit ? count + lane - bit : lane;
+        high[lane] = low[lane] + bit;
+    }
+    for (int row = 0; row < count; row++) {
+        if (row & bit)
+            continue;
+        LLVMValueRef x = rows[row], y = rows[row + bit];
+        rows[row] = lanes_shuffle(unit, x, y, low, count);
+        rows[row + bit] = lanes_shuffle(unit, x, y, high, count);
+    }
+}
+
+/* The bits beyond `lanes` that stay within a cache line. */
+static uint32_t rest_of_line(struct span lanes, enum dtype dtype)
+{
+    int bits = CACHE_LINE_BITS - log2_of(dtype_size(dtype));
+    return span_mask((struct span){ lanes.first, smaller(bits, MAX_INDEX_BITS - lanes.first) }) & ~span_mask(lanes);
+}
+
+/* Reads a square of vectors along one axis, turns it in registers, and writes it along another. */
+static void fill_transposed(struct generator *g, const struct place *place, struct ir_value *value, struct span across,
+                            struct span down)
+{
+    uint32_t loops = all_bits(&place->shape) & ~span_mask(across) & ~span_mask(down);
+    uint32_t near = loops & (rest_of_line(across, value->dtype) | rest_of_line(down, place->dtype));
+    struct position read = position_of_lanes(across);
+    struct nest nest = { 0 };
+    nest_open(g, &nest, &read, loops & ~near, &place->shape);
+    nest_open(g, &nest, &read, near, &place->shape);
+    int count = 1 << across.count;
+    LLVMValueRef rows[MAX_LANES];
+    for (int i = 0; i < count; i++) {
+        position_set_constant(g, &read, span_mask(down), i);
+        rows[i] = lanes_splat(g->unit, evaluate_for(g, place, value, &read), count);
+    }
+    for (int bit = count / 2; bit > 0; bit /= 2)
+        swap_bit(g->unit, rows, count, bit);
+    struct position write = read;
+    for (int i = 0; i < down.count; i++)
+        write.at[down.first + i] = read.at[across.first + i];
+    for (int i = 0; i < count; i++) {
+        position_set_constant(g, &write, span_mask(across), i);
+        place_write(g, place, &write, rows[i]);
+    }
+    nest_close(g, &nest);
+}
+
+/* Loops over all but the lanes, with the rest of their run innermost. */
+static struct position open_along(struct generator *g, struct nest *nest, struct span lanes,
+                                  const struct ir_shape *shape)
+{
+    struct position position = position_of_lanes(lanes);
+    uint32_t below = span_mask((struct span){ 0, lanes.first });
+    nest_open(g, nest, &position, below, shape);
+    nest_open(g, nest, &position, all_bits(shape) & ~below & ~span_mask(lanes), shape);
+    return position;
+}
+
+void fill(struct generator *g, const struct place *place, struct ir_value *value)
+{
+    int bits = index_bits(&place->shape);
+    struct survey survey = survey_of(g, &value, 1);
+    struct span read = choose_lanes(g, survey.run, bits), write = choose_lanes(g, place_run(place), bits);
+    if (read.count > 0 && !(span_mask(read) & span_mask(write)) && survey.weight <= MAX_TRANSPOSED_WEIGHT) {
+        fill_transposed(g, place, value, read, write);
+        return;
+    }
+    struct nest nest = { 0 };
+    struct position position = open_along(g, &nest, write, &place->shape);
+    place_write(g, place, &position, evaluate_for(g, place, value, &position));
+    nest_close(g, &nest);
+}
+
+void fill_from_place(struct generator *g, const struct place *to, const struct place *from)
+{
+    struct nest nest = { 0 };
+    struct position position = open_along(g, &nest, choose_lanes(g, place_run(to), index_bits(&to->shape)), &to->shape);
+    place_write(g, to, &position, place_read(g, from, &position));
+    nest_close(g, &nest);
+}
+
+static bool fits_batch(struct generator *g, struct ir_value *value)
+{
+    if (g->batch_size == MAX_BATCH || ir_shape_size(&value->shape) != ir_shape_size(&g->batch[0]->shape))
+        return false;
+    struct survey survey = survey_of(g, &value, 1);
+    for (int i = 0; i < survey.source_count; i++)
+        if (tile_of(g, survey.sources[i].value)->batched && !survey.sources[i].aligned)
+            return false;
+    return true;
+}
+
+void batch_add(struct generator *g, struct ir_value *value)
+{
+    if (g->batch_size > 0 && !fits_batch(g, value))
+        batch_flush(g);
+    if (!g->batch)
+        g->batch = ARENA_ARRAY(g->unit->arena, struct ir_value *, MAX_BATCH);
+    if (g->batch_size == 0)
+        g->batch_start = g->now;
+    g->batch_end = g->now;
+    g->batch[g->batch_size++] = value;
+    tile_of(g, value)->batched = true;
+}
+
+/* Everything is read before anything is written, so a result may take the place of a source. */
+static void fill_together(struct generator *g, const struct place *const *places, int count)
+{
+    const struct ir_shape *shape = &g->batch[0]->shape;
+    struct nest nest = { 0 };
+    struct position position = open_along(g, &nest, choose_lanes(g, (struct span){ 0 }, index_bits(shape)), shape);
+    LLVMValueRef results[MAX_BATCH];
+    evaluate_all(g, g->batch, count, &position, results);
+    for (int i = 0; i < count; i++)
+        if (places[i])
+            place_write(g, places[i], &position, results[i]);
+    nest_close(g, &nest);
+}
+
+void batch_flush(struct generator *g)
+{
+    int count = g->batch_size, now = g->now;
+    if (count == 0)
+        return;
+    g->batch_size = 0;
+    g->now = g->batch_start; /* what the first member reads must not be freed yet */
+    for (int i = 0; i < count; i++)
+        tile_of(g, g->batch[i])->batched = false;
+    struct survey survey = survey_of(g, g->batch, count);
+    const struct place *places[MAX_BATCH] = { 0 };
+    for (int i = 0; i < count; i++)
+        if (tile_of(g, g->batch[i])->last_use > g->batch_end)
+            places[i] = place_reusing(g, g->batch[i], &survey, g->batch_end, NULL);
+    if (count == 1 && places[0])
+        fill(g, places[0], g->batch[0]);
+    else
+        fill_together(g, places, count);
+    for (int i = 0; i < count; i++)
+        tile_of(g, g->batch[i])->place = places[i];
+    g->now = now;
+}

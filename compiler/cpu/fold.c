@@ -1,0 +1,194 @@
+/* Reductions and scans. */
+#include "compiler/ir/fold.h"
+#include "compiler/cpu/generator.h"
+
+#include <math.h>
+#include <string.h>
+
+enum { MAX_UNROLL_BITS = 2, MAX_UNROLLED_WEIGHT = 12 };
+
+static LLVMValueRef *new_values(struct generator *g, int count)
+{
+    return ARENA_ARRAY(g->unit->arena, LLVMValueRef, (size_t)count);
+}
+
+/* Runs the op's region on scalars or vectors, and leaves what it yields in `running`. */
+static void combine(struct generator *g, const struct ir_op *op, LLVMValueRef *running, const LLVMValueRef *next)
+{
+    const struct ir_block *region = op->regions[0];
+    int count = op->noperands, lanes = lane_count(running[0]);
+    for (int i = 0; i < count; i++) {
+        tile_of(g, region->args[i])->scalar = running[i];
+        tile_of(g, region->args[count + i])->scalar = next[i];
+    }
+    for (const struct ir_op *inner = region->first; inner != region->last; inner = inner->next) {
+        struct tile *result = tile_of(g, inner->results[0]);
+        result->scalar = NULL;
+        result->scalar = evaluate(g, inner->results[0], &(struct position){ 0 });
+    }
+    for (int i = 0; i < count; i++)
+        running[i] = lanes_splat(g->unit, tile_of(g, region->last->operands[i])->scalar, lanes);
+}
+
+/* A start for a sum or an extremum that changes nothing, or NULL. */
+static LLVMValueRef identity_of(struct generator *g, const struct ir_op *op)
+{
+    const struct ir_block *region = op->regions[0];
+    const struct ir_op *only = region->first;
+    enum dtype dtype = op->operands[0]->dtype;
+    if (op->noperands != 1 || only->next != region->last || only->noperands != 2 ||
+        region->last->operands[0] != only->results[0] || only->operands[0] != region->args[0] ||
+        only->operands[1] != region->args[1] || only->as.arith.rounding != ROUND_NEAREST ||
+        only->as.arith.flush_to_zero)
+        return NULL;
+    if (only->code == IR_ADD)
+        return lower_constant(g->unit, dtype, fold_from_double(dtype, -0.0));
+    if ((only->code == IR_MIN || only->code == IR_MAX) && dtype_is_float(dtype) && !only->as.arith.propagate_nan)
+        return lower_constant(g->unit, dtype, fold_from_double(dtype, NAN));
+    return NULL;
+}
+
+/* The running values of a fold, in stack slots that become registers. */
+struct accumulator {
+    LLVMValueRef *slots, *values;
+    bool has_identity;
+};
+
+static struct accumulator accumulator_new(struct generator *g, const struct ir_op *op, int lanes)
+{
+    LLVMValueRef identity = identity_of(g, op);
+    struct accumulator a = { new_values(g, op->noperands), new_values(g, op->noperands), identity != NULL };
+    for (int i = 0; i < op->noperands; i++) {
+        LLVMValueRef start = identity ? identity : lower_constant(g->unit, op->operands[i]->dtype, 0);
+        start = lanes_splat(g->unit, start, lanes);
+        a.slots[i] = unit_alloca(g->unit, LLVMTypeOf(start));
+        LLVMBuildStore(g->unit->builder, start, a.slots[i]);
+    }
+    return a;
+}
+
+/* Takes in the elements at `position`, which start the fold if `first` holds. */
+static void accumulate(struct generator *g, const struct ir_op *op, const struct accumulator *a,
+                       const struct position *position, LLVMValueRef first)
+{
+    struct unit *unit = g->unit;
+    LLVMValueRef *next = new_values(g, op->noperands);
+    evaluate_all(g, op->operands, op->noperands, position, next);
+    for (int i = 0; i < op->noperands; i++) {
+        next[i] = lanes_splat(unit, next[i], 1 << position->lane_bits);
+        a->values[i] = LLVMBuildLoad2(unit->builder, LLVMTypeOf(next[i]), a->slots[i], "");
+    }
+    combine(g, op, a->values, next);
+    for (int i = 0; i < op->noperands; i++) {
+        if (!a->has_identity)
+            a->values[i] = choose(unit, first, next[i], a->values[i]);
+        LLVMBuildStore(unit->builder, a->values[i], a->slots[i]);
+    }
+}
+
+static LLVMValueRef is_first_round(struct generator *g, const struct nest *nest)
+{
+    LLVMValueRef counters = word(g, 0);
+    for (int i = 0; i < nest->depth; i++)
+        counters = binary(g->unit, LLVMOr, counters, nest->loops[i].counter);
+    return compare_int(g->unit, LLVMIntEQ, counters, 0);
+}
+
+static const struct place **places_for_results(struct generator *g, const struct ir_op *op)
+{
+    const struct place **places = ARENA_ARRAY(g->unit->arena, const struct place *, (size_t)op->nresults);
+    for (int i = 0; i < op->nresults; i++)
+        places[i] = place_for(g, op->results[i]);
+    return places;
+}
+
+static void combine_lanes(struct generator *g, const struct ir_op *op, LLVMValueRef *values, int lane_bit)
+{
+    int lanes = lane_count(values[0]), picks[MAX_LANES];
+    for (int lane = 0; lane < lanes; lane++)
+        picks[lane] = lane ^ 1 << lane_bit;
+    LLVMValueRef *others = new_values(g, op->noperands);
+    for (int i = 0; i < op->noperands; i++)
+        others[i] = lanes_shuffle(g->unit, values[i], NULL, picks, lanes);
+    combine(g, op, values, others);
+}
+
+static struct position without(struct position position, struct span span)
+{
+    int above = MAX_INDEX_BITS - span.first - span.count;
+    memmove(&position.at[span.first], &position.at[span.first + span.count], (size_t)above * sizeof position.at[0]);
+    return position;
+}
+
+/* Neighbouring vectors have an accumulator each, which hides the latency of combining. */
+static struct span choose_unrolling(const struct ir_op *op, const struct survey *survey, struct span lanes)
+{
+    int first = lanes.first + lanes.count;
+    bool light = survey->weight <= MAX_UNROLLED_WEIGHT && op->noperands <= 2;
+    return (struct span){ first, light ? smaller(MAX_UNROLL_BITS, index_bits(&op->operands[0]->shape) - first) : 0 };
+}
+
+void emit_reduce(struct generator *g, const struct ir_op *op)
+{
+    const struct ir_shape *shape = &op->operands[0]->shape;
+    struct survey survey = survey_of(g, op->operands, op->noperands);
+    struct span axis = axis_span(shape, op->as.fold.axis), lanes = choose_lanes(g, survey.run, index_bits(shape));
+    struct span unrolled = choose_unrolling(op, &survey, lanes);
+    uint32_t folded = span_mask(axis), looped = ~(span_mask(lanes) | span_mask(unrolled));
+    const struct place **places = places_for_results(g, op);
+    struct position position = position_of_lanes(lanes);
+    struct nest outer = { 0 }, inner = { 0 };
+    struct accumulator copies[1 << MAX_UNROLL_BITS] = { 0 };
+    int count = 1 << unrolled.count, folded_copies = (int)(folded >> unrolled.first) & (count - 1);
+
+    nest_open(g, &outer, &position, looped & ~folded, shape);
+    for (int copy = 0; copy < count; copy++)
+        copies[copy] = accumulator_new(g, op, 1 << lanes.count);
+    nest_open(g, &inner, &position, looped & folded, shape);
+    for (int copy = 0; copy < count; copy++) {
+        position_set_constant(g, &position, span_mask(unrolled), copy);
+        accumulate(g, op, &copies[copy], &position, is_first_round(g, &inner));
+    }
+    nest_close(g, &inner);
+
+    for (int copy = count - 1; copy >= 0; copy--) {
+        int own_folded = copy & folded_copies;
+        if (own_folded) {
+            combine(g, op, copies[copy - (own_folded & -own_folded)].values, copies[copy].values);
+            continue;
+        }
+        for (int bit = lanes.count - 1; bit >= 0; bit--)
+            if (folded >> (lanes.first + bit) & 1)
+                combine_lanes(g, op, copies[copy].values, bit);
+        position_set_constant(g, &position, span_mask(unrolled), copy);
+        struct position reduced = without(position, axis);
+        for (int i = 0; i < op->nresults; i++)
+            place_write(g, places[i], &reduced, copies[copy].values[i]);
+    }
+    nest_close(g, &outer);
+    for (int i = 0; i < op->nresults; i++)
+        place_bind(g, op->results[i], places[i]);
+}
+
+/* In sequence along the axis, with lanes across the axes inside it. */
+void emit_scan(struct generator *g, const struct ir_op *op)
+{
+    const struct ir_shape *shape = &op->operands[0]->shape;
+    struct span axis = axis_span(shape, op->as.fold.axis), lanes = { 0, smaller(g->lane_bits, axis.first) };
+    const struct place **places = places_for_results(g, op);
+    struct position position = position_of_lanes(lanes);
+    struct nest outer = { 0 };
+    nest_open(g, &outer, &position, ~(span_mask(lanes) | span_mask(axis)), shape);
+    struct accumulator a = accumulator_new(g, op, 1 << lanes.count);
+    int64_t length = shape->dims[op->as.fold.axis];
+    struct loop loop = loop_open(g, word(g, length), 1);
+    position_set(&position, axis,
+                 op->as.fold.reverse ? binary(g->unit, LLVMSub, word(g, length - 1), loop.counter) : loop.counter);
+    accumulate(g, op, &a, &position, compare_int(g->unit, LLVMIntEQ, loop.counter, 0));
+    for (int i = 0; i < op->nresults; i++)
+        place_write(g, places[i], &position, a.values[i]);
+    loop_close(g, &loop);
+    nest_close(g, &outer);
+    for (int i = 0; i < op->nresults; i++)
+        place_bind(g, op->results[i], places[i]);
+}

@@ -1,0 +1,225 @@
+/* The inside of the CPU code generator.
+ *
+ * A tile of one element is an LLVM value. Any other is either *stored*, so that it has a place in memory, or *fused*:
+ * worked out a vector at a time, inside the loops of whatever uses it. Extents are powers of two, so an element's
+ * row-major index is a string of bits, and a reshape, permute, broadcast or extract only rearranges those bits. */
+#ifndef TILE_CPU_GENERATOR_H
+#define TILE_CPU_GENERATOR_H
+
+#include "compiler/llvm/lanes.h"
+#include "compiler/llvm/lower.h"
+
+enum { MAX_INDEX_BITS = 30 };
+
+/* Part of the block's scratch memory, free once the op at time `dies` is done. */
+struct buffer {
+    int64_t offset, bytes;
+    int dies;
+    struct buffer *next; /* in order of offset */
+};
+
+/* Where a tile's elements are. */
+struct place {
+    enum dtype dtype;
+    struct ir_shape shape;
+    LLVMValueRef base, strides[IR_MAX_RANK]; /* a pointer; bytes as i64 */
+    struct buffer *buffer;                   /* if the tile fills one in row-major order */
+};
+
+struct tile {
+    /* Decided by plan_kernel. Each op has an even time, and the end of a loop an odd one. */
+    bool fused;
+    bool in_place; /* of a load: nothing can write the memory while the tile is in use */
+    int last_use;  /* counting the uses of fused values that are made from it */
+
+    LLVMValueRef scalar;
+    const struct place *place;
+    bool batched;
+    int stamp; /* of the position that `cached` holds it at */
+    LLVMValueRef cached;
+};
+
+struct generator {
+    struct unit *unit;
+    struct tile *tiles; /* by id */
+    LLVMValueRef header, scratch;
+    int lane_bits; /* log2 of the lanes in a vector */
+    int now, stamp;
+    struct buffer *buffers;
+    int64_t scratch_bytes;
+    /* Stored element-wise values that will share a loop. */
+    struct ir_value **batch;
+    int batch_size, batch_start, batch_end;
+};
+
+static inline struct tile *tile_of(const struct generator *g, const struct ir_value *value)
+{
+    return &g->tiles[value->id];
+}
+
+static inline int log2_of(int64_t power)
+{
+    return __builtin_ctzll((uint64_t)power);
+}
+
+static inline int index_bits(const struct ir_shape *shape)
+{
+    return log2_of(ir_shape_size(shape));
+}
+
+static inline bool is_single(const struct ir_value *value)
+{
+    return ir_shape_size(&value->shape) == 1;
+}
+
+static inline int smaller(int x, int y)
+{
+    return x < y ? x : y;
+}
+
+static inline LLVMValueRef word(const struct generator *g, int64_t value)
+{
+    return LLVMConstInt(g->unit->i64, (uint64_t)value, false);
+}
+
+/* plan.c */
+
+struct tile *plan_kernel(const struct ir_kernel *kernel);
+/* How many blocks are worth another thread. */
+int32_t plan_grain(const struct ir_kernel *kernel);
+/* Whether `block` has an access that another block may be watching or answering. */
+bool plan_communicates(const struct ir_block *block);
+
+/* position.c */
+
+/* A run of index bits. */
+struct span {
+    int first, count;
+};
+
+/* One bit of an index: a bit of a scalar that is `width` bits wide, a bit of the lane's number, or zero. */
+struct index_bit {
+    enum { BIT_ZERO, BIT_SCALAR, BIT_LANE } kind;
+    int bit, width;
+    LLVMValueRef scalar;
+};
+
+/* Which element of a tile each of 2^lane_bits lanes stands for. */
+struct position {
+    int lane_bits;
+    struct index_bit at[MAX_INDEX_BITS];
+};
+
+struct loop {
+    LLVMValueRef counter, end; /* i64; the counter starts at 0 */
+    LLVMBasicBlockRef body;    /* NULL if it runs once */
+    int64_t step;
+};
+
+struct nest {
+    int depth;
+    struct loop loops[MAX_INDEX_BITS];
+};
+
+static inline uint32_t span_mask(struct span span)
+{
+    return ((UINT32_C(1) << span.count) - 1) << span.first;
+}
+
+struct span axis_span(const struct ir_shape *shape, int axis);
+struct position position_of_lanes(struct span lanes);
+void position_set(struct position *position, struct span span, LLVMValueRef scalar);
+/* Spreads the bits of `number` over those of `mask`. */
+void position_set_constant(const struct generator *g, struct position *position, uint32_t mask, int number);
+/* Lane 0's number in those bits, as an i64. */
+LLVMValueRef position_number(struct generator *g, const struct position *position, struct span span);
+/* Every lane's, as integers of `type`: a scalar if they all agree. */
+LLVMValueRef position_numbers(struct generator *g, const struct position *position, struct span span, LLVMTypeRef type);
+/* Where the operand of a permute, broadcast or extract is read. */
+struct position position_in_operand(const struct generator *g, const struct ir_op *op, const struct position *position);
+
+/* The body runs at least once. */
+struct loop loop_open(struct generator *g, LLVMValueRef end, int64_t step);
+void loop_close(struct generator *g, const struct loop *loop);
+/* Adds loops, within those that `nest` has, over the bits of `mask`. No loop crosses an axis of `shape`. */
+void nest_open(struct generator *g, struct nest *nest, struct position *position, uint32_t mask,
+               const struct ir_shape *shape);
+void nest_close(struct generator *g, struct nest *nest);
+
+/* place.c */
+
+LLVMTypeRef memory_type(struct generator *g, enum dtype dtype);
+LLVMValueRef from_memory(struct generator *g, LLVMValueRef stored, enum dtype dtype);
+LLVMValueRef to_memory(struct generator *g, LLVMValueRef value, enum dtype dtype);
+LLVMValueRef offset_pointer(struct generator *g, LLVMValueRef pointer, LLVMValueRef bytes);
+LLVMValueRef load_elements(struct generator *g, LLVMValueRef pointer, enum dtype dtype, int count);
+LLVMValueRef store_elements(struct generator *g, LLVMValueRef pointer, enum dtype dtype, LLVMValueRef stored);
+
+/* Scratch memory that lasts until `dies`, and at least for this op. */
+LLVMValueRef scratch_take(struct generator *g, int64_t bytes, int dies);
+struct place *place_row_major(struct generator *g, LLVMValueRef base, enum dtype dtype, const struct ir_shape *shape);
+struct place *place_new(struct generator *g, enum dtype dtype, const struct ir_shape *shape, int dies);
+/* A new place that lasts as long as `value`. */
+struct place *place_for(struct generator *g, const struct ir_value *value);
+/* Says that `value` is now to be found there. */
+void place_bind(struct generator *g, const struct ir_value *value, const struct place *place);
+/* The index bits that step through neighbouring elements, or through elements that are nearly so. */
+struct span place_run(const struct place *place);
+/* Of lane 0's element. */
+LLVMValueRef place_address(struct generator *g, const struct place *place, const struct position *position);
+/* A scalar if every lane reads the same element. */
+LLVMValueRef place_read(struct generator *g, const struct place *place, const struct position *position);
+/* Of lanes that stand for the same element, the lowest is written. */
+void place_write(struct generator *g, const struct place *place, const struct position *position, LLVMValueRef value);
+
+/* evaluate.c */
+
+/* The values' carriers at `position`, each a scalar if its lanes all agree. */
+void evaluate_all(struct generator *g, struct ir_value *const *values, int count, const struct position *position,
+                  LLVMValueRef *results);
+LLVMValueRef evaluate(struct generator *g, struct ir_value *value, const struct position *position);
+/* An element-wise op on any mix of scalars and vectors. */
+LLVMValueRef apply(struct generator *g, const struct ir_op *op, LLVMValueRef *operands);
+
+/* What evaluating some values involves. */
+struct survey {
+    int weight;      /* element-wise ops */
+    struct span run; /* the index bits that walk through memory best */
+    int64_t run_size;
+    int source_count;
+    struct source {
+        const struct ir_value *value; /* stored or batched */
+        bool aligned;                 /* read at the very position that is evaluated */
+    } * sources;
+};
+
+struct survey survey_of(struct generator *g, struct ir_value *const *values, int count);
+bool survey_reads(const struct generator *g, const struct survey *survey, const struct buffer *buffer,
+                  bool unless_aligned);
+/* Like place_for, but takes over a source's buffer if that dies by `time` and may be overwritten as it is read.
+ * It never takes `spared`. */
+struct place *place_reusing(struct generator *g, const struct ir_value *value, const struct survey *survey, int time,
+                            const struct buffer *spared);
+/* The bits that make the best lanes for an index of `bits` bits. */
+struct span choose_lanes(const struct generator *g, struct span run, int bits);
+
+/* fill.c */
+
+/* Writes `value`, cast to the place's dtype. The place has the same size, in any shape. */
+void fill(struct generator *g, const struct place *place, struct ir_value *value);
+void fill_from_place(struct generator *g, const struct place *to, const struct place *from);
+void batch_add(struct generator *g, struct ir_value *value);
+void batch_flush(struct generator *g);
+
+/* One file each. */
+
+void emit_access(struct generator *g, const struct ir_op *op);
+void emit_gather_or_scatter(struct generator *g, const struct ir_op *op);
+void emit_reduce(struct generator *g, const struct ir_op *op);
+void emit_scan(struct generator *g, const struct ir_op *op);
+void emit_mma(struct generator *g, const struct ir_op *op);
+void emit_block(struct generator *g, const struct ir_block *block);
+
+PRINTF_LIKE(3, 4) void explain(struct generator *g, const struct ir_op *op, const char *format, ...);
+
+#endif

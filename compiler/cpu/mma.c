@@ -1,0 +1,207 @@
+/* Matrix products. B is packed into narrow panels, which stream from the second-level cache past a few rows of A in
+ * the first, while that block of the result stays in registers. */
+#include "compiler/cpu/generator.h"
+#include "compiler/ir/fold.h"
+#include "compiler/llvm/host.h"
+
+enum { MAX_ROWS = 12, MAX_VECTORS = 4, MAX_FUSED_WEIGHT = 4, UNROLL_BITS = 2, CACHE_LINE = 64 };
+
+/* Read from `place` if there is one, and otherwise evaluated. */
+struct operand {
+    struct ir_value *value;
+    const struct place *place;
+};
+
+struct product {
+    enum dtype dtype; /* of the arithmetic */
+    int batch_bits, m_bits, n_bits, k_bits;
+    int lane_bits, vector_bits, rows; /* the block in registers */
+    struct operand a, acc;
+    const struct place *b, *result;
+    LLVMValueRef batch;
+};
+
+static LLVMValueRef read_operand(struct generator *g, const struct product *p, const struct operand *operand,
+                                 const struct position *position)
+{
+    if (operand->place)
+        return lower_cast(g->unit, place_read(g, operand->place, position), operand->place->dtype, p->dtype);
+    return lower_cast(g->unit, evaluate(g, operand->value, position), operand->value->dtype, p->dtype);
+}
+
+/* The start of a row, in a batch of matrices of 2^row_bits by 2^column_bits, with lanes along it. */
+static struct position row_start(const struct product *p, LLVMValueRef row, int row_bits, int column_bits,
+                                 int lane_bits)
+{
+    struct position position = position_of_lanes((struct span){ 0, lane_bits });
+    position_set(&position, (struct span){ column_bits, row_bits }, row);
+    position_set(&position, (struct span){ column_bits + row_bits, p->batch_bits }, p->batch);
+    return position;
+}
+
+/* One vector of a panel, in a row of B or of the result. */
+static struct position panel_position(struct generator *g, const struct product *p, LLVMValueRef row, int row_bits,
+                                      LLVMValueRef panel, int vector)
+{
+    int panel_bits = p->lane_bits + p->vector_bits;
+    struct position position = row_start(p, row, row_bits, p->n_bits, p->lane_bits);
+    position_set_constant(g, &position, span_mask((struct span){ p->lane_bits, p->vector_bits }), vector);
+    position_set(&position, (struct span){ panel_bits, p->n_bits - panel_bits }, panel);
+    return position;
+}
+
+static LLVMValueRef plus(struct generator *g, LLVMValueRef x, int y)
+{
+    return y ? LLVMBuildNSWAdd(g->unit->builder, x, word(g, y), "") : x;
+}
+
+static LLVMValueRef multiply_add(struct generator *g, const struct product *p, LLVMValueRef x, LLVMValueRef y,
+                                 LLVMValueRef sum)
+{
+    if (dtype_is_float(p->dtype))
+        return lanes_intrinsic(g->unit, "llvm.fmuladd", VALUES(x, y, sum));
+    return binary(g->unit, LLVMAdd, binary(g->unit, LLVMMul, x, y), sum);
+}
+
+struct block {
+    LLVMValueRef first_row, panel;
+    int rows;
+    LLVMValueRef sums[MAX_ROWS][MAX_VECTORS];
+};
+
+static void step(struct generator *g, const struct product *p, struct block *block, LLVMValueRef k)
+{
+    LLVMValueRef b[MAX_VECTORS];
+    for (int v = 0; v < 1 << p->vector_bits; v++) {
+        struct position position = panel_position(g, p, k, p->k_bits, block->panel, v);
+        b[v] = place_read(g, p->b, &position);
+    }
+    for (int r = 0; r < block->rows; r++) {
+        struct position position = row_start(p, plus(g, block->first_row, r), p->m_bits, p->k_bits, 0);
+        position_set(&position, (struct span){ 0, p->k_bits }, k);
+        LLVMValueRef a = lanes_splat(g->unit, read_operand(g, p, &p->a, &position), 1 << p->lane_bits);
+        for (int v = 0; v < 1 << p->vector_bits; v++)
+            block->sums[r][v] = multiply_add(g, p, a, b[v], block->sums[r][v]);
+    }
+}
+
+static void sum_products(struct generator *g, const struct product *p, struct block *block)
+{
+    LLVMBuilderRef builder = g->unit->builder;
+    int unroll = 1 << smaller(UNROLL_BITS, p->k_bits), vectors = 1 << p->vector_bits;
+    LLVMValueRef zero = lower_constant(g->unit, p->dtype, fold_from_double(p->dtype, -0.0));
+    zero = lanes_splat(g->unit, zero, 1 << p->lane_bits);
+    LLVMBasicBlockRef before = LLVMGetInsertBlock(builder);
+    struct loop loop = loop_open(g, word(g, INT64_C(1) << p->k_bits), unroll);
+    for (int r = 0; r < block->rows; r++)
+        for (int v = 0; v < vectors; v++)
+            block->sums[r][v] = loop.body ? LLVMBuildPhi(builder, LLVMTypeOf(zero), "") : zero;
+    struct block carried = *block;
+    for (int i = 0; i < unroll; i++)
+        step(g, p, block, plus(g, loop.counter, i));
+    for (int r = 0; r < block->rows && loop.body; r++)
+        for (int v = 0; v < vectors; v++)
+            LLVMAddIncoming(carried.sums[r][v], (LLVMValueRef[]){ zero, block->sums[r][v] },
+                            (LLVMBasicBlockRef[]){ before, loop.body }, 2);
+    loop_close(g, &loop);
+}
+
+static void add_to_result(struct generator *g, const struct product *p, const struct block *block)
+{
+    for (int r = 0; r < block->rows; r++) {
+        for (int v = 0; v < 1 << p->vector_bits; v++) {
+            struct position position = panel_position(g, p, plus(g, block->first_row, r), p->m_bits, block->panel, v);
+            LLVMValueRef acc = lanes_splat(g->unit, read_operand(g, p, &p->acc, &position), 1 << p->lane_bits);
+            LLVMValueRef sum = binary(g->unit, dtype_is_float(p->dtype) ? LLVMFAdd : LLVMAdd, acc, block->sums[r][v]);
+            place_write(g, p->result, &position, lower_cast(g->unit, sum, p->dtype, p->result->dtype));
+        }
+    }
+}
+
+static void multiply_rows(struct generator *g, const struct product *p, LLVMValueRef first_row, int rows)
+{
+    struct loop panels = loop_open(g, word(g, INT64_C(1) << (p->n_bits - p->lane_bits - p->vector_bits)), 1);
+    struct block block = { .first_row = first_row, .panel = panels.counter, .rows = rows };
+    sum_products(g, p, &block);
+    add_to_result(g, p, &block);
+    loop_close(g, &panels);
+}
+
+static const struct place *pack_b(struct generator *g, const struct product *p, struct ir_value *b)
+{
+    int width = 1 << (p->lane_bits + p->vector_bits), panels = (1 << p->n_bits) / width;
+    struct ir_shape shape = { 4, { 1 << p->batch_bits, 1 << p->k_bits, panels, width } };
+    int64_t row_bytes = (int64_t)width * dtype_size(p->dtype);
+    /* The extra line keeps the panels in different cache sets while they are being written. */
+    int64_t panel_bytes = (row_bytes << p->k_bits) + (panels > 1 ? CACHE_LINE : 0);
+    LLVMValueRef base = scratch_take(g, panels * panel_bytes << p->batch_bits, g->now);
+    struct place *place = place_row_major(g, base, p->dtype, &shape);
+    place->strides[0] = word(g, panels * panel_bytes);
+    place->strides[1] = word(g, row_bytes);
+    place->strides[2] = word(g, panel_bytes);
+    fill(g, place, b);
+    return place;
+}
+
+/* Gives the buffer, if any, that A will be read from. */
+static const struct buffer *prepare_a(struct generator *g, struct product *p)
+{
+    struct ir_value *a = p->a.value;
+    struct survey survey = survey_of(g, &a, 1);
+    if (survey.weight == 0 && survey.run.first == 0 && survey.source_count == 1 && a->dtype == p->dtype)
+        return tile_of(g, survey.sources[0].value)->place->buffer;
+    p->a.place = place_new(g, p->dtype, &a->shape, g->now);
+    fill(g, p->a.place, a);
+    return NULL;
+}
+
+static void choose_block(struct product *p)
+{
+    const struct host *host = host_get();
+    p->lane_bits = smaller(log2_of(host->vector_bytes / dtype_size(p->dtype)), p->n_bits);
+    p->vector_bits = smaller(host->vector_registers > 16 ? 2 : 1, p->n_bits - p->lane_bits);
+    /* A quarter of the registers is left for the operands. */
+    p->rows = smaller(smaller(host->vector_registers * 3 / 4 >> p->vector_bits, MAX_ROWS), 1 << p->m_bits);
+}
+
+static struct product describe(const struct ir_op *op)
+{
+    const struct ir_shape *a = &op->operands[0]->shape, *b = &op->operands[1]->shape;
+    enum dtype acc = op->operands[2]->dtype;
+    struct product p = { .dtype = acc == DT_F16 || acc == DT_BF16 ? DT_F32 : acc,
+                         .batch_bits = a->rank == 3 ? log2_of(a->dims[0]) : 0,
+                         .m_bits = log2_of(a->dims[a->rank - 2]),
+                         .n_bits = log2_of(b->dims[b->rank - 1]),
+                         .k_bits = log2_of(a->dims[a->rank - 1]),
+                         .a = { op->operands[0], NULL },
+                         .acc = { op->operands[2], NULL } };
+    choose_block(&p);
+    return p;
+}
+
+void emit_mma(struct generator *g, const struct ir_op *op)
+{
+    struct product p = describe(op);
+    p.b = pack_b(g, &p, op->operands[1]);
+    const struct buffer *a_buffer = prepare_a(g, &p);
+    struct survey survey = survey_of(g, &p.acc.value, 1);
+    p.result = place_reusing(g, op->results[0], &survey, g->now, a_buffer);
+    if (survey.weight > MAX_FUSED_WEIGHT || survey.run.first != 0) {
+        fill(g, p.result, p.acc.value);
+        p.acc.place = p.result;
+    }
+    unit_locate(g->unit, op->location);
+
+    int rest = (1 << p.m_bits) % p.rows, whole = (1 << p.m_bits) - rest;
+    struct loop batches = loop_open(g, word(g, INT64_C(1) << p.batch_bits), 1);
+    p.batch = batches.counter;
+    struct loop rows = loop_open(g, word(g, whole), p.rows);
+    multiply_rows(g, &p, rows.counter, p.rows);
+    loop_close(g, &rows);
+    if (rest)
+        multiply_rows(g, &p, word(g, whole), rest);
+    loop_close(g, &batches);
+    place_bind(g, op->results[0], p.result);
+    explain(g, op, "%s multiply-adds on blocks of %d x %d in registers", dtype_name(p.dtype), p.rows,
+            1 << (p.lane_bits + p.vector_bits));
+}

@@ -1,0 +1,210 @@
+/* Decides which tiles are fused and which are stored, and how long each must last. */
+#include "compiler/cpu/generator.h"
+
+#include <limits.h>
+#include <math.h>
+
+enum {
+    CHEAP_LIMIT = 12,  /* ops that may be repeated wherever their result is needed */
+    DEPTH_LIMIT = 100, /* of a chain of fused values */
+    MANY_PATHS = -1,
+    REGION_BITS = 64,
+};
+
+/* Uses that share a path evaluate a value at the same position of the same loop, and so only once. */
+struct usage {
+    int cost; /* of computing it from nothing but scalars */
+    int loop_depth;
+    int path, depth;
+};
+
+struct planner {
+    struct tile *tiles;
+    struct usage *usages;
+    int time, paths;
+    int loop_depth, *loop_ends;
+    int next_write[REGION_BITS];
+};
+
+static bool is_loop(const struct ir_op *op)
+{
+    return op->code == IR_FOR || op->code == IR_LOOP;
+}
+
+static bool moves_elements(const struct ir_op *op)
+{
+    return op->code == IR_PERMUTE || op->code == IR_BROADCAST || op->code == IR_EXTRACT;
+}
+
+static bool is_free(const struct ir_op *op)
+{
+    return op->code == IR_CONST || op->code == IR_IOTA || op->code == IR_RESHAPE || moves_elements(op);
+}
+
+/* Float arithmetic is never repeated, since two copies might be contracted differently and disagree. */
+static int cost_of(const struct planner *p, const struct ir_op *op, const struct ir_value *result)
+{
+    if (is_single(result))
+        return 0;
+    bool repeatable = ir_op_class(op) == IR_ELEMENTWISE && op->code != IR_FLOOR_DIV && op->code != IR_MOD &&
+                      (!dtype_is_float(result->dtype) || op->code == IR_SELECT || op->code == IR_CAST);
+    int cost = is_free(op) ? 0 : repeatable ? 1 : CHEAP_LIMIT + 1;
+    for (int i = 0; i < op->noperands; i++)
+        cost += p->usages[op->operands[i]->id].cost;
+    return smaller(cost, CHEAP_LIMIT + 1);
+}
+
+static void define_values(struct planner *p, const struct ir_block *block)
+{
+    for (int i = 0; i < block->nargs; i++)
+        p->usages[block->args[i]->id] =
+            (struct usage){ .cost = is_single(block->args[i]) ? 0 : CHEAP_LIMIT + 1, .loop_depth = p->loop_depth };
+    IR_FOR_EACH_OP(op, block) {
+        p->time += 2;
+        p->loop_depth += is_loop(op);
+        for (int i = 0; i < op->nregions && ir_op_class(op) == IR_CONTROL; i++)
+            define_values(p, op->regions[i]);
+        p->loop_depth -= is_loop(op);
+        for (int i = 0; i < op->nresults; i++)
+            p->usages[op->results[i]->id] =
+                (struct usage){ .cost = cost_of(p, op, op->results[i]), .loop_depth = p->loop_depth };
+    }
+}
+
+static bool can_fuse(const struct planner *p, const struct ir_op *op)
+{
+    if ((!is_free(op) && ir_op_class(op) != IR_ELEMENTWISE) || is_single(op->results[0]))
+        return false;
+    const struct usage *usage = &p->usages[op->results[0]->id];
+    if (usage->depth >= DEPTH_LIMIT && op->noperands > 0)
+        return false;
+    return is_free(op) || usage->cost <= CHEAP_LIMIT || usage->path != MANY_PATHS;
+}
+
+static void use(struct planner *p, const struct ir_op *user, const struct ir_value *value, int time, int path,
+                int depth)
+{
+    struct usage *usage = &p->usages[value->id];
+    struct tile *tile = &p->tiles[value->id];
+    if (usage->loop_depth < p->loop_depth && p->loop_ends[usage->loop_depth] > time)
+        time = p->loop_ends[usage->loop_depth];
+    if (time > tile->last_use)
+        tile->last_use = time;
+    if (depth > usage->depth)
+        usage->depth = depth;
+    bool other_block = value->op && value->op->block != user->block;
+    usage->path = other_block || (usage->path && usage->path != path) ? MANY_PATHS : path;
+}
+
+static void use_through_fused(struct planner *p, const struct ir_op *op)
+{
+    const struct ir_value *result = op->results[0];
+    const struct usage *usage = &p->usages[result->id];
+    int path = usage->path;
+    if (op->code == IR_BROADCAST && ir_shape_size(&result->shape) > ir_shape_size(&op->operands[0]->shape))
+        path = MANY_PATHS;
+    else if (moves_elements(op) && path != MANY_PATHS)
+        path = ++p->paths;
+    for (int i = 0; i < op->noperands; i++)
+        use(p, op, op->operands[i], p->tiles[result->id].last_use, path, usage->depth + 1);
+}
+
+static void use_at_once(struct planner *p, const struct ir_op *op)
+{
+    bool together = ir_op_class(op) == IR_ELEMENTWISE || ir_op_class(op) == IR_ACCESS || op->code == IR_REDUCE ||
+                    op->code == IR_SCAN;
+    p->paths++;
+    for (int i = 0; i < op->noperands; i++) {
+        p->paths += !together;
+        use(p, op, op->operands[i], p->time, op->code == IR_TAKE && i == 0 ? MANY_PATHS : p->paths, 0);
+    }
+}
+
+/* After an ordered access, another block may write anything. */
+static void track_memory(struct planner *p, const struct ir_op *op)
+{
+    uint64_t regions = op->as.access.order == ORDER_WEAK ? ir_access_view(op)->as.view.regions : UINT64_MAX;
+    bool reads_only = op->code == IR_LOAD && op->as.access.order == ORDER_WEAK;
+    int next_write = INT_MAX;
+    for (int bit = 0; bit < REGION_BITS; bit++) {
+        if (!(regions >> bit & 1))
+            continue;
+        next_write = smaller(next_write, p->next_write[bit]);
+        if (!reads_only)
+            p->next_write[bit] = p->time;
+    }
+    if (reads_only)
+        p->tiles[op->results[0]->id].in_place = next_write > p->tiles[op->results[0]->id].last_use;
+}
+
+/* Backwards, so that all of a value's uses are known when its op is reached. */
+static void follow_uses(struct planner *p, const struct ir_block *block)
+{
+    IR_FOR_EACH_OP_REVERSE(op, block) {
+        if (is_loop(op))
+            p->loop_ends[p->loop_depth++] = p->time + 1;
+        for (int i = op->nregions - 1; i >= 0 && ir_op_class(op) == IR_CONTROL; i--)
+            follow_uses(p, op->regions[i]);
+        p->loop_depth -= is_loop(op);
+        if (ir_op_class(op) == IR_ACCESS)
+            track_memory(p, op);
+        if (can_fuse(p, op)) {
+            p->tiles[op->results[0]->id].fused = true;
+            use_through_fused(p, op);
+        } else {
+            use_at_once(p, op);
+        }
+        p->time -= 2;
+    }
+}
+
+struct tile *plan_kernel(const struct ir_kernel *kernel)
+{
+    size_t count = (size_t)kernel->value_count;
+    struct planner p = { .tiles = ARENA_ARRAY(kernel->arena, struct tile, count),
+                         .usages = ARENA_ARRAY(kernel->arena, struct usage, count) };
+    for (int bit = 0; bit < REGION_BITS; bit++)
+        p.next_write[bit] = INT_MAX;
+    define_values(&p, kernel->body);
+    p.loop_ends = ARENA_ARRAY(kernel->arena, int, (size_t)p.time);
+    follow_uses(&p, kernel->body);
+    return p.tiles;
+}
+
+/* In elements computed, of which a core does some ten in a nanosecond. */
+static double work_in(const struct ir_block *block)
+{
+    const double per_op = 4;
+    double work = 0;
+    IR_FOR_EACH_OP(op, block) {
+        int64_t trips = 0;
+        if (op->code == IR_LOOP || (op->code == IR_FOR && !ir_const_int(op->operands[0], &trips)))
+            return INFINITY;
+        if (op->code == IR_FOR)
+            work += trips > 0 ? (double)trips * work_in(op->regions[0]) : 0;
+        else if (op->code == IR_IF)
+            work += fmax(work_in(op->regions[0]), work_in(op->regions[1]));
+        else if (op->code == IR_MMA)
+            work += (double)ir_shape_size(&op->operands[0]->shape) *
+                    op->operands[1]->shape.dims[op->operands[1]->shape.rank - 1];
+        else if (ir_op_class(op) == IR_ACCESS)
+            work += per_op + (double)ir_shape_size(&op->as.access.shape);
+        else if (op->noperands > 0 && !is_free(op))
+            work += (per_op + (double)ir_shape_size(&op->operands[0]->shape)) * (op->code == IR_MATH ? 8 : 1);
+    }
+    return work;
+}
+
+int32_t plan_grain(const struct ir_kernel *kernel)
+{
+    const double per_block = 32, worth_a_thread = 1e5;
+    return 1 + (int32_t)(worth_a_thread / (per_block + work_in(kernel->body)));
+}
+
+bool plan_communicates(const struct ir_block *block)
+{
+    IR_WALK(op, block)
+        if (op->code == IR_ATOMIC || (ir_op_class(op) == IR_ACCESS && op->as.access.order != ORDER_WEAK))
+            return true;
+    return false;
+}

@@ -1,0 +1,140 @@
+/* Element indices as strings of bits, and the loops that run through them. */
+#include "compiler/cpu/generator.h"
+
+struct span axis_span(const struct ir_shape *shape, int axis)
+{
+    struct span span = { 0, log2_of(shape->dims[axis]) };
+    for (int inner = axis + 1; inner < shape->rank; inner++)
+        span.first += log2_of(shape->dims[inner]);
+    return span;
+}
+
+struct position position_of_lanes(struct span lanes)
+{
+    struct position position = { .lane_bits = lanes.count };
+    for (int i = 0; i < lanes.count; i++)
+        position.at[lanes.first + i] = (struct index_bit){ .kind = BIT_LANE, .bit = i };
+    return position;
+}
+
+void position_set(struct position *position, struct span span, LLVMValueRef scalar)
+{
+    for (int i = 0; i < span.count; i++)
+        position->at[span.first + i] = (struct index_bit){ BIT_SCALAR, i, span.count, scalar };
+}
+
+void position_set_constant(const struct generator *g, struct position *position, uint32_t mask, int number)
+{
+    for (; mask; mask &= mask - 1, number >>= 1)
+        position_set(position, (struct span){ log2_of(mask), 1 }, word(g, number & 1));
+}
+
+static LLVMValueRef add_exact(struct generator *g, LLVMValueRef x, LLVMValueRef y)
+{
+    return LLVMIsNull(x) ? y : LLVMIsNull(y) ? x : LLVMBuildNSWAdd(g->unit->builder, x, y, "");
+}
+
+LLVMValueRef position_number(struct generator *g, const struct position *position, struct span span)
+{
+    struct unit *unit = g->unit;
+    const struct index_bit *at = position->at + span.first;
+    LLVMValueRef number = word(g, 0);
+    for (int top = span.count - 1, low; top >= 0; top = low - 1) {
+        low = top;
+        if (at[top].kind != BIT_SCALAR)
+            continue;
+        while (low > 0 && at[low - 1].scalar == at[top].scalar && at[low - 1].bit == at[low].bit - 1)
+            low--;
+        LLVMValueRef part = lanes_convert(unit, LLVMZExt, at[top].scalar, unit->i64);
+        if (at[top].bit + 1 < at[top].width)
+            part = binary_int(unit, LLVMAnd, part, (INT64_C(2) << at[top].bit) - 1);
+        if (at[low].bit > 0)
+            part = binary_int(unit, LLVMLShr, part, at[low].bit);
+        if (low > 0)
+            part = LLVMBuildNSWMul(unit->builder, part, word(g, INT64_C(1) << low), "");
+        number = add_exact(g, number, part);
+    }
+    return number;
+}
+
+LLVMValueRef position_numbers(struct generator *g, const struct position *position, struct span span, LLVMTypeRef type)
+{
+    int lanes = 1 << position->lane_bits;
+    LLVMValueRef first = lanes_convert(g->unit, LLVMTrunc, position_number(g, position, span), type);
+    LLVMValueRef offsets[MAX_LANES];
+    for (int lane = 0; lane < lanes; lane++) {
+        uint64_t offset = 0;
+        for (int i = 0; i < span.count; i++)
+            if (position->at[span.first + i].kind == BIT_LANE)
+                offset |= (uint64_t)(lane >> position->at[span.first + i].bit & 1) << i;
+        offsets[lane] = LLVMConstInt(type, offset, false);
+    }
+    LLVMValueRef vector = LLVMConstVector(offsets, (unsigned)lanes);
+    return LLVMIsNull(vector) ? first : add_exact(g, lanes_splat(g->unit, first, lanes), vector);
+}
+
+struct position position_in_operand(const struct generator *g, const struct ir_op *op, const struct position *position)
+{
+    const struct ir_shape *from = &op->operands[0]->shape, *to = &op->results[0]->shape;
+    struct position moved = { .lane_bits = position->lane_bits };
+    for (int axis = 0; axis < from->rank; axis++) {
+        struct span result = axis_span(to, axis);
+        struct span operand = axis_span(from, op->code == IR_PERMUTE ? op->as.axes[axis] : axis);
+        for (int i = 0; i < smaller(result.count, operand.count); i++)
+            moved.at[operand.first + i] = position->at[result.first + i];
+        if (op->code == IR_EXTRACT)
+            position_set(&moved, (struct span){ operand.first + result.count, operand.count - result.count },
+                         tile_of(g, op->operands[1 + axis])->scalar);
+    }
+    return moved;
+}
+
+struct loop loop_open(struct generator *g, LLVMValueRef end, int64_t step)
+{
+    LLVMBuilderRef builder = g->unit->builder;
+    struct loop loop = { .counter = word(g, 0), .end = end, .step = step };
+    if (end == word(g, step))
+        return loop;
+    LLVMBasicBlockRef before = LLVMGetInsertBlock(builder);
+    loop.body = unit_block(g->unit);
+    LLVMBuildBr(builder, loop.body);
+    LLVMPositionBuilderAtEnd(builder, loop.body);
+    LLVMValueRef counter = LLVMBuildPhi(builder, g->unit->i64, "");
+    LLVMAddIncoming(counter, &loop.counter, &before, 1);
+    loop.counter = counter;
+    return loop;
+}
+
+void loop_close(struct generator *g, const struct loop *loop)
+{
+    if (!loop->body)
+        return;
+    LLVMBuilderRef builder = g->unit->builder;
+    LLVMBasicBlockRef last = LLVMGetInsertBlock(builder), after = unit_block(g->unit);
+    LLVMValueRef next = LLVMBuildNSWAdd(builder, loop->counter, word(g, loop->step), "");
+    LLVMAddIncoming(loop->counter, &next, &last, 1);
+    LLVMBuildCondBr(builder, compare(g->unit, LLVMIntNE, next, loop->end), loop->body, after);
+    LLVMPositionBuilderAtEnd(builder, after);
+}
+
+void nest_open(struct generator *g, struct nest *nest, struct position *position, uint32_t mask,
+               const struct ir_shape *shape)
+{
+    for (int axis = 0; axis < shape->rank; axis++) {
+        for (uint32_t left = mask & ir_axis_bits(shape, axis); left;) {
+            struct span span = { 31 - __builtin_clz(left), 1 };
+            for (; span.first > 0 && (left >> (span.first - 1) & 1); span.first--)
+                span.count++;
+            struct loop *loop = &nest->loops[nest->depth++];
+            *loop = loop_open(g, word(g, INT64_C(1) << span.count), 1);
+            position_set(position, span, loop->counter);
+            left &= ~span_mask(span);
+        }
+    }
+}
+
+void nest_close(struct generator *g, struct nest *nest)
+{
+    while (nest->depth > 0)
+        loop_close(g, &nest->loops[--nest->depth]);
+}

@@ -1,0 +1,237 @@
+/* The CPU device: runs a grid's blocks on the calling thread and, if there is enough work, on a pool of others. */
+#include "runtime/device.h"
+
+#include "compiler/plugin.h"
+#include "runtime/cpu/copy.h"
+#include "runtime/cpu/pool.h"
+
+#include <fenv.h>
+#include <sched.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+enum {
+    MAX_THREADS = 1024,
+    STACK_SCRATCH_BYTES = 16384,
+    SHARES_PER_THREAD = 4, /* of the blocks that are left: shares shrink, so that threads finish together */
+};
+
+struct cpu_device {
+    struct device base;
+    int threads;
+    struct pool *pool;
+    _Atomic(struct scratch *) spare; /* for whichever thread launches next */
+};
+
+struct program {
+    const struct plugin *plugin;
+    struct host_code code;
+    size_t scratch_bytes;
+    int64_t grain;
+};
+
+struct grid_run {
+    const struct program *program;
+    const struct launch_header *header;
+    int64_t blocks, shares;
+    _Atomic int64_t next;
+};
+
+/* The caller may have chosen another rounding mode, or to flush subnormals or trap. Kernels must see none of that. */
+#if defined(__x86_64__)
+typedef unsigned float_mode;
+enum { DEFAULT_MODE = 0x1f80, EXCEPTION_FLAGS = 0x3f };
+
+static float_mode enter_default_mode(void)
+{
+    float_mode old = __builtin_ia32_stmxcsr();
+    if ((old & ~EXCEPTION_FLAGS) == DEFAULT_MODE)
+        return DEFAULT_MODE;
+    __builtin_ia32_ldmxcsr(DEFAULT_MODE);
+    return old;
+}
+
+static void restore_mode(float_mode mode)
+{
+    if (mode != DEFAULT_MODE)
+        __builtin_ia32_ldmxcsr(mode);
+}
+#else
+typedef fenv_t float_mode;
+
+static float_mode enter_default_mode(void)
+{
+    fenv_t old;
+    fegetenv(&old);
+    fesetenv(FE_DFL_ENV);
+    return old;
+}
+
+static void restore_mode(float_mode mode)
+{
+    fesetenv(&mode);
+}
+#endif
+
+static void run_blocks(const struct grid_run *run, void *scratch, int64_t first, int64_t end)
+{
+    const struct launch_header *header = run->header;
+    cpu_entry *entry = (cpu_entry *)run->program->code.entry;
+    int32_t x = (int32_t)first % header->count[0], rows = (int32_t)first / header->count[0];
+    int32_t y = rows % header->count[1], z = rows / header->count[1];
+    float_mode mode = enter_default_mode();
+    for (int64_t block = first; block < end; block++) {
+        entry(header, scratch, header->first[0] + x, header->first[1] + y, header->first[2] + z);
+        if (++x < header->count[0])
+            continue;
+        x = 0;
+        if (++y == header->count[1]) {
+            y = 0;
+            z++;
+        }
+    }
+    restore_mode(mode);
+}
+
+static bool reserve(struct scratch *scratch, size_t size)
+{
+    if (scratch->size >= size)
+        return true;
+    free(scratch->bytes);
+    scratch->size = (size + CPU_SCRATCH_ALIGNMENT - 1) / CPU_SCRATCH_ALIGNMENT * CPU_SCRATCH_ALIGNMENT;
+    scratch->bytes = aligned_alloc(CPU_SCRATCH_ALIGNMENT, scratch->size);
+    if (!scratch->bytes)
+        scratch->size = 0;
+    return scratch->bytes != NULL;
+}
+
+/* Blocks start in order and run to their end, so one may wait for a lock or for any block before it. */
+static void run_shares(void *context, struct scratch *scratch)
+{
+    struct grid_run *run = context;
+    if (!reserve(scratch, run->program->scratch_bytes))
+        return;
+    for (int64_t first = run->next; first < run->blocks;) {
+        int64_t share = (run->blocks - first) / run->shares;
+        int64_t end = first + (share > run->program->grain ? share : run->program->grain);
+        end = end < run->blocks ? end : run->blocks;
+        if (atomic_compare_exchange_weak(&run->next, &first, end)) {
+            run_blocks(run, scratch->bytes, first, end);
+            first = run->next;
+        }
+    }
+}
+
+static void scratch_free(struct scratch *scratch)
+{
+    if (scratch)
+        free(scratch->bytes);
+    free(scratch);
+}
+
+static tile_status launch(struct device *base, void *loaded, const struct launch *piece, tile_error *err)
+{
+    struct cpu_device *device = (struct cpu_device *)base;
+    const struct program *program = loaded;
+    const int32_t *count = piece->header->count;
+    struct grid_run run = { .program = program,
+                            .header = piece->header,
+                            .blocks = (int64_t)count[0] * count[1] * count[2],
+                            .shares = device->threads > 1 ? (int64_t)device->threads * SHARES_PER_THREAD : 1 };
+    if (run.blocks < 2 * program->grain && program->scratch_bytes <= STACK_SCRATCH_BYTES) {
+        _Alignas(CPU_SCRATCH_ALIGNMENT) char bytes[STACK_SCRATCH_BYTES];
+        run_blocks(&run, bytes, 0, run.blocks);
+        return TILE_OK;
+    }
+    struct scratch *own = atomic_exchange(&device->spare, NULL);
+    own = own ? own : calloc(1, sizeof *own);
+    if (!own || !reserve(own, program->scratch_bytes)) {
+        scratch_free(own);
+        return FAIL(err, TILE_ENOMEM, "out of memory for %zu bytes of tile buffers", program->scratch_bytes);
+    }
+    pool_run(device->pool, (int)(run.blocks / program->grain) - 1, run_shares, &run, own);
+    scratch_free(atomic_exchange(&device->spare, own));
+    return TILE_OK;
+}
+
+static tile_status load(struct device *device, const struct code *code, void **loaded, tile_error *err)
+{
+    static const struct host_symbol helpers[] = {
+        { CPU_COPY_IN, (host_function *)cpu_copy_in },
+        { CPU_COPY_OUT, (host_function *)cpu_copy_out },
+        { CPU_RELAX, (host_function *)pool_relax },
+    };
+    (void)device;
+    const struct plugin *plugin = plugin_open(err);
+    if (!plugin)
+        return TILE_EDEVICE;
+    struct program *program = calloc(1, sizeof *program);
+    if (!program)
+        return FAIL_NO_MEMORY(err);
+    if (!plugin->load(&program->code, code, helpers, COUNT_OF(helpers))) {
+        error_set(err, TILE_EDEVICE, "cannot load the kernel's code: %s", program->code.error);
+        free(program);
+        return TILE_EDEVICE;
+    }
+    program->plugin = plugin;
+    program->scratch_bytes = (size_t)code->plan.workspace_bytes;
+    program->grain = code->plan.grain > 1 ? code->plan.grain : 1;
+    *loaded = program;
+    return TILE_OK;
+}
+
+static void unload(struct device *device, void *loaded)
+{
+    struct program *program = loaded;
+    (void)device;
+    program->plugin->unload(&program->code);
+    free(program);
+}
+
+static void close_device(struct device *base)
+{
+    struct cpu_device *device = (struct cpu_device *)base;
+    pool_free(device->pool);
+    scratch_free(device->spare);
+    free(device);
+}
+
+static tile_status count_threads(int *threads, tile_error *err)
+{
+    const char *text = getenv("TILE_NUM_THREADS");
+    if (!text || !*text) {
+        cpu_set_t allowed;
+        long count =
+            sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : sysconf(_SC_NPROCESSORS_ONLN);
+        *threads = count < 1 ? 1 : count > MAX_THREADS ? MAX_THREADS : (int)count;
+        return TILE_OK;
+    }
+    char *end = NULL;
+    long count = strtol(text, &end, 10);
+    if (*end || count < 1 || count > MAX_THREADS)
+        return FAIL(err, TILE_EARG, "TILE_NUM_THREADS must be a number from 1 to %d, not '%s'", MAX_THREADS, text);
+    *threads = (int)count;
+    return TILE_OK;
+}
+
+tile_status cpu_device_open(struct device **opened, tile_error *err)
+{
+    static const struct device_ops ops = { .load = load, .unload = unload, .launch = launch, .close = close_device };
+    int threads = 1;
+    TRY(count_threads(&threads, err));
+    struct cpu_device *device = calloc(1, sizeof *device);
+    struct pool *pool = pool_new(threads - 1);
+    if (!device || !pool) {
+        free(device);
+        pool_free(pool);
+        return FAIL_NO_MEMORY(err);
+    }
+    device->base = (struct device){ .ops = &ops, .target = { .kind = TARGET_CPU } };
+    (void)snprintf(device->base.model, sizeof device->base.model, "CPU, %d thread%s", threads, threads > 1 ? "s" : "");
+    device->threads = threads;
+    device->pool = pool;
+    *opened = &device->base;
+    return TILE_OK;
+}
