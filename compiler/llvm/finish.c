@@ -11,7 +11,7 @@
 #include <string.h>
 
 #define EMULATOR_PASSES "function(sroa,early-cse,simplifycfg,adce)"
-#define LIBDEVICE_PASSES "function(nvvm-reflect),always-inline,globaldce"
+#define LIBDEVICE_PASSES "nvvm-reflect,always-inline,globaldce"
 
 static void check(struct unit *unit, bool failed, const char *doing)
 {

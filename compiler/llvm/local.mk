@@ -13,3 +13,6 @@ libllvm_la_SOURCES = \
 	compiler/llvm/parts.h \
 	compiler/llvm/unit.c compiler/llvm/unit.h
 libllvm_la_LIBADD = $(LLVM_LIBS) -ldl -lm
+
+check_PROGRAMS += tests/unit/test_lower
+tests_unit_test_lower_LDADD = librig.la $(UNIT_LIBS)
