@@ -11,4 +11,10 @@ libopt_la_SOURCES = \
 	compiler/opt/mask_bounds.c \
 	compiler/opt/opt.c compiler/opt/opt.h compiler/opt/passes.h \
 	compiler/opt/refold.c \
+	compiler/opt/split/fold.c \
+	compiler/opt/split/piece.c \
+	compiler/opt/split/plan.c \
+	compiler/opt/split/split.c compiler/opt/split/split.h \
+	compiler/opt/split/window.c compiler/opt/split/window.h \
+	compiler/opt/split/workspace.c \
 	compiler/opt/varying.c
