@@ -8,9 +8,18 @@
 
 enum job_output { OUTPUT_CODE, OUTPUT_LLVM, OUTPUT_ASSEMBLY };
 
+/* The C type of a def that is compiled alone. The parameters' scalars fill the slots, and the body yields the result's.
+ */
+struct job_function {
+    int parameter_count;
+    const struct element_type *const *parameters;
+    const struct element_type *result; /* or NULL */
+};
+
 struct job {
     struct ir_kernel *kernel; /* rewritten in place; its arena holds the results too */
     struct target target;
+    const struct job_function *function; /* NULL for a kernel; never for the emulator */
     enum job_output output;
     bool line_info;
     struct text *explanation; /* if not NULL, gains the choices made, in plain words */

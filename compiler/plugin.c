@@ -28,7 +28,9 @@ static void generate(struct unit *unit, struct job *job)
 {
     opt_canonicalize(job);
     unit_open(unit, job);
-    if (job->target.kind == TARGET_CPU)
+    if (job->function)
+        cpu_generate_function(unit);
+    else if (job->target.kind == TARGET_CPU)
         cpu_generate(unit);
     else
         job_fail(job, NULL, "there is no GPU code generator yet");

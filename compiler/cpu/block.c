@@ -204,9 +204,9 @@ static LLVMValueRef supplied(struct generator *g, const struct ir_op *op)
 static void emit_op(struct generator *g, const struct ir_op *op)
 {
     static void (*const emitters[])(struct generator *, const struct ir_op *) = {
-        [IR_TABLE] = emit_table, [IR_TAKE] = emit_take,    [IR_REDUCE] = emit_reduce, [IR_SCAN] = emit_scan,
-        [IR_MMA] = emit_mma,     [IR_IF] = emit_if,        [IR_FOR] = emit_for,       [IR_LOOP] = emit_loop,
-        [IR_LOAD] = emit_access, [IR_STORE] = emit_access, [IR_ATOMIC] = emit_access,
+        [IR_CALL] = emit_call, [IR_TABLE] = emit_table, [IR_TAKE] = emit_take,    [IR_REDUCE] = emit_reduce,
+        [IR_SCAN] = emit_scan, [IR_MMA] = emit_mma,     [IR_IF] = emit_if,        [IR_FOR] = emit_for,
+        [IR_LOOP] = emit_loop, [IR_LOAD] = emit_access, [IR_STORE] = emit_access, [IR_ATOMIC] = emit_access,
     };
     LLVMValueRef scalar = supplied(g, op);
     if (scalar) {

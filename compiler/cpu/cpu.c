@@ -23,16 +23,20 @@ void explain(struct generator *g, const struct ir_op *op, const char *format, ..
     text_add(text, "\n");
 }
 
+struct generator generator_new(struct unit *unit)
+{
+    int lanes = unit->job->target.kind == TARGET_PTX ? 1 : host_get()->vector_bytes / (int)sizeof(float);
+    return (struct generator){ .unit = unit, .tiles = plan_kernel(unit->job->kernel), .lane_bits = log2_of(lanes) };
+}
+
 void cpu_generate(struct unit *unit)
 {
     const struct ir_kernel *kernel = unit->job->kernel;
     LLVMTypeRef parameters[] = { unit->ptr, unit->ptr, unit->i32, unit->i32, unit->i32 };
     unit_begin_kernel(unit, parameters, COUNT_OF(parameters));
-    struct generator g = { .unit = unit,
-                           .tiles = plan_kernel(kernel),
-                           .header = LLVMGetParam(unit->function, 0),
-                           .scratch = LLVMGetParam(unit->function, 1),
-                           .lane_bits = log2_of(host_get()->vector_bytes / (int)sizeof(float)) };
+    struct generator g = generator_new(unit);
+    g.header = LLVMGetParam(unit->function, 0);
+    g.scratch = LLVMGetParam(unit->function, 1);
     if (kernel->workspace_bytes > 0)
         scratch_take(&g, kernel->workspace_bytes, INT32_MAX); /* the first, so it is at the start */
     emit_block(&g, kernel->body);

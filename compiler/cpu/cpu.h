@@ -6,5 +6,7 @@
 
 /* Fills the code of the unit's job. Its entry is a cpu_entry: see abi.h. */
 void cpu_generate(struct unit *unit);
+/* For a job with a `function`: a C function on the CPU, or a device function in PTX. */
+void cpu_generate_function(struct unit *unit);
 
 #endif

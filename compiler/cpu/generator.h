@@ -218,8 +218,13 @@ void emit_gather_or_scatter(struct generator *g, const struct ir_op *op);
 void emit_reduce(struct generator *g, const struct ir_op *op);
 void emit_scan(struct generator *g, const struct ir_op *op);
 void emit_mma(struct generator *g, const struct ir_op *op);
+void emit_call(struct generator *g, const struct ir_op *op);
 void emit_block(struct generator *g, const struct ir_block *block);
 
+/* The attribute that widens a narrow integer for C. */
+const char *extension_of(enum dtype dtype);
+/* The caller sets `header` and `scratch`. */
+struct generator generator_new(struct unit *unit);
 PRINTF_LIKE(3, 4) void explain(struct generator *g, const struct ir_op *op, const char *format, ...);
 
 #endif

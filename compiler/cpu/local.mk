@@ -3,10 +3,12 @@ libcpu_la_SOURCES = \
 	compiler/cpu/abi.h \
 	compiler/cpu/access.c \
 	compiler/cpu/block.c \
+	compiler/cpu/call.c \
 	compiler/cpu/cpu.c compiler/cpu/cpu.h \
 	compiler/cpu/evaluate.c \
 	compiler/cpu/fill.c \
 	compiler/cpu/fold.c \
+	compiler/cpu/function.c \
 	compiler/cpu/gather.c \
 	compiler/cpu/generator.h \
 	compiler/cpu/mma.c \

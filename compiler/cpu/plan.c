@@ -112,7 +112,7 @@ static void use_through_fused(struct planner *p, const struct ir_op *op)
 static void use_at_once(struct planner *p, const struct ir_op *op)
 {
     bool together = ir_op_class(op) == IR_ELEMENTWISE || ir_op_class(op) == IR_ACCESS || op->code == IR_REDUCE ||
-                    op->code == IR_SCAN;
+                    op->code == IR_SCAN || op->code == IR_CALL;
     p->paths++;
     for (int i = 0; i < op->noperands; i++) {
         p->paths += !together;
@@ -120,11 +120,11 @@ static void use_at_once(struct planner *p, const struct ir_op *op)
     }
 }
 
-/* After an ordered access, another block may write anything. */
+/* The host may write anything, and so may another block after an ordered access. */
 static void track_memory(struct planner *p, const struct ir_op *op)
 {
-    uint64_t regions = op->as.access.order == ORDER_WEAK ? ir_access_view(op)->as.view.regions : UINT64_MAX;
-    bool reads_only = op->code == IR_LOAD && op->as.access.order == ORDER_WEAK;
+    bool weak = op->code != IR_CALL && op->as.access.order == ORDER_WEAK, reads_only = weak && op->code == IR_LOAD;
+    uint64_t regions = weak ? ir_access_view(op)->as.view.regions : UINT64_MAX;
     int next_write = INT_MAX;
     for (int bit = 0; bit < REGION_BITS; bit++) {
         if (!(regions >> bit & 1))
@@ -146,7 +146,7 @@ static void follow_uses(struct planner *p, const struct ir_block *block)
         for (int i = op->nregions - 1; i >= 0 && ir_op_class(op) == IR_CONTROL; i--)
             follow_uses(p, op->regions[i]);
         p->loop_depth -= is_loop(op);
-        if (ir_op_class(op) == IR_ACCESS)
+        if (ir_op_class(op) == IR_ACCESS || op->code == IR_CALL)
             track_memory(p, op);
         if (can_fuse(p, op)) {
             p->tiles[op->results[0]->id].fused = true;
@@ -178,7 +178,8 @@ static double work_in(const struct ir_block *block)
     double work = 0;
     IR_FOR_EACH_OP(op, block) {
         int64_t trips = 0;
-        if (op->code == IR_LOOP || (op->code == IR_FOR && !ir_const_int(op->operands[0], &trips)))
+        if (op->code == IR_LOOP || op->code == IR_CALL ||
+            (op->code == IR_FOR && !ir_const_int(op->operands[0], &trips)))
             return INFINITY;
         if (op->code == IR_FOR)
             work += trips > 0 ? (double)trips * work_in(op->regions[0]) : 0;

@@ -73,6 +73,9 @@ enum { IR_MANY = -1, IR_MAX_ELEMENTWISE_OPERANDS = 3 };
     /* again, then the next values. The results are the last ones yielded. */                                          \
     X(LOOP, "loop", IR_CONTROL, IR_MANY, 1)                                                                            \
     X(YIELD, "yield", IR_ORDERING, IR_MANY, 0) /* ends every block, and is the only way out of one */                  \
+    /* The int64 address of a C function on the host, then its arguments: scalars, or tiles of one shape. It is */     \
+    /* called for each element in row-major order, and may touch any memory. One result of that shape, or none. */     \
+    X(CALL, "call", IR_ORDERING, IR_MANY, 0)                                                                           \
     X(GRID_WAIT, "grid_wait", IR_ORDERING, 0, 0)                                                                       \
     X(GRID_LAUNCH_DEPENDENTS, "grid_launch_dependents", IR_ORDERING, 0, 0)
 

@@ -288,6 +288,20 @@ static const char *check_control(const struct ir_op *op)
     return unless(is_scalar(tested->operands[0], DT_BOOL), "the condition is not a scalar bool");
 }
 
+static const char *check_call(const struct ir_op *op)
+{
+    if (op->noperands < 1 || !is_scalar(op->operands[0], DT_I64) || op->nresults > 1)
+        return "not an address, arguments and at most one result";
+    const struct ir_shape *shape = &op->operands[0]->shape;
+    for (int i = 1; i < op->noperands; i++) {
+        const struct ir_shape *own = &op->operands[i]->shape;
+        if (own->rank && shape->rank && !ir_shape_equal(own, shape))
+            return "the arguments' shapes do not agree";
+        shape = own->rank ? own : shape;
+    }
+    return unless(!op->nresults || ir_shape_equal(&op->results[0]->shape, shape), "wrong result shape");
+}
+
 static const char *check_types(const struct ir_kernel *kernel, const struct ir_op *op)
 {
     if (op->code == IR_REDUCE || op->code == IR_SCAN)
@@ -298,7 +312,7 @@ static const char *check_types(const struct ir_kernel *kernel, const struct ir_o
     case IR_CONTROL:
         return check_control(op);
     case IR_ORDERING:
-        return unless(!op->nresults, "wrong number of results");
+        return op->code == IR_CALL ? check_call(op) : unless(!op->nresults, "wrong number of results");
     case IR_LEAF:
         return op->nresults == 1 ? check_leaf(kernel, op) : "wrong number of results";
     case IR_ELEMENTWISE:

@@ -72,18 +72,17 @@ void unit_restart(struct unit *unit)
     unit_open(unit, job);
 }
 
-static const char *safe_name(struct arena *arena, const char *name)
+const char *unit_safe_name(struct unit *unit, const char *name, const char *suffix)
 {
     static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_0123456789";
-    struct text safe = { .arena = arena };
+    struct text safe = { .arena = unit->arena };
     for (const char *at = name; *at && safe.length < MAX_NAME_LENGTH; at++) {
         if (strchr(plain, *at) && (at > name || *at > '9'))
             text_append(&safe, at, 1);
         else
             text_printf(&safe, "x%02x", (unsigned char)*at);
     }
-    /* This keeps clear of PTX's reserved words and of every function that the code calls. */
-    text_add(&safe, "_kernel");
+    text_add(&safe, suffix);
     return text_string(&safe);
 }
 
@@ -94,17 +93,23 @@ void unit_attribute(struct unit *unit, LLVMValueRef function, LLVMAttributeIndex
     LLVMAddAttributeAtIndex(function, index, LLVMCreateEnumAttribute(unit->context, kind, value));
 }
 
-void unit_begin_kernel(struct unit *unit, LLVMTypeRef *parameters, unsigned count)
+void unit_begin_function(struct unit *unit, const char *symbol, LLVMTypeRef type)
 {
-    unit->job->code.entry = safe_name(unit->arena, unit->job->kernel->name);
-    unit->function = LLVMAddFunction(unit->module, unit->job->code.entry,
-                                     LLVMFunctionType(unit->void_type, parameters, count, false));
+    unit->job->code.entry = symbol;
+    unit->function = LLVMAddFunction(unit->module, symbol, type);
     unit_attribute(unit, unit->function, LLVMAttributeFunctionIndex, "nounwind", 0);
-    if (unit->job->target.kind == TARGET_PTX)
-        LLVMSetFunctionCallConv(unit->function, LLVMPTXKernelCallConv);
-    else
+    if (unit->job->target.kind != TARGET_PTX)
         LLVMAddTargetDependentFunctionAttr(unit->function, "probe-stack", "inline-asm");
     LLVMPositionBuilderAtEnd(unit->builder, unit_block(unit));
+}
+
+void unit_begin_kernel(struct unit *unit, LLVMTypeRef *parameters, unsigned count)
+{
+    /* The suffix keeps clear of PTX's reserved words and of every function that the code calls. */
+    unit_begin_function(unit, unit_safe_name(unit, unit->job->kernel->name, "_kernel"),
+                        LLVMFunctionType(unit->void_type, parameters, count, false));
+    if (unit->job->target.kind == TARGET_PTX)
+        LLVMSetFunctionCallConv(unit->function, LLVMPTXKernelCallConv);
 }
 
 /* Paths are copied into comments in PTX, where a line break would start code. */

@@ -39,6 +39,10 @@ void unit_finish(struct unit *unit, const char *passes);
 /* Adds the kernel's function under a name that is safe on every target, which it puts in job->code.entry,
  * and starts its first block. */
 void unit_begin_kernel(struct unit *unit, LLVMTypeRef *parameters, unsigned count);
+/* The same for an ordinary function, under exactly that symbol. */
+void unit_begin_function(struct unit *unit, const char *symbol, LLVMTypeRef type);
+/* `name` in ASCII letters, digits and underscores, cut short if need be, then `suffix`. */
+const char *unit_safe_name(struct unit *unit, const char *name, const char *suffix);
 /* Gives the instructions that follow this source line, if the job wants line information. */
 void unit_locate(struct unit *unit, struct ir_location location);
 void unit_need_ptx(struct unit *unit, int version);
