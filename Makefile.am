@@ -1,6 +1,6 @@
 ACLOCAL_AMFLAGS = -I m4
 AM_CPPFLAGS = -D_GNU_SOURCE -I$(top_srcdir) -I$(top_builddir) -I$(top_srcdir)/runtime $(LLVM_CPPFLAGS)
-AM_CFLAGS = -std=c11 -fvisibility=hidden -pthread $(WARNING_CFLAGS)
+AM_CFLAGS = -std=c11 -fvisibility=hidden -pthread $(WARNING_CFLAGS) $(SANITIZER_CFLAGS)
 
 # Each folder's local.mk appends to these.
 bin_PROGRAMS =
@@ -12,7 +12,7 @@ noinst_PROGRAMS =
 pkglib_LTLIBRARIES =
 BUILT_SOURCES =
 CLEANFILES =
-EXTRA_DIST =
+EXTRA_DIST = quickstart .ci .clang-format .clang-tidy mypy.ini ruff.toml
 LINT_CPPFLAGS =
 TESTS =
 
@@ -35,6 +35,7 @@ include examples/local.mk
 include man/local.mk
 include docs/local.mk
 include bench/local.mk
+include packaging/local.mk
 
 # For .ci/lint, which works from the top source folder.
 print-cppflags:

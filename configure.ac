@@ -21,9 +21,16 @@ PKG_CHECK_MODULES_STATIC([CHECK], [check], [have_check=yes], [have_check=no])
 AS_IF([test -f "$($CC -print-file-name=libsubunit.a)"],
       [CHECK_LIBS=$(echo "$CHECK_LIBS" | sed 's/-lsubunit/-l:libsubunit.a/')])
 
-AC_ARG_VAR([LLVM_CONFIG], [the llvm-config of the LLVM to build with])
-AC_PATH_PROGS([LLVM_CONFIG], [llvm-config-22 llvm-config])
-AS_IF([test -z "$LLVM_CONFIG"], [AC_MSG_ERROR([LLVM is needed (Debian: llvm-22-dev)])])
+AC_ARG_VAR([LLVM_CONFIG], [the llvm-config of the LLVM to build with, version 19 to 22])
+AS_IF([test -z "$LLVM_CONFIG"],
+      [AC_PATH_PROGS([LLVM_CONFIG], [llvm-config-22 llvm-config-21 llvm-config-20 llvm-config-19 llvm-config], [false])])
+llvm_version=$($LLVM_CONFIG --version 2>/dev/null)
+AS_CASE([$llvm_version], [19.*|20.*|21.*|22.*], [],
+        [AC_MSG_ERROR([LLVM 19 to 22 is needed, and ${llvm_version:-none} was found.
+Install one (Debian: llvm-22-dev), or set LLVM_CONFIG.])])
+AS_CASE([$($LLVM_CONFIG --targets-built)], [*NVPTX*], [], [AC_MSG_ERROR([this LLVM lacks the NVPTX target])])
+AS_IF([test ! -f "$($LLVM_CONFIG --includedir)/llvm-c/Core.h"],
+      [AC_MSG_ERROR([LLVM's headers are needed (Debian: llvm-${llvm_version%%.*}-dev)])])
 AC_SUBST([LLVM_CPPFLAGS], ["-isystem $($LLVM_CONFIG --includedir)"])
 AC_SUBST([LLVM_LIBS], ["$($LLVM_CONFIG --ldflags) $($LLVM_CONFIG --link-shared --libs)"])
 AC_SUBST([LLVM_LIBRARY], ["$($LLVM_CONFIG --link-shared --libfiles)"])
@@ -33,5 +40,36 @@ WARNING_CFLAGS="-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes"
 AS_IF([test "$enable_werror" = yes], [WARNING_CFLAGS="$WARNING_CFLAGS -Werror"])
 AC_SUBST([WARNING_CFLAGS])
 
-AC_CONFIG_FILES([Makefile])
+AC_ARG_ENABLE([sanitizers],
+    [AS_HELP_STRING([--enable-sanitizers@<:@=LIST@:>@], [build with -fsanitize=LIST; address,undefined by default])],
+    [], [enable_sanitizers=no])
+AS_IF([test "$enable_sanitizers" = yes], [enable_sanitizers=address,undefined])
+AS_IF([test "$enable_sanitizers" != no],
+      [SANITIZER_CFLAGS="-fsanitize=$enable_sanitizers -fno-sanitize-recover=all -fno-omit-frame-pointer"])
+AC_ARG_ENABLE([fuzzers], [AS_HELP_STRING([--enable-fuzzers], [build the libFuzzer targets; needs CC=clang])],
+    [], [enable_fuzzers=no])
+AS_IF([test "$enable_fuzzers" = yes], [SANITIZER_CFLAGS="$SANITIZER_CFLAGS -fsanitize=fuzzer-no-link"])
+AM_CONDITIONAL([FUZZERS], [test "$enable_fuzzers" = yes])
+AC_SUBST([SANITIZER_CFLAGS])
+AS_IF([test -n "$SANITIZER_CFLAGS"], [
+    plain_CFLAGS=$CFLAGS
+    CFLAGS="$CFLAGS $SANITIZER_CFLAGS"
+    AC_LINK_IFELSE([AC_LANG_PROGRAM([], [])], [], [AC_MSG_ERROR([$CC cannot build with $SANITIZER_CFLAGS])])
+    CFLAGS=$plain_CFLAGS])
+
+dnl The build needs no CUDA toolkit; this is only for the summary.
+AC_PATH_PROG([PTXAS], [ptxas], [], [$PATH$PATH_SEPARATOR${CUDA_HOME:-/usr/local/cuda}/bin])
+
+AC_CONFIG_FILES([Makefile tile-uninstalled.pc:packaging/tile-uninstalled.pc.in])
 AC_OUTPUT
+
+AC_MSG_NOTICE([summary
+
+  $PACKAGE_STRING, to be installed under $prefix
+  C compiler:    $CC $CFLAGS
+  LLVM:          $llvm_version ($LLVM_CONFIG)
+  CUDA toolkit:  ${PTXAS:-none: GPU kernels run, but not those that need its math library}
+  Check:         $have_check
+  Sanitizers:    $enable_sanitizers
+  Fuzzers:       $enable_fuzzers
+])

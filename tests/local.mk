@@ -6,7 +6,9 @@ UNIT_LIBS = libunit.la $(CHECK_LIBS)
 check_PROGRAMS += tests/unit/test_text
 tests_unit_test_text_LDADD = libbase.la $(UNIT_LIBS)
 
-check-local: all $(check_PROGRAMS)
+test-programs: $(check_PROGRAMS) tests/toolserver
+
+check-local: test-programs
 	$(srcdir)/tests/run --build . $(TESTFLAGS)
 
 # Puts the test programs where `tests/run --prefix` looks for them.
@@ -16,6 +18,6 @@ install-tests: $(check_PROGRAMS) tests/toolserver
 	    $(MKDIR_P) "$$folder" && \
 	    $(LIBTOOL) --quiet --mode=install $(INSTALL_PROGRAM) $$program "$$folder" || exit; \
 	done
-.PHONY: install-tests
+.PHONY: test-programs install-tests
 
 EXTRA_DIST += tests/README.md tests/run tests/pytest.ini tests/harness tests/lang tests/python

@@ -35,3 +35,4 @@ tests_toolserver_LDADD = $(TOOL_LIBS)
 tilec_LDFLAGS = -Wl,--unresolved-symbols=ignore-in-object-files
 tilerun_LDFLAGS = $(tilec_LDFLAGS)
 tests_toolserver_LDFLAGS = $(tilec_LDFLAGS)
+EXTRA_DIST += examples/aot

@@ -227,18 +227,36 @@ static struct value read_array(struct arguments *arguments, const char *text)
 
 static struct value read_nested(struct arguments *arguments, const char *text, int depth);
 
+/* In a list, numbers go on the fill before them, as in [int32[2]:1,2, int32[1]:3]. */
+static struct words split_list(struct arguments *arguments, const char *text)
+{
+    struct tool *tool = arguments->scope.tool;
+    struct words items = { 0 };
+    for (const char *at = text, *start = NULL; *at; at += *at == ',') {
+        const char *end = find_outside(at, ","), *word = trimmed(tool, at, end);
+        if (value_is_array(arguments, word)) {
+            TOOL_PUSH(tool, items.items, items.count, at);
+            start = at;
+        } else if (!start || find_outside(start, ":") > at) {
+            tool_fail(tool, "a list holds arrays, and '%s' is none; an array of numbers is spelt int32[3]:1,2,3", word);
+        }
+        at = end;
+    }
+    for (size_t i = 0; i < items.count; i++) {
+        const char *end = i + 1 < items.count ? items.items[i + 1] : strchr(text, '\0');
+        items.items[i] = trimmed(tool, items.items[i], end - (end[-1] == ','));
+    }
+    return items;
+}
+
 static struct value read_items(struct arguments *arguments, tile_kind kind, const char *text, int depth)
 {
     struct tool *tool = arguments->scope.tool;
-    struct words words = split(tool, text, ",");
+    struct words words = kind == TILE_KIND_LIST ? split_list(arguments, text) : split(tool, text, ",");
     struct value value = { .arg = tile_arg_of_kind(kind), .nitems = words.count };
     value.items = tool_alloc(tool, words.count, sizeof *value.items);
-    for (size_t i = 0; i < words.count; i++) {
-        if (kind == TILE_KIND_LIST && !value_is_array(arguments, words.items[i]))
-            tool_fail(tool, "a list holds arrays, and '%s' is none; an array of numbers is spelt int32[3]:1,2,3",
-                      words.items[i]);
+    for (size_t i = 0; i < words.count; i++)
         value.items[i] = read_nested(arguments, words.items[i], depth + 1);
-    }
     return value;
 }
 
