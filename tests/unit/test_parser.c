@@ -330,8 +330,7 @@ START_TEST(keeps_long_chains_flat)
 
 static const char *nested_brackets(int depth)
 {
-    return repeated(repeated("X = ", "a or a and a < a | a + a * -a ** f(a, k=", depth, "a"), ")",
-                    depth, "");
+    return repeated(repeated("X = ", "a or a and a < a | a + a * -a ** f(a, k=", depth, "a"), ")", depth, "");
 }
 
 static const char *nested_blocks(int depth)
