@@ -8,5 +8,5 @@ libjob_la_SOURCES = compiler/code.h compiler/job.c compiler/job.h compiler/plugi
 
 pkglib_LTLIBRARIES += tile-codegen.la
 tile_codegen_la_SOURCES = compiler/plugin.c
-tile_codegen_la_LIBADD = libcpu.la libllvm.la libopt.la libjob.la libidentity.la libir.la libbase.la
+tile_codegen_la_LIBADD = libgpu.la libgpuhw.la libcpu.la libllvm.la libopt.la libjob.la libidentity.la libir.la libbase.la
 tile_codegen_la_LDFLAGS = -module -avoid-version -no-undefined -Wl,-z,nodelete

@@ -1,6 +1,7 @@
 #include "compiler/plugin.h"
 
 #include "compiler/cpu/cpu.h"
+#include "compiler/gpu/gpu.h"
 #include "compiler/llvm/host.h"
 #include "compiler/llvm/jit.h"
 #include "compiler/opt/opt.h"
@@ -33,7 +34,7 @@ static void generate(struct unit *unit, struct job *job)
     else if (job->target.kind == TARGET_CPU)
         cpu_generate(unit);
     else
-        job_fail(job, NULL, "there is no GPU code generator yet");
+        gpu_generate(unit);
 }
 
 static enum job_status run_guarded(struct unit *unit, struct job *job, jmp_buf *unwind)

@@ -4,9 +4,9 @@
 
 enum { MAX_ROUNDS = 4 };
 
-bool opt_run(struct job *job, const char *name, bool (*pass)(struct ir_kernel *))
+bool opt_note(struct job *job, const char *name, bool changed)
 {
-    if (!pass(job->kernel))
+    if (!changed)
         return false;
     const char *fault = ir_verify(job->kernel);
     if (fault)
@@ -16,6 +16,11 @@ bool opt_run(struct job *job, const char *name, bool (*pass)(struct ir_kernel *)
         ir_print(job->dump, job->kernel);
     }
     return true;
+}
+
+bool opt_run(struct job *job, const char *name, bool (*pass)(struct ir_kernel *))
+{
+    return opt_note(job, name, pass(job->kernel));
 }
 
 bool opt_simplify(struct ir_kernel *kernel)

@@ -6,6 +6,8 @@
 
 /* Runs `pass`; if it changed the kernel, verifies it and adds it to the job's dump. */
 bool opt_run(struct job *job, const char *name, bool (*pass)(struct ir_kernel *));
+/* The same, for a pass that has just run. Returns `changed`. */
+bool opt_note(struct job *job, const char *name, bool changed);
 
 /* What every target wants first: folding, CSE, hoisting, affine gathers as tile accesses, and DCE. */
 void opt_canonicalize(struct job *job);

@@ -1,0 +1,180 @@
+/* Both ends of the rings. Each slot has a "full" mbarrier that the producer completes, and an "empty" one at which
+ * every consumer warp arrives. */
+#include "compiler/gpu/addressing.h"
+#include "compiler/gpu/emit.h"
+
+enum { UNROLLED_COPIES = 16 };
+
+static LLVMValueRef full_barrier(const struct emitter *e, const struct ring *ring, LLVMValueRef stage)
+{
+    return compute_const(e, LLVMAdd, compute_const(e, LLVMMul, stage, MBARRIER_BYTES), ring->barriers);
+}
+
+static LLVMValueRef empty_barrier(const struct emitter *e, const struct ring *ring, LLVMValueRef stage)
+{
+    return compute_const(e, LLVMAdd, compute_const(e, LLVMMul, stage, MBARRIER_BYTES),
+                         ring->barriers + MBARRIER_BYTES * ring->stages);
+}
+
+void emit_ring_setup(struct emitter *e)
+{
+    const struct plan *plan = e->plan;
+    e->cursors = ARENA_ARRAY(e->arena, struct ring_cursor, plan->ring_count);
+    e->batches = ARENA_ARRAY(e->arena, struct batch_state, plan->batch_count);
+    for (int i = 0; i < plan->ring_count; i++)
+        e->cursors[i] = (struct ring_cursor){ new_variable(e, int32(e, 0)), new_variable(e, int32(e, 0)) };
+    for (int i = 0; i < plan->batch_count; i++)
+        e->batches[i].previous_stage = new_variable(e, int32(e, 0));
+
+    LLVMBasicBlockRef after = begin_when(e, compare_int(e->unit, LLVMIntEQ, e->thread, 0));
+    for (int i = 0; i < plan->launch.tensor_map_count; i++)
+        HW(e, tma_prefetch_map, i);
+    for (int i = 0; i < plan->ring_count; i++) {
+        const struct ring *ring = plan->rings[i];
+        for (int stage = 0; stage < ring->stages; stage++) {
+            HW(e, mbarrier_init, full_barrier(e, ring, int32(e, stage)), ring->fill == FILL_TMA ? 1 : WARPGROUP_SIZE);
+            HW(e, mbarrier_init, empty_barrier(e, ring, int32(e, stage)), 1 << (plan->thread_bits - LANE_BITS));
+        }
+    }
+    if (plan->launch.tensor_map_count)
+        HW(e, signal, HW_FENCE_MBARRIER_INIT);
+    end_when(e, after);
+    HW(e, barrier, int32(e, BARRIER_START), plan->launch.threads, true);
+}
+
+static void take_next_slot(struct emitter *e, const struct batch *batch)
+{
+    const struct ring_cursor *cursor = &e->cursors[batch->ring->index];
+    struct batch_state *state = &e->batches[batch->index];
+    state->stage = read_variable(e, cursor->stage);
+    state->phase = read_variable(e, cursor->phase);
+    LLVMValueRef next = compute_const(e, LLVMAdd, state->stage, 1);
+    LLVMValueRef wraps = compare_int(e->unit, LLVMIntEQ, next, batch->ring->stages);
+    LLVMBuildStore(e->builder, choose(e->unit, wraps, int32(e, 0), next), cursor->stage);
+    LLVMBuildStore(e->builder, compute(e, LLVMXor, state->phase, LLVMBuildZExt(e->builder, wraps, e->unit->i32, "")),
+                   cursor->phase);
+}
+
+struct shared_operand staged_operand(struct emitter *e, const struct ir_op *load)
+{
+    const struct staged_load *staged = plan_of(load)->staged;
+    const struct ring *ring = staged->batch->ring;
+    LLVMValueRef slot = compute_const(e, LLVMMul, e->batches[staged->batch->index].stage, ring->slot_bytes);
+    return (struct shared_operand){ compute_const(e, LLVMAdd, slot, ring->offset + staged->offset), staged->panels,
+                                    staged->batch, -1 };
+}
+
+static void fill_with_threads(struct emitter *e, const struct ir_op *load)
+{
+    struct shared_operand slot = staged_operand(e, load);
+    struct shared_tile tile = { slot.base, panels_offsets(&slot.panels), access_dtype(load) };
+    bool copies = plan_of(load)->staged->fill == FILL_COPY;
+    uint32_t inner = access_inner_axis(e->plan, load), rolled = 0;
+    struct vector vector = access_vector(e->plan, load, inner, copies ? VECTOR_PREFIX : VECTOR_PLAUSIBLE);
+    /* A small tile uses fewer threads rather than narrower copies. */
+    struct layout layout = access_layout(e->plan, load, WARPGROUP_BITS, vector.count, NULL);
+    for (int i = 0; i < WARPGROUP_BITS; i++)
+        layout.threads.image[i] &= ~vector.bits;
+
+    uint32_t rest = layout_register_bits(&layout) & ~vector.bits;
+    for (int kept = log2_of(UNROLLED_COPIES) - (copies ? 0 : log2_of(vector.count)); rest; rest &= rest - 1)
+        rolled |= kept-- > 0 ? 0 : lowest_bit(rest);
+    roll_register_bits(&layout, rolled);
+    struct rolled_loop loop = begin_rolled(e, WARPGROUP_BITS, __builtin_popcount(rolled), NULL, 0);
+    if (copies)
+        emit_copy(e, load, &tile, &layout);
+    else
+        shared_write(e, &tile, &layout, &(struct selection){ 0 }, emit_load(e, load, &layout));
+    end_rolled(e, &loop, NULL);
+}
+
+static void produce(struct emitter *e, const struct ir_op *load)
+{
+    const struct batch *batch = plan_of(load)->staged->batch;
+    const struct batch_state *state = &e->batches[batch->index];
+    enum fill fill = batch->ring->fill;
+    bool one_thread = fill == FILL_TMA && e->plan->producer_uses_threads;
+    LLVMBasicBlockRef after = begin_when(e, one_thread ? compare_int(e->unit, LLVMIntEQ, e->thread, 0) : NULL);
+    LLVMValueRef full = full_barrier(e, batch->ring, state->stage);
+    if (load == batch->loads[0]) {
+        HW(e, mbarrier_wait, empty_barrier(e, batch->ring, state->stage), compute_const(e, LLVMXor, state->phase, 1));
+        int bytes = 0;
+        for (int i = 0; i < batch->load_count; i++)
+            bytes += dtype_size(access_dtype(batch->loads[i])) << index_bit_count(&batch->loads[i]->as.access.shape);
+        if (fill == FILL_TMA)
+            HW(e, mbarrier_expect, full, bytes);
+    }
+    if (fill == FILL_TMA)
+        emit_tma_load(e, load, staged_operand(e, load).base, full);
+    else
+        fill_with_threads(e, load);
+    if (load == batch->loads[batch->load_count - 1] && fill == FILL_COPY)
+        HW(e, copy_arrive, full);
+    else if (load == batch->loads[batch->load_count - 1] && fill == FILL_THROUGH_REGISTERS)
+        HW(e, mbarrier_arrive, full, NULL, NULL);
+    end_when(e, after);
+}
+
+void emit_staged_load(struct emitter *e, const struct ir_op *load)
+{
+    const struct batch *batch = plan_of(load)->staged->batch;
+    if (load == batch->loads[0])
+        take_next_slot(e, batch);
+    if (e->is_producer)
+        produce(e, load);
+}
+
+/* The producer cannot reach `awaited` while a running product holds a slot that it needs on the way. */
+static void make_way_for(struct emitter *e, const struct batch *awaited)
+{
+    for (int i = 0; i < awaited->index && e->running_count; i++)
+        if (e->batches[i].is_finished && awaited->index - i >= e->plan->batches[i]->ring->stages)
+            wait_for_products(e, 0);
+}
+
+void await_batches(struct emitter *e, const struct ir_op *user)
+{
+    for (int i = 0; i < e->plan->batch_count; i++) {
+        const struct batch *batch = e->plan->batches[i];
+        if (batch->first_user != user)
+            continue;
+        make_way_for(e, batch);
+        HW(e, mbarrier_wait, full_barrier(e, batch->ring, e->batches[i].stage), e->batches[i].phase);
+        if (batch->ring->fill != FILL_TMA && has_wgmma(&e->plan->job->target))
+            HW(e, signal, HW_FENCE_ASYNC_PROXY);
+    }
+}
+
+void release_slot(struct emitter *e, const struct ring *ring, LLVMValueRef stage, LLVMValueRef predicate)
+{
+    LLVMValueRef first_lane = compare_int(e->unit, LLVMIntEQ, compute_const(e, LLVMAnd, e->thread, WARP_SIZE - 1), 0);
+    HW(e, signal, HW_WARP_SYNC);
+    HW(e, mbarrier_arrive, empty_barrier(e, ring, stage), NULL, both(e, first_lane, predicate));
+}
+
+static bool is_being_read(const struct emitter *e, const struct batch *batch)
+{
+    for (int i = 0; i < e->running_count; i++)
+        if (e->running[i].operands[MMA_A].batch == batch || e->running[i].operands[MMA_B].batch == batch)
+            return true;
+    return false;
+}
+
+void release_finished_batches(struct emitter *e)
+{
+    for (int i = 0; i < e->plan->batch_count; i++) {
+        if (e->batches[i].is_finished && !is_being_read(e, e->plan->batches[i])) {
+            release_slot(e, e->plan->batches[i]->ring, e->batches[i].stage, NULL);
+            e->batches[i].is_finished = false;
+        }
+    }
+}
+
+void finish_batches(struct emitter *e, const struct ir_op *user)
+{
+    if (user->code == IR_MMA && plan_of(user)->mma->stays_running)
+        return; /* it gives its slots back a step late */
+    for (int i = 0; i < e->plan->batch_count; i++)
+        e->batches[i].is_finished |= e->plan->batches[i]->last_user == user;
+    release_finished_batches(e);
+}

@@ -1,0 +1,82 @@
+/* The GPU generator's steps, in order. */
+#include "compiler/gpu/gpu.h"
+
+#include "compiler/gpu/emit.h"
+#include "compiler/gpu/rewrite.h"
+#include "compiler/opt/opt.h"
+
+enum { ELEMENTS_PER_THREAD = 128, MAX_TILE_ELEMENTS = 32768, MIN_TILE_ELEMENTS = 1024, PIECE_ELEMENTS = 8192 };
+
+/* ptxas does the real optimization; LLVM only has to tidy up, and must not hoist tiles out of loops. */
+static const char passes[] = "function(sroa,early-cse,instcombine<no-verify-fixpoint>,simplifycfg,early-cse,adce)";
+
+static void split_large_tiles(struct job *job, int64_t max_elements)
+{
+    struct opt_tile_limits limits = { max_elements, lesser(PIECE_ELEMENTS, max_elements / 4),
+                                      lesser(shared_memory_limit(&job->target) * 3 / 5, max_elements * 4) };
+    opt_note(job, "split_large_tiles", opt_split_large_tiles(job->kernel, &limits));
+}
+
+static struct plan *make_plan(struct job *job, int thread_bits, struct budget budget)
+{
+    struct plan *plan = ARENA_NEW(job->kernel->arena, struct plan);
+    *plan = (struct plan){
+        .job = job, .kernel = job->kernel, .arena = job->kernel->arena, .budget = budget, .thread_bits = thread_bits
+    };
+    plan_survey(plan);
+    plan_residences(plan);
+    plan_products(plan);
+    plan_staging(plan);
+    plan_layouts(plan);
+    plan_schedule(plan);
+    plan_resources(plan);
+    plan_overlap(plan);
+    plan_tma_stores(plan);
+    return plan;
+}
+
+/* How much shared memory the code needs is known only once it is emitted. If that is too much, the rings make room;
+ * if they cannot, the kernel does without them. Returns NULL if it still does not fit. */
+static struct plan *plan_and_emit(struct unit *unit, int thread_bits)
+{
+    struct budget budget = { WARP_STAGING_BYTES << (thread_bits - LANE_BITS), true };
+    for (;; unit_restart(unit)) {
+        struct plan *plan = make_plan(unit->job, thread_bits, budget);
+        plan->launch.shared_bytes = emit_kernel(unit, plan);
+        if (plan->launch.shared_bytes <= plan->shared_limit)
+            return plan;
+        if (!plan->batch_count)
+            return NULL;
+        int scratch_bytes = plan->launch.shared_bytes - plan->ring_bytes;
+        budget.pipeline = scratch_bytes > budget.scratch_bytes;
+        budget.scratch_bytes = scratch_bytes;
+    }
+}
+
+void gpu_generate(struct unit *unit)
+{
+    struct job *job = unit->job;
+    int64_t max_elements = lesser(MAX_TILE_ELEMENTS, (int64_t)ELEMENTS_PER_THREAD << choose_thread_bits(job));
+    split_large_tiles(job, max_elements);
+    int thread_bits = choose_thread_bits(job);
+    bool changed = opt_note(job, "legalize_products", gpu_legalize_products(job, thread_bits));
+    changed |= opt_run(job, "guard_masks", opt_guard_masks);
+    changed |= opt_note(job, "rotate_products", gpu_rotate_products(job, thread_bits));
+    if (changed)
+        opt_run(job, "simplify", opt_simplify);
+
+    struct plan *plan;
+    while (!(plan = plan_and_emit(unit, thread_bits))) {
+        max_elements /= 2;
+        if (max_elements < MIN_TILE_ELEMENTS)
+            job_fail(job, NULL, "the tiles that this kernel holds at once do not fit in %d KiB of shared memory",
+                     shared_memory_limit(&job->target) / 1024);
+        split_large_tiles(job, max_elements);
+        opt_note(job, "legalize_products", gpu_legalize_products(job, thread_bits));
+        unit_restart(unit);
+    }
+    if (job->explanation)
+        plan_explain(plan, job->explanation);
+    job->code.plan = plan->launch;
+    unit_finish(unit, passes);
+}

@@ -1,0 +1,14 @@
+/* Changes to the IR that only a GPU wants. Each returns whether it made any. */
+#ifndef TILE_GPU_REWRITE_H
+#define TILE_GPU_REWRITE_H
+
+#include "compiler/job.h"
+
+/* Puts each matrix product in a form that the target's tensor cores take. */
+bool gpu_legalize_products(struct job *job, int thread_bits);
+
+/* In a loop where one wgmma feeds another through element-wise work, delays the second by an iteration, so that it
+ * runs under that work. */
+bool gpu_rotate_products(struct job *job, int thread_bits);
+
+#endif

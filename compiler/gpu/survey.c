@@ -1,0 +1,208 @@
+/* What the planner needs to know of every op and value: order, users, dependences, and where a value is kept. */
+#include "compiler/gpu/plan.h"
+
+enum { MAX_DEMAND_DEPTH = 24 };
+
+struct ir_block *defining_block(const struct ir_value *value)
+{
+    return value->op ? value->op->block : value->block;
+}
+
+struct ir_op *ancestor_in(const struct ir_block *block, struct ir_op *op)
+{
+    while (op && op->block != block)
+        op = op->block->owner;
+    return op;
+}
+
+struct ir_op *enclosing_loop(const struct ir_block *block)
+{
+    struct ir_op *op = block->owner;
+    while (op && !opt_is_loop(op))
+        op = op->block->owner;
+    return op;
+}
+
+struct carried loop_carried(const struct ir_op *loop, int i)
+{
+    return (struct carried){ *opt_carried_first(loop, i), opt_carried_arg(loop, i), *opt_yielded(loop->regions[0], i),
+                             loop->results[i] };
+}
+
+struct ir_value *plan_origin(const struct plan *plan, struct ir_value *value, struct linear_map *map)
+{
+    *map = map_identity(index_bit_count(&value->shape));
+    for (; plan_value(plan, value)->residence == RENAMED; value = value->op->operands[0]) {
+        struct linear_map step = map_to_operand(value->op);
+        *map = map_compose(&step, map);
+    }
+    return value;
+}
+
+static void list_ops(struct plan *plan, struct ir_block *block)
+{
+    IR_FOR_EACH_OP(op, block) {
+        op->note = ARENA_NEW(plan->arena, struct op_plan);
+        plan_of(op)->position = plan->op_count;
+        ARENA_PUSH(plan->arena, plan->ops, plan->op_count, op);
+        for (int i = 0; i < op->noperands; i++) {
+            struct value_plan *operand = plan_value(plan, op->operands[i]);
+            ARENA_PUSH(plan->arena, operand->users, operand->user_count, op);
+        }
+        if (op->code == IR_STORE || op->code == IR_ATOMIC)
+            plan->written_regions |= ir_access_view(op)->as.view.regions;
+        if (op->code == IR_ATOMIC)
+            plan->atomic_regions |= ir_access_view(op)->as.view.regions;
+        for (int i = 0; i < op->nregions; i++)
+            list_ops(plan, op->regions[i]);
+        plan_of(op)->end = plan->op_count;
+    }
+}
+
+/* An acquire whose result nobody reads tells the block nothing. */
+static bool acquires(const struct plan *plan, const struct ir_op *op)
+{
+    return ir_op_class(op) == IR_ACCESS && op->nresults && plan_value(plan, op->results[0])->user_count &&
+           (op->as.access.order == ORDER_ACQUIRE || op->as.access.order == ORDER_ACQ_REL);
+}
+
+/* After an acquire, even an array that this kernel never writes may have changed. */
+static void find_stable_loads(struct plan *plan)
+{
+    int first_unstable = plan->op_count;
+    for (int i = 0; i < plan->op_count; i++) {
+        struct ir_op *op = plan->ops[i];
+        plan->synchronizes |= op->code == IR_GRID_WAIT || acquires(plan, op) ||
+                              (op->code == IR_LOAD && op->as.access.order != ORDER_WEAK);
+        if (!acquires(plan, op))
+            continue;
+        for (struct ir_op *loop = op; loop; loop = enclosing_loop(loop->block))
+            first_unstable = (int)lesser(first_unstable, plan_of(loop)->position);
+    }
+    for (int i = 0; i < first_unstable; i++) {
+        const struct ir_op *op = plan->ops[i];
+        plan_of(op)->is_stable = op->code == IR_LOAD && op->as.access.order == ORDER_WEAK &&
+                                 !(ir_access_view(op)->as.view.regions & plan->written_regions);
+    }
+}
+
+static bool add_sources(struct plan *plan, const struct ir_value *value, unsigned sources)
+{
+    unsigned *known = &plan_value(plan, value)->sources;
+    bool grows = sources & ~*known;
+    *known |= sources;
+    return grows;
+}
+
+static unsigned sources_of(const struct plan *plan, const struct ir_value *value)
+{
+    return plan_value(plan, value)->sources;
+}
+
+/* The producer carries scalars only. */
+static bool merge_sources(struct plan *plan, const struct ir_value *value, unsigned sources)
+{
+    return add_sources(plan, value, sources | (is_uniform(value) ? 0 : FROM_CONSUMERS));
+}
+
+static bool spread_through_control(struct plan *plan, const struct ir_op *op)
+{
+    const struct ir_op *yield = op->regions[0]->last;
+    unsigned control = sources_of(plan, op->code == IR_LOOP ? yield->operands[0] : op->operands[0]);
+    bool changed = false;
+    for (int i = 0; i < op->nresults; i++) {
+        unsigned sources;
+        if (op->code == IR_IF) {
+            sources = sources_of(plan, yield->operands[i]) | sources_of(plan, op->regions[1]->last->operands[i]);
+        } else {
+            struct carried carried = loop_carried(op, i);
+            sources = sources_of(plan, carried.first) | sources_of(plan, carried.next);
+            changed |= merge_sources(plan, carried.argument, sources);
+        }
+        changed |= merge_sources(plan, op->results[i], sources | control);
+    }
+    return changed;
+}
+
+static unsigned own_sources(const struct ir_op *op)
+{
+    if (op->code == IR_BID)
+        return FROM_BID_X << op->as.axis;
+    if (op->code == IR_MMA)
+        return FROM_MMA | FROM_CONSUMERS;
+    if (ir_op_class(op) == IR_ACCESS)
+        return FROM_MEMORY | (plan_of(op)->is_stable ? 0 : FROM_CONSUMERS);
+    bool local = ir_op_class(op) == IR_LEAF || ir_op_class(op) == IR_ELEMENTWISE || opt_is_shape_op(op);
+    return local || op->code == IR_VIEW ? 0 : FROM_CONSUMERS;
+}
+
+static bool spread_sources(struct plan *plan, const struct ir_op *op)
+{
+    if (ir_op_class(op) == IR_CONTROL)
+        return spread_through_control(plan, op);
+    unsigned sources = own_sources(op);
+    int depth = 0;
+    for (int i = 0; i < op->noperands; i++) {
+        sources |= sources_of(plan, op->operands[i]);
+        depth = (int)greater(depth, plan_value(plan, op->operands[i])->depth);
+    }
+    for (int i = 0; i < op->nresults; i++) {
+        plan_value(plan, op->results[i])->depth = is_uniform(op->results[i]) ? 0 : depth + 1;
+        add_sources(plan, op->results[i], sources | (depth > MAX_DEMAND_DEPTH ? FROM_CONSUMERS : 0));
+    }
+    return false;
+}
+
+/* Returns whether a loop's arguments gained anything, so that another sweep is needed. */
+static bool sweep_sources(struct plan *plan, const struct ir_block *block)
+{
+    bool changed = false;
+    IR_FOR_EACH_OP(op, block) {
+        if (opt_is_loop(op))
+            spread_sources(plan, op);
+        for (int i = 0; i < op->nregions; i++)
+            changed |= sweep_sources(plan, op->regions[i]);
+        changed |= spread_sources(plan, op) && opt_is_loop(op);
+    }
+    return changed;
+}
+
+void plan_survey(struct plan *plan)
+{
+    plan->facts = opt_find_facts(plan->kernel);
+    plan->varying = opt_find_varying_bits(plan->kernel, plan->facts);
+    plan->values = ARENA_ARRAY(plan->arena, struct value_plan, plan->kernel->value_count);
+    list_ops(plan, plan->kernel->body);
+    find_stable_loads(plan);
+    while (sweep_sources(plan, plan->kernel->body))
+        continue;
+}
+
+static bool is_cheap(const struct ir_op *op)
+{
+    if (op->code == IR_TAKE)
+        return ir_defined_by(op->operands[0], IR_TABLE);
+    return opt_is_shape_op(op) || ir_op_class(op) == IR_LEAF ||
+           (ir_op_class(op) == IR_ELEMENTWISE && op->code != IR_MATH && op->code != IR_DIV);
+}
+
+void plan_residences(struct plan *plan)
+{
+    int *depths = ARENA_ARRAY(plan->arena, int, plan->kernel->value_count);
+    for (int i = 0; i < plan->op_count; i++) {
+        const struct ir_op *op = plan->ops[i];
+        if (op->nresults != 1 || is_uniform(op->results[0]) || !is_cheap(op))
+            continue;
+        bool recomputed = true;
+        int depth = 0;
+        for (int j = 0; j < op->noperands; j++) {
+            const struct ir_value *operand = op->operands[j];
+            recomputed &= is_uniform(operand) || plan_value(plan, operand)->residence == RECOMPUTED;
+            depth = (int)greater(depth, depths[operand->id]);
+        }
+        if (depth < MAX_DEMAND_DEPTH && (recomputed || opt_is_shape_op(op))) {
+            plan_value(plan, op->results[0])->residence = recomputed ? RECOMPUTED : RENAMED;
+            depths[op->results[0]->id] = depth + 1;
+        }
+    }
+}
