@@ -207,6 +207,28 @@ static inline struct ir_op *ir_access_view(const struct ir_op *access)
     return access->operands[ACCESS_VIEW]->op;
 }
 
+static inline bool ir_is_loop(const struct ir_op *op)
+{
+    return op && (op->code == IR_FOR || op->code == IR_LOOP);
+}
+
+/* The slots of a loop's carried value. */
+static inline struct ir_value **ir_carried_first(const struct ir_op *loop, int index)
+{
+    return &loop->operands[index + (loop->code == IR_FOR)];
+}
+
+static inline struct ir_value *ir_carried_arg(const struct ir_op *loop, int index)
+{
+    return loop->regions[0]->args[index + (loop->code == IR_FOR)];
+}
+
+/* What a region of any op yields for a result. */
+static inline struct ir_value **ir_yielded(const struct ir_block *region, int index)
+{
+    return &region->last->operands[index + (region->owner->code == IR_LOOP)];
+}
+
 int64_t ir_shape_size(const struct ir_shape *shape);
 /* The bits of the row-major element index that hold the position along `axis`. */
 uint32_t ir_axis_bits(const struct ir_shape *shape, int axis);

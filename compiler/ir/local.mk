@@ -3,6 +3,7 @@ libir_la_SOURCES = \
 	compiler/ir/build.c compiler/ir/build.h \
 	compiler/ir/build_elementwise.c \
 	compiler/ir/build_shape.c \
+	compiler/ir/dead.c compiler/ir/dead.h \
 	compiler/ir/fold.c compiler/ir/fold.h \
 	compiler/ir/fold_cast.c \
 	compiler/ir/hash.c compiler/ir/hash.h \

@@ -20,9 +20,9 @@ static void run_once(struct ir_kernel *kernel, struct ir_op *op, struct ir_block
     if (op->code == IR_FOR)
         ir_replace(region->args[0], ir_int(&b, region->args[0]->dtype, 0));
     for (int i = 0; i < op->nresults; i++) {
-        if (opt_is_loop(op))
-            ir_replace(opt_carried_arg(op, i), *opt_carried_first(op, i));
-        ir_replace(op->results[i], *opt_yielded(region, i));
+        if (ir_is_loop(op))
+            ir_replace(ir_carried_arg(op, i), *ir_carried_first(op, i));
+        ir_replace(op->results[i], *ir_yielded(region, i));
     }
     move_contents(region, op);
 }
@@ -51,7 +51,7 @@ static bool branch_to_selects(struct ir_kernel *kernel, struct ir_op *op)
     struct ir_builder b = ir_builder_before(kernel, op);
     for (int i = 0; i < op->nresults; i++)
         ir_replace(op->results[i],
-                   ir_select(&b, op->operands[0], *opt_yielded(op->regions[0], i), *opt_yielded(op->regions[1], i)));
+                   ir_select(&b, op->operands[0], *ir_yielded(op->regions[0], i), *ir_yielded(op->regions[1], i)));
     return true;
 }
 
@@ -64,7 +64,7 @@ static bool dissolve(struct ir_kernel *kernel, struct ir_op *op)
         return false;
     if (op->code == IR_FOR && known < 1) {
         for (int i = 0; i < op->nresults; i++)
-            ir_replace(op->results[i], *opt_carried_first(op, i));
+            ir_replace(op->results[i], *ir_carried_first(op, i));
     } else {
         run_once(kernel, op, op->regions[op->code == IR_IF && !known]);
     }
@@ -75,8 +75,8 @@ static bool forward_equal_results(struct ir_kernel *kernel, struct ir_op *op)
 {
     bool changed = false;
     for (int i = 0; i < op->nresults; i++) {
-        struct ir_value *x = *opt_yielded(op->regions[0], i);
-        if (!same_value(x, *opt_yielded(op->regions[1], i)))
+        struct ir_value *x = *ir_yielded(op->regions[0], i);
+        if (!same_value(x, *ir_yielded(op->regions[1], i)))
             continue;
         struct ir_builder b = ir_builder_before(kernel, op);
         ir_replace(op->results[i], x->block == op->regions[0] ? ir_const(&b, x->dtype, &x->shape, x->op->as.bits) : x);
@@ -88,8 +88,8 @@ static bool forward_equal_results(struct ir_kernel *kernel, struct ir_op *op)
 /* What a counted loop adds to an integer each time round, as a value from before the loop, if that never changes. */
 static struct ir_value *find_step(struct ir_builder *before, const struct ir_op *loop, int index)
 {
-    const struct ir_value *arg = opt_carried_arg(loop, index);
-    const struct ir_op *next = (*opt_yielded(loop->regions[0], index))->op;
+    const struct ir_value *arg = ir_carried_arg(loop, index);
+    const struct ir_op *next = (*ir_yielded(loop->regions[0], index))->op;
     if (loop->code != IR_FOR || !dtype_is_integer(arg->dtype) || !next ||
         (next->code != IR_ADD && next->code != IR_SUB))
         return NULL;
@@ -115,9 +115,9 @@ static struct ir_value *advance(struct ir_builder *b, struct ir_value *first, st
 
 static bool solve_carried_value(struct ir_kernel *kernel, struct ir_op *loop, int index)
 {
-    struct ir_value *first = *opt_carried_first(loop, index);
-    struct ir_value *arg = opt_carried_arg(loop, index);
-    struct ir_value *next = *opt_yielded(loop->regions[0], index);
+    struct ir_value *first = *ir_carried_first(loop, index);
+    struct ir_value *arg = ir_carried_arg(loop, index);
+    struct ir_value *next = *ir_yielded(loop->regions[0], index);
     if (next == arg || same_value(next, first)) {
         ir_replace(arg, first);
         ir_replace(loop->results[index], first);
@@ -145,7 +145,7 @@ static bool simplify_results(struct ir_kernel *kernel, struct ir_op *op)
     if (op->code == IR_IF)
         return forward_equal_results(kernel, op);
     bool changed = false;
-    for (int i = 0; opt_is_loop(op) && i < op->nresults; i++)
+    for (int i = 0; ir_is_loop(op) && i < op->nresults; i++)
         changed |= solve_carried_value(kernel, op, i);
     return changed;
 }

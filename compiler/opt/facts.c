@@ -260,12 +260,12 @@ static struct exact result_facts(const struct ir_value *value, const struct ir_f
     case IR_TAKE:
         return exact(facts[op->operands[0]->id]);
     case IR_IF:
-        return either(exact(facts[(*opt_yielded(op->regions[0], value->index))->id]),
-                      exact(facts[(*opt_yielded(op->regions[1], value->index))->id]));
+        return either(exact(facts[(*ir_yielded(op->regions[0], value->index))->id]),
+                      exact(facts[(*ir_yielded(op->regions[1], value->index))->id]));
     case IR_FOR:
     case IR_LOOP:
-        return either(exact(facts[(*opt_carried_first(op, value->index))->id]),
-                      exact(facts[(*opt_yielded(op->regions[0], value->index))->id]));
+        return either(exact(facts[(*ir_carried_first(op, value->index))->id]),
+                      exact(facts[(*ir_yielded(op->regions[0], value->index))->id]));
     default:
         return ir_op_class(op) == IR_ELEMENTWISE ? elementwise_facts(op, facts) : any;
     }
@@ -280,10 +280,10 @@ static void enter_region(const struct ir_op *op, struct ir_facts *facts, const i
     if (op->code == IR_FOR)
         facts[region->args[0]->id] =
             (struct ir_facts){ 0, (int64_t)greatest(facts[op->operands[0]->id].max, 1) - 1, 1 };
-    for (int i = 0; guess && opt_is_loop(op) && i < op->nresults; i++) {
-        const struct ir_value *arg = opt_carried_arg(op, i);
+    for (int i = 0; guess && ir_is_loop(op) && i < op->nresults; i++) {
+        const struct ir_value *arg = ir_carried_arg(op, i);
         struct exact guessed = exact(facts[arg->id]);
-        guessed.divisor = facts[(*opt_carried_first(op, i))->id].divisor;
+        guessed.divisor = facts[(*ir_carried_first(op, i))->id].divisor;
         if (refuted[arg->id])
             guessed.divisor = least(guessed.divisor, refuted[arg->id]);
         if (dtype_is_integer(arg->dtype))
@@ -295,8 +295,8 @@ static bool guesses_held(const struct ir_op *loop, const struct ir_facts *facts,
 {
     bool held = true;
     for (int i = 0; i < loop->nresults; i++) {
-        int arg = opt_carried_arg(loop, i)->id;
-        int64_t next = facts[(*opt_yielded(loop->regions[0], i))->id].divisor;
+        int arg = ir_carried_arg(loop, i)->id;
+        int64_t next = facts[(*ir_yielded(loop->regions[0], i))->id].divisor;
         if (next < facts[arg].divisor) {
             refuted[arg] = next;
             held = false;
@@ -314,7 +314,7 @@ static bool sweep(const struct ir_kernel *kernel, struct ir_facts *facts, int64_
             continue;
         }
         const struct ir_op *done = ir_op_ends_owner(op) ? op->block->owner : op;
-        if (opt_is_loop(done))
+        if (ir_is_loop(done))
             held &= guesses_held(done, facts, refuted);
         for (int i = 0; i < done->nresults; i++) {
             const struct ir_value *value = done->results[i];

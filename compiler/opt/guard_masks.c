@@ -304,7 +304,7 @@ bool opt_guard_masks(struct ir_kernel *kernel)
     IR_WALK(op, kernel->body) {
         ir_resolve_operands(op);
         if (op->nregions)
-            op->mark = opt_is_loop(op) && has_matrix_product(op->regions[0]);
+            op->mark = ir_is_loop(op) && has_matrix_product(op->regions[0]);
         else if (op->block->owner && op->block->owner->mark)
             changed |= guard_op(kernel, op);
     }

@@ -47,14 +47,14 @@ bool opt_hoist(struct ir_kernel *kernel)
                 op->as.arith.plain = false; /* it may now run where it did not; refolding proves it again */
             changed = true;
         }
-        if (opt_is_loop(op)) {
+        if (ir_is_loop(op)) {
             op->mark = level;
             ARENA_PUSH(kernel->arena, h.loops, h.loop_count, op);
         }
         if (op->nregions)
             set_levels(&h, op->regions[0]->args, op->regions[0]->nargs, ++level);
         if (ir_op_ends_owner(op)) {
-            h.loop_count -= opt_is_loop(op->block->owner);
+            h.loop_count -= ir_is_loop(op->block->owner);
             level--;
         }
     }

@@ -3,7 +3,6 @@ libopt_la_SOURCES = \
 	compiler/opt/accesses.c \
 	compiler/opt/control.c \
 	compiler/opt/cse.c \
-	compiler/opt/dce.c \
 	compiler/opt/facts.c compiler/opt/facts.h \
 	compiler/opt/guard_masks.c \
 	compiler/opt/hoist.c \

@@ -1,3 +1,4 @@
+#include "compiler/ir/dead.h"
 #include "compiler/ir/print.h"
 #include "compiler/ir/verify.h"
 #include "compiler/opt/passes.h"
@@ -21,6 +22,11 @@ bool opt_note(struct job *job, const char *name, bool changed)
 bool opt_run(struct job *job, const char *name, bool (*pass)(struct ir_kernel *))
 {
     return opt_note(job, name, pass(job->kernel));
+}
+
+bool opt_dce(struct ir_kernel *kernel)
+{
+    return ir_remove_dead(kernel);
 }
 
 bool opt_simplify(struct ir_kernel *kernel)

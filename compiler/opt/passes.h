@@ -31,28 +31,6 @@ static inline bool opt_is_shape_op(const struct ir_op *op)
     return op && (op->code == IR_RESHAPE || op->code == IR_PERMUTE || op->code == IR_BROADCAST);
 }
 
-static inline bool opt_is_loop(const struct ir_op *op)
-{
-    return op && (op->code == IR_FOR || op->code == IR_LOOP);
-}
-
-/* The slots of a loop's carried value. */
-static inline struct ir_value **opt_carried_first(const struct ir_op *loop, int index)
-{
-    return &loop->operands[index + (loop->code == IR_FOR)];
-}
-
-static inline struct ir_value *opt_carried_arg(const struct ir_op *loop, int index)
-{
-    return loop->regions[0]->args[index + (loop->code == IR_FOR)];
-}
-
-/* What a region of any op yields for a result. */
-static inline struct ir_value **opt_yielded(const struct ir_block *region, int index)
-{
-    return &region->last->operands[index + (region->owner->code == IR_LOOP)];
-}
-
 /* Makes an element-wise or shape op again on other operands, folded. An element-wise op takes their shape. */
 struct ir_value *opt_rebuild(struct ir_builder *b, const struct ir_op *op, struct ir_value *const *operands);
 

@@ -183,8 +183,8 @@ static uint32_t result_bits(const struct analysis *a, const struct ir_value *val
     case IR_LOAD:
         return load_bits(a, op);
     case IR_IF:
-        return a->varying[(*opt_yielded(op->regions[0], value->index))->id] |
-               a->varying[(*opt_yielded(op->regions[1], value->index))->id];
+        return a->varying[(*ir_yielded(op->regions[0], value->index))->id] |
+               a->varying[(*ir_yielded(op->regions[1], value->index))->id];
     default:
         return ir_op_class(op) == IR_ELEMENTWISE ? elementwise_bits(a, op) : UINT32_MAX;
     }

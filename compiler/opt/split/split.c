@@ -110,16 +110,16 @@ static void carry_addresses(struct splitter *s, struct ir_op *loop, int index)
     struct ir_kernel *kernel = s->b.kernel;
     struct ir_value *value = loop->results[index];
     struct plan *result = &s->plans[value->id];
-    struct plan *arg = &s->plans[opt_carried_arg(loop, index)->id];
+    struct plan *arg = &s->plans[ir_carried_arg(loop, index)->id];
     split_allocate(s, value, 2);
-    copy_to(s, *opt_carried_first(loop, index), result);
+    copy_to(s, *ir_carried_first(loop, index), result);
     struct ir_value *bytes = ir_int(&s->b, DT_I64, ir_shape_size(&value->shape) * dtype_size(value->dtype));
     arg->buffer = result->buffer;
     arg->address = split_add_carried(kernel, loop, result->address);
     arg->next_address = split_add_carried(kernel, loop, ir_binary(&s->b, IR_ADD, result->address, bytes));
     result->address = loop->results[loop->nresults - 2];
 
-    const struct ir_value *next = *opt_yielded(loop->regions[0], index);
+    const struct ir_value *next = *ir_yielded(loop->regions[0], index);
     struct plan *stored = &s->plans[next->id];
     if (next->block == loop->regions[0] && next->op && ir_op_class(next->op) != IR_CONTROL && !stored->recomputed &&
         !stored->address)
@@ -142,12 +142,12 @@ static void leave_region(struct splitter *s, struct ir_op *yield)
     for (int i = 0; owner && i < owner->nresults; i++) {
         if (!split_is_large(s, owner->results[i]))
             continue;
-        struct ir_value *value = *opt_yielded(yield->block, i);
+        struct ir_value *value = *ir_yielded(yield->block, i);
         if (owner->code == IR_IF) {
             copy_to(s, value, &s->plans[owner->results[i]->id]);
             continue;
         }
-        const struct plan *arg = &s->plans[opt_carried_arg(owner, i)->id];
+        const struct plan *arg = &s->plans[ir_carried_arg(owner, i)->id];
         copy_to(s, value, &(struct plan){ .buffer = arg->buffer, .address = arg->next_address });
         split_keep_alive(s, arg->buffer);
         ir_add_operand(s->b.kernel, yield, arg->next_address);

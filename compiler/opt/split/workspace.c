@@ -37,7 +37,7 @@ void split_keep_alive(const struct splitter *s, struct buffer *buffer)
 {
     int last = s->current->mark;
     for (const struct ir_block *block = s->current->block; block != buffer->block; block = block->owner->block)
-        if (opt_is_loop(block->owner))
+        if (ir_is_loop(block->owner))
             last = block->last->mark;
     buffer->last = last > buffer->last ? last : buffer->last;
 }

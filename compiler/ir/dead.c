@@ -1,5 +1,5 @@
 /* Keeps only what an effect depends on, so that values which merely feed each other round a loop go too. */
-#include "compiler/opt/passes.h"
+#include "compiler/ir/dead.h"
 
 struct liveness {
     bool *live; /* by id; an op's own mark says whether it stays */
@@ -11,7 +11,7 @@ static bool has_effect(const struct ir_op *op)
 {
     if (ir_op_class(op) == IR_ACCESS)
         return op->code != IR_LOAD || op->as.access.order != ORDER_WEAK;
-    return ir_op_class(op) == IR_ORDERING && op->code != IR_YIELD;
+    return ir_op_class(op) == IR_ORDERING && (op->code != IR_YIELD || !op->block->owner);
 }
 
 static void need(struct liveness *l, struct ir_value *const *values, int count)
@@ -47,9 +47,9 @@ static void follow(struct liveness *l, const struct ir_value *value)
         return;
     need(l, &op->results[index], 1);
     for (int i = 0; i < op->nregions; i++)
-        need(l, opt_yielded(op->regions[i], index), 1);
-    if (opt_is_loop(op))
-        need(l, opt_carried_first(op, index), 1);
+        need(l, ir_yielded(op->regions[i], index), 1);
+    if (ir_is_loop(op))
+        need(l, ir_carried_first(op, index), 1);
 }
 
 /* Drops from `values`, which end with one for each of `op`'s results, those for the dead ones. */
@@ -69,7 +69,7 @@ static bool drop_dead_results(struct ir_op *op, const bool *live)
     struct ir_block *body = op->regions[0];
     for (int i = 0; i < op->nregions; i++)
         drop_slots(op, live, op->regions[i]->last->operands, &op->regions[i]->last->noperands);
-    if (opt_is_loop(op)) {
+    if (ir_is_loop(op)) {
         drop_slots(op, live, op->operands, &op->noperands);
         drop_slots(op, live, body->args, &body->nargs);
     }
@@ -81,7 +81,7 @@ static bool drop_dead_results(struct ir_op *op, const bool *live)
     return op->nresults != before;
 }
 
-bool opt_dce(struct ir_kernel *kernel)
+bool ir_remove_dead(struct ir_kernel *kernel)
 {
     struct liveness l = { .live = ARENA_ARRAY(kernel->arena, bool, kernel->value_count),
                           .pending = ARENA_ARRAY(kernel->arena, struct ir_value *, kernel->value_count) };
