@@ -31,3 +31,6 @@ uninstall-hook:
 
 dist-hook:
 	find '$(distdir)' -name __pycache__ -prune -exec rm -r {} +
+
+check_PROGRAMS += tests/unit/test_abi
+tests_unit_test_abi_LDADD = $(UNIT_LIBS)

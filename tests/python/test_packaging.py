@@ -1,0 +1,112 @@
+"""What `make install` gives, after the installed tree has been moved."""
+
+import json
+import os
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+
+from harness.tools import run_program
+from harness.tree import SOURCE
+
+MANUAL_EXAMPLE = re.search(r"\.Bd -literal\n(.*?)\.Ed", (SOURCE / "man/tile.3").read_text(), re.DOTALL)[1]
+CLEAN = {"LD_LIBRARY_PATH": "", "TILE_DEVICE": "cpu"}
+
+
+def output(*command, **options):
+    result = run_program(*command, **options)
+    assert result.status == 0, result.out + result.err
+    return result.out
+
+
+def needs(program):
+    return pytest.mark.skipif(not shutil.which(program), reason=f"there is no {program}")
+
+
+def test_exports_are_the_header_the_version_script_and_the_manual(tree):
+    declared = set(re.findall(r"^TILE_API [^(]*?(\w+)\(", (tree.include / "tile.h").read_text(), re.MULTILINE))
+    listed = set(re.findall(r"(\w+);", (SOURCE / "runtime/libtile.map").read_text()))
+    symbols = [line.split()[1:] for line in output("nm", "-D", "--defined-only", tree.library).splitlines()]
+    exported = [name.split("@@TILE_") for kind, name in symbols if kind != "A"]
+    assert declared == listed == {name for name, _version in exported}
+    assert declared <= set(re.findall(r"Fn (\w+)", (SOURCE / "man/tile.3").read_text()))
+
+
+def test_the_library_has_its_soname_and_needs_neither_llvm_nor_cuda(tree):
+    dynamic = output("readelf", "-d", tree.library)
+    assert "[libtile.so.0]" in dynamic
+    assert not re.search(r"NEEDED.*(LLVM|cuda)", dynamic)
+
+
+def test_a_moved_install_works(tree, tmp_path):
+    """One test, since installing relinks in the build folder and so cannot run twice at once."""
+    if not tree.build:
+        pytest.skip("this needs the build folder")
+    output("make", "-C", tree.build, "install", f"DESTDIR={tmp_path}/stage", env={"MAKEFLAGS": ""})
+    prefix = tmp_path / "moved"
+    next((tmp_path / "stage").glob("**/bin/tilerun")).parent.parent.rename(prefix)
+    libdir = next(prefix.glob("**/libtile.so")).parent
+    assert (
+        output(prefix / "bin/tilerun", "kernels.add", "x=int8[1]:2", "y=x", "out=int8[1]", env=CLEAN) == "out = [4]\n"
+    )
+
+    (tmp_path / "main.c").write_text(MANUAL_EXAMPLE.replace("\\e", "\\"))
+    flags = output("pkg-config", "--cflags", "--libs", "tile", env={"PKG_CONFIG_PATH": f"{libdir}/pkgconfig"})
+    output("cc", "-std=c99", "-Wall", "-Werror", "main.c", *flags.split(), cwd=tmp_path)
+    assert output(tmp_path / "a.out", env={"LD_LIBRARY_PATH": str(libdir)}) == "2 4 6\n"
+
+    if not shutil.which("cmake"):
+        pytest.skip("there is no cmake, for the last part")
+    (tmp_path / "CMakeLists.txt").write_text(
+        "cmake_minimum_required(VERSION 3.16)\nproject(demo C)\nfind_package(tile 0.1 REQUIRED)\n"
+        "add_executable(demo main.c)\ntarget_link_libraries(demo tile::tile)\n"
+        "add_custom_target(version ALL tile::tilec --version)\n"
+    )
+    output("cmake", "-S", tmp_path, "-B", tmp_path / "out", f"-DCMAKE_PREFIX_PATH={prefix}")
+    assert "tilec 0." in output("cmake", "--build", tmp_path / "out", env={"MAKEFLAGS": ""})
+    assert output(tmp_path / "out/demo", env=CLEAN) == "2 4 6\n"
+
+
+@pytest.mark.parametrize(
+    ("line", "offers"),
+    [
+        ("tilerun --ex", ["--expect"]),
+        ("tilec --e", ["--emit", "--explain"]),
+        ("tilec --emit c", ["c", "cubin"]),
+        ("tilerun --device = c", ["cpu", "cuda"]),
+        ("tilerun a", ["a.tile"]),
+        ("tilerun a.tile f", ["first"]),
+        ("tilerun a.tile x = a", ["a.npy"]),
+    ],
+)
+def test_completion(tree, tmp_path, line, offers):
+    (tmp_path / "a.tile").write_text("def fast(x):\n    pass\nkernel first(x):\n    pass\n")
+    (tmp_path / "a.npy").touch()
+    script = """source "$0"; COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1))
+                _tile_complete "$1" "${COMP_WORDS[-1]}" "${COMP_WORDS[-2]}"; echo "${COMPREPLY[*]}" """
+    env = {"PATH": f"{tree.bin}:{os.environ['PATH']}"}
+    words = output("bash", "-c", script, SOURCE / "packaging/completion/tilec", *line.split(), cwd=tmp_path, env=env)
+    assert sorted(set(words.split())) == offers
+
+
+SAMPLE = "kernel scale(x: Constant, t=bfloat16):\n    kernel = 1.5  # why\n"
+
+
+@needs("vim")
+def test_vim_syntax(tmp_path):
+    (tmp_path / "a.tile").write_text(SAMPLE)
+    names = "map([[1,1],[1,8],[1,17],[1,29],[2,5],[2,20]], 'synIDattr(synID(v:val[0], v:val[1], 1), \"name\")')"
+    setup = f"set runtimepath^={SOURCE}/packaging/vim | syntax on | edit a.tile"
+    output(
+        "vim", "-Nesu", "NONE", "-i", "NONE", "-c", setup, "-c", f"call writefile({names}, 'names') | q", cwd=tmp_path
+    )
+    expected = ["tileDeclaration", "tileName", "tileType", "tileType", "", "pythonComment"]
+    assert (tmp_path / "names").read_text().splitlines() == expected
+
+
+def test_textmate_patterns():
+    patterns = json.loads(Path(SOURCE / "packaging/tile.tmLanguage.json").read_text())["patterns"]
+    found = {m[0] for pattern in patterns if "match" in pattern for m in re.finditer(pattern["match"], SAMPLE, re.M)}
+    assert found == {"kernel scale", "Constant", "bfloat16", "1.5", "# why"}

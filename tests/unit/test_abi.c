@@ -1,0 +1,135 @@
+/* Programs that are already built depend on every number here. Structs led by `size` may only grow at their end. */
+#include "runtime/tile.h"
+#include "tests/unit/unit.h"
+
+#define AT(type, member, offset) ck_assert_uint_eq(offsetof(type, member), offset)
+#define IN_ORDER(first, ...)                                                                                           \
+    check_run(#__VA_ARGS__, first, (const size_t[]){ __VA_ARGS__ }, sizeof(size_t[]){ __VA_ARGS__ })
+
+static void check_run(const char *names, size_t first, const size_t *values, size_t bytes)
+{
+    for (size_t i = 0; i < bytes / sizeof *values; i++)
+        ck_assert_msg(values[i] == first + i, "item %zu of %s is %zu", i, names, values[i]);
+}
+
+START_TEST(constants_keep_their_values)
+{
+    IN_ORDER(0, TILE_OK, TILE_EARG, TILE_ECOMPILE, TILE_ENOMEM, TILE_EDEVICE, TILE_EIO, TILE_EASSERT);
+    IN_ORDER(1, TILE_BOOL, TILE_INT8, TILE_INT16, TILE_INT32, TILE_INT64, TILE_UINT8, TILE_UINT16, TILE_UINT32,
+             TILE_UINT64, TILE_FLOAT16, TILE_BFLOAT16, TILE_FLOAT32, TILE_FLOAT64, TILE_TFLOAT32, TILE_FLOAT8_E4M3FN,
+             TILE_FLOAT8_E5M2, TILE_COMPLEX32, TILE_BCOMPLEX32, TILE_COMPLEX64, TILE_COMPLEX128);
+    IN_ORDER(1, TILE_KIND_NONE, TILE_KIND_BOOL, TILE_KIND_INT, TILE_KIND_FLOAT, TILE_KIND_SCALAR, TILE_KIND_STR,
+             TILE_KIND_DTYPE, TILE_KIND_ENUM, TILE_KIND_FUNCTION, TILE_KIND_TUPLE, TILE_KIND_LIST, TILE_KIND_ARRAY,
+             TILE_KIND_DLPACK, TILE_KIND_ABSTRACT);
+    IN_ORDER(0, TILE_MEMORY_DEVICE, TILE_MEMORY_PINNED, TILE_MEMORY_MANAGED);
+    IN_ORDER(0, TILE_FORMAT_IR, TILE_FORMAT_LLVM, TILE_FORMAT_ASSEMBLY, TILE_FORMAT_EXPLANATION);
+    IN_ORDER(1, TILE_READS, TILE_WRITES);
+    IN_ORDER(1, TILE_ARG_READ_ONLY, TILE_ARG_UNSIGNED);
+    ck_assert_int_eq(TILE_ARG_VERSIONED, 4);
+    ck_assert_int_eq(TILE_MAX_RANK, 8);
+    ck_assert_int_eq(tile_default_grid().x, INT64_MIN);
+}
+END_TEST
+
+START_TEST(fixed_structs_keep_their_layout)
+{
+    ck_assert_uint_eq(sizeof(tile_error), 8192);
+    AT(tile_error, status, 0);
+    AT(tile_error, message, 4);
+    ck_assert_uint_eq(sizeof(tile_buffer), 16);
+    AT(tile_buffer, data, 0);
+    AT(tile_buffer, size, 8);
+    ck_assert_uint_eq(sizeof(tile_field), 24);
+    AT(tile_field, name, 0);
+    AT(tile_field, dtype, 8);
+    AT(tile_field, offset, 16);
+    ck_assert_uint_eq(sizeof(tile_struct), 32);
+    AT(tile_struct, name, 0);
+    AT(tile_struct, size, 8);
+    AT(tile_struct, nfields, 16);
+    AT(tile_struct, fields, 24);
+    ck_assert_uint_eq(sizeof(tile_grid), 24);
+    AT(tile_grid, x, 0);
+    AT(tile_grid, y, 8);
+    AT(tile_grid, z, 16);
+    ck_assert_uint_eq(sizeof(tile_instance), 24);
+    AT(tile_instance, kernel, 0);
+    AT(tile_instance, args, 8);
+    AT(tile_instance, nargs, 16);
+    ck_assert_uint_eq(sizeof(tile_arg), 96);
+    AT(tile_arg, kind, 0);
+    AT(tile_arg, flags, 4);
+    AT(tile_arg, name, 8);
+    AT(tile_arg, as, 16);
+    AT(tile_arg, as.scalar.bytes, 24);
+    AT(tile_arg, as.text.length, 24);
+    AT(tile_arg, as.sequence.count, 24);
+    AT(tile_arg, as.array.rank, 24);
+    AT(tile_arg, as.array.data, 32);
+    AT(tile_arg, as.array.shape, 40);
+    AT(tile_arg, as.array.strides, 48);
+    AT(tile_arg, as.array.extents, 56);
+    AT(tile_arg, as.abstract.rank, 24);
+    AT(tile_arg, as.abstract.layout, 32);
+}
+END_TEST
+
+START_TEST(growing_structs_keep_their_start)
+{
+    AT(tile_device_opts, target, 8);
+    AT(tile_device_opts, cache_dir, 16);
+    AT(tile_device_opts, max_instances, 24);
+    AT(tile_device_opts, print, 32);
+    AT(tile_device_opts, print_context, 40);
+    AT(tile_stats, compiled, 8);
+    AT(tile_stats, disk_hits, 16);
+    AT(tile_stats, memory_hits, 24);
+    AT(tile_stats, entries, 32);
+    AT(tile_stats, compile_seconds, 40);
+    AT(tile_stats, last_miss, 48);
+    AT(tile_alloc_opts, memory, 8);
+    AT(tile_alloc_opts, zeroed, 12);
+    AT(tile_alloc_opts, alignment, 16);
+    AT(tile_module_opts, include_dirs, 8);
+    AT(tile_module_opts, ninclude_dirs, 16);
+    AT(tile_module_opts, defines, 24);
+    AT(tile_module_opts, ndefines, 32);
+    AT(tile_module_opts, line_info, 40);
+    AT(tile_module_opts, checked, 44);
+    AT(tile_module_opts, name, 48);
+    AT(tile_param, name, 0);
+    AT(tile_param, annotation, 8);
+    AT(tile_param, is_constant, 16);
+    AT(tile_param, has_default, 20);
+    AT(tile_param, kind, 24);
+    AT(tile_param, dtype, 32);
+    AT(tile_param, rank, 40);
+    AT(tile_launch_opts, stream, 8);
+    AT(tile_launch_opts, dependent, 16);
+    AT(tile_compile_info, grid, 8);
+    AT(tile_compile_info, access, 32);
+    AT(tile_timing, median, 8);
+    AT(tile_timing, fastest, 16);
+    AT(tile_timing, slowest, 24);
+    AT(tile_timing, runs, 32);
+    AT(tile_tune_opts, stream, 8);
+    AT(tile_tune_opts, progress, 16);
+    AT(tile_tune_opts, progress_context, 24);
+    AT(tile_def, result, 8);
+    AT(tile_def, ptx, 16);
+    AT(tile_def, address, 24);
+    AT(tile_compare_opts, strict, 8);
+    AT(tile_compare_opts, rtol, 16);
+    AT(tile_compare_opts, atol, 24);
+    AT(tile_comparison, equal, 8);
+    AT(tile_comparison, mismatches, 16);
+    AT(tile_comparison, worst, 24);
+}
+END_TEST
+
+void add_tests(TCase *tests)
+{
+    tcase_add_test(tests, constants_keep_their_values);
+    tcase_add_test(tests, fixed_structs_keep_their_layout);
+    tcase_add_test(tests, growing_structs_keep_their_start);
+}
