@@ -35,6 +35,7 @@ include examples/local.mk
 include man/local.mk
 include docs/local.mk
 include bench/local.mk
+include python/local.mk
 include packaging/local.mk
 
 # For .ci/lint, which works from the top source folder.

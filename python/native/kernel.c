@@ -1,0 +1,322 @@
+/* Kernels. Calling one launches it, on the device that its arrays are on. */
+#include "native.h"
+
+#include <structmember.h>
+
+enum { INLINE_ARGUMENTS = 16 };
+enum option { OPTION_GRID, OPTION_STREAM, OPTION_DEPENDENT, OPTION_COUNT };
+
+struct kernel {
+    PyObject ob_base;
+    vectorcallfunc vectorcall;
+    PyObject *name, *parameters;
+    PyObject *load; /* (place) -> the module for it, which `load` keeps alive */
+    const char *option_names[OPTION_COUNT];
+    tile_kernel *handles[MAX_GPUS - PLACE_HOST]; /* by place, once used */
+};
+
+struct call {
+    struct arguments converted;
+    tile_kernel *kernel;
+    tile_grid grid;
+    tile_launch_opts opts;
+    tile_arg *args;
+    size_t count;
+    tile_arg few[INLINE_ARGUMENTS];
+};
+
+static bool convert_grid(PyObject *object, tile_grid *grid)
+{
+    int64_t extents[3] = { 1, 1, 1 };
+    bool several = PyTuple_Check(object) || PyList_Check(object);
+    PyObject *items = several ? PySequence_Tuple(object) : PyTuple_Pack(1, object);
+    if (!items)
+        return false;
+    Py_ssize_t count = PyTuple_GET_SIZE(items);
+    bool valid = count >= 1 && count <= 3;
+    for (Py_ssize_t i = 0; valid && i < count; i++) {
+        extents[i] = PyLong_AsLongLong(PyTuple_GET_ITEM(items, i));
+        valid = extents[i] >= 0;
+    }
+    Py_DECREF(items);
+    *grid = tile_blocks(extents[0], extents[1], extents[2]);
+    if (valid)
+        return true;
+    PyErr_Clear();
+    return raise_argument_error("the grid must be one to three ints that are not negative, not %R", object);
+}
+
+static bool convert_option(struct call *call, enum option option, PyObject *object)
+{
+    if (object == Py_None)
+        return true;
+    if (option == OPTION_GRID)
+        return convert_grid(object, &call->grid);
+    if (option == OPTION_DEPENDENT) {
+        call->opts.dependent = PyObject_IsTrue(object);
+        return call->opts.dependent >= 0;
+    }
+    call->converted.stream_source = STREAM_GIVEN;
+    return stream_convert(object, &call->converted.stream);
+}
+
+/* OPTION_COUNT if the name is not an option's. */
+static enum option find_option(const struct kernel *self, const char *name)
+{
+    enum option option = 0;
+    while (option < OPTION_COUNT &&
+           (*name != *self->option_names[option] || strcmp(name, self->option_names[option]) != 0))
+        option++;
+    return option;
+}
+
+/* Says which argument a TypeError is about. */
+static bool blame(const struct kernel *self, const char *name, Py_ssize_t position)
+{
+    if (!PyErr_ExceptionMatches(PyExc_TypeError))
+        return false;
+    PyObject *type, *error, *traceback;
+    PyErr_Fetch(&type, &error, &traceback);
+    PyErr_NormalizeException(&type, &error, &traceback);
+    if (name)
+        raise_argument_error("argument '%s' of %U: %S", name, self->name, error);
+    else if (position < PyTuple_GET_SIZE(self->parameters))
+        raise_argument_error("argument #%zd (%S) of %U: %S", position, PyTuple_GET_ITEM(self->parameters, position),
+                             self->name, error);
+    else
+        raise_argument_error("argument #%zd of %U: %S", position, self->name, error);
+    Py_XDECREF(type);
+    Py_XDECREF(error);
+    Py_XDECREF(traceback);
+    return false;
+}
+
+static bool convert_all(const struct kernel *self, struct call *call, PyObject *const *objects, Py_ssize_t positional,
+                        PyObject *names)
+{
+    Py_ssize_t named = names ? PyTuple_GET_SIZE(names) : 0;
+    call->args =
+        positional + named <= INLINE_ARGUMENTS ? call->few : arguments_allocate(&call->converted, positional + named);
+    if (!call->args)
+        return false;
+    /* Options go first, since other libraries' arrays must be told the stream. */
+    for (Py_ssize_t i = 0; i < named; i++) {
+        const char *name = PyUnicode_AsUTF8(PyTuple_GET_ITEM(names, i));
+        if (!name)
+            return false;
+        enum option option = find_option(self, name);
+        if (option != OPTION_COUNT && !convert_option(call, option, objects[positional + i]))
+            return false;
+    }
+    for (Py_ssize_t i = 0; i < positional + named; i++) {
+        const char *name = i < positional ? NULL : PyUnicode_AsUTF8(PyTuple_GET_ITEM(names, i - positional));
+        if (name && find_option(self, name) != OPTION_COUNT)
+            continue;
+        if (!arguments_convert(&call->converted, objects[i], &call->args[call->count]))
+            return blame(self, name, i);
+        call->args[call->count++].name = name;
+    }
+    return true;
+}
+
+static tile_kernel *find_handle(struct kernel *self, int place)
+{
+    tile_kernel *uncached = NULL, **handle = place == PLACE_ANY ? &uncached : &self->handles[place - PLACE_HOST];
+    if (*handle)
+        return *handle;
+    PyObject *capsule = PyObject_CallFunction(self->load, "i", place);
+    tile_module *module = capsule ? PyCapsule_GetPointer(capsule, MODULE_CAPSULE) : NULL;
+    tile_error err;
+    if (module && tile_module_kernel(module, PyUnicode_AsUTF8(self->name), handle, &err) != TILE_OK)
+        raise_tile_error(&err);
+    Py_XDECREF(capsule);
+    return *handle;
+}
+
+/* Runs without the interpreter's lock. */
+typedef tile_status action(struct call *call, void *result, tile_error *err);
+
+static inline bool perform(PyObject *object, PyObject *const *objects, Py_ssize_t positional, PyObject *names,
+                           action *act, void *result)
+{
+    struct kernel *self = (struct kernel *)object;
+    struct call call;
+    call.converted = (struct arguments){ .place = PLACE_ANY };
+    call.grid = tile_default_grid();
+    call.opts = (tile_launch_opts){ .size = sizeof call.opts };
+    call.count = 0;
+    call.kernel = convert_all(self, &call, objects, positional, names) ? find_handle(self, call.converted.place) : NULL;
+    bool done = false;
+    if (call.kernel) {
+        tile_error err;
+        call.opts.stream = call.converted.stream;
+        PyThreadState *thread = PyEval_SaveThread();
+        done = act(&call, result, &err) == TILE_OK;
+        PyEval_RestoreThread(thread);
+        if (!done)
+            raise_tile_error(&err);
+    }
+    Py_XDECREF(call.converted.kept);
+    return done;
+}
+
+static tile_status do_launch(struct call *call, void *result, tile_error *err)
+{
+    (void)result;
+    return tile_launch(call->kernel, call->grid, call->args, call->count, &call->opts, err);
+}
+
+static PyObject *kernel_call(PyObject *self, PyObject *const *objects, size_t flagged_count, PyObject *names)
+{
+    return perform(self, objects, PyVectorcall_NARGS(flagged_count), names, do_launch, NULL) ? Py_NewRef(Py_None)
+                                                                                             : NULL;
+}
+
+static tile_status do_compile(struct call *call, void *info, tile_error *err)
+{
+    return tile_compile(call->kernel, call->args, call->count, info, err);
+}
+
+static PyObject *kernel_compile(PyObject *self, PyObject *const *objects, Py_ssize_t count, PyObject *names)
+{
+    tile_compile_info info = { .size = sizeof info };
+    if (!perform(self, objects, count, names, do_compile, &info))
+        return NULL;
+    return Py_BuildValue("(LLL)", (long long)info.grid.x, (long long)info.grid.y, (long long)info.grid.z);
+}
+
+static tile_status do_time(struct call *call, void *timing, tile_error *err)
+{
+    return tile_time(call->kernel, call->grid, call->args, call->count, &call->opts, timing, err);
+}
+
+static PyObject *kernel_time(PyObject *self, PyObject *const *objects, Py_ssize_t count, PyObject *names)
+{
+    tile_timing timing = { .size = sizeof timing };
+    return perform(self, objects, count, names, do_time, &timing) ? PyFloat_FromDouble(timing.median) : NULL;
+}
+
+static PyObject *take_text(tile_buffer *buffer)
+{
+    PyObject *text = PyUnicode_DecodeUTF8(buffer->data, (Py_ssize_t)buffer->size, "replace");
+    tile_buffer_free(buffer);
+    return text;
+}
+
+static tile_status do_tune(struct call *call, void *table, tile_error *err)
+{
+    tile_tune_opts opts = { .size = sizeof opts, .stream = call->opts.stream };
+    return tile_tune(call->kernel, call->grid, call->args, call->count, &opts, table, err);
+}
+
+static PyObject *kernel_tune(PyObject *self, PyObject *const *objects, Py_ssize_t count, PyObject *names)
+{
+    tile_buffer table = { 0 };
+    return perform(self, objects, count, names, do_tune, &table) ? take_text(&table) : NULL;
+}
+
+struct emission {
+    tile_format format;
+    tile_buffer output;
+};
+
+static tile_status do_emit(struct call *call, void *result, tile_error *err)
+{
+    struct emission *emission = result;
+    return tile_emit(call->kernel, call->args, call->count, emission->format, &emission->output, err);
+}
+
+static PyObject *kernel_emit(PyObject *self, PyObject *const *objects, Py_ssize_t count, PyObject *names)
+{
+    static const char *const formats[] = { [TILE_FORMAT_IR] = "ir",
+                                           [TILE_FORMAT_LLVM] = "llvm",
+                                           [TILE_FORMAT_ASSEMBLY] = "asm",
+                                           [TILE_FORMAT_EXPLANATION] = "explanation" };
+    for (size_t i = 0; count && PyUnicode_Check(objects[0]) && i < Py_ARRAY_LENGTH(formats); i++) {
+        struct emission emission = { .format = (tile_format)i };
+        if (PyUnicode_CompareWithASCIIString(objects[0], formats[i]) == 0)
+            return perform(self, objects + 1, count - 1, names, do_emit, &emission) ? take_text(&emission.output)
+                                                                                    : NULL;
+    }
+    return raise_argument_error("emit first takes a format: 'ir', 'llvm', 'asm' or 'explanation'");
+}
+
+static PyObject *kernel_new(PyTypeObject *type, PyObject *args, PyObject *keywords)
+{
+    /* An option gives way to a parameter of the same name. */
+    static const char *const option_names[OPTION_COUNT][2] = {
+        [OPTION_GRID] = { "grid", "grid_" },
+        [OPTION_STREAM] = { "stream", "stream_" },
+        [OPTION_DEPENDENT] = { "dependent", "dependent_" },
+    };
+    (void)keywords;
+    PyObject *name, *parameters, *load;
+    if (!PyArg_ParseTuple(args, "UO!O", &name, &PyTuple_Type, &parameters, &load) || !PyUnicode_AsUTF8(name))
+        return NULL;
+    struct kernel *self = (struct kernel *)type->tp_alloc(type, 0);
+    if (!self)
+        return NULL;
+    self->vectorcall = kernel_call;
+    self->name = Py_NewRef(name);
+    self->parameters = Py_NewRef(parameters);
+    self->load = Py_NewRef(load);
+    for (int option = 0; option < OPTION_COUNT; option++) {
+        bool taken = false;
+        for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(parameters); i++) {
+            PyObject *parameter = PyTuple_GET_ITEM(parameters, i);
+            taken |=
+                PyUnicode_Check(parameter) && PyUnicode_CompareWithASCIIString(parameter, option_names[option][0]) == 0;
+        }
+        self->option_names[option] = option_names[option][taken];
+    }
+    return (PyObject *)self;
+}
+
+static void kernel_dealloc(PyObject *object)
+{
+    struct kernel *self = (struct kernel *)object;
+    Py_DECREF(self->name);
+    Py_DECREF(self->parameters);
+    Py_DECREF(self->load);
+    Py_TYPE(object)->tp_free(object);
+}
+
+static PyObject *kernel_repr(PyObject *self)
+{
+    return PyUnicode_FromFormat("<tilec.Kernel %U>", ((struct kernel *)self)->name);
+}
+
+#define FAST_METHOD(function) (PyCFunction)(void (*)(void))(function), METH_FASTCALL | METH_KEYWORDS
+
+static PyMethodDef kernel_methods[] = {
+    { "compile", FAST_METHOD(kernel_compile),
+      "Does all that a launch would, short of running the kernel. Returns the default grid." },
+    { "time", FAST_METHOD(kernel_time),
+      "Launches many times with cold caches, and returns the median time in seconds." },
+    { "tune", FAST_METHOD(kernel_tune),
+      "Times the @tune candidates and remembers the winner. Returns a table of them all." },
+    { "emit", FAST_METHOD(kernel_emit),
+      "Takes 'ir', 'llvm', 'asm' or 'explanation' before the arguments, and returns that text." },
+    { 0 },
+};
+
+static PyMemberDef kernel_members[] = {
+    { "name", T_OBJECT_EX, offsetof(struct kernel, name), READONLY, NULL },
+    { "parameters", T_OBJECT_EX, offsetof(struct kernel, parameters), READONLY, "The parameters' names, in order." },
+    { 0 },
+};
+
+PyTypeObject kernel_type = {
+    .ob_base = { PyObject_HEAD_INIT(NULL) 0 },
+    .tp_name = "tilec.Kernel",
+    .tp_doc = "Call it with the kernel's arguments, and optionally grid, stream and dependent, to launch it.",
+    .tp_basicsize = sizeof(struct kernel),
+    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_VECTORCALL,
+    .tp_new = kernel_new,
+    .tp_dealloc = kernel_dealloc,
+    .tp_repr = kernel_repr,
+    .tp_vectorcall_offset = offsetof(struct kernel, vectorcall),
+    .tp_call = PyVectorcall_Call,
+    .tp_methods = kernel_methods,
+    .tp_members = kernel_members,
+};

@@ -1,0 +1,227 @@
+/* The extension module itself: errors, devices and tile modules, the last two as capsules. */
+#include "native.h"
+
+struct hooks hooks;
+
+static PyObject *raise_status(tile_status status, PyObject *message)
+{
+    PyObject *error = message ? PyObject_CallFunction(hooks.make_error, "iO", status, message) : NULL;
+    if (error)
+        PyErr_SetObject((PyObject *)Py_TYPE(error), error);
+    Py_XDECREF(error);
+    Py_XDECREF(message);
+    return NULL;
+}
+
+static PyObject *decode(const char *text, size_t length)
+{
+    return PyUnicode_DecodeUTF8(text, (Py_ssize_t)length, "replace");
+}
+
+PyObject *raise_tile_error(const tile_error *err)
+{
+    return raise_status(err->status, decode(err->message, strlen(err->message)));
+}
+
+PyObject *raise_argument_error(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    PyObject *message = PyUnicode_FromFormatV(format, arguments);
+    va_end(arguments);
+    return raise_status(TILE_EARG, message);
+}
+
+static PyObject *set_hooks(PyObject *module, PyObject *args)
+{
+    (void)module;
+    if (!PyArg_ParseTuple(args, "OOO", &hooks.adapt, &hooks.stream_handle, &hooks.make_error))
+        return NULL;
+    Py_INCREF(args); /* for good */
+    Py_RETURN_NONE;
+}
+
+/* Through sys.stdout, so that notebooks and redirection see it. */
+static void print_to_stdout(void *context, const char *text, size_t length)
+{
+    (void)context;
+    PyGILState_STATE state = PyGILState_Ensure();
+    PyObject *decoded = decode(text, length);
+    if (decoded)
+        PySys_FormatStdout("%U", decoded);
+    else
+        PyErr_WriteUnraisable(NULL);
+    Py_XDECREF(decoded);
+    PyGILState_Release(state);
+}
+
+static void close_device(PyObject *capsule)
+{
+    tile_device_close(PyCapsule_GetPointer(capsule, DEVICE_CAPSULE));
+}
+
+static PyObject *open_device(PyObject *module, PyObject *args)
+{
+    (void)module;
+    const char *name;
+    tile_device_opts opts = { .size = sizeof opts, .print = print_to_stdout };
+    if (!PyArg_ParseTuple(args, "zz", &name, &opts.target))
+        return NULL;
+    tile_device *device;
+    tile_error err;
+    if (tile_device_open(name, &opts, &device, &err) != TILE_OK)
+        return raise_tile_error(&err);
+    PyObject *capsule = PyCapsule_New(device, DEVICE_CAPSULE, close_device);
+    if (!capsule)
+        tile_device_close(device);
+    return Py_BuildValue("(Nss)", capsule, capsule ? tile_device_name(device) : "",
+                         capsule ? tile_device_target(device) : "");
+}
+
+static int read_device(PyObject *capsule, void *device)
+{
+    *(tile_device **)device = PyCapsule_GetPointer(capsule, DEVICE_CAPSULE);
+    return *(tile_device **)device != NULL;
+}
+
+static PyObject *synchronize(PyObject *module, PyObject *args)
+{
+    (void)module;
+    tile_device *device;
+    PyObject *stream_object;
+    void *stream;
+    if (!PyArg_ParseTuple(args, "O&O", read_device, &device, &stream_object) || !stream_convert(stream_object, &stream))
+        return NULL;
+    tile_error err;
+    PyThreadState *thread = PyEval_SaveThread();
+    tile_status status = tile_synchronize(device, stream, &err);
+    PyEval_RestoreThread(thread);
+    return status == TILE_OK ? Py_NewRef(Py_None) : raise_tile_error(&err);
+}
+
+static PyObject *device_stats(PyObject *module, PyObject *capsule)
+{
+    (void)module;
+    tile_device *device;
+    if (!read_device(capsule, &device))
+        return NULL;
+    tile_stats stats = { .size = sizeof stats };
+    tile_device_stats(device, &stats);
+    return Py_BuildValue("(KKKd)", (unsigned long long)stats.compiled, (unsigned long long)stats.disk_hits,
+                         (unsigned long long)stats.memory_hits, stats.compile_seconds);
+}
+
+/* The strings of a tuple of bytes objects, to be freed with PyMem_Free; or NULL with an exception set. */
+static const char **borrow_strings(PyObject *tuple)
+{
+    Py_ssize_t count = PyTuple_GET_SIZE(tuple);
+    char **strings = PyMem_Calloc(count + 1, sizeof *strings);
+    if (!strings)
+        PyErr_NoMemory();
+    for (Py_ssize_t i = 0; strings && i < count; i++)
+        if (PyBytes_AsStringAndSize(PyTuple_GET_ITEM(tuple, i), &strings[i], NULL)) {
+            PyMem_Free(strings);
+            return NULL;
+        }
+    return (const char **)strings;
+}
+
+static void free_module(PyObject *capsule)
+{
+    tile_module_free(PyCapsule_GetPointer(capsule, MODULE_CAPSULE));
+}
+
+static PyObject *read_module(tile_device *device, const char *data, size_t size, const tile_module_opts *opts)
+{
+    tile_module *loaded;
+    tile_error err;
+    PyThreadState *thread = PyEval_SaveThread();
+    tile_status status = data ? tile_module_load_data(device, data, size, opts, &loaded, &err)
+                              : tile_module_load(device, opts->name, opts, &loaded, &err);
+    PyEval_RestoreThread(thread);
+    if (status != TILE_OK)
+        return raise_tile_error(&err);
+    PyObject *capsule = PyCapsule_New(loaded, MODULE_CAPSULE, free_module);
+    if (!capsule)
+        tile_module_free(loaded);
+    return capsule;
+}
+
+static PyObject *load_module(PyObject *module, PyObject *args)
+{
+    (void)module;
+    tile_device *device;
+    const char *data;
+    Py_ssize_t size;
+    PyObject *folders, *defines;
+    tile_module_opts opts = { .size = sizeof opts };
+    if (!PyArg_ParseTuple(args, "O&yz#O!O!pp", read_device, &device, &opts.name, &data, &size, &PyTuple_Type, &folders,
+                          &PyTuple_Type, &defines, &opts.line_info, &opts.checked))
+        return NULL;
+    opts.include_dirs = borrow_strings(folders);
+    opts.ninclude_dirs = PyTuple_GET_SIZE(folders);
+    opts.defines = opts.include_dirs ? borrow_strings(defines) : NULL;
+    opts.ndefines = PyTuple_GET_SIZE(defines);
+    PyObject *capsule = opts.defines ? read_module(device, data, size, &opts) : NULL;
+    PyMem_Free((void *)opts.include_dirs);
+    PyMem_Free((void *)opts.defines);
+    return capsule;
+}
+
+static PyObject *parameter_names(const tile_kernel *kernel)
+{
+    Py_ssize_t count = 0;
+    while (tile_kernel_param(kernel, count))
+        count++;
+    PyObject *names = PyTuple_New(count);
+    for (Py_ssize_t i = 0; names && i < count; i++) {
+        PyObject *name = PyUnicode_FromString(tile_kernel_param(kernel, i)->name);
+        if (name)
+            PyTuple_SET_ITEM(names, i, name);
+        else
+            Py_CLEAR(names);
+    }
+    return names;
+}
+
+static PyObject *list_kernels(PyObject *module, PyObject *capsule)
+{
+    (void)module;
+    tile_module *loaded = PyCapsule_GetPointer(capsule, MODULE_CAPSULE);
+    PyObject *kernels = loaded ? PyDict_New() : NULL;
+    for (size_t i = 0; kernels && tile_module_kernel_at(loaded, i); i++) {
+        const tile_kernel *kernel = tile_module_kernel_at(loaded, i);
+        PyObject *names = parameter_names(kernel);
+        if (!names || PyDict_SetItemString(kernels, tile_kernel_name(kernel), names))
+            Py_CLEAR(kernels);
+        Py_XDECREF(names);
+    }
+    return kernels;
+}
+
+static PyMethodDef functions[] = {
+    { "set_hooks", set_hooks, METH_VARARGS, NULL },
+    { "open_device", open_device, METH_VARARGS, NULL },
+    { "synchronize", synchronize, METH_VARARGS, NULL },
+    { "device_stats", device_stats, METH_O, NULL },
+    { "load_module", load_module, METH_VARARGS, NULL },
+    { "list_kernels", list_kernels, METH_O, NULL },
+    { 0 },
+};
+
+static PyModuleDef definition = { PyModuleDef_HEAD_INIT, .m_name = "tilec._native", .m_size = -1,
+                                  .m_methods = functions };
+
+PyMODINIT_FUNC PyInit__native(void);
+
+PyMODINIT_FUNC PyInit__native(void)
+{
+    PyObject *module = PyModule_Create(&definition);
+    if (module &&
+        (PyModule_AddFunctions(module, value_functions) || PyModule_AddFunctions(module, argument_functions) ||
+         PyModule_AddType(module, &value_type) || PyModule_AddType(module, &kernel_type) ||
+         PyModule_AddIntMacro(module, PLACE_ANY) || PyModule_AddIntMacro(module, PLACE_HOST) ||
+         PyModule_AddStringConstant(module, "VERSION", tile_version())))
+        Py_CLEAR(module);
+    return module;
+}

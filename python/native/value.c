@@ -1,0 +1,180 @@
+/* Values: the form in which Python code hands over the arguments that it has worked out. */
+#include "dlpack.h"
+
+static void value_dealloc(PyObject *self)
+{
+    Py_XDECREF(((struct value *)self)->stream);
+    Py_XDECREF(((struct value *)self)->owner);
+    Py_TYPE(self)->tp_free(self);
+}
+
+static PyObject *value_repr(PyObject *self)
+{
+    const struct value *value = (struct value *)self;
+    switch (value->arg.kind) {
+    case TILE_KIND_DTYPE:
+        return PyUnicode_FromFormat("tilec.%s", tile_dtype_name(value->arg.as.dtype));
+    case TILE_KIND_ENUM:
+        return PyUnicode_FromFormat("tilec.member(%R)", value->owner);
+    case TILE_KIND_FUNCTION:
+        return PyUnicode_FromFormat("tilec.function(%R)", value->owner);
+    default:
+        return PyUnicode_FromString("<tilec.Value>");
+    }
+}
+
+PyTypeObject value_type = {
+    .ob_base = { PyObject_HEAD_INIT(NULL) 0 },
+    .tp_name = "tilec.Value",
+    .tp_doc = "A kernel argument with no Python counterpart: a dtype, an enum member or a function.",
+    .tp_basicsize = sizeof(struct value),
+    .tp_flags = Py_TPFLAGS_DEFAULT,
+    .tp_dealloc = value_dealloc,
+    .tp_repr = value_repr,
+};
+
+static PyObject *value_new(tile_arg arg, int place, PyObject *owner)
+{
+    struct value *value = PyObject_New(struct value, &value_type);
+    if (!value)
+        return NULL;
+    value->arg = arg;
+    value->place = place;
+    value->stream = NULL;
+    value->owner = Py_XNewRef(owner);
+    return (PyObject *)value;
+}
+
+static PyObject *dtype_code(PyObject *module, PyObject *args)
+{
+    (void)module;
+    const char *name;
+    return PyArg_ParseTuple(args, "s", &name) ? PyLong_FromSize_t(tile_dtype_from_name(name)) : NULL;
+}
+
+static PyObject *dtype_value(PyObject *module, PyObject *args)
+{
+    (void)module;
+    unsigned long long dtype;
+    return PyArg_ParseTuple(args, "K", &dtype) ? value_new(tile_type(dtype), PLACE_ANY, NULL) : NULL;
+}
+
+static PyObject *scalar_value(PyObject *module, PyObject *args)
+{
+    (void)module;
+    unsigned long long dtype;
+    const char *bytes;
+    Py_ssize_t size;
+    if (!PyArg_ParseTuple(args, "Ky#", &dtype, &bytes, &size))
+        return NULL;
+    if ((size_t)size != tile_dtype_size(dtype))
+        return raise_argument_error("%zd bytes are not one element of the dtype", size);
+    return value_new(tile_scalar(dtype, bytes), PLACE_ANY, NULL);
+}
+
+static PyObject *named_value(PyObject *args, tile_arg (*make)(const char *))
+{
+    const char *text;
+    return PyArg_ParseTuple(args, "s", &text) ? value_new(make(text), PLACE_ANY, PyTuple_GET_ITEM(args, 0)) : NULL;
+}
+
+static PyObject *member_value(PyObject *module, PyObject *args)
+{
+    (void)module;
+    return named_value(args, tile_enum);
+}
+
+static PyObject *function_value(PyObject *module, PyObject *args)
+{
+    (void)module;
+    return named_value(args, tile_function);
+}
+
+static bool read_axes(struct value *value, PyObject *shape, PyObject *byte_strides)
+{
+    int64_t size = (int64_t)tile_dtype_size(value->arg.as.array.dtype);
+    for (int axis = 0; axis < value->arg.as.array.rank; axis++) {
+        value->shape[axis] = PyLong_AsLongLong(PyTuple_GET_ITEM(shape, axis));
+        int64_t stride = PyLong_AsLongLong(PyTuple_GET_ITEM(byte_strides, axis));
+        if (PyErr_Occurred())
+            return false;
+        if (!size || (stride % size && value->shape[axis] > 1))
+            return raise_argument_error("a stride of %lld bytes is not a whole number of %lld-byte elements",
+                                        (long long)stride, (long long)size);
+        value->strides[axis] = stride / size;
+    }
+    value->arg.as.array.shape = value->shape;
+    value->arg.as.array.strides = value->strides;
+    return true;
+}
+
+static PyObject *host_array_value(PyObject *module, PyObject *args)
+{
+    (void)module;
+    PyObject *owner, *shape, *strides;
+    unsigned long long address, dtype;
+    int read_only;
+    if (!PyArg_ParseTuple(args, "OKpKO!O!", &owner, &address, &read_only, &dtype, &PyTuple_Type, &shape, &PyTuple_Type,
+                          &strides))
+        return NULL;
+    Py_ssize_t rank = PyTuple_GET_SIZE(shape);
+    if (rank > TILE_MAX_RANK || PyTuple_GET_SIZE(strides) != rank)
+        return raise_argument_error("an array has rank %zd, and the limit is %d", rank, TILE_MAX_RANK);
+    tile_arg array = tile_array((void *)(uintptr_t)address, dtype, (int)rank, NULL, NULL);
+    PyObject *value = value_new(read_only ? tile_read_only(array) : array, PLACE_HOST, owner);
+    if (value && !read_axes((struct value *)value, shape, strides))
+        Py_CLEAR(value);
+    return value;
+}
+
+bool dlpack_read(const struct dlpack_tensor *tensor, tile_arg *arg, int *place)
+{
+    bool on_gpu = tensor->device == DLPACK_CUDA || tensor->device == DLPACK_CUDA_MANAGED;
+    if (on_gpu ? tensor->ordinal < 0 || tensor->ordinal >= MAX_GPUS
+               : tensor->device != DLPACK_CPU && tensor->device != DLPACK_CUDA_HOST)
+        return raise_argument_error("the array is neither on the host nor on a CUDA GPU");
+    tile_dtype dtype = tile_dtype_from_dlpack(tensor->code, tensor->bits, tensor->lanes);
+    if (!dtype)
+        return raise_argument_error("kernels have no dtype like the array's (DLPack code %d, %d bits, %d lanes)",
+                                    tensor->code, tensor->bits, tensor->lanes);
+    void *data = (void *)((uintptr_t)tensor->data + tensor->byte_offset);
+    *arg = tile_array(data, dtype, tensor->rank, tensor->shape, tensor->strides);
+    *place = on_gpu ? tensor->ordinal : PLACE_HOST;
+    return true;
+}
+
+/* The capsule is not consumed, so it releases the array itself when the value lets go of it. */
+static PyObject *dlpack_value(PyObject *module, PyObject *args)
+{
+    (void)module;
+    PyObject *capsule, *stream;
+    if (!PyArg_ParseTuple(args, "OO", &capsule, &stream))
+        return NULL;
+    const struct dlpack_versioned *versioned = NULL;
+    if (PyCapsule_IsValid(capsule, "dltensor_versioned"))
+        versioned = PyCapsule_GetPointer(capsule, "dltensor_versioned");
+    if (versioned ? versioned->major != DLPACK_MAJOR : !PyCapsule_IsValid(capsule, "dltensor"))
+        return raise_argument_error("__dlpack__ gave neither a DLPack 1 capsule nor an unversioned one");
+
+    tile_arg array;
+    int place;
+    if (!dlpack_read(versioned ? &versioned->tensor : PyCapsule_GetPointer(capsule, "dltensor"), &array, &place))
+        return NULL;
+    bool read_only = versioned && versioned->flags & DLPACK_READ_ONLY;
+    PyObject *value = value_new(read_only ? tile_read_only(array) : array, place, capsule);
+    if (value && stream != Py_None)
+        ((struct value *)value)->stream = Py_NewRef(stream);
+    return value;
+}
+
+PyMethodDef value_functions[] = {
+    { "dtype_code", dtype_code, METH_VARARGS, NULL },
+    { "dtype", dtype_value, METH_VARARGS, NULL },
+    { "scalar", scalar_value, METH_VARARGS, NULL },
+    { "member", member_value, METH_VARARGS, "An enum member, spelt as the kernel's module would: 'Color.RED'." },
+    { "function", function_value, METH_VARARGS,
+      "A function, spelt as the kernel's module would: 'relu', 'math.exp', 'lambda x: x + 1'." },
+    { "host_array", host_array_value, METH_VARARGS, NULL },
+    { "dlpack", dlpack_value, METH_VARARGS, NULL },
+    { 0 },
+};

@@ -1,0 +1,102 @@
+"""The arguments that the extension does not read itself. No array library is imported for their sake."""
+
+import enum
+import functools
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from tilec import _dtypes, _native
+from tilec._errors import ArgumentError
+from tilec._streams import current_stream
+
+_DLPACK_GPUS = (2, 13)  # device and managed memory
+_DLPACK_DEFAULT_STREAM = 1
+_BUILTINS: tuple[type, ...] = (int, float, complex, str)
+
+_Adapter = Callable[[Any, int | None], object]
+
+
+def adapt(value: object, stream: int | None) -> object:
+    """`stream` is the launch's, or None while no argument has decided it."""
+    kind: type = type(value)
+    return _adapter(kind)(value, stream)
+
+
+@functools.lru_cache(maxsize=256)
+def _adapter(kind: type) -> _Adapter:
+    adapters: list[tuple[type, _Adapter]] = [(enum.Enum, _member), (type, _scalar_type)]
+    if numpy := sys.modules.get("numpy"):
+        adapters += [(numpy.ndarray, _numpy_array), (numpy.dtype, _numpy_dtype)]
+        adapters += [(numpy.str_, _builtin), (numpy.generic, _numpy_scalar)]
+    if torch := sys.modules.get("torch"):
+        adapters += [(torch.Tensor, _tensor), (torch.dtype, _torch_dtype)]
+    adapters += [(base, _builtin) for base in _BUILTINS]
+    other = _dlpack if hasattr(kind, "__dlpack__") else _refuse
+    return next((adapter for base, adapter in adapters if issubclass(kind, base)), other)
+
+
+def _refuse(value: object, _stream: int | None) -> object:
+    advice = "; name one of the module's with tilec.function" if callable(value) else ""
+    raise ArgumentError(f"a {type(value).__name__} cannot be passed to a kernel{advice}")
+
+
+def _builtin(value: Any, _stream: int | None) -> object:
+    return next(base(value) for base in _BUILTINS if isinstance(value, base))
+
+
+def _member(value: enum.Enum, _stream: int | None) -> object:
+    return _native.member(f"{type(value).__name__}.{value.name}")
+
+
+def _scalar_type(value: type, stream: int | None) -> object:
+    """Such as numpy.float32, or jax.numpy.float32, which has a dtype."""
+    numpy = sys.modules.get("numpy")
+    if numpy and (issubclass(value, numpy.generic) or isinstance(getattr(value, "dtype", None), numpy.dtype)):
+        return _numpy_dtype(numpy.dtype(value), stream)
+    raise ArgumentError(f"the class {value.__name__} is not a dtype; use one such as tilec.float32")
+
+
+def _numpy_dtype(value: Any, _stream: int | None) -> object:
+    return _native.dtype(_dtypes.numpy_code(value))
+
+
+def _torch_dtype(value: Any, _stream: int | None) -> object:
+    return _dtypes.named(str(value).removeprefix("torch."))
+
+
+def _numpy_scalar(value: Any, _stream: int | None) -> object:
+    return _native.scalar(_dtypes.numpy_code(value.dtype), value.tobytes())
+
+
+def _numpy_array(value: Any, _stream: int | None) -> object:
+    """Not by DLPack, which has no structs, and in older NumPy no bool or read-only arrays."""
+    dtype = _dtypes.numpy_code(value.dtype)
+    return _native.host_array(value, value.ctypes.data, not value.flags.writeable, dtype, value.shape, value.strides)
+
+
+def _tensor(value: Any, stream: int | None) -> object:
+    if _native.read_tensors_directly(sys.modules["torch"].Tensor):
+        return value
+    if value.is_conj() or value.is_neg():
+        raise ArgumentError("the tensor is a lazy conjugate or negation; call resolve_conj() and resolve_neg() first")
+    return _dlpack(value.detach(), stream)
+
+
+def _dlpack(value: Any, stream: int | None) -> object:
+    try:
+        device, ordinal = value.__dlpack_device__()
+        if device not in _DLPACK_GPUS:
+            return _native.dlpack(_export(value), None)
+        if stream is None:
+            stream = current_stream(ordinal, value)
+        return _native.dlpack(_export(value, stream=stream or _DLPACK_DEFAULT_STREAM), stream)
+    except (BufferError, RuntimeError, ValueError) as error:
+        raise ArgumentError(f"the array's memory cannot be shared: {error}") from error
+
+
+def _export(value: Any, **options: int) -> object:
+    try:
+        return value.__dlpack__(max_version=(1, 0), **options)
+    except TypeError:  # from before DLPack had versions
+        return value.__dlpack__(**options)

@@ -1,0 +1,76 @@
+"""Devices, which stay open for the life of the process."""
+
+import os
+import threading
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from tilec import _native
+from tilec._streams import current_gpu, current_stream
+
+
+@dataclass(frozen=True)
+class Device:
+    handle: _native.DeviceHandle
+    name: str
+    target: str
+
+    @property
+    def place(self) -> int:
+        """A GPU's ordinal, or PLACE_HOST."""
+        return int(self.name.removeprefix("cuda:")) if self.name.startswith("cuda:") else _native.PLACE_HOST
+
+
+class Stats(NamedTuple):
+    """How launches have found their code."""
+
+    compiled: int
+    disk_hits: int
+    memory_hits: int
+    compile_seconds: float
+
+
+_lock = threading.Lock()
+_by_request: dict[tuple[str, str | None], Device] = {}
+_by_identity: dict[tuple[str, str], Device] = {}
+
+
+def open_device(name: str, target: str | None) -> Device:
+    """Two spellings of one device, such as "auto" and "cuda:0", give one object."""
+    with _lock:
+        if (name, target) not in _by_request:
+            device = Device(*_native.open_device(name, target))
+            _by_request[name, target] = _by_identity.setdefault((device.name, device.target), device)
+        return _by_request[name, target]
+
+
+def device_name(place: int) -> str:
+    """The device for arrays in this place, or for no arrays at all."""
+    chosen = os.environ.get("TILE_DEVICE")
+    if place == _native.PLACE_HOST:
+        return "emu" if chosen == "emu" else "cpu"
+    if place != _native.PLACE_ANY:
+        return f"cuda:{place}"
+    gpu = current_gpu()
+    return chosen or ("auto" if gpu is None else f"cuda:{gpu}")
+
+
+def _opened(name: str | None) -> list[Device]:
+    with _lock:
+        return [device for device in _by_identity.values() if name in (None, device.name, device.name.split(":")[0])]
+
+
+def synchronize(device: str | None = None, stream: object = None) -> None:
+    """Waits for a stream, by default the current one, on the named device or on all that are in use.
+
+    This delivers what GPU kernels have printed, and raises KernelAssertionError if one has failed.
+    """
+    for opened in _opened(device):
+        if opened.place != _native.PLACE_HOST:
+            _native.synchronize(opened.handle, current_stream(opened.place) if stream is None else stream)
+
+
+def stats(device: str | None = None) -> Stats:
+    """Totals for the named device, or for all."""
+    counts = [_native.device_stats(opened.handle) for opened in _opened(device)]
+    return Stats(*map(sum, zip((0, 0, 0, 0.0), *counts, strict=True)))

@@ -1,0 +1,56 @@
+"""Builds the Python package. It carries its own libtile, unless $TILE_PREFIX names an installed one."""
+
+import os
+import re
+import runpy
+import shutil
+import subprocess
+from pathlib import Path
+
+from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
+
+SOURCE = Path(__file__).resolve().parent
+CARRIED = "_toolchain"
+
+compile_extension = runpy.run_path(str(SOURCE / "python/build_package.py"))["compile_extension"]
+
+
+def install_toolchain(work: Path) -> Path:
+    prefix = work / "prefix"
+    work.mkdir(parents=True, exist_ok=True)
+    if not (SOURCE / "configure").exists():
+        subprocess.run(["autoreconf", "--install"], cwd=SOURCE, check=True)
+    configure = os.path.relpath(SOURCE / "configure", work)
+    subprocess.run(["sh", configure, f"--prefix={prefix}", "CFLAGS=-O2"], cwd=work, check=True)
+    subprocess.run(["make", f"-j{os.cpu_count() or 1}", "install"], cwd=work, check=True)
+    return prefix
+
+
+def carry(prefix: Path, folder: Path) -> None:
+    """Copies what libtile needs at run time. A wheel has no links, so the library goes by its soname alone."""
+    shutil.rmtree(folder, ignore_errors=True)
+    unwanted = shutil.ignore_patterns("*.la", "libtile.so", "libtile.so.*.*", "pkgconfig", "cmake")
+    for part in ("lib", "share/tilec"):
+        shutil.copytree(prefix / part, folder / part, ignore=unwanted)
+
+
+class BuildExtension(build_ext):  # type: ignore[misc]
+    def build_extension(self, extension: Extension) -> None:
+        output = Path(self.get_ext_fullpath(extension.name))
+        output.parent.mkdir(parents=True, exist_ok=True)
+        installed = os.environ.get("TILE_PREFIX")
+        prefix = Path(installed) if installed else install_toolchain(Path(self.build_temp).resolve())
+        # An editable install moves the extension alone, so it stays tied to the prefix.
+        carries = not installed and not self.editable_mode
+        if carries:
+            carry(prefix, output.parent / CARRIED)
+        compile_extension(prefix / "include", prefix / "lib", output, f"$ORIGIN/{CARRIED}/lib" if carries else None)
+
+
+setup(
+    version=re.findall(r"AC_INIT\(\[tilec\], \[(.*?)\]", (SOURCE / "configure.ac").read_text())[0],
+    ext_modules=[Extension("tilec._native", sources=[])],
+    cmdclass={"build_ext": BuildExtension},
+    options={"build": {"build_base": "build-python"}},
+)
