@@ -1,0 +1,119 @@
+#!/usr/bin/env python3
+"""Races tilec against its peers on a GPU, in one process. Needs PyTorch, Triton and the tilec package."""
+
+import argparse
+import fnmatch
+import json
+import os
+import statistics
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+# Read at import, and first launches must find every cache cold.
+os.environ.update(TRITON_CACHE_DIR=tempfile.mkdtemp(), TILE_CACHE_DIR=tempfile.mkdtemp(), CUDA_CACHE_DISABLE="1")
+
+import torch
+import triton
+import workloads
+from workloads import WORKLOADS, Run, Workload
+
+TOLERANCE = 1e-2
+
+
+def entries(work: Workload, with_triton: bool) -> dict[str, Run]:
+    runs: dict[str, Run] = {"tilec": work.ours, **work.peers}
+    if work.triton and with_triton:
+        launch = work.triton()
+
+        def in_triton() -> torch.Tensor:
+            launch()
+            return work.out
+
+        runs["triton"] = in_triton
+    return runs
+
+
+def check(work: Workload, runs: dict[str, Run]) -> None:
+    want = work.reference().float()
+    for name, run in runs.items():
+        work.out.fill_(float("nan") if work.out.is_floating_point() else -1)
+        error = ((run().float() - want).norm() / want.norm()).item()
+        if not error < TOLERANCE:
+            raise AssertionError(f"{name}: relative error {error}")
+
+
+def race(work: Workload, runs: dict[str, Run], rounds: int) -> dict[str, float]:
+    """Checks every entry, then times them in turn with a cold L2; returns each one's median rate."""
+    check(work, runs)
+    times: dict[str, list[float]] = {name: [] for name in runs}
+    for _ in range(rounds):
+        for name, run in runs.items():
+            time.sleep(0.1)  # the card throttles under sustained load, so each entry gets the same start
+            times[name].append(triton.testing.do_bench(run, warmup=5, rep=30, return_mode="median"))
+    return {name: work.work / statistics.median(ms) / 1e9 for name, ms in times.items()}
+
+
+def milliseconds(action: Callable[[], object]) -> float:
+    torch.cuda.synchronize()
+    start = time.perf_counter()
+    action()
+    torch.cuda.synchronize()
+    return (time.perf_counter() - start) * 1e3
+
+
+def first_launches() -> dict[str, dict[str, float]]:
+    """Compile and launch, in a process that has compiled before, of instances that no workload has used."""
+    peers, kernel, randn = workloads.triton_peers, workloads.kernel, workloads.randn
+    x, a, q = randn(1024, dtype=torch.float16), randn(1024, 1024), randn(1, 1, 256, 128)
+    y, c, out = torch.empty_like(x), torch.empty_like(a), torch.empty_like(q)
+    launches: dict[str, tuple[Callable[[], object], Callable[[], object]]] = {
+        "warm-up": (lambda: kernel("add")(x, x, y, N=256), lambda: peers.add[(4,)](x, x, y, 1024, 256)),
+        "add": (lambda: kernel("add")(x, x, y, N=512), lambda: peers.add[(2,)](x, x, y, 1024, 512)),
+        "softmax": (lambda: kernel("softmax")(x[None], y[None], R=1), lambda: peers.softmax[(1,)](x, y, 1024, 1024)),
+        "matmul": (
+            lambda: kernel("matmul")(a, a, c, TM=128, TN=256),
+            lambda: workloads.triton_matmul(a, a, c, 128, 256, 8, 3),
+        ),
+        "attention": (
+            lambda: kernel("attention")(q, q, q, out, True),
+            lambda: workloads.triton_attention((q, q, q, out), True, 128, 128, 8, 1),
+        ),
+    }
+    times = {name: {"tilec": milliseconds(ours), "triton": milliseconds(peer)} for name, (ours, peer) in launches.items()}
+    del times["warm-up"]
+    return times
+
+
+def report(name: str, unit: str, figures: dict[str, float]) -> dict[str, object]:
+    others = [figure for entry, figure in figures.items() if entry != "tilec"]
+    ratio = min(others) / figures["tilec"] if unit == "ms" else figures["tilec"] / max(others)
+    print(f"{name:26}{ratio:6.3f}  {unit:8}", "  ".join(f"{entry} {x:.4g}" for entry, x in figures.items()), flush=True)
+    return {"name": name, "unit": unit, "ratio": ratio, "figures": figures}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("patterns", nargs="*", default=["*"], help="such as 'matmul*' or first_launch; default: all")
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--no-triton", action="store_true", help="leave out Triton, whose search is slow")
+    parser.add_argument("--json", type=Path, help="also write the figures here, for chart.py")
+    options = parser.parse_args()
+
+    def wanted(name: str) -> bool:
+        return any(fnmatch.fnmatch(name, pattern) for pattern in options.patterns)
+
+    print(torch.cuda.get_device_name(), "torch", torch.__version__, "triton", triton.__version__)
+    results = []
+    if wanted("first_launch"):
+        results += [report(f"first_launch_{name}", "ms", times) for name, times in first_launches().items()]
+    for name in filter(wanted, WORKLOADS):
+        work = WORKLOADS[name]()
+        results.append(report(name, work.unit, race(work, entries(work, not options.no_triton), options.rounds)))
+    if options.json:
+        options.json.write_text(json.dumps(results, indent=1))
+
+
+if __name__ == "__main__":
+    main()
