@@ -176,7 +176,7 @@ static bool can_stay_running(const struct plan *plan, const struct ir_op *op)
         !has_one_user(plan, op->results[0]) || loop_carried(loop, acc->index - 1).next != op->results[0])
         return false;
     for (int i = plan_of(loop)->position + 1; i < plan_of(loop)->end; i++)
-        if (plan->ops[i] != op && (plan->ops[i]->code == IR_MMA || opt_is_loop(plan->ops[i])))
+        if (plan->ops[i] != op && (plan->ops[i]->code == IR_MMA || ir_is_loop(plan->ops[i])))
             return false;
     for (int i = MMA_A; i <= MMA_B; i++) {
         struct linear_map map;
@@ -219,7 +219,7 @@ void plan_overlap(struct plan *plan)
 {
     for (int i = 0; i < plan->op_count; i++) {
         const struct ir_op *op = plan->ops[i];
-        if (!is_wgmma(op) || !op->block->owner || !opt_is_loop(op->block->owner))
+        if (!is_wgmma(op) || !op->block->owner || !ir_is_loop(op->block->owner))
             continue;
         struct mma_plan *mma = plan_of(op)->mma;
         mma->stays_running = can_stay_running(plan, op);

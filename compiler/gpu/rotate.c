@@ -33,7 +33,7 @@ static bool is_inside(const struct rotation *r, const struct ir_value *value)
 static bool has_effects(const struct ir_block *block)
 {
     IR_FOR_EACH_OP(op, block) {
-        if (opt_is_loop(op) || (ir_op_class(op) == IR_ORDERING && op->code != IR_YIELD) ||
+        if (ir_is_loop(op) || (ir_op_class(op) == IR_ORDERING && op->code != IR_YIELD) ||
             (ir_op_class(op) == IR_ACCESS && (op->code != IR_LOAD || op->as.access.order != ORDER_WEAK)))
             return true;
         for (int i = 0; i < op->nregions; i++)

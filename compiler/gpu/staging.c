@@ -135,7 +135,7 @@ static bool is_worth_staging(const struct plan *plan, const struct ir_op *load)
 static bool is_held_across_loop(const struct plan *plan, const struct batch *batch)
 {
     for (int i = plan_of(batch->loads[0])->position; i < plan_of(batch->last_user)->end; i++)
-        if (opt_is_loop(plan->ops[i]))
+        if (ir_is_loop(plan->ops[i]))
             return true;
     return false;
 }
@@ -208,7 +208,7 @@ static void need_inputs(struct slice *slice, const struct ir_value *value)
     if (op->code == IR_IF) {
         need_value(slice, op->regions[0]->last->operands[place]);
         need_value(slice, op->regions[1]->last->operands[place]);
-    } else if (opt_is_loop(op) && place >= 0) {
+    } else if (ir_is_loop(op) && place >= 0) {
         struct carried carried = loop_carried(op, place);
         need_value(slice, carried.first);
         need_value(slice, carried.next);

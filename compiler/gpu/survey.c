@@ -18,14 +18,14 @@ struct ir_op *ancestor_in(const struct ir_block *block, struct ir_op *op)
 struct ir_op *enclosing_loop(const struct ir_block *block)
 {
     struct ir_op *op = block->owner;
-    while (op && !opt_is_loop(op))
+    while (op && !ir_is_loop(op))
         op = op->block->owner;
     return op;
 }
 
 struct carried loop_carried(const struct ir_op *loop, int i)
 {
-    return (struct carried){ *opt_carried_first(loop, i), opt_carried_arg(loop, i), *opt_yielded(loop->regions[0], i),
+    return (struct carried){ *ir_carried_first(loop, i), ir_carried_arg(loop, i), *ir_yielded(loop->regions[0], i),
                              loop->results[i] };
 }
 
@@ -158,11 +158,11 @@ static bool sweep_sources(struct plan *plan, const struct ir_block *block)
 {
     bool changed = false;
     IR_FOR_EACH_OP(op, block) {
-        if (opt_is_loop(op))
+        if (ir_is_loop(op))
             spread_sources(plan, op);
         for (int i = 0; i < op->nregions; i++)
             changed |= sweep_sources(plan, op->regions[i]);
-        changed |= spread_sources(plan, op) && opt_is_loop(op);
+        changed |= spread_sources(plan, op) && ir_is_loop(op);
     }
     return changed;
 }

@@ -199,7 +199,7 @@ static void defer(struct plan *plan, struct ir_op *store)
     if (!repeats || layout_register_count(layout) * dtype_size(access_dtype(store)) > 4 * MAX_DEFERRED_WORDS)
         return;
     for (const struct ir_op *loop = store->prev; loop; loop = loop->prev) {
-        if (!opt_is_loop(loop))
+        if (!ir_is_loop(loop))
             continue;
         IR_FOR_EACH_OP(op, loop->regions[0]) {
             if (op->code == IR_MMA && plan_of(op)->mma->stays_running && !plan_of(op)->hides_store) {

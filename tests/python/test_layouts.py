@@ -1,0 +1,61 @@
+"""Work that moves elements between threads, from each kind of layout. Small integers keep every result exact."""
+
+import numpy as np
+import pytest
+
+SOURCE = """
+def source(x, shape, origin):
+    if origin == "product":
+        ones = (arange(shape[1], dtype=int32)[:, None] == arange(shape[1], dtype=int32)[None, :]).astype(float16)
+        return mma(load(x, (0, 0), shape).astype(float16), ones, zeros(shape, float32)).astype(x.dtype)
+    return load(x, (0, 0), shape)
+
+kernel folds(x, rows, columns, down, back, shape: Constant, origin: Constant[str]):
+    t = source(x, shape, origin)
+    store(rows, (0, 0), t - max(t, axis=1, keepdims=True))
+    store(columns, 0, sum(t, axis=0))
+    store(down, (0, 0), cumsum(t, 0))
+    store(back, (0, 0), cumsum(t, 1, reverse=True))
+
+kernel moves(x, turned, halves, picked, at, shape: Constant, origin: Constant[str]):
+    t = source(x, shape, origin)
+    m, n = shape
+    store(turned, (0, 0), t.T)
+    left, right = extract(t, (0, 0), (m, n // 2)), extract(t, (0, at), (m, n // 2))
+    store(halves, (0, 0), cat((right, left), 1))
+    store(picked, 0, t.reshape(m * n)[arange(n, dtype=int32) * 3 % (m * n)] + t[at])
+"""
+
+CASES = [
+    ("float32", (2, 4), "load", "C"),
+    ("int8", (32, 64), "load", "F"),
+    ("float16", (4, 2048), "load", "C"),
+    ("int64", (256, 8), "load", "C"),
+    ("float32", (128, 64), "product", "C"),
+    ("int16", (16, 32), "product", "F"),
+]
+
+
+def operands(dtype, shape, order):
+    return np.random.default_rng(0).integers(-2, 3, shape).astype(dtype, order=order)
+
+
+@pytest.mark.parametrize(("dtype", "shape", "origin", "order"), CASES)
+def test_reductions_and_scans(device, dtype, shape, origin, order):
+    x = operands(dtype, shape, order)
+    rows, down, back, columns = *(np.full(shape, 99, dtype) for _ in range(3)), np.full(shape[1], 99, dtype)
+    device.load(SOURCE).folds(x, rows, columns, down, back, shape, origin)
+    np.testing.assert_array_equal(rows, x - x.max(1, keepdims=True))
+    np.testing.assert_array_equal(columns, x.sum(0))
+    np.testing.assert_array_equal(down, x.cumsum(0))
+    np.testing.assert_array_equal(back, x[:, ::-1].cumsum(1)[:, ::-1])
+
+
+@pytest.mark.parametrize(("dtype", "shape", "origin", "order"), CASES)
+def test_transposes_and_picks(device, dtype, shape, origin, order):
+    x = operands(dtype, shape, order)
+    turned, halves, picked = np.full(shape[::-1], 99, dtype), np.full(shape, 99, dtype), np.full(shape[1], 99, dtype)
+    device.load(SOURCE).moves(x, turned, halves, picked, 1, shape, origin)
+    np.testing.assert_array_equal(turned, x.T)
+    np.testing.assert_array_equal(halves, np.roll(x, shape[1] // 2, 1))
+    np.testing.assert_array_equal(picked, x.ravel()[np.arange(shape[1]) * 3 % x.size] + x[1])
