@@ -5,8 +5,9 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-/* swapcontext makes a system call, and takes fifty times as long as a switch needs to. Shadow stacks need it. */
-#if defined(__x86_64__) && !(defined(__CET__) && __CET__ & 2)
+/* swapcontext makes a system call, and takes fifty times as long as a switch needs to.
+ * Define FIBER_UCONTEXT to use it anyway, as a process with shadow stacks must. */
+#if defined(__x86_64__) && !defined(FIBER_UCONTEXT)
 #define FIBER_OWN_SWITCH 1
 #else
 #include <ucontext.h>

@@ -365,6 +365,10 @@ START_TEST(pipeline_multiplies)
         .count = M / 128,
         .slots = { make_operand(DT_BF16, A, M, K, false), make_operand(DT_BF16, B, N, K, false) },
     };
+    const char *ptx = rig_assemble(&kernel);
+    ASSERT_HAS(ptx, ".reqntid 384");
+    ASSERT_HAS(ptx, ".reqnctapercluster 2");
+    ck_assert_ptr_null(strstr(ptx, ".local"));
     run_and_check(&kernel, M, N, K, 0);
 }
 END_TEST

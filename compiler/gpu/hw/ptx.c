@@ -2,6 +2,7 @@
 #include "compiler/gpu/hw/assembly.h"
 #include "compiler/gpu/hw/ptx_global.h"
 
+#include <llvm/Config/llvm-config.h>
 #include <string.h>
 
 enum { SMALL_PARAMETER_BYTES = 4096, DESCRIPTOR_ADDRESS_MASK = 0x3FFFF };
@@ -26,6 +27,21 @@ static void pass_by_value(struct hw *hw, int parameter, int bytes, int alignment
     set_attribute(unit, index, "nvvm.grid_constant", "");
 }
 
+/* How LLVM before version 22 is told what the attribute nvvm.grid_constant tells it now. */
+static void annotate_grid_constants(struct hw *hw, int count)
+{
+    static const char key[] = "grid_constant";
+    struct unit *unit = hw->unit;
+    LLVMMetadataRef positions[1 + MAX_TENSOR_MAPS];
+    for (int i = 0; i < count; i++)
+        positions[i] = LLVMValueAsMetadata(hw_int(hw, i + 1));
+    LLVMMetadataRef fields[] = { LLVMValueAsMetadata(unit->function),
+                                 LLVMMDStringInContext2(unit->context, key, strlen(key)),
+                                 LLVMMDNodeInContext2(unit->context, positions, count) };
+    LLVMMetadataRef annotation = LLVMMDNodeInContext2(unit->context, fields, COUNT_OF(fields));
+    LLVMAddNamedMetadataOperand(unit->module, "nvvm.annotations", LLVMMetadataAsValue(unit->context, annotation));
+}
+
 static void begin_kernel(struct hw *hw, const struct launch_plan *plan, int parameter_bytes, int min_blocks)
 {
     struct unit *unit = hw->unit;
@@ -37,11 +53,12 @@ static void begin_kernel(struct hw *hw, const struct launch_plan *plan, int para
     for (int i = 0; i <= plan->tensor_map_count; i++)
         types[i] = unit->ptr;
     unit_begin_kernel(unit, types, 1 + plan->tensor_map_count);
-    LLVMSetFunctionCallConv(unit->function, LLVMPTXKernelCallConv);
     LLVMAddAttributeAtIndex(unit->function, LLVMAttributeFunctionIndex, hw_attribute(hw, "convergent", 0));
     pass_by_value(hw, 0, parameter_bytes, 8);
     for (int i = 1; i <= plan->tensor_map_count; i++)
         pass_by_value(hw, i, TENSOR_MAP_BYTES, HW_TENSOR_MAP_ALIGNMENT);
+    if (LLVM_VERSION_MAJOR < 22)
+        annotate_grid_constants(hw, 1 + plan->tensor_map_count);
 
     set_attribute(unit, LLVMAttributeFunctionIndex, "nvvm.reqntid", arena_printf(unit->arena, "%d", plan->threads));
     if (min_blocks)
