@@ -229,6 +229,7 @@ void pass_turn(struct emitter *e);
 /* emit_rings.c */
 void emit_ring_setup(struct emitter *e);
 void emit_staged_load(struct emitter *e, const struct ir_op *load);
+void drain_rings(struct emitter *e);
 void await_batches(struct emitter *e, const struct ir_op *user);
 void finish_batches(struct emitter *e, const struct ir_op *user);
 void release_finished_batches(struct emitter *e);

@@ -38,6 +38,9 @@ static void place_block(struct emitter *e, LLVMValueRef number, const LLVMValueR
     positions[0] = compute(e, LLVMAdd, first_row, number);
     if (e->plan->block_order == ORDER_BALANCED) /* the longest first, so that the last round is short */
         positions[0] = compute(e, LLVMSub, compute_const(e, LLVMSub, counts[0], 1), positions[0]);
+    if (e->plan->launch.cluster > 1)
+        positions[0] = smaller(e, positions[0],
+                               compute_const(e, LLVMSub, header_axis(e, offsetof(struct launch_header, count), 0), 1));
     set_bids(e, positions);
 }
 
@@ -46,6 +49,8 @@ static void emit_persistent_loop(struct emitter *e)
     LLVMValueRef counts[3], own = HW(e, read_register, HW_BLOCK_X), stride = HW(e, read_register, HW_BLOCK_COUNT_X);
     for (int axis = 0; axis < 3; axis++)
         counts[axis] = header_axis(e, offsetof(struct launch_header, count), axis);
+    counts[0] = compute_const(e, LLVMAnd, compute_const(e, LLVMAdd, counts[0], e->plan->launch.cluster - 1),
+                              -e->plan->launch.cluster);
     LLVMValueRef total = compute(e, LLVMMul, compute(e, LLVMMul, counts[0], counts[1]), counts[2]);
 
     /* Going to and fro, the steps from one block to the next add up to two strides. */
@@ -91,10 +96,7 @@ static void emit_producer(struct emitter *e)
     emit_blocks(e);
     e->thread = thread;
     e->is_producer = false;
-    if (plan->producer_uses_threads) {
-        HW(e, signal, HW_COPY_COMMIT);
-        HW(e, counted, HW_COPY_WAIT, 0);
-    }
+    drain_rings(e);
     end_when(e, other_lanes);
     end_when(e, other_warps);
 }

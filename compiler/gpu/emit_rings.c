@@ -33,26 +33,52 @@ void emit_ring_setup(struct emitter *e)
         const struct ring *ring = plan->rings[i];
         for (int stage = 0; stage < ring->stages; stage++) {
             HW(e, mbarrier_init, full_barrier(e, ring, int32(e, stage)), ring->fill == FILL_TMA ? 1 : WARPGROUP_SIZE);
-            HW(e, mbarrier_init, empty_barrier(e, ring, int32(e, stage)), 1 << (plan->thread_bits - LANE_BITS));
+            HW(e, mbarrier_init, empty_barrier(e, ring, int32(e, stage)),
+               (ring->is_multicast ? CLUSTER_BLOCKS : 1) << (plan->thread_bits - LANE_BITS));
         }
     }
     if (plan->launch.tensor_map_count)
         HW(e, signal, HW_FENCE_MBARRIER_INIT);
     end_when(e, after);
-    HW(e, barrier, int32(e, BARRIER_START), plan->launch.threads, true);
+    if (plan->launch.cluster > 1)
+        HW(e, signal, HW_CLUSTER_SYNC);
+    else
+        HW(e, barrier, int32(e, BARRIER_START), plan->launch.threads, true);
 }
 
-static void take_next_slot(struct emitter *e, const struct batch *batch)
+static void take_next_slot(struct emitter *e, const struct ring *ring, struct batch_state *state)
 {
-    const struct ring_cursor *cursor = &e->cursors[batch->ring->index];
-    struct batch_state *state = &e->batches[batch->index];
+    const struct ring_cursor *cursor = &e->cursors[ring->index];
     state->stage = read_variable(e, cursor->stage);
     state->phase = read_variable(e, cursor->phase);
     LLVMValueRef next = compute_const(e, LLVMAdd, state->stage, 1);
-    LLVMValueRef wraps = compare_int(e->unit, LLVMIntEQ, next, batch->ring->stages);
+    LLVMValueRef wraps = compare_int(e->unit, LLVMIntEQ, next, ring->stages);
     LLVMBuildStore(e->builder, choose(e->unit, wraps, int32(e, 0), next), cursor->stage);
     LLVMBuildStore(e->builder, compute(e, LLVMXor, state->phase, LLVMBuildZExt(e->builder, wraps, e->unit->i32, "")),
                    cursor->phase);
+}
+
+/* A fresh barrier counts as having just completed the phase before its first. */
+static void await_empty(struct emitter *e, const struct ring *ring, const struct batch_state *state)
+{
+    HW(e, mbarrier_wait, empty_barrier(e, ring, state->stage), compute_const(e, LLVMXor, state->phase, 1));
+}
+
+void drain_rings(struct emitter *e)
+{
+    if (e->plan->producer_uses_threads) {
+        HW(e, signal, HW_COPY_COMMIT);
+        HW(e, counted, HW_COPY_WAIT, 0);
+    }
+    /* A block must outlive the arrivals that its neighbour still has to make at its barriers. */
+    for (int i = 0; i < e->plan->ring_count; i++) {
+        const struct ring *ring = e->plan->rings[i];
+        for (int stage = 0; stage < ring->stages && ring->is_multicast; stage++) {
+            struct batch_state state;
+            take_next_slot(e, ring, &state);
+            await_empty(e, ring, &state);
+        }
+    }
 }
 
 struct shared_operand staged_operand(struct emitter *e, const struct ir_op *load)
@@ -97,7 +123,7 @@ static void produce(struct emitter *e, const struct ir_op *load)
     LLVMBasicBlockRef after = begin_when(e, one_thread ? compare_int(e->unit, LLVMIntEQ, e->thread, 0) : NULL);
     LLVMValueRef full = full_barrier(e, batch->ring, state->stage);
     if (load == batch->loads[0]) {
-        HW(e, mbarrier_wait, empty_barrier(e, batch->ring, state->stage), compute_const(e, LLVMXor, state->phase, 1));
+        await_empty(e, batch->ring, state);
         int bytes = 0;
         for (int i = 0; i < batch->load_count; i++)
             bytes += dtype_size(access_dtype(batch->loads[i])) << index_bit_count(&batch->loads[i]->as.access.shape);
@@ -119,7 +145,7 @@ void emit_staged_load(struct emitter *e, const struct ir_op *load)
 {
     const struct batch *batch = plan_of(load)->staged->batch;
     if (load == batch->loads[0])
-        take_next_slot(e, batch);
+        take_next_slot(e, batch->ring, &e->batches[batch->index]);
     if (e->is_producer)
         produce(e, load);
 }
@@ -147,9 +173,11 @@ void await_batches(struct emitter *e, const struct ir_op *user)
 
 void release_slot(struct emitter *e, const struct ring *ring, LLVMValueRef stage, LLVMValueRef predicate)
 {
-    LLVMValueRef first_lane = compare_int(e->unit, LLVMIntEQ, compute_const(e, LLVMAnd, e->thread, WARP_SIZE - 1), 0);
+    LLVMValueRef lane = compute_const(e, LLVMAnd, e->thread, WARP_SIZE - 1);
+    LLVMValueRef arrives = compare_int(e->unit, LLVMIntULT, lane, ring->is_multicast ? CLUSTER_BLOCKS : 1);
     HW(e, signal, HW_WARP_SYNC);
-    HW(e, mbarrier_arrive, empty_barrier(e, ring, stage), NULL, both(e, first_lane, predicate));
+    HW(e, mbarrier_arrive, empty_barrier(e, ring, stage), ring->is_multicast ? lane : NULL,
+       both(e, arrives, predicate));
 }
 
 static bool is_being_read(const struct emitter *e, const struct batch *batch)

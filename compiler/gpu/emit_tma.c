@@ -43,14 +43,24 @@ void emit_tma_load(struct emitter *e, const struct ir_op *load, LLVMValueRef off
 {
     const struct tma_plan *tma = plan_of(load)->tma;
     LLVMValueRef starts[TENSOR_MAP_MAX_RANK];
-    uint32_t index = 0;
+    uint32_t boxes = low_bits(tma->panels.plain.bits) & ~tma->box, index = 0;
+    uint32_t half = plan_of(load)->staged->is_multicast ? highest_bit(boxes) : 0;
     find_starts(e, load, starts);
+    if (half) {
+        LLVMValueRef rank = HW(e, read_register, HW_CLUSTER_RANK);
+        offset = compute(e, LLVMAdd, offset, compute_const(e, LLVMMul, rank, map_apply(&tma->panels.plain, half)));
+        for (int i = 0; i < tma->rank; i++) {
+            uint32_t steps = coordinate_of(half, access_along(load, tma->view_axes[i]));
+            starts[i] = compute(e, LLVMAdd, starts[i], compute_const(e, LLVMMul, rank, steps));
+        }
+    }
     do {
         struct hw_tma box = box_at(e, load, starts, index);
         box.offset = compute_const(e, LLVMAdd, offset, map_apply(&tma->panels.plain, index));
         box.mbarrier = mbarrier;
+        box.multicast = half ? (int)low_bits(CLUSTER_BLOCKS) : 0;
         HW(e, tma_load, &box);
-    } while ((index = next_subset(index, low_bits(tma->panels.plain.bits) & ~tma->box)));
+    } while ((index = next_subset(index, boxes & ~half)));
 }
 
 static uint32_t round_bits(const struct ir_op *store)

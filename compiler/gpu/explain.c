@@ -47,6 +47,7 @@ static void explain_access(const struct plan *plan, const struct ir_op *op, stru
     if (known->staged) {
         const struct ring *ring = known->staged->batch->ring;
         text_printf(text, "%s, by the producer, %d stages", fills[ring->fill], ring->stages / ring->live_slots);
+        text_add(text, known->staged->is_multicast ? ", multicast" : "");
     } else if (known->tma) {
         text_add(text, known->deferred_into ? "TMA, under the next tile's product" : "TMA");
     } else {

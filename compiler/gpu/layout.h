@@ -41,6 +41,11 @@ static inline uint32_t lowest_bit(uint32_t mask)
     return mask & -mask;
 }
 
+static inline uint32_t highest_bit(uint32_t mask)
+{
+    return mask ? bit(31 - __builtin_clz(mask)) : 0;
+}
+
 /* The position of the lowest bit that is set. */
 static inline int log2_of(uint64_t power)
 {

@@ -49,6 +49,7 @@ struct ring {
     enum fill fill;
     int slot_bytes;
     bool is_private, is_cycled; /* held across a loop by one batch; used in a loop */
+    bool is_multicast;          /* filled by both blocks of a cluster, so emptied by both */
     int live_slots;             /* the most that one step needs at once */
     int stages, offset, barriers;
 };
@@ -68,6 +69,7 @@ struct staged_load {
     int offset; /* in the slot */
     struct panels panels;
     bool rounds_to_tf32;
+    bool is_multicast; /* each block of the cluster loads half, for both */
 };
 
 enum mma_unit { MMA_SCALAR, MMA_WARP, MMA_WARPGROUP };
@@ -195,11 +197,13 @@ void plan_staging(struct plan *plan);
 struct tma_plan *plan_tma_load(struct plan *plan, const struct ir_op *load, bool rounds_to_tf32);
 void plan_tma_stores(struct plan *plan);
 void plan_layouts(struct plan *plan);
+/* Whether neighbours along bid(0) would load the same tile, and have been asked to share it. */
+bool wants_multicast(const struct plan *plan, const struct ir_op *load);
 void plan_schedule(struct plan *plan);
 
 /* explain.c */
 void plan_explain(const struct plan *plan, struct text *text);
 
-enum { WARP_STAGING_BYTES = 4096 };
+enum { WARP_STAGING_BYTES = 4096, CLUSTER_BLOCKS = 2 };
 
 #endif

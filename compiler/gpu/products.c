@@ -50,7 +50,7 @@ static void find_axes(const struct ir_op *op, struct mma_plan *mma)
 
 static uint32_t take_highest(uint32_t *mask)
 {
-    uint32_t highest = *mask ? bit(31 - __builtin_clz(*mask)) : 0;
+    uint32_t highest = highest_bit(*mask);
     *mask &= ~highest;
     return highest;
 }

@@ -43,7 +43,7 @@ int choose_thread_bits(const struct job *job)
     int hint = job->kernel->hints.num_warps;
     measure(job->kernel->body, &sizes);
     if (hint > 0)
-        return (int)lesser(LANE_BITS + 31 - __builtin_clz(hint), MAX_THREAD_BITS);
+        return (int)lesser(LANE_BITS + log2_of(highest_bit(hint)), MAX_THREAD_BITS);
     if (sizes.accumulator_rows) {
         bool two_groups =
             sizes.accumulator_bits >= 14 || (sizes.accumulator_rows >= 128 && sizes.accumulator_bits >= 13);
@@ -144,7 +144,6 @@ void plan_resources(struct plan *plan)
 {
     struct launch_plan *launch = &plan->launch;
     launch->threads = (1 << plan->thread_bits) + (plan->batch_count ? WARPGROUP_SIZE : 0);
-    launch->cluster = 1;
     plan->shared_limit = shared_memory_limit(&plan->job->target);
     if (!plan->batch_count) {
         plan->min_blocks = (int)lesser(plan->kernel->hints.occupancy, SM_THREADS / launch->threads);

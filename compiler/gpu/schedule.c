@@ -26,8 +26,39 @@ static bool shares_along_both_axes(const struct plan *plan)
     return alone == (FROM_BID_X | FROM_BID_Y);
 }
 
+bool wants_multicast(const struct plan *plan, const struct ir_op *load)
+{
+    return plan->kernel->hints.num_ctas >= CLUSTER_BLOCKS && enclosing_loop(load->block) &&
+           !(plan_value(plan, load->results[0])->sources & FROM_BID_X);
+}
+
+/* An odd block out has its cluster's other block repeat it, which must change nothing. */
+static bool can_run_twice(const struct plan *plan)
+{
+    for (int i = 0; i < plan->op_count; i++)
+        if (plan->ops[i]->code == IR_ATOMIC || (plan->ops[i]->code == IR_LOAD && !plan_of(plan->ops[i])->is_stable))
+            return false;
+    return true;
+}
+
+static void form_clusters(struct plan *plan)
+{
+    for (int i = 0; i < plan->op_count; i++) {
+        const struct op_plan *load = plan_of(plan->ops[i]);
+        if (!load->staged || !load->tma || load->tma->box == low_bits(load->tma->panels.plain.bits))
+            continue;
+        struct ring *ring = load->staged->batch->ring;
+        if (wants_multicast(plan, plan->ops[i]) ||
+            (ring->is_multicast && !(plan_value(plan, plan->ops[i]->results[0])->sources & FROM_BID_X))) {
+            load->staged->is_multicast = ring->is_multicast = true;
+            plan->launch.cluster = CLUSTER_BLOCKS;
+        }
+    }
+}
+
 void plan_schedule(struct plan *plan)
 {
+    plan->launch.cluster = 1;
     plan->launch.workspace_bytes = plan->kernel->workspace_bytes;
     if (plan->launch.workspace_bytes) { /* so that the workspace does not grow with the grid */
         plan->launch.schedule = SCHEDULE_PERSISTENT;
@@ -43,4 +74,6 @@ void plan_schedule(struct plan *plan)
         plan->block_order = ORDER_GROUPED;
     else if (work & (FROM_BID_X | FROM_BID_Y | FROM_BID_Z))
         plan->block_order = ORDER_BALANCED;
+    if (!(work & FROM_BID_X) && !plan->producer_uses_threads && can_run_twice(plan))
+        form_clusters(plan);
 }

@@ -141,6 +141,11 @@ struct tma_plan *plan_tma_load(struct plan *plan, const struct ir_op *load, bool
     uint32_t box = 0;
     for (int axis = 0; axis < ir_access_view(load)->as.view.rank; axis++)
         box |= first_bits(access_along(load, axis), axis == inner ? row_bits : MAX_BOX_BITS);
+    int bits = index_bit_count(&load->as.access.shape);
+    uint32_t rows = box & ~access_along(load, inner);
+    if (wants_multicast(plan, load) && box == low_bits(bits) &&
+        dtype_size(access_dtype(load)) << bits > PANEL_ALIGNMENT)
+        box &= ~highest_bit(rows);
     return describe(plan, load, box, rounds_to_tf32);
 }
 

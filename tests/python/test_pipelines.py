@@ -69,9 +69,9 @@ def test_every_trip_count_of_a_persistent_product(device):
         np.testing.assert_array_equal(decode(c), decode(encode(a @ b, "bfloat16")))
 
 
-@pytest.mark.parametrize("hints", [{"num_warps": 1}, {"num_warps": 16}, {"num_stages": 1}, {"occupancy": 2}], ids=str)
+@pytest.mark.parametrize("hints", [{"num_warps": 1}, {"num_warps": 16}, {"num_stages": 1}, {"occupancy": 2}, {"num_ctas": 2}], ids=str)
 def test_hints_change_nothing(device, hints):
-    a, b, c = integers(0, 200, 200), integers(1, 200, 136), np.full((200, 136), np.nan, np.float32)
+    a, b, c = integers(0, 600, 200), integers(1, 200, 136), np.full((600, 136), np.nan, np.float32)
     device.load(PRODUCT).product(stored(a, "float16"), stored(b, "float16"), c, 128, 128, 32, **hints)
     np.testing.assert_array_equal(c, a @ b)
 
