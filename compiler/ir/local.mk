@@ -11,3 +11,8 @@ libir_la_SOURCES = \
 	compiler/ir/print.c compiler/ir/print.h \
 	compiler/ir/verify.c compiler/ir/verify.h
 libir_la_LIBADD = -lm
+
+check_PROGRAMS += tests/unit/test_fold tests/unit/test_ir
+tests_unit_test_fold_LDADD = libir.la libbase.la $(UNIT_LIBS)
+tests_unit_test_ir_SOURCES = tests/unit/ir/fixture.c tests/unit/ir/fixture.h tests/unit/test_ir.c
+tests_unit_test_ir_LDADD = libir.la libbase.la $(UNIT_LIBS)

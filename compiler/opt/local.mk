@@ -10,10 +10,21 @@ libopt_la_SOURCES = \
 	compiler/opt/mask_bounds.c \
 	compiler/opt/opt.c compiler/opt/opt.h compiler/opt/passes.h \
 	compiler/opt/refold.c \
-	compiler/opt/split/fold.c \
+	compiler/opt/split/axis_ops.c \
 	compiler/opt/split/piece.c \
 	compiler/opt/split/plan.c \
 	compiler/opt/split/split.c compiler/opt/split/split.h \
 	compiler/opt/split/window.c compiler/opt/split/window.h \
 	compiler/opt/split/workspace.c \
 	compiler/opt/varying.c
+
+check_PROGRAMS += tests/unit/test_opt_random
+tests_unit_test_opt_random_SOURCES = \
+	tests/unit/ir/interpreter.c tests/unit/ir/interpreter.h \
+	tests/unit/ir/random_kernel.c tests/unit/ir/random_kernel.h \
+	tests/unit/test_opt_random.c
+tests_unit_test_opt_random_LDADD = libopt.la libjob.la libir.la libbase.la $(UNIT_LIBS)
+
+check_PROGRAMS += tests/unit/test_opt
+tests_unit_test_opt_SOURCES = tests/unit/ir/fixture.c tests/unit/ir/fixture.h tests/unit/test_opt.c
+tests_unit_test_opt_LDADD = libopt.la libjob.la libir.la libbase.la $(UNIT_LIBS)

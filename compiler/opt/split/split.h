@@ -72,7 +72,7 @@ struct ir_op *split_open_results(struct splitter *s, struct window *window, uint
 void split_set_result(struct splitter *s, int index, const struct window *window, struct ir_value *piece);
 void split_close_results(struct splitter *s, struct ir_op *loop);
 
-/* fold.c */
+/* axis_ops.c */
 void split_reduce(struct splitter *s, const struct ir_op *op);
 void split_scan(struct splitter *s, const struct ir_op *op);
 void split_mma(struct splitter *s, const struct ir_op *op);
