@@ -1,0 +1,211 @@
+#include "runtime/pack.h"
+#include "runtime/reports.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+enum { MAX_OUTER_BLOCKS = 65535, MAX_PIECE_BLOCKS = 1 << 30, MAX_PIECE_WORKSPACE = 1 << 30 };
+
+struct launch_call {
+    tile_instance request;
+    tile_grid grid;
+    tile_launch_opts options;
+    bool hit;
+};
+
+static void require_slot(struct pack *pack, const struct spec_requirement *requirement, int64_t value)
+{
+    if (value < requirement->min || value > requirement->max)
+        task_fail(pack->task, TILE_EARG, "%s", requirement->message);
+}
+
+static void check_requirements(struct pack *pack, const struct contract *contract)
+{
+    const uint64_t *slots = pack_slots(pack);
+    for (int i = 0; i < contract->requirement_count; i++) {
+        const struct spec_requirement *requirement = &contract->requirements[i];
+        if (requirement->list_slot < 0) {
+            require_slot(pack, requirement, (int64_t)slots[requirement->slot]);
+            continue;
+        }
+        size_t start = slots[requirement->list_slot] / sizeof *slots, end = pack->tables.count;
+        for (size_t list = pack->lists.count; pack->lists.items[--list] != (uint64_t)requirement->list_slot;)
+            end = slots[pack->lists.items[list]] / sizeof *slots;
+        size_t step = (end - start) / slots[requirement->list_slot + 1];
+        for (size_t word = start + requirement->slot; word < end; word += step)
+            require_slot(pack, requirement, (int64_t)pack->tables.items[word]);
+    }
+}
+
+static tile_grid default_grid(struct pack *pack, const struct contract *contract)
+{
+    uint64_t results[FORMULA_MAX_RESULTS];
+    if (!contract->grid)
+        return tile_blocks(1, 1, 1);
+    if (!formula_run(contract->grid, pack_slots(pack), results))
+        task_fail(pack->task, TILE_EARG, "the @grid of '%s' takes too long to work out", pack->kernel->info.name);
+    return tile_blocks((int64_t)results[0], (int64_t)results[1], (int64_t)results[2]);
+}
+
+static int64_t smaller(int64_t a, int64_t b)
+{
+    return a < b ? a : b;
+}
+
+/* The extents of the largest piece of the header's grid. */
+static void choose_piece(const tile_device *device, const struct launch_plan *plan, const int32_t grid[3],
+                         int64_t piece[3])
+{
+    int64_t room = plan->cluster > 1 ? MAX_PIECE_BLOCKS / plan->cluster : MAX_PIECE_BLOCKS;
+    if (plan->workspace_bytes && plan->schedule != SCHEDULE_PERSISTENT && device->target.kind != TARGET_CPU)
+        room = smaller(room, MAX_PIECE_WORKSPACE / plan->workspace_bytes + 1);
+    int64_t blocks = 1;
+    for (int axis = 0; axis < 3; axis++) {
+        piece[axis] = axis ? smaller(grid[axis], MAX_OUTER_BLOCKS) : grid[axis];
+        if (blocks * piece[axis] > room)
+            piece[axis] = room / blocks;
+        blocks *= piece[axis];
+    }
+}
+
+static tile_status launch_pieces(const tile_device *device, const struct cached_code *code, struct launch *launch,
+                                 tile_error *err)
+{
+    struct launch_header *header = launch->header;
+    int64_t piece[3];
+    choose_piece(device, &code->code.plan, header->grid, piece);
+    for (;;) {
+        for (int axis = 0; axis < 3; axis++)
+            header->count[axis] = (int32_t)smaller(piece[axis], header->grid[axis] - header->first[axis]);
+        TRY(device->backend->ops->launch(device->backend, code->program, launch, err));
+        launch->dependent = false;
+        int axis = 0;
+        for (; axis < 3 && header->first[axis] + header->count[axis] == header->grid[axis]; axis++)
+            header->first[axis] = 0;
+        if (axis == 3)
+            return TILE_OK;
+        header->first[axis] += header->count[axis];
+    }
+}
+
+static void point_at_tables(struct pack *pack, uint64_t address)
+{
+    for (size_t i = 0; i < pack->lists.count; i++)
+        pack_slots(pack)[pack->lists.items[i]] += address;
+}
+
+static void queue(struct pack *pack, struct cached_code *code, struct launch *launch)
+{
+    struct task *task = pack->task;
+    const tile_device *device = code->device;
+    uint64_t tables = 0;
+    if (launch->stream && !atomic_load_explicit(&code->pinned, memory_order_relaxed) &&
+        device->memory->capturing(device->backend, launch->stream))
+        code->pinned = true;
+    if (code->report_buffer) {
+        launch->reports = code->report_buffer;
+        launch->report_bytes = reports_size(&code->reports);
+    }
+    if (pack->tables.count) {
+        task_check(task, device->memory->upload(device->backend, pack->tables.items, pack->tables.count, launch->stream,
+                                                &tables, task->err));
+        point_at_tables(pack, tables);
+        launch->dependent = false; /* the kernel before it is now the upload */
+    }
+    tile_status status = launch_pieces(device, code, launch, task->err);
+    if (tables)
+        device->memory->discard(device->backend, tables, launch->stream);
+    task_check(task, status);
+}
+
+static void run_now(struct pack *pack, const struct cached_code *code, struct launch *launch)
+{
+    struct task *task = pack->task;
+    struct report_header failures, *reports = &failures;
+    if (code->reports.prints)
+        task_defer(task, free, reports = reports_allocate(task, &code->reports));
+    else if (code->reports.count)
+        failures = (struct report_header){ 0 };
+    launch->header->reports = (uintptr_t)reports;
+    point_at_tables(pack, (uintptr_t)pack->tables.items);
+    task_check(task, launch_pieces(code->device, code, launch, task->err));
+    if (code->reports.count)
+        reports_deliver(task, code, reports);
+}
+
+static void launch_kernel(struct task *task, void *context)
+{
+    struct launch_call *call = context;
+    struct pack pack;
+    pack_start(&pack, task, call->request.kernel);
+    pack_arguments(&pack, call->request.args, call->request.nargs);
+    const struct instance *instance = pack_instance(&pack);
+    call->hit = !pack.missed;
+    check_requirements(&pack, &instance->contract);
+
+    tile_grid grid = call->grid.x == tile_default_grid().x ? default_grid(&pack, &instance->contract) : call->grid;
+    if (((uint64_t)grid.x | (uint64_t)grid.y | (uint64_t)grid.z) > INT32_MAX)
+        task_fail(task, TILE_EARG,
+                  "the grid of '%s' is (%" PRId64 ", %" PRId64 ", %" PRId64 "), but each extent must be from 0 to %d",
+                  pack.kernel->info.name, grid.x, grid.y, grid.z, INT32_MAX);
+    if (!grid.x || !grid.y || !grid.z)
+        return;
+    struct launch launch = { .header = (struct launch_header *)pack.slots.items,
+                             .bytes = pack.slots.count * sizeof(uint64_t),
+                             .stream = call->options.stream,
+                             .dependent = call->options.dependent };
+    *launch.header = (struct launch_header){ .grid = { (int32_t)grid.x, (int32_t)grid.y, (int32_t)grid.z } };
+    if (instance->code->device->memory)
+        queue(&pack, instance->code, &launch);
+    else
+        run_now(&pack, instance->code, &launch);
+}
+
+tile_status tile_launch(tile_kernel *kernel, tile_grid grid, const tile_arg *args, size_t nargs,
+                        const tile_launch_opts *opts, tile_error *err)
+{
+    if (!kernel)
+        return FAIL(err, TILE_EARG, "the kernel is NULL");
+    tile_device *device = kernel->module->device;
+    if (!device->backend)
+        return device_require_real(device, err);
+    struct launch_call call = { .request = { kernel, args, nargs }, .grid = grid };
+    if (opts && opts->size >= sizeof *opts)
+        call.options = *opts;
+    else if (opts)
+        sized_read(&call.options, sizeof call.options, opts);
+    reader_count *count = readers_enter(&device->readers);
+    tile_status status = task_run(launch_kernel, &call, err);
+    readers_leave(count, call.hit);
+    return status;
+}
+
+struct compile_call {
+    const tile_arg *args;
+    size_t nargs;
+    tile_compile_info info;
+};
+
+static void compile_only(struct pack *pack, void *context)
+{
+    struct compile_call *call = context;
+    const struct contract *contract = &pack_instance(pack)->contract;
+    if (!pack->abstract)
+        check_requirements(pack, contract);
+    call->info.grid = pack->abstract ? tile_default_grid() : default_grid(pack, contract);
+    for (size_t i = 0; call->info.written && i < call->nargs; i++) {
+        call->info.written[i] = false;
+        for (int parameter = 0; parameter < pack->kernel->info.parameter_count; parameter++)
+            call->info.written[i] |= pack->given[parameter] == &call->args[i] && contract->written[parameter];
+    }
+}
+
+tile_status tile_compile(tile_kernel *kernel, const tile_arg *args, size_t nargs, tile_compile_info *info,
+                         tile_error *err)
+{
+    struct compile_call call = { .args = args, .nargs = nargs };
+    sized_read(&call.info, sizeof call.info, info);
+    TRY(pack_typical(&(tile_instance){ kernel, args, nargs }, compile_only, &call, err));
+    sized_write(info, &call.info, sizeof call.info);
+    return TILE_OK;
+}

@@ -1,0 +1,78 @@
+/* One pass over a launch's arguments, which checks them and builds both the kernel's slots and the key. */
+#ifndef TILE_RUNTIME_PACK_H
+#define TILE_RUNTIME_PACK_H
+
+#include "runtime/key.h"
+#include "runtime/module.h"
+
+enum { HEADER_WORDS = sizeof(struct launch_header) / sizeof(uint64_t), INLINE_PARAMETERS = 64 };
+
+/* Stands in for what an abstract argument leaves open, should a default depend on it. */
+struct sampler {
+    int64_t value; /* of every extent and scalar; 0 for powers of two drawn with `seed` */
+    uint64_t seed;
+};
+
+struct pack {
+    struct task *task;
+    tile_kernel *kernel;
+    struct generation *generation;
+    struct sampler *sampler; /* NULL refuses abstract arguments */
+    bool tuning;             /* find `situation`, but use no winner */
+
+    const tile_arg **given; /* for each parameter, or NULL */
+    int parameter;          /* the one in hand */
+    const uint64_t *results; /* of its default's formula */
+    uint64_t hints;
+    struct words key;
+    struct entry *entry; /* the last one found, which covers `matched` words of the key */
+    size_t matched;
+    struct words slots;  /* after HEADER_WORDS for the header */
+    struct words tables; /* of lists */
+    struct words lists;  /* the slots that hold a table's offset in `tables`, in bytes */
+    struct words spans;  /* the first and past-the-last address of each array */
+    uint64_t size_class;
+    struct entry *winners;
+    uint64_t situation; /* which of those applies */
+    bool abstract;
+    bool guessed; /* a default may have come from the sampler */
+    bool missed;
+
+    /* Enough for nearly every launch, which therefore allocates nothing. */
+    const tile_arg *inline_given[INLINE_PARAMETERS];
+    uint64_t inline_key[256], inline_slots[512], inline_tables[512], inline_lists[16], inline_spans[128];
+};
+
+/* The caller is among the device's readers for as long as it uses the pack or what that leads to. */
+void pack_start(struct pack *pack, struct task *task, tile_kernel *kernel);
+/* The same, and makes the task a reader until its work ends. */
+struct pack *pack_new(struct task *task, tile_kernel *kernel);
+/* Starts again, with the same kernel. */
+void pack_reset(struct pack *pack);
+void pack_arguments(struct pack *pack, const tile_arg *args, size_t nargs);
+/* For the packed arguments; compiled if need be. */
+const struct instance *pack_instance(struct pack *pack);
+
+/* A whole task that packs arguments which may be abstract, then calls `work`. Defaults are worked out as for extents of
+ * 4096 or, should that fail to compile, of 64. */
+tile_status pack_typical(const tile_instance *request, void (*work)(struct pack *pack, void *context), void *context,
+                         tile_error *err);
+
+static inline uint64_t *pack_slots(const struct pack *pack)
+{
+    return pack->slots.items + HEADER_WORDS;
+}
+
+static inline struct signature pack_signature(const struct pack *pack)
+{
+    return key_decode(&pack->task->arena, &pack->key, pack->parameter);
+}
+
+/* Fails with "argument #N ('name') of 'kernel' ", then the text. */
+PRINTF_LIKE(2, 3) __attribute__((cold)) _Noreturn void pack_refuse(const struct pack *pack, const char *format, ...);
+/* Adds the argument for the parameter in hand. */
+void pack_value(struct pack *pack, const tile_arg *arg);
+/* Makes the entry that a lookup did not find. */
+__attribute__((cold)) struct entry *pack_miss(struct pack *pack, const struct entry_key *key);
+
+#endif

@@ -1,0 +1,451 @@
+/* What each kind of parameter accepts, and how an argument becomes key words and slots. */
+#include "compiler/ir/fold.h"
+#include "runtime/pack.h"
+#include "runtime/value.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+enum { MAX_TUPLE_DEPTH = 200, MAX_ITEMS = 1 << 20, LARGEST_SAMPLE_BITS = 16 };
+
+/* A number by its value: ARG_BOOL, ARG_INT, ARG_FLOAT or ARG_COMPLEX, with the bits that struct argument gives it. */
+struct number {
+    enum argument_kind kind;
+    uint64_t bits, imaginary_bits;
+    bool is_unsigned; /* and above INT64_MAX */
+};
+
+static const struct spec_parameter *parameter_of(const struct pack *pack)
+{
+    return &pack->kernel->info.parameters[pack->parameter];
+}
+
+static const char *describe(const struct pack *pack, const tile_arg *arg)
+{
+    static const char *const kinds[] = {
+        [TILE_KIND_NONE] = "None",           [TILE_KIND_BOOL] = "a bool",
+        [TILE_KIND_INT] = "an int",          [TILE_KIND_FLOAT] = "a float",
+        [TILE_KIND_COMPLEX] = "a complex",   [TILE_KIND_STR] = "a str",
+        [TILE_KIND_DTYPE] = "a dtype",       [TILE_KIND_ENUM] = "an enum member",
+        [TILE_KIND_FUNCTION] = "a function", [TILE_KIND_TUPLE] = "a tuple",
+        [TILE_KIND_LIST] = "a list",         [TILE_KIND_ARRAY] = "an array",
+        [TILE_KIND_DLPACK] = "an array",
+    };
+    if (arg->kind == TILE_KIND_SCALAR && tile_dtype_name(arg->as.scalar.dtype))
+        return arena_printf(&pack->task->arena, "a scalar of dtype %s", tile_dtype_name(arg->as.scalar.dtype));
+    if (arg->kind == TILE_KIND_ABSTRACT)
+        return arg->as.abstract.rank < 0 ? "a run-time scalar" : "an array";
+    if (arg->kind < COUNT_OF(kinds) && kinds[arg->kind])
+        return kinds[arg->kind];
+    pack_refuse(pack, "is not a valid tile_arg");
+}
+
+static _Noreturn void refuse_kind(const struct pack *pack, const tile_arg *arg)
+{
+    const struct spec_parameter *parameter = parameter_of(pack);
+    bool constant_only = arg->kind == TILE_KIND_NONE || (arg->kind >= TILE_KIND_STR && arg->kind <= TILE_KIND_FUNCTION);
+    if (constant_only && parameter->kind != PARAMETER_CONSTANT)
+        pack_refuse(pack, "is %s, which only a Constant parameter accepts", describe(pack, arg));
+    pack_refuse(pack, "is %s, but the parameter is declared as %s", describe(pack, arg), parameter->annotation);
+}
+
+static void require_dtype(const struct pack *pack, tile_dtype dtype)
+{
+    if (!dtype_is_builtin(dtype) && dtype_problem(dtype))
+        pack_refuse(pack, "%s", dtype_problem(dtype));
+}
+
+static void require_items(const struct pack *pack, const tile_arg *arg, int depth)
+{
+    if (depth == MAX_TUPLE_DEPTH || arg->as.sequence.count > MAX_ITEMS)
+        pack_refuse(pack, "nests more than %d deep, or has more than %d items", MAX_TUPLE_DEPTH, MAX_ITEMS);
+    if (arg->as.sequence.count && !arg->as.sequence.items)
+        pack_refuse(pack, "has items that are NULL");
+}
+
+static tile_arg next_result(struct pack *pack, tile_dtype dtype)
+{
+    tile_arg arg = tile_int((int64_t)*pack->results++);
+    arg.kind = dtype == TILE_BOOL ? TILE_KIND_BOOL : dtype == TILE_FLOAT64 ? TILE_KIND_FLOAT : TILE_KIND_INT;
+    return arg;
+}
+
+/* Numbers */
+
+static uint64_t read_part(const unsigned char *bytes, enum dtype dtype)
+{
+    uint64_t bits = 0;
+    memcpy(&bits, bytes, dtype_size(dtype));
+    return dtype == DT_BOOL ? bits != 0 : bits;
+}
+
+static struct number number_of_scalar(const tile_arg *arg)
+{
+    const struct element_type *element = dtype_element(arg->as.scalar.dtype);
+    enum dtype dtype = element->dtype;
+    uint64_t bits = read_part(arg->as.scalar.bytes, dtype);
+    if (!dtype_is_float(dtype))
+        return (struct number){ .kind = dtype == DT_BOOL ? ARG_BOOL : ARG_INT,
+                                .bits = dtype_is_signed(dtype) ? (uint64_t)fold_to_int(dtype, bits) : bits,
+                                .is_unsigned = dtype == DT_U64 && bits > INT64_MAX };
+    struct number number = { .kind = ARG_FLOAT, .bits = fold_cast(dtype, DT_F64, bits, ROUND_NEAREST) };
+    if (element->kind == ELEMENT_COMPLEX) {
+        bits = read_part(arg->as.scalar.bytes + dtype_size(dtype), dtype);
+        number.kind = ARG_COMPLEX;
+        number.imaginary_bits = fold_cast(dtype, DT_F64, bits, ROUND_NEAREST);
+    }
+    return number;
+}
+
+/* Its kind is ARG_NONE if `arg` is no number. */
+static inline struct number number_of(const tile_arg *arg)
+{
+    uint64_t bits = arg->as.reserved[0];
+    switch (arg->kind) {
+    case TILE_KIND_BOOL:
+        return (struct number){ .kind = ARG_BOOL, .bits = bits != 0 };
+    case TILE_KIND_INT:
+        return (struct number){ ARG_INT, bits, 0, arg->flags & TILE_ARG_UNSIGNED && bits > INT64_MAX };
+    case TILE_KIND_FLOAT:
+        return (struct number){ .kind = ARG_FLOAT, .bits = bits };
+    case TILE_KIND_COMPLEX:
+        return (struct number){ ARG_COMPLEX, bits, arg->as.reserved[1], false };
+    default:
+        if (arg->kind == TILE_KIND_SCALAR && dtype_is_builtin(arg->as.scalar.dtype))
+            return number_of_scalar(arg);
+        return (struct number){ .kind = ARG_NONE };
+    }
+}
+
+static uint64_t real_part_as(struct number number, enum dtype dtype)
+{
+    enum dtype from = number.kind >= ARG_FLOAT ? DT_F64 : number.is_unsigned ? DT_U64 : DT_I64;
+    return fold_cast(from, dtype, number.bits, ROUND_NEAREST);
+}
+
+static bool integer_fits(struct number number, enum dtype dtype)
+{
+    int spare = dtype == DT_BOOL ? 63 : 64 - 8 * dtype_size(dtype);
+    if (dtype_is_signed(dtype))
+        return !number.is_unsigned && (int64_t)(number.bits << spare) >> spare == (int64_t)number.bits;
+    return (number.is_unsigned || (int64_t)number.bits >= 0) && number.bits << spare >> spare == number.bits;
+}
+
+static _Noreturn void refuse_integer(const struct pack *pack, struct number number, enum dtype dtype)
+{
+    bool negative = !number.is_unsigned && (int64_t)number.bits < 0;
+    const char *wider = number.is_unsigned ? "uint64" : "int64";
+    pack_refuse(pack, "is %s%" PRIu64 ", which does not fit %s%s", negative ? "-" : "",
+                negative ? -number.bits : number.bits, dtype_name(dtype),
+                dtype == DT_I32 ? arena_printf(&pack->task->arena, "; declare the parameter as %s", wider) : "");
+}
+
+/* Constants */
+
+static uint64_t with_one_nan(enum dtype dtype, uint64_t bits)
+{
+    return dtype_is_float(dtype) && isnan(fold_to_double(dtype, bits)) ? fold_from_double(dtype, NAN) : bits;
+}
+
+static void add_loose(struct pack *pack, struct number number)
+{
+    key_add_head(&pack->key, number.kind, 0, number.is_unsigned);
+    words_add(&pack->key, number.kind >= ARG_FLOAT ? with_one_nan(DT_F64, number.bits) : number.bits);
+    if (number.kind == ARG_COMPLEX)
+        words_add(&pack->key, with_one_nan(DT_F64, number.imaginary_bits));
+}
+
+static void add_typed(struct pack *pack, const tile_arg *arg)
+{
+    const struct element_type *element = dtype_element(arg->as.scalar.dtype);
+    const unsigned char *bytes = arg->as.scalar.bytes;
+    enum dtype part = element->dtype;
+    key_add_head(&pack->key, ARG_TYPED, arg->as.scalar.dtype, 0);
+    words_add(&pack->key, with_one_nan(part, read_part(bytes, part)));
+    words_add(&pack->key,
+              element->kind == ELEMENT_COMPLEX ? with_one_nan(part, read_part(bytes + dtype_size(part), part)) : 0);
+}
+
+static void add_constant_number(struct pack *pack, const tile_arg *arg, enum constant_kind wanted)
+{
+    static const enum constant_kind own_kinds[] = {
+        [ARG_BOOL] = CONSTANT_BOOL, [ARG_INT] = CONSTANT_INT, [ARG_FLOAT] = CONSTANT_FLOAT, [ARG_COMPLEX] = CONSTANT_ANY
+    };
+    struct number number = number_of(arg);
+    if (number.kind == ARG_NONE)
+        refuse_kind(pack, arg);
+    if (wanted == CONSTANT_ANY || wanted == own_kinds[number.kind]) {
+        if (arg->kind == TILE_KIND_SCALAR)
+            add_typed(pack, arg);
+        else
+            add_loose(pack, number);
+    } else if (wanted == CONSTANT_INT && number.kind == ARG_BOOL) {
+        add_loose(pack, (struct number){ .kind = ARG_INT, .bits = number.bits });
+    } else if (wanted == CONSTANT_FLOAT && number.kind < ARG_FLOAT) {
+        add_loose(pack, (struct number){ .kind = ARG_FLOAT, .bits = real_part_as(number, DT_F64) });
+    } else {
+        refuse_kind(pack, arg);
+    }
+}
+
+static void add_text(struct pack *pack, const tile_arg *arg, enum argument_kind kind)
+{
+    if (!arg->as.text.chars || arg->as.text.length > SOURCE_MAX_BYTES)
+        pack_refuse(pack, "has text that is NULL, or longer than 16 MiB");
+    key_add_text(&pack->key, kind, arg->as.text.chars, arg->as.text.length);
+}
+
+static void add_constant(struct pack *pack, const tile_arg *arg, enum constant_kind wanted, int depth)
+{
+    bool any = wanted == CONSTANT_ANY;
+    if (arg->kind == KIND_RESULT && pack->results) {
+        tile_arg result = next_result(pack, arg->as.dtype);
+        add_constant_number(pack, &result, wanted);
+    } else if (arg->kind == TILE_KIND_NONE && any) {
+        key_add_head(&pack->key, ARG_NONE, 0, 0);
+    } else if (arg->kind == TILE_KIND_STR && (any || wanted == CONSTANT_STRING)) {
+        add_text(pack, arg, ARG_STRING);
+    } else if (arg->kind == TILE_KIND_ENUM && (any || wanted == CONSTANT_ENUM)) {
+        add_text(pack, arg, ARG_ENUM);
+    } else if (arg->kind == TILE_KIND_FUNCTION && any) {
+        add_text(pack, arg, ARG_FUNCTION);
+    } else if (arg->kind == TILE_KIND_DTYPE && (any || wanted == CONSTANT_DTYPE)) {
+        require_dtype(pack, arg->as.dtype);
+        key_add_head(&pack->key, ARG_DTYPE, arg->as.dtype, 0);
+    } else if (arg->kind == TILE_KIND_TUPLE && (any || wanted == CONSTANT_TUPLE)) {
+        require_items(pack, arg, depth);
+        key_add_head(&pack->key, ARG_TUPLE, 0, arg->as.sequence.count);
+        for (size_t i = 0; i < arg->as.sequence.count; i++)
+            add_constant(pack, &arg->as.sequence.items[i], CONSTANT_ANY, depth + 1);
+    } else {
+        add_constant_number(pack, arg, wanted);
+    }
+}
+
+/* Run-time scalars */
+
+static int64_t draw_sample(struct pack *pack)
+{
+    struct sampler *sampler = pack->sampler;
+    if (!sampler)
+        pack_refuse(pack, "is only a type, but a launch needs a value");
+    pack->abstract = true;
+    sampler->seed = hash_words(sampler->seed, &(uint64_t){ 1 }, 1);
+    return sampler->value ? sampler->value : (int64_t)1 << sampler->seed % (LARGEST_SAMPLE_BITS + 1);
+}
+
+/* A slot for each scalar in a value of `dtype`. With no `bytes`, each is a sample. */
+static void add_parts(struct pack *pack, tile_dtype dtype, const unsigned char *bytes)
+{
+    const tile_struct *layout = tile_dtype_struct(dtype);
+    for (size_t i = 0; layout && i < layout->nfields; i++)
+        add_parts(pack, layout->fields[i].dtype, bytes ? bytes + layout->fields[i].offset : NULL);
+    if (layout)
+        return;
+    enum dtype part = dtype_element(dtype)->dtype;
+    for (int offset = 0; offset < dtype_element(dtype)->size; offset += dtype_size(part))
+        words_add(&pack->slots, bytes ? read_part(bytes + offset, part) : fold_from_int(part, draw_sample(pack)));
+}
+
+static void add_converted(struct pack *pack, const tile_arg *arg, tile_dtype dtype)
+{
+    struct number number = number_of(arg);
+    if (number.kind == ARG_NONE || !dtype_is_builtin(dtype))
+        refuse_kind(pack, arg);
+    const struct element_type *element = dtype_element(dtype);
+    bool is_complex = element->kind == ELEMENT_COMPLEX, is_float = dtype_is_float(element->dtype);
+    if (number.kind > (is_complex ? ARG_COMPLEX : is_float ? ARG_FLOAT : ARG_INT))
+        refuse_kind(pack, arg);
+    if (!is_float && !integer_fits(number, element->dtype))
+        refuse_integer(pack, number, element->dtype);
+    words_add(&pack->slots, is_float ? real_part_as(number, element->dtype) : number.bits);
+    if (is_complex)
+        words_add(&pack->slots, fold_cast(DT_F64, element->dtype, number.imaginary_bits, ROUND_NEAREST));
+}
+
+static tile_dtype own_dtype(const struct pack *pack, const tile_arg *arg)
+{
+    static const unsigned char loose[] = { [TILE_KIND_BOOL] = TILE_BOOL,
+                                           [TILE_KIND_INT] = TILE_INT32,
+                                           [TILE_KIND_FLOAT] = TILE_FLOAT32,
+                                           [TILE_KIND_COMPLEX] = TILE_COMPLEX64 };
+    if (arg->kind < COUNT_OF(loose) && loose[arg->kind])
+        return loose[arg->kind];
+    if (arg->kind != TILE_KIND_SCALAR && (arg->kind != TILE_KIND_ABSTRACT || arg->as.abstract.rank >= 0))
+        refuse_kind(pack, arg);
+    tile_dtype dtype = arg->kind == TILE_KIND_SCALAR ? arg->as.scalar.dtype : arg->as.abstract.dtype;
+    require_dtype(pack, dtype);
+    if (arg->kind == TILE_KIND_SCALAR && tile_dtype_size(dtype) > sizeof arg->as.scalar.bytes)
+        pack_refuse(pack, "is a struct of more than %zu bytes; pass it in an array", sizeof arg->as.scalar.bytes);
+    return dtype;
+}
+
+/* `declared` may be 0. A struct keeps its own dtype, which the specializer compares with the declared one. */
+static void add_scalar(struct pack *pack, const tile_arg *arg, tile_dtype declared)
+{
+    tile_dtype own = own_dtype(pack, arg), dtype = declared && dtype_is_builtin(own) ? declared : own;
+    if (dtype_is_builtin(declared) && !dtype_is_builtin(own))
+        refuse_kind(pack, arg);
+    key_add_head(&pack->key, ARG_SCALAR, dtype, 0);
+    if (arg->kind == TILE_KIND_ABSTRACT)
+        add_parts(pack, dtype, NULL);
+    else if (arg->kind == TILE_KIND_SCALAR && own == dtype)
+        add_parts(pack, dtype, arg->as.scalar.bytes);
+    else
+        add_converted(pack, arg, dtype);
+}
+
+/* Arrays */
+
+struct placement {
+    tile_dtype dtype;
+    struct layout layout;
+    uint64_t first, last; /* addresses; `last` is past the end */
+};
+
+static bool is_any_array(const tile_arg *arg)
+{
+    return arg_is_array(arg) || (arg->kind == TILE_KIND_ABSTRACT && arg->as.abstract.rank >= 0);
+}
+
+static struct placement place_abstract(struct pack *pack, const tile_arg *arg, struct words *slots)
+{
+    struct placement placement = { .dtype = arg->as.abstract.dtype };
+    int group, rank = (int)arg->as.abstract.rank;
+    require_dtype(pack, placement.dtype);
+    if (arg->as.abstract.rank > TILE_MAX_RANK)
+        pack_refuse(pack, "must have a rank from 0 to %d", TILE_MAX_RANK);
+    const char *unknown = layout_parse(arg->as.abstract.layout, placement.dtype, rank, &placement.layout, &group);
+    if (unknown)
+        pack_refuse(pack, "has '%.*s' in its layout; the words are %s", (int)strcspn(unknown, ":,"), unknown,
+                    layout_words(&pack->task->arena));
+    placement.layout.doubts |= arg->flags & TILE_ARG_READ_ONLY ? LAYOUT_READ_ONLY : 0;
+    placement.first = group >= 0 ? group : 0;
+    placement.last = group == OVERLAPS_ALL ? UINT64_MAX : (uint64_t)(group + 1);
+
+    uint64_t *words = words_extend(slots, 1 + 2 * rank), stride = tile_dtype_size(placement.dtype);
+    words[0] = VECTOR_BYTES * draw_sample(pack);
+    for (int axis = rank - 1; axis >= 0; axis--) {
+        words[1 + axis] = draw_sample(pack);
+        words[1 + rank + axis] = stride;
+        stride *= words[1 + axis];
+    }
+    return placement;
+}
+
+static void require_reachable(const struct pack *pack, const struct array *array)
+{
+    const tile_device *device = pack->kernel->module->device;
+    int type = array->device_type;
+    bool here = device->ordinal < 0 ? type == DLPACK_CPU : type == DLPACK_CUDA && array->device_id == device->ordinal;
+    if (here || type == DLPACK_CUDA_HOST || type == DLPACK_CUDA_MANAGED || array->empty || !device->backend)
+        return;
+    const char *place = type == DLPACK_CUDA ? arena_printf(&pack->task->arena, "cuda:%d", array->device_id)
+                        : type == DLPACK_CPU ? "the CPU"
+                                             : "another kind of device";
+    pack_refuse(pack, "is in the memory of %s, but the kernel runs on %s", place, device->name);
+}
+
+static inline struct placement place_array(struct pack *pack, const tile_arg *arg, struct words *slots)
+{
+    if (arg->kind == TILE_KIND_ABSTRACT)
+        return place_abstract(pack, arg, slots);
+    struct array array;
+    const char *problem = array_resolve(arg, &array);
+    if (problem)
+        pack_refuse(pack, "%s", problem);
+    if (array.device_type)
+        require_reachable(pack, &array);
+    uint64_t *words = words_extend(slots, 1 + 2 * array.rank), address = (uintptr_t)array.data;
+    words[0] = address;
+    for (int axis = 0; axis < array.rank; axis++) {
+        words[1 + axis] = array.shape[axis];
+        words[1 + array.rank + axis] = array.strides[axis];
+        /* The extent, rounded up to a power of two. */
+        pack->size_class = pack->size_class * 67 + __builtin_clzll(2 * (uint64_t)array.shape[axis] - 1);
+    }
+    return (struct placement){ array.dtype, layout_of_array(&array), array.empty ? 0 : address + array.low,
+                               array.empty ? 0 : address + array.high };
+}
+
+static inline void add_placement(struct pack *pack, enum argument_kind kind, const struct placement *placement)
+{
+    key_add_head(&pack->key, kind, placement->dtype, key_layout(placement->layout));
+    uint64_t *span = words_extend(&pack->spans, 2);
+    span[0] = placement->first;
+    span[1] = placement->last;
+}
+
+static bool same_dtype(struct pack *pack, tile_dtype a, tile_dtype b)
+{
+    if (a == b)
+        return true;
+    size_t start = pack->key.count;
+    key_add_head(&pack->key, ARG_DTYPE, a, 0);
+    size_t length = pack->key.count - start;
+    key_add_head(&pack->key, ARG_DTYPE, b, 0);
+    const uint64_t *words = pack->key.items + start;
+    bool same = pack->key.count == start + 2 * length && memcmp(words, words + length, length * sizeof *words) == 0;
+    pack->key.count = start;
+    return same;
+}
+
+/* A list is taken to overlap every array: comparing each pair of items would cost more than it could gain. */
+static void add_list(struct pack *pack, const tile_arg *arg)
+{
+    require_items(pack, arg, 0);
+    if (!arg->as.sequence.count)
+        pack_refuse(pack, "is an empty list, which has no dtype");
+    words_add(&pack->lists, pack->slots.count - HEADER_WORDS);
+    words_add(&pack->slots, pack->tables.count * sizeof(uint64_t));
+    words_add(&pack->slots, arg->as.sequence.count);
+    struct placement all = { .last = UINT64_MAX };
+    for (size_t i = 0; i < arg->as.sequence.count; i++) {
+        const tile_arg *item = &arg->as.sequence.items[i];
+        if (!is_any_array(item))
+            pack_refuse(pack, "is a list whose item %zu is %s, not an array", i, describe(pack, item));
+        struct placement placement = place_array(pack, item, &pack->tables);
+        if (i && (placement.layout.rank != all.layout.rank || !same_dtype(pack, placement.dtype, all.dtype)))
+            pack_refuse(pack, "is a list whose item %zu (%s of rank %d) is unlike the first (%s of rank %d)", i,
+                        tile_dtype_name(placement.dtype), placement.layout.rank, tile_dtype_name(all.dtype),
+                        all.layout.rank);
+        all.dtype = placement.dtype;
+        all.layout = i ? layout_join(all.layout, placement.layout) : placement.layout;
+    }
+    all.layout.doubts |= arg->flags & TILE_ARG_READ_ONLY ? LAYOUT_READ_ONLY : 0;
+    add_placement(pack, ARG_LIST, &all);
+}
+
+static void add_run_time(struct pack *pack, const tile_arg *arg, const struct spec_parameter *parameter, int depth)
+{
+    bool any = parameter->kind == PARAMETER_ANY;
+    if (is_any_array(arg) && parameter->kind != PARAMETER_SCALAR) {
+        struct placement placement = place_array(pack, arg, &pack->slots);
+        add_placement(pack, ARG_ARRAY, &placement);
+    } else if (arg->kind == TILE_KIND_LIST && (any || parameter->indexed_with_int64)) {
+        add_list(pack, arg);
+    } else if (arg->kind == TILE_KIND_TUPLE && any) {
+        require_items(pack, arg, depth);
+        key_add_head(&pack->key, ARG_TUPLE, 0, arg->as.sequence.count);
+        for (size_t i = 0; i < arg->as.sequence.count; i++)
+            add_run_time(pack, &arg->as.sequence.items[i], parameter, depth + 1);
+    } else if (arg->kind == KIND_RESULT && pack->results) {
+        tile_arg result = next_result(pack, arg->as.dtype);
+        add_run_time(pack, &result, parameter, depth);
+    } else if (parameter->kind == PARAMETER_ARRAY) {
+        refuse_kind(pack, arg);
+    } else {
+        add_scalar(pack, arg, pack->kernel->parameters[pack->parameter].reflection.dtype);
+    }
+}
+
+void pack_value(struct pack *pack, const tile_arg *arg)
+{
+    const struct spec_parameter *parameter = parameter_of(pack);
+    if (arg->kind == TILE_KIND_NONE && parameter->optional)
+        key_add_head(&pack->key, ARG_NONE, 0, 0);
+    else if (parameter->kind == PARAMETER_CONSTANT)
+        add_constant(pack, arg, parameter->constant, 0);
+    else
+        add_run_time(pack, arg, parameter, 0);
+}
