@@ -3,9 +3,7 @@
 _Static_assert(TILE_BOOL + DT_F16 == TILE_FLOAT16 && TILE_BOOL + DTYPE_COUNT == TILE_COMPLEX32,
                "the scalar dtypes are numbered alike");
 
-#define MASKED_NAME "Masked"
-
-enum { LOWEST_ADDRESS = 4096, MAX_STRUCT_BYTES = 1 << 24, MAX_STRUCT_FIELDS = 4096 };
+enum { LOWEST_ADDRESS = 4096, MAX_STRUCT_FIELDS = 4096 };
 
 static const struct {
     const char *name;

@@ -5,7 +5,9 @@
 #include "compiler/spec/signature.h"
 #include "runtime/tile.h"
 
-enum { MAX_STRUCT_DEPTH = 16 };
+#define MASKED_NAME "Masked"
+
+enum { MAX_STRUCT_DEPTH = 16, MAX_STRUCT_BYTES = 1 << 24 };
 
 static inline bool dtype_is_builtin(tile_dtype dtype)
 {

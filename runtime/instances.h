@@ -13,7 +13,7 @@
 /* What a launch must know of an instance, beyond its code. */
 struct contract {
     const struct formula *grid; /* NULL without @grid */
-    const bool *written;        /* for each parameter */
+    const unsigned char *access; /* TILE_READS and TILE_WRITES, for each parameter */
     int requirement_count;
     const struct spec_requirement *requirements;
 };

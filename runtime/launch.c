@@ -193,10 +193,10 @@ static void compile_only(struct pack *pack, void *context)
     if (!pack->abstract)
         check_requirements(pack, contract);
     call->info.grid = pack->abstract ? tile_default_grid() : default_grid(pack, contract);
-    for (size_t i = 0; call->info.written && i < call->nargs; i++) {
-        call->info.written[i] = false;
+    for (size_t i = 0; call->info.access && i < call->nargs; i++) {
+        call->info.access[i] = 0;
         for (int parameter = 0; parameter < pack->kernel->info.parameter_count; parameter++)
-            call->info.written[i] |= pack->given[parameter] == &call->args[i] && contract->written[parameter];
+            call->info.access[i] |= pack->given[parameter] == &call->args[i] ? contract->access[parameter] : 0;
     }
 }
 

@@ -84,7 +84,7 @@ static struct contract copy_contract(struct arena *arena, const struct contract 
     for (int i = 0; i < contract->requirement_count; i++)
         requirements[i].message = keep(arena, requirements[i].message);
     return (struct contract){ formula_copy(arena, contract->grid),
-                              arena_copy(arena, contract->written, parameter_count, sizeof *contract->written),
+                              arena_copy(arena, contract->access, parameter_count, 1),
                               contract->requirement_count, requirements };
 }
 

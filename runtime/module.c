@@ -83,7 +83,7 @@ static void gather_sources(struct task *task, tile_module *module, const struct 
     }
     for (size_t i = 0; i < from->names.capacity; i++) {
         const struct decl *decl = from->names.entries[i].value;
-        if (decl && (decl->kind == DECL_IMPORT || decl->kind == DECL_IMPORT_FROM))
+        if (decl && (decl->kind == DECL_IMPORT || decl->kind == DECL_FROM))
             gather_sources(task, module, decl->import.module, seen);
     }
 }

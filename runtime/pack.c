@@ -4,11 +4,8 @@
 
 #define INLINE_WORDS(pack, storage) ((struct words){ (pack)->storage, 0, COUNT_OF((pack)->storage), &(pack)->task->arena })
 
-enum { LARGE_EXTENT = 4096, SMALL_EXTENT = 64 };
-
 void pack_reset(struct pack *pack)
 {
-    pack->parameter = 0;
     pack->results = NULL;
     pack->hints = pack->size_class = 0;
     pack->entry = pack->winners = NULL;
@@ -32,7 +29,7 @@ void pack_start(struct pack *pack, struct task *task, tile_kernel *kernel)
     if (!pack->generation)
         pack->generation = generation_start(task, kernel);
     pack->sampler = NULL;
-    pack->tuning = false;
+    pack->ignores_winners = false;
     pack->given = count <= INLINE_PARAMETERS ? pack->inline_given : ARENA_ARRAY(&task->arena, const tile_arg *, count);
     pack_reset(pack);
 }
@@ -131,6 +128,7 @@ static void bind(struct pack *pack, const tile_arg *args, size_t nargs)
             task_fail(pack->task, TILE_EARG, "an argument of '%s' has no name, but follows one that has", info->name);
         likely = bind_name(pack, &args[i], likely);
     }
+    pack->parameter = 0;
 }
 
 static void pack_default(struct pack *pack)
@@ -175,12 +173,8 @@ static uint64_t find_situation(struct pack *pack)
 static void apply_tuning(struct pack *pack)
 {
     const tile_kernel *kernel = pack->kernel;
-    pack->winners = find_entry(pack, ENTRY_WINNERS);
-    const struct winners *winners = atomic_load_explicit(&pack->winners->winners, memory_order_acquire);
-    if (!winners && !pack->tuning)
-        return;
-    pack->situation = find_situation(pack);
-    const int *choices = pack->tuning ? NULL : winners_find(winners, pack->situation);
+    const struct winners *winners = find_entry(pack, ENTRY_WINNERS)->winners;
+    const int *choices = winners ? winners_find(winners, find_situation(pack)) : NULL;
     for (int i = 0; choices && i < kernel->info.tunable_count; i++) {
         const struct spec_tunable *tunable = &kernel->info.tunables[i];
         if (choices[i] == NO_CHOICE)
@@ -218,19 +212,33 @@ static void add_overlap_classes(struct pack *pack)
         pack->key.count -= count;
 }
 
-void pack_arguments(struct pack *pack, const tile_arg *args, size_t nargs)
+static inline void pack_until(struct pack *pack, int end)
 {
-    bind(pack, args, nargs);
-    for (pack->parameter = 0;; pack->parameter++) {
-        if (pack->parameter == pack->kernel->first_tuned)
-            apply_tuning(pack);
-        if (pack->parameter == pack->kernel->info.parameter_count)
-            break;
+    for (; pack->parameter < end; pack->parameter++)
         if (pack->given[pack->parameter])
             pack_value(pack, pack->given[pack->parameter]);
         else
             pack_default(pack);
+}
+
+void pack_situation(struct pack *pack, const tile_arg *args, size_t nargs)
+{
+    bind(pack, args, nargs);
+    if (pack->kernel->first_tuned < 0)
+        return;
+    pack_until(pack, pack->kernel->first_tuned);
+    pack->winners = find_entry(pack, ENTRY_WINNERS);
+    pack->situation = find_situation(pack);
+}
+
+void pack_arguments(struct pack *pack, const tile_arg *args, size_t nargs)
+{
+    bind(pack, args, nargs);
+    if (pack->kernel->first_tuned >= 0 && !pack->ignores_winners) {
+        pack_until(pack, pack->kernel->first_tuned);
+        apply_tuning(pack);
     }
+    pack_until(pack, pack->kernel->info.parameter_count);
     words_add(&pack->key, pack->hints);
     add_overlap_classes(pack);
 }
@@ -261,7 +269,7 @@ static void pack_and_work(struct task *task, void *context)
 tile_status pack_typical(const tile_instance *request, void (*work)(struct pack *pack, void *context), void *context,
                          tile_error *err)
 {
-    struct typical_call call = { request, work, context, { .value = LARGE_EXTENT }, false };
+    struct typical_call call = { request, work, context, { .value = TYPICAL_EXTENT }, false };
     tile_status status = task_run(pack_and_work, &call, err);
     if (status != TILE_ECOMPILE || !call.guessed)
         return status;

@@ -5,6 +5,7 @@
 #include "runtime/key.h"
 #include "runtime/module.h"
 
+enum { TYPICAL_EXTENT = 4096, SMALL_EXTENT = 64 };
 enum { HEADER_WORDS = sizeof(struct launch_header) / sizeof(uint64_t), INLINE_PARAMETERS = 64 };
 
 /* Stands in for what an abstract argument leaves open, should a default depend on it. */
@@ -18,7 +19,7 @@ struct pack {
     tile_kernel *kernel;
     struct generation *generation;
     struct sampler *sampler; /* NULL refuses abstract arguments */
-    bool tuning;             /* find `situation`, but use no winner */
+    bool ignores_winners;
 
     const tile_arg **given; /* for each parameter, or NULL */
     int parameter;          /* the one in hand */
@@ -50,11 +51,13 @@ struct pack *pack_new(struct task *task, tile_kernel *kernel);
 /* Starts again, with the same kernel. */
 void pack_reset(struct pack *pack);
 void pack_arguments(struct pack *pack, const tile_arg *args, size_t nargs);
+/* Packs only as far as needed to set `winners` and `situation`, which a kernel with no @tune lacks. */
+void pack_situation(struct pack *pack, const tile_arg *args, size_t nargs);
 /* For the packed arguments; compiled if need be. */
 const struct instance *pack_instance(struct pack *pack);
 
 /* A whole task that packs arguments which may be abstract, then calls `work`. Defaults are worked out as for extents of
- * 4096 or, should that fail to compile, of 64. */
+ * TYPICAL_EXTENT or, should that fail to compile, of SMALL_EXTENT. */
 tile_status pack_typical(const tile_instance *request, void (*work)(struct pack *pack, void *context), void *context,
                          tile_error *err);
 

@@ -13,9 +13,10 @@ static void transfer_winners(struct task *task, void *context)
     struct transfer *transfer = context;
     struct wire *wire = &transfer->wire;
     const struct spec_kernel *info = &transfer->kernel->info;
-    WIRE_ARRAY(wire, transfer->winners->items, transfer->winners->count);
-    for (int i = 0; i < transfer->winners->count; i++) {
-        struct winner *winner = &transfer->winners->items[i];
+    struct winners *winners = transfer->winners;
+    winners->items = wire_array(wire, winners->items, &winners->count, sizeof *winners->items);
+    for (int i = 0; i < winners->count; i++) {
+        struct winner *winner = &winners->items[i];
         int *choices = ARENA_ARRAY(&task->arena, int, info->tunable_count);
         winner->situation = wire_number(wire, (int64_t)winner->situation);
         for (int k = 0; k < info->tunable_count; k++)

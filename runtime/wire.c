@@ -90,10 +90,27 @@ const char *wire_string(struct wire *wire, const char *string)
     return wire_bytes(wire, string ? string : "", &length);
 }
 
+int wire_count(struct wire *wire, int count)
+{
+    return (int)wire_length(wire, count);
+}
+
+struct wire wire_read_record(struct wire *wire)
+{
+    size_t size = wire_length(wire, 0);
+    wire->next += size;
+    return wire_reader(wire->task, wire->arena, wire->next - size, size);
+}
+
+void wire_write_record(struct wire *wire, const struct wire *record)
+{
+    wire_bytes(wire, text_string(record->out), &(size_t){ record->out->length });
+}
+
 void *wire_array(struct wire *wire, const void *items, int *count, size_t item_size)
 {
-    *count = (int)wire_length(wire, *count);
-    return wire_is_reading(wire) ? arena_alloc(wire->arena, *count, item_size) : (void *)items;
+    *count = wire_count(wire, *count);
+    return wire_is_reading(wire) ? arena_alloc(wire->arena, *count, item_size) : arena_copy(wire->arena, items, *count, item_size);
 }
 
 static void wire_launch_value(struct wire *wire, struct launch_value *value, int slot_count)

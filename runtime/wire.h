@@ -32,9 +32,14 @@ bool wire_bool(struct wire *wire, bool value);
 /* What is read is a terminated copy. */
 const void *wire_bytes(struct wire *wire, const void *bytes, size_t *size);
 const char *wire_string(struct wire *wire, const char *string);
-/* A count, and the array for that many items: `items` itself, or a new one that is zeroed. */
+/* Of items that follow. */
+int wire_count(struct wire *wire, int count);
+/* A count, and a new array for that many items: a copy of `items` when writing, else zeroed. */
 void *wire_array(struct wire *wire, const void *items, int *count, size_t item_size);
-#define WIRE_ARRAY(wire, items, count) ((items) = wire_array(wire, (const void *)(items), &(count), sizeof *(items)))
+
+/* A record is led by its length, so a reader skips whatever a later version adds at its end. */
+struct wire wire_read_record(struct wire *wire);
+void wire_write_record(struct wire *wire, const struct wire *record);
 
 /* The code of a kernel that has `slot_count` slots. */
 void wire_code(struct wire *wire, struct code *code, int slot_count);

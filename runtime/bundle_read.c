@@ -1,0 +1,73 @@
+#include "runtime/bundle.h"
+
+#include <inttypes.h>
+
+static void read_kernel(struct wire *section, tile_kernel *kernel)
+{
+    struct wire record = wire_read_record(section);
+    wire_kernel(&record, &kernel->info);
+    kernel_reflect(kernel);
+    struct stored_kernel *stored = ARENA_NEW(section->arena, struct stored_kernel);
+    for (int left = wire_count(section, 0); left > 0; left--) {
+        record = wire_read_record(section);
+        struct stored_instance instance = { .hash = hash_bytes(record.next, record.end - record.next) };
+        wire_instance(&record, &instance, kernel->info.parameter_count);
+        ARENA_PUSH(section->arena, stored->instances, stored->count, instance);
+    }
+    kernel->stored = stored;
+}
+
+static const char *describe_target(struct arena *arena, struct target target)
+{
+    char name[TARGET_NAME_SIZE];
+    target_spell(target, name);
+    return arena_printf(arena, "%s%s", target.kind == TARGET_EMULATOR ? "the emulator as " : "", name);
+}
+
+/* Returns NULL, or what the section is for if the module's device cannot use it. */
+static const char *read_section(struct wire *section, tile_module *module)
+{
+    struct task *task = section->task;
+    struct stored_target head = { 0 };
+    wire_target(section, &head);
+    const char *target = describe_target(&task->arena, head.target);
+    if (!target_runs_on(head.target, module->device->target))
+        return target;
+    if (strcmp(head.host, compile_host(task, module->device)) != 0)
+        return arena_printf(&task->arena, "%s (with another processor or version of libtile)", target);
+    module->checked = head.checked;
+    module_make_kernels(module, head.kernel_count);
+    for (int i = 0; i < head.kernel_count; i++)
+        read_kernel(section, &module->kernels[i]);
+    return NULL;
+}
+
+void bundle_read(struct task *task, tile_module *module, const void *bytes, size_t size)
+{
+    struct ir_hash checksum = { 0 };
+    size_t checked = size < BUNDLE_MAGIC_SIZE + sizeof checksum ? BUNDLE_MAGIC_SIZE : size - sizeof checksum;
+    struct wire wire =
+        wire_reader(task, &module->arena, (const char *)bytes + BUNDLE_MAGIC_SIZE, checked - BUNDLE_MAGIC_SIZE);
+    memcpy(&checksum, (const char *)bytes + checked, size - checked);
+    if (!hash_equal(checksum, hash_bytes(bytes, checked)))
+        task_fail(task, TILE_EIO, "the bundle is damaged or cut short: its checksum is wrong");
+    int64_t version = wire_number(&wire, 0);
+    if (version != BUNDLE_VERSION)
+        task_fail(task, TILE_EIO, "the bundle is of version %" PRId64 ", and this libtile reads only version %d", version,
+                  BUNDLE_VERSION);
+
+    struct text others = { .arena = &task->arena };
+    while (wire.next < wire.end) {
+        int64_t tag = wire_number(&wire, 0);
+        struct wire section = wire_read_record(&wire);
+        if (tag != SECTION_TARGET)
+            continue;
+        const char *other = read_section(&section, module);
+        if (!other)
+            return;
+        text_printf(&others, "%s%s", others.length ? " and " : "", other);
+    }
+    task_fail(task, TILE_EDEVICE, "the bundle has code for %s, but the device '%s' needs code for %s",
+              others.length ? others.chars : "no target", module->device->name,
+              describe_target(&task->arena, module->device->target));
+}

@@ -1,0 +1,254 @@
+/* A bundle's records. Reading checks all that a launch will rely on, short of the code itself. */
+#include "runtime/bundle.h"
+#include "runtime/dtype.h"
+
+_Static_assert(ARG_TYPED == 5 && ARG_TUPLE == 10 && ARG_LIST == 13 && PARAMETER_CONSTANT == 3 && CONSTANT_ENUM == 7 &&
+                   TARGET_EMULATOR == 2 && SCHEDULE_PERSISTENT == 2 && STEP_JUMP_UNLESS == 4 && ROUND_FULL == 6 &&
+                   MATH_RINT == 24 && MATH_FMOD == 28 && DT_E5M2 == 15,
+               "bundles store these numbers, so new ones go at the end");
+
+enum { MAX_DEPTH = 200, STORED_STRUCT = -1 };
+
+/* A step's op is stored as its index here. */
+static const enum ir_opcode stored_ops[] = {
+    IR_ADD, IR_SUB, IR_MUL, IR_MUL_HIGH, IR_DIV, IR_FLOOR_DIV, IR_MOD, IR_FMA, IR_MIN, IR_MAX,    IR_NEG,  IR_ABS,     IR_AND,
+    IR_OR,  IR_XOR, IR_SHL, IR_SHR,      IR_EQ,  IR_NE,        IR_LT,  IR_LE,  IR_SELECT, IR_CAST, IR_BITCAST, IR_MATH,
+};
+
+/* `element` may be NULL. */
+static const struct element_type *wire_element(struct wire *wire, const struct element_type *element, int depth)
+{
+    int64_t code = !element ? 0 : dtype_builtin(element) ? (int64_t)dtype_builtin(element) : STORED_STRUCT;
+    code = wire_ranged(wire, code, depth > MAX_STRUCT_DEPTH ? 0 : STORED_STRUCT, TILE_COMPLEX128);
+    if (code != STORED_STRUCT)
+        return code ? dtype_element(code) : NULL;
+    struct element_type *copy = arena_copy(wire->arena, element ? element : &(struct element_type){ 0 }, 1, sizeof *copy);
+    const char *name = wire_string(wire, copy->kind == ELEMENT_MASKED ? MASKED_NAME : copy->name);
+    copy->name = *name ? name : NULL;
+    copy->size = wire_ranged(wire, copy->size, 0, MAX_STRUCT_BYTES);
+    struct element_field *fields = wire_array(wire, copy->fields, &copy->field_count, sizeof *fields);
+    for (int i = 0; i < copy->field_count; i++) {
+        fields[i].name = wire_string(wire, fields[i].name);
+        fields[i].type = wire_element(wire, fields[i].type, depth + 1);
+        wire_require(wire, fields[i].type);
+        fields[i].offset = wire_ranged(wire, fields[i].offset, 0, copy->size - fields[i].type->size);
+    }
+    copy->fields = fields;
+    element_classify(copy);
+    return copy;
+}
+
+static void wire_range(struct wire *wire, struct ir_facts *facts)
+{
+    facts->min = wire_number(wire, facts->min);
+    facts->max = wire_number(wire, facts->max);
+    facts->divisor = wire_ranged(wire, facts->divisor, 1, INT64_MAX);
+}
+
+static const struct array_facts *wire_facts(struct wire *wire, const struct array_facts *given)
+{
+    struct array_facts *facts = arena_copy(wire->arena, given ? given : &(struct array_facts){ 0 }, 1, sizeof *facts);
+    wire_range(wire, &facts->address);
+    facts->rank = (int)wire_ranged(wire, facts->rank, 0, MAX_RANK);
+    for (int axis = 0; axis < facts->rank; axis++) {
+        wire_range(wire, &facts->extents[axis]);
+        wire_range(wire, &facts->strides[axis]);
+    }
+    facts->overlap_class = (int)wire_ranged(wire, facts->overlap_class, 0, INT32_MAX);
+    facts->self_overlap = wire_bool(wire, facts->self_overlap);
+    return facts;
+}
+
+/* No part of it is of a kind past `last`. */
+static void wire_argument(struct wire *wire, struct argument *value, enum argument_kind last, int depth)
+{
+    enum argument_kind kind = value->kind = (enum argument_kind)wire_ranged(wire, value->kind, ARG_NONE, last);
+    if (kind == ARG_TYPED || kind == ARG_DTYPE || kind >= ARG_SCALAR) {
+        value->element = wire_element(wire, value->element, 0);
+        wire_require(wire, value->element && (kind != ARG_TYPED || dtype_builtin(value->element)));
+    }
+    if (kind >= ARG_BOOL && kind <= ARG_TYPED)
+        value->bits = wire_number(wire, (int64_t)value->bits);
+    if (kind == ARG_INT)
+        value->is_unsigned = wire_bool(wire, value->is_unsigned);
+    if (kind == ARG_COMPLEX || kind == ARG_TYPED)
+        value->imaginary_bits = wire_number(wire, (int64_t)value->imaginary_bits);
+    if (kind == ARG_STRING)
+        value->text = wire_bytes(wire, value->text, &value->length);
+    if (kind == ARG_ENUM || kind == ARG_FUNCTION)
+        value->length = strlen(value->text = wire_string(wire, value->text));
+    if (kind == ARG_ARRAY || kind == ARG_LIST)
+        value->array = wire_facts(wire, value->array);
+    if (kind != ARG_TUPLE)
+        return;
+    wire_require(wire, depth < MAX_DEPTH);
+    struct argument *items = wire_array(wire, value->items, &value->item_count, sizeof *items);
+    for (int i = 0; i < value->item_count; i++)
+        wire_argument(wire, &items[i], last, depth + 1);
+    value->items = items;
+}
+
+static void wire_computation(struct wire *wire, struct step *step)
+{
+    size_t op = 0;
+    while (op + 1 < COUNT_OF(stored_ops) && stored_ops[op] != step->code)
+        op++;
+    step->code = stored_ops[wire_ranged(wire, (int64_t)op, 0, COUNT_OF(stored_ops) - 1)];
+    step->input = (enum dtype)wire_ranged(wire, step->input, 0, DTYPE_COUNT - 1);
+    step->arith.function = (enum ir_math)wire_ranged(wire, step->arith.function, 0, MATH_FMOD);
+    step->arith.rounding = (enum ir_rounding)wire_ranged(wire, step->arith.rounding, 0, ROUND_FULL);
+    step->arith.flush_to_zero = wire_bool(wire, step->arith.flush_to_zero);
+    step->arith.propagate_nan = wire_bool(wire, step->arith.propagate_nan);
+}
+
+static void wire_step(struct wire *wire, struct step *step, int step_count, int slot_count)
+{
+    enum step_kind kind = step->kind > STEP_JUMP_UNLESS ? STEP_COMPUTE : step->kind;
+    step->kind = kind = (enum step_kind)wire_ranged(wire, kind, STEP_COMPUTE, STEP_JUMP_UNLESS);
+    step->result = (enum dtype)wire_ranged(wire, step->result, 0, DTYPE_COUNT - 1);
+    step->target = wire_ranged(wire, step->target, 0, kind >= STEP_JUMP ? step_count : FORMULA_MAX_REGISTERS - 1);
+    for (int i = 0; i < (kind == STEP_COMPUTE ? 3 : 1); i++)
+        step->operands[i] =
+            wire_ranged(wire, step->operands[i], 0, (kind == STEP_SLOT ? slot_count : FORMULA_MAX_REGISTERS) - 1);
+    if (kind == STEP_COMPUTE)
+        wire_computation(wire, step);
+    step_speed_up(step);
+}
+
+/* `given` may be NULL. */
+static const struct formula *wire_formula(struct wire *wire, const struct formula *given, int slot_count)
+{
+    if (!wire_bool(wire, given))
+        return NULL;
+    struct formula *formula = arena_copy(wire->arena, given ? given : &(struct formula){ 0 }, 1, sizeof *formula);
+    uint64_t *constants = wire_array(wire, formula->constants, &formula->constant_count, sizeof *constants);
+    for (int i = 0; i < formula->constant_count; i++)
+        constants[i] = wire_number(wire, (int64_t)constants[i]);
+    struct step *steps = wire_array(wire, formula->steps, &formula->step_count, sizeof *steps);
+    for (int i = 0; i < formula->step_count; i++)
+        wire_step(wire, &steps[i], formula->step_count, slot_count);
+    uint16_t *results = wire_array(wire, formula->results, &formula->result_count, sizeof *results);
+    for (int i = 0; i < formula->result_count; i++)
+        results[i] = wire_ranged(wire, results[i], 0, FORMULA_MAX_REGISTERS - 1);
+    wire_require(wire, formula->constant_count <= FORMULA_MAX_REGISTERS && formula->step_count <= FORMULA_MAX_STEPS &&
+                           formula->result_count <= FORMULA_MAX_RESULTS);
+    formula->constants = constants;
+    formula->steps = steps;
+    formula->results = results;
+    return formula;
+}
+
+static int count_results(const struct argument *value)
+{
+    int count = value->kind == ARG_SCALAR;
+    for (int i = 0; i < value->item_count; i++)
+        count += count_results(&value->items[i]);
+    return count;
+}
+
+static void wire_default(struct wire *wire, struct stored_default *stored, int slot_count)
+{
+    struct fallback *fallback = &stored->fallback;
+    stored->present = wire_bool(wire, stored->present);
+    if (!stored->present)
+        return;
+    wire_argument(wire, &fallback->value, ARG_SCALAR, 0);
+    fallback->formula = wire_formula(wire, fallback->formula, slot_count);
+    wire_require(wire, count_results(&fallback->value) <= (fallback->formula ? fallback->formula->result_count : 0));
+}
+
+/* The slots of each array in the list that starts at `slot`, or 0 if none does. */
+static int list_item_slots(const struct argument *arguments, int count, int slot)
+{
+    for (int i = 0; i < count; slot -= argument_slot_count(&arguments[i++])) {
+        if (arguments[i].kind == ARG_LIST && slot == 0)
+            return 1 + 2 * arguments[i].array->rank;
+        if (slot < argument_slot_count(&arguments[i]))
+            return list_item_slots(arguments[i].items, arguments[i].item_count, slot);
+    }
+    return 0;
+}
+
+static void wire_contract(struct wire *wire, struct contract *contract, const struct signature *signature, int slot_count)
+{
+    contract->grid = wire_formula(wire, contract->grid, slot_count);
+    wire_require(wire, !contract->grid || contract->grid->result_count == 3);
+    unsigned char *access = arena_alloc(wire->arena, signature->count, 1);
+    for (int i = 0; i < signature->count; i++)
+        access[i] = wire_ranged(wire, contract->access ? contract->access[i] : 0, 0, TILE_READS | TILE_WRITES);
+    contract->access = access;
+    struct spec_requirement *all = wire_array(wire, contract->requirements, &contract->requirement_count, sizeof *all);
+    for (struct spec_requirement *one = all; one < all + contract->requirement_count; one++) {
+        one->list_slot = (int)wire_ranged(wire, one->list_slot, -1, slot_count - 1);
+        int slots = one->list_slot < 0 ? slot_count : list_item_slots(signature->arguments, signature->count, one->list_slot);
+        one->slot = (int)wire_ranged(wire, one->slot, 0, slots - 1);
+        one->min = wire_number(wire, one->min);
+        one->max = wire_number(wire, one->max);
+        one->message = wire_string(wire, one->message);
+    }
+    contract->requirements = all;
+}
+
+void wire_instance(struct wire *wire, struct stored_instance *instance, int parameter_count)
+{
+    struct argument *arguments =
+        wire_array(wire, instance->signature.arguments, &instance->signature.count, sizeof *arguments);
+    wire_require(wire, instance->signature.count == parameter_count);
+    instance->signature.arguments = arguments;
+    if (!instance->defaults)
+        instance->defaults = ARENA_ARRAY(wire->arena, struct stored_default, parameter_count);
+    int slot_count = 0;
+    for (int i = 0; i < parameter_count; i++) {
+        wire_argument(wire, &arguments[i], ARG_LIST, 0);
+        wire_default(wire, &instance->defaults[i], slot_count);
+        slot_count += argument_slot_count(&arguments[i]);
+    }
+    instance->hints = wire_number(wire, (int64_t)instance->hints);
+    wire_contract(wire, &instance->contract, &instance->signature, slot_count);
+
+    struct report_table *reports = &instance->reports;
+    const char **messages = wire_array(wire, reports->messages, &reports->count, sizeof *messages);
+    for (int i = 0; i < reports->count; i++)
+        messages[i] = wire_string(wire, messages[i]);
+    reports->messages = messages;
+    reports->prints = wire_bool(wire, reports->prints);
+    wire_code(wire, &instance->code, slot_count);
+}
+
+static void wire_parameter(struct wire *wire, struct spec_parameter *parameter)
+{
+    parameter->name = wire_string(wire, parameter->name);
+    parameter->annotation = wire_string(wire, parameter->annotation);
+    parameter->kind = (enum parameter_kind)wire_ranged(wire, parameter->kind, PARAMETER_ANY, PARAMETER_CONSTANT);
+    parameter->constant = (enum constant_kind)wire_ranged(wire, parameter->constant, CONSTANT_ANY, CONSTANT_ENUM);
+    parameter->element = wire_element(wire, parameter->element, 0);
+    parameter->rank = (int)wire_ranged(wire, parameter->rank, -1, MAX_RANK);
+    parameter->optional = wire_bool(wire, parameter->optional);
+    parameter->indexed_with_int64 = wire_bool(wire, parameter->indexed_with_int64);
+    parameter->has_default = wire_bool(wire, parameter->has_default);
+    const struct argument *given = parameter->default_value;
+    if (!wire_bool(wire, given))
+        return;
+    struct argument *value = arena_copy(wire->arena, given ? given : &(struct argument){ 0 }, 1, sizeof *value);
+    wire_argument(wire, value, ARG_TUPLE, 0);
+    parameter->default_value = value;
+}
+
+void wire_kernel(struct wire *wire, struct spec_kernel *kernel)
+{
+    kernel->name = wire_string(wire, kernel->name);
+    struct spec_parameter *parameters = wire_array(wire, kernel->parameters, &kernel->parameter_count, sizeof *parameters);
+    for (int i = 0; i < kernel->parameter_count; i++)
+        wire_parameter(wire, &parameters[i]);
+    kernel->parameters = parameters;
+}
+
+void wire_target(struct wire *wire, struct stored_target *target)
+{
+    target->target.kind = (enum target_kind)wire_ranged(wire, target->target.kind, TARGET_CPU, TARGET_EMULATOR);
+    target->target.sm = (int)wire_ranged(wire, target->target.sm, 0, INT16_MAX);
+    target->target.arch_specific = wire_bool(wire, target->target.arch_specific);
+    target->host = wire_string(wire, target->host);
+    target->checked = wire_bool(wire, target->checked);
+    target->kernel_count = wire_count(wire, target->kernel_count);
+}

@@ -1,0 +1,254 @@
+/* Loading PTX and launching it. A CUkernel belongs to no context, so one program serves them all and survives a reset.
+ * The driver is given the PTX whole: linking it would compile relocatable code, which is much slower. */
+#include "runtime/cuda/gpu.h"
+#include "runtime/target.h"
+
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+enum { ERROR_LOG_BYTES = 1024, INFO_LOG_BYTES = 8192, ERROR_OPTIONS = 2, ALL_OPTIONS = 5 };
+
+struct program {
+    const struct code *code;
+    CUlibrary library;
+    CUkernel kernel;
+    int resident; /* blocks that fit on the GPU at once, for SCHEDULE_PERSISTENT */
+
+    void *reports;
+    _Atomic CUdeviceptr reports_address;
+    _Atomic unsigned long long reports_context; /* one more than the id of a context known to have them mapped */
+
+    /* The driver may assemble the code again later, for another context. */
+    CUjit_option options[ALL_OPTIONS];
+    void *values[ALL_OPTIONS];
+    char error_log[ERROR_LOG_BYTES], info_log[];
+};
+
+static CUresult find_residency(struct gpu *gpu, struct program *program, CUfunction function)
+{
+    const struct launch_plan *plan = &program->code->plan;
+    int blocks;
+    CUDA_TRY(gpu->driver->cuOccupancyMaxActiveBlocksPerMultiprocessor(&blocks, function, plan->threads,
+                                                                      plan->shared_bytes));
+    blocks = blocks < plan->blocks_per_sm ? blocks : plan->blocks_per_sm;
+    program->resident = gpu->multiprocessors * (blocks > 1 ? blocks : 1);
+    if (plan->cluster <= 1)
+        return CUDA_SUCCESS;
+    int clusters; /* some multiprocessors may be left over from whole clusters */
+    CUlaunchConfig config = { { plan->cluster, 1, 1 }, { plan->threads, 1, 1 }, plan->shared_bytes, NULL, NULL, 0 };
+    if (gpu->driver->cuOccupancyMaxActiveClusters(&clusters, function, &config) == CUDA_SUCCESS && clusters > 0 &&
+        clusters * plan->cluster < program->resident)
+        program->resident = clusters * plan->cluster;
+    return CUDA_SUCCESS;
+}
+
+static void log_assembly(const struct gpu *gpu, const struct program *program, CUfunction function)
+{
+    const struct code *code = program->code;
+    int registers = 0, local_bytes = 0;
+    gpu->driver->cuFuncGetAttribute(&registers, CU_FUNC_ATTRIBUTE_NUM_REGS, function);
+    gpu->driver->cuFuncGetAttribute(&local_bytes, CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES, function);
+    fprintf(stderr, "tile: %s: %d threads, %d registers, %d bytes shared, %d bytes local\n", code->entry,
+            code->plan.threads, registers, code->plan.shared_bytes, local_bytes);
+    for (const char *line = program->info_log; *(line += strspn(line, "\n")); line += strcspn(line, "\n"))
+        fprintf(stderr, "tile: %s: %.*s\n", code->entry, (int)strcspn(line, "\n"), line);
+}
+
+static CUresult assemble(struct gpu *gpu, void *context)
+{
+    const struct cuda_driver *driver = gpu->driver;
+    struct program *program = context;
+    const struct code *code = program->code;
+    CUfunction function;
+    CUDA_TRY(driver->cuLibraryLoadData(&program->library, code->bytes, program->options, program->values,
+                                       gpu->base.verbose ? ALL_OPTIONS : ERROR_OPTIONS, NULL, NULL, 0));
+    CUDA_TRY(driver->cuLibraryGetKernel(&program->kernel, program->library, code->entry));
+    CUDA_TRY(driver->cuKernelGetFunction(&function, program->kernel)); /* or a lazy driver would wait for a launch */
+    CUDA_TRY(driver->cuKernelSetAttribute(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, code->plan.shared_bytes,
+                                          program->kernel, gpu->handle));
+    if (gpu->base.verbose)
+        log_assembly(gpu, program, function);
+    return code->plan.schedule == SCHEDULE_PERSISTENT ? find_residency(gpu, program, function) : CUDA_SUCCESS;
+}
+
+static tile_status explain_load(const struct gpu *gpu, const struct program *program, CUresult result, tile_error *err)
+{
+    int ptx = program->code->plan.ptx_version, driver = gpu->driver->version;
+    if (result == CUDA_ERROR_UNSUPPORTED_PTX_VERSION)
+        return FAIL(err, TILE_EDEVICE,
+                    "the CUDA driver is too old: it supports CUDA %d.%d, and this kernel's PTX %d.%d needs CUDA %d.%d",
+                    driver / 1000, driver % 1000 / 10, ptx / 10, ptx % 10, ptx / 10 + 4,
+                    ptx % 10 + (ptx >= 86 && ptx < 90));
+    tile_status status = cuda_status(gpu->driver, result, "load the kernel", err);
+    if (err && *program->error_log) {
+        size_t length = strlen(err->message);
+        snprintf(err->message + length, sizeof err->message - length, "\n%s", program->error_log);
+    }
+    return status;
+}
+
+tile_status gpu_load(struct device *device, const struct code *code, void **program, tile_error *err)
+{
+    struct gpu *gpu = (struct gpu *)device;
+    if (code->plan.shared_bytes > gpu->max_shared_bytes)
+        return FAIL(err, TILE_EDEVICE, "the kernel needs %d bytes of shared memory, but %s has %d; use smaller tiles",
+                    code->plan.shared_bytes, device->model, gpu->max_shared_bytes);
+    struct program *loaded = calloc(1, sizeof *loaded + (device->verbose ? INFO_LOG_BYTES : 0));
+    if (!loaded)
+        return FAIL_NO_MEMORY(err);
+    *loaded = (struct program){
+        .code = code,
+        .options = { CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES, CU_JIT_INFO_LOG_BUFFER,
+                     CU_JIT_INFO_LOG_BUFFER_SIZE_BYTES, CU_JIT_LOG_VERBOSE },
+        .values = { loaded->error_log, (void *)(ERROR_LOG_BYTES - 1), loaded->info_log, (void *)(INFO_LOG_BYTES - 1),
+                    (void *)1 },
+    };
+    CUresult result = gpu_within(gpu, NULL, assemble, loaded);
+    if (result == CUDA_SUCCESS) {
+        *program = loaded;
+        return TILE_OK;
+    }
+    tile_status status = explain_load(gpu, loaded, result, err);
+    gpu_unload(device, loaded);
+    return status;
+}
+
+/* The driver waits for launches that are still running. */
+static CUresult unload(struct gpu *gpu, void *context)
+{
+    const struct program *program = context;
+    CUresult result = gpu->driver->cuLibraryUnload(program->library);
+    if (program->reports)
+        gpu->driver->cuMemHostUnregister(program->reports);
+    return result;
+}
+
+void gpu_unload(struct device *device, void *program)
+{
+    if (((struct program *)program)->library)
+        gpu_within((struct gpu *)device, NULL, unload, program);
+    free(program);
+}
+
+static CUresult encode_tensor_map(const struct cuda_driver *driver, const struct tensor_map_recipe *recipe,
+                                  const struct launch_header *header, CUtensorMap *map)
+{
+    static const CUtensorMapDataType types[] = { CU_TENSOR_MAP_DATA_TYPE_UINT8, CU_TENSOR_MAP_DATA_TYPE_UINT16,
+                                                 CU_TENSOR_MAP_DATA_TYPE_UINT32, CU_TENSOR_MAP_DATA_TYPE_UINT64 };
+    static const CUtensorMapSwizzle swizzles[] = { [0] = CU_TENSOR_MAP_SWIZZLE_NONE,
+                                                   [32 / 32] = CU_TENSOR_MAP_SWIZZLE_32B,
+                                                   [64 / 32] = CU_TENSOR_MAP_SWIZZLE_64B,
+                                                   [128 / 32] = CU_TENSOR_MAP_SWIZZLE_128B };
+    static const uint32_t steps[TENSOR_MAP_MAX_RANK] = { 1, 1, 1, 1, 1 };
+    uint64_t extents[TENSOR_MAP_MAX_RANK], strides[TENSOR_MAP_MAX_RANK] = { 0 };
+    for (int axis = 0; axis < recipe->rank; axis++)
+        extents[axis] = launch_value_get(header, recipe->extents[axis]);
+    for (int axis = 1; axis < recipe->rank; axis++)
+        strides[axis - 1] = launch_value_get(header, recipe->strides[axis]);
+    return driver->cuTensorMapEncodeTiled(
+        map, recipe->rounds_to_tf32 ? CU_TENSOR_MAP_DATA_TYPE_TFLOAT32 : types[__builtin_ctz(recipe->element_size)],
+        recipe->rank, (void *)(uintptr_t)launch_value_get(header, recipe->address), extents, strides,
+        (const uint32_t *)recipe->box, steps, CU_TENSOR_MAP_INTERLEAVE_NONE, swizzles[recipe->swizzle / 32],
+        CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+}
+
+struct submission {
+    struct program *program;
+    const struct launch *launch;
+    uint32_t grid[3];
+};
+
+static CUresult submit(const struct gpu *gpu, const struct submission *submission)
+{
+    const struct launch *launch = submission->launch;
+    const struct launch_plan *plan = &submission->program->code->plan;
+    const uint32_t *grid = submission->grid;
+    CUfunction function = (CUfunction)submission->program->kernel;
+    CUtensorMap maps[MAX_TENSOR_MAPS];
+    void *parameters[1 + MAX_TENSOR_MAPS];
+    parameters[0] = launch->header;
+    for (int i = 0; i < plan->tensor_map_count; i++) {
+        CUDA_TRY(encode_tensor_map(gpu->driver, &plan->tensor_maps[i], launch->header, &maps[i]));
+        parameters[1 + i] = &maps[i];
+    }
+    if (!launch->dependent || gpu->base.target.sm < HOPPER_SM) /* older code has no way to wait */
+        return gpu->driver->cuLaunchKernel(function, grid[0], grid[1], grid[2], plan->threads, 1, 1, plan->shared_bytes,
+                                           launch->stream, parameters, NULL);
+    CUlaunchAttribute early = { CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION, { 1 } };
+    CUlaunchConfig config = {
+        { grid[0], grid[1], grid[2] }, { plan->threads, 1, 1 }, plan->shared_bytes, launch->stream, &early, 1
+    };
+    return gpu->driver->cuLaunchKernelEx(&config, function, parameters, NULL);
+}
+
+/* A mapping ends with the context that made it, and a context's id is never used again. */
+static bool reports_are_mapped(const struct gpu *gpu, struct program *program, const struct launch *launch)
+{
+    CUcontext context = NULL;
+    unsigned long long id;
+    if ((!is_default_stream(launch->stream) && gpu->driver->cuStreamGetCtx(launch->stream, &context) != CUDA_SUCCESS) ||
+        gpu->driver->cuCtxGetId(context, &id) != CUDA_SUCCESS || program->reports_context != id + 1)
+        return false;
+    launch->header->reports = program->reports_address;
+    return true;
+}
+
+static CUresult map_reports(struct gpu *gpu, struct program *program, const struct launch *launch)
+{
+    const struct cuda_driver *driver = gpu->driver;
+    unsigned long long id;
+    CUdeviceptr address;
+    CUresult result = driver->cuMemHostRegister(launch->reports, launch->report_bytes,
+                                                CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP);
+    if (result != CUDA_SUCCESS && result != CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED)
+        return result;
+    program->reports = launch->reports;
+    CUDA_TRY(driver->cuMemHostGetDevicePointer(&address, launch->reports, 0));
+    CUDA_TRY(driver->cuCtxGetId(NULL, &id));
+    launch->header->reports = program->reports_address = address;
+    if (result == CUDA_SUCCESS)
+        program->reports_context = id + 1;
+    return CUDA_SUCCESS;
+}
+
+static CUresult prepare_and_submit(struct gpu *gpu, void *context)
+{
+    const struct submission *submission = context;
+    const struct launch *launch = submission->launch;
+    const uint32_t *grid = submission->grid;
+    if (launch->reports && !reports_are_mapped(gpu, submission->program, launch)) {
+        pthread_mutex_lock(&gpu->lock);
+        CUresult mapped = map_reports(gpu, submission->program, launch);
+        pthread_mutex_unlock(&gpu->lock);
+        CUDA_TRY(mapped);
+    }
+    size_t bytes = (size_t)grid[0] * grid[1] * grid[2] * submission->program->code->plan.workspace_bytes;
+    if (!bytes)
+        return submit(gpu, submission);
+    CUdeviceptr workspace;
+    CUDA_TRY(gpu->driver->cuMemAllocAsync(&workspace, bytes, launch->stream));
+    launch->header->workspace = workspace;
+    CUresult result = submit(gpu, submission), freed = gpu->driver->cuMemFreeAsync(workspace, launch->stream);
+    return result != CUDA_SUCCESS ? result : freed;
+}
+
+static bool is_ready(const struct gpu *gpu, struct program *program, const struct launch *launch)
+{
+    CUdevice current;
+    if (is_default_stream(launch->stream) &&
+        (gpu->driver->cuCtxGetDevice(&current) != CUDA_SUCCESS || current != gpu->handle))
+        return false;
+    return !program->code->plan.workspace_bytes && (!launch->reports || reports_are_mapped(gpu, program, launch));
+}
+
+tile_status gpu_launch(struct device *device, void *program, const struct launch *launch, tile_error *err)
+{
+    struct gpu *gpu = (struct gpu *)device;
+    struct submission submission = { .program = program, .launch = launch };
+    launch_hardware_grid(&submission.program->code->plan, launch->header, submission.program->resident, submission.grid);
+    CUresult result = is_ready(gpu, program, launch) ? submit(gpu, &submission) : CUDA_ERROR_INVALID_CONTEXT;
+    if (result == CUDA_ERROR_INVALID_CONTEXT || result == CUDA_ERROR_CONTEXT_IS_DESTROYED)
+        result = gpu_within(gpu, launch->stream, prepare_and_submit, &submission);
+    return result == CUDA_SUCCESS ? TILE_OK : cuda_status(gpu->driver, result, "launch the kernel", err);
+}

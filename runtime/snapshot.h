@@ -1,0 +1,23 @@
+/* Copies of the arrays that a kernel writes, so that the tuner can undo a launch and judge its results. */
+#ifndef TILE_RUNTIME_SNAPSHOT_H
+#define TILE_RUNTIME_SNAPSHOT_H
+
+#include "runtime/task.h"
+
+struct snapshot {
+    struct task *task;
+    tile_device *device;
+    void *stream;
+    struct saved_array *arrays;
+    int count;
+};
+
+/* Saves each array in `arg`, which may be a tuple or a list. */
+void snapshot_add(struct snapshot *snapshot, const tile_arg *arg);
+tile_status snapshot_restore(const struct snapshot *snapshot, tile_error *err);
+/* Takes the arrays as they now are to be the right results. */
+void snapshot_expect(const struct snapshot *snapshot);
+/* Whether they now are those, but for rounding. */
+bool snapshot_agrees(const struct snapshot *snapshot);
+
+#endif

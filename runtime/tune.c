@@ -1,0 +1,257 @@
+/* The tuner: a search over @tune's candidates, each passed to an ordinary launch by name. */
+#include "runtime/snapshot.h"
+#include "runtime/value.h"
+#include "runtime/winners.h"
+
+#include <sched.h>
+#include <stdio.h>
+
+enum { MAX_CANDIDATES = 4096, MAX_COMPILERS = 32 };
+/* The defaults are kept only if they beat every candidate by more than timing noise. */
+#define CANDIDATE_ADVANTAGE 1.02
+
+struct candidate {
+    int *choices;
+    tile_arg *args;
+    size_t nargs;
+    unsigned char *access;
+    bool usable;
+    char verdict[200]; /* why it is not */
+    double seconds;
+};
+
+struct search {
+    tile_instance request;
+    tile_grid grid;
+    tile_tune_opts options;
+    tile_buffer *table;
+    struct candidate *candidates; /* the first makes no choice, and leaves all to the defaults */
+    size_t count;
+    atomic_size_t next_to_compile;
+    struct snapshot snapshot;
+};
+
+static bool is_open(const struct pack *pack, const struct spec_tunable *tunable)
+{
+    return tunable->parameter >= 0 ? !pack->given[tunable->parameter]
+                                   : !hint_get(pack->hints, hint_at(tunable->hint_offset));
+}
+
+/* Candidate `number`, from 1, is the mixed-radix digits of one less. */
+static struct candidate make_candidate(const struct pack *pack, const tile_instance *request, size_t number)
+{
+    struct arena *arena = &pack->task->arena;
+    const struct spec_kernel *info = &request->kernel->info;
+    size_t most = request->nargs + info->tunable_count, digits = number - 1;
+    struct candidate candidate = { .choices = ARENA_ARRAY(arena, int, info->tunable_count),
+                                   .args = ARENA_ARRAY(arena, tile_arg, most),
+                                   .access = arena_alloc(arena, most, 1) };
+    for (; candidate.nargs < request->nargs; candidate.nargs++)
+        candidate.args[candidate.nargs] = request->args[candidate.nargs];
+    for (int i = info->tunable_count - 1; i >= 0; i--) {
+        const struct spec_tunable *tunable = &info->tunables[i];
+        candidate.choices[i] = number && is_open(pack, tunable) ? (int)(digits % tunable->count) : NO_CHOICE;
+        if (candidate.choices[i] == NO_CHOICE)
+            continue;
+        digits /= tunable->count;
+        candidate.args[candidate.nargs++] = tile_named(tunable->name, request->kernel->candidates[i][candidate.choices[i]]);
+    }
+    return candidate;
+}
+
+static void list_candidates(struct search *search, const struct pack *pack)
+{
+    const struct spec_kernel *info = &search->request.kernel->info;
+    size_t count = 1;
+    bool any_open = false;
+    for (int i = 0; i < info->tunable_count; i++) {
+        any_open |= is_open(pack, &info->tunables[i]);
+        count *= is_open(pack, &info->tunables[i]) ? info->tunables[i].count : 1;
+        if (count > MAX_CANDIDATES)
+            task_fail(pack->task, TILE_EARG, "'%s' has more than %d candidates; give some of its Constants a value",
+                      info->name, MAX_CANDIDATES);
+    }
+    if (!any_open)
+        task_fail(pack->task, TILE_EARG, "there is nothing to tune: %s",
+                  info->tunable_count ? "all that @tune names was given a value" : "the kernel has no @tune");
+    search->count = count + 1;
+    search->candidates = ARENA_ARRAY(&pack->task->arena, struct candidate, search->count);
+    for (size_t i = 0; i < search->count; i++)
+        search->candidates[i] = make_candidate(pack, &search->request, i);
+}
+
+static void reject(struct candidate *candidate, const char *verdict, const char *reason)
+{
+    const char *cause = strstr(reason, "error: ");
+    cause = cause ? cause + strlen("error: ") : reason;
+    snprintf(candidate->verdict, sizeof candidate->verdict, "%s: %.*s", verdict, (int)strcspn(cause, "\n"), cause);
+    candidate->usable = false;
+}
+
+static void *compile_candidates(void *context)
+{
+    struct search *search = context;
+    for (size_t i; (i = atomic_fetch_add(&search->next_to_compile, 1)) < search->count;) {
+        struct candidate *candidate = &search->candidates[i];
+        tile_compile_info info = { .size = sizeof info, .access = candidate->access };
+        tile_error err;
+        candidate->usable = true;
+        if (tile_compile(search->request.kernel, candidate->args, candidate->nargs, &info, &err) != TILE_OK)
+            reject(candidate, "skipped", err.message);
+    }
+    return NULL;
+}
+
+static void compile_all(struct search *search)
+{
+    cpu_set_t allowed;
+    pthread_t threads[MAX_COMPILERS];
+    size_t wanted = sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : 1, started = 0;
+    while (started + 1 < wanted && started + 1 < search->count && started < MAX_COMPILERS &&
+           pthread_create(&threads[started], NULL, compile_candidates, search) == 0)
+        started++;
+    compile_candidates(search);
+    while (started)
+        pthread_join(threads[--started], NULL);
+}
+
+static void save_written_arrays(struct search *search)
+{
+    for (size_t arg = 0; arg < search->request.nargs; arg++) {
+        bool written = false;
+        for (size_t i = 0; i < search->count; i++)
+            written |= search->candidates[i].access[arg] & TILE_WRITES;
+        if (written)
+            snapshot_add(&search->snapshot, &search->request.args[arg]);
+    }
+}
+
+static tile_launch_opts launch_options(const struct search *search)
+{
+    return (tile_launch_opts){ .size = sizeof(tile_launch_opts), .stream = search->options.stream };
+}
+
+static tile_status run_afresh(const struct search *search, const struct candidate *candidate, tile_error *err)
+{
+    tile_launch_opts options = launch_options(search);
+    TRY(snapshot_restore(&search->snapshot, err));
+    TRY(tile_launch(search->request.kernel, search->grid, candidate->args, candidate->nargs, &options, err));
+    return tile_synchronize(search->snapshot.device, options.stream, err);
+}
+
+/* The first candidate that runs, which is the defaults if it can be, says what the results should be. */
+static void try_candidate(struct search *search, struct candidate *candidate, bool *have_results)
+{
+    tile_error err;
+    tile_launch_opts options = launch_options(search);
+    tile_timing timing = { .size = sizeof timing };
+    if (run_afresh(search, candidate, &err) != TILE_OK) {
+        reject(candidate, "failed", err.message);
+        return;
+    }
+    if (!*have_results)
+        snapshot_expect(&search->snapshot);
+    if (*have_results && !snapshot_agrees(&search->snapshot))
+        reject(candidate, "rejected", "its results disagree");
+    else if (tile_time(search->request.kernel, search->grid, candidate->args, candidate->nargs, &options, &timing, &err))
+        reject(candidate, "failed", err.message);
+    candidate->seconds = timing.median;
+    *have_results = true;
+}
+
+static const struct candidate *try_all(struct search *search)
+{
+    const struct candidate *best = NULL;
+    bool have_results = false;
+    for (size_t i = 0; i < search->count; i++) {
+        struct candidate *candidate = &search->candidates[i];
+        if (candidate->usable)
+            try_candidate(search, candidate, &have_results);
+        double allowance = best == search->candidates ? CANDIDATE_ADVANTAGE : 1;
+        if (candidate->usable && (!best || candidate->seconds < best->seconds * allowance))
+            best = candidate;
+        if (search->options.progress && i)
+            search->options.progress(search->options.progress_context, i, search->count - 1);
+    }
+    return best;
+}
+
+static const char *spell_choices(struct arena *arena, const struct spec_kernel *info, const int *choices)
+{
+    struct text text = { .arena = arena };
+    for (int i = 0; i < info->tunable_count; i++)
+        if (choices[i] != NO_CHOICE)
+            text_printf(&text, "%s%s=%s", text.length ? " " : "", info->tunables[i].name,
+                        spell_argument(arena, &info->tunables[i].candidates[choices[i]]));
+    return text.length ? text.chars : "(defaults)";
+}
+
+static const char *make_table(struct arena *arena, const struct search *search, const struct candidate *best)
+{
+    const char **labels = ARENA_ARRAY(arena, const char *, search->count);
+    int width = 0;
+    for (size_t i = 0; i < search->count; i++) {
+        labels[i] = spell_choices(arena, &search->request.kernel->info, search->candidates[i].choices);
+        width = (int)strlen(labels[i]) > width ? (int)strlen(labels[i]) : width;
+    }
+    struct text table = { .arena = arena };
+    for (size_t i = 0; i < search->count; i++) {
+        const struct candidate *candidate = &search->candidates[i];
+        if (candidate->usable)
+            text_printf(&table, "%-*s %12.2f us%s\n", width, labels[i], 1e6 * candidate->seconds,
+                        candidate == best ? "  best" : "");
+        else if (i)
+            text_printf(&table, "%-*s  %s\n", width, labels[i], candidate->verdict);
+    }
+    return text_string(&table);
+}
+
+static void undo_launches(void *snapshot)
+{
+    snapshot_restore(snapshot, NULL);
+}
+
+static const struct candidate *find_best(struct task *task, struct search *search)
+{
+    compile_all(search);
+    save_written_arrays(search);
+    task_defer(task, undo_launches, &search->snapshot);
+    const struct candidate *best = try_all(search);
+    task_release(task);
+    if (best)
+        return best;
+    /* One candidate's error in full says more than a line from each. */
+    task_check(task, run_afresh(search, &search->candidates[1], task->err));
+    undo_launches(&search->snapshot);
+    task_fail(task, TILE_EARG, "no candidate works:\n%s", make_table(&task->arena, search, NULL));
+}
+
+static void tune(struct task *task, void *context)
+{
+    struct search *search = context;
+    struct pack *pack = pack_new(task, search->request.kernel);
+    tile_device *device = pack->kernel->module->device;
+    task_check(task, device_require_real(device, task->err));
+    pack_situation(pack, search->request.args, search->request.nargs);
+    list_candidates(search, pack);
+    if (pack->winners->winners) /* or the old winner would stand in for the defaults */
+        winners_remember(pack, search->candidates[0].choices);
+    search->snapshot = (struct snapshot){ .task = task, .device = device, .stream = search->options.stream };
+
+    const struct candidate *best = find_best(task, search);
+    task_check(task, run_afresh(search, best, task->err));
+    winners_remember(pack, best->choices);
+    const char *table = make_table(&task->arena, search, best);
+    if (search->table)
+        task_output(task, table, strlen(table), search->table);
+}
+
+tile_status tile_tune(tile_kernel *kernel, tile_grid grid, const tile_arg *args, size_t nargs,
+                      const tile_tune_opts *opts, tile_buffer *table, tile_error *err)
+{
+    struct search search = { .request = { kernel, args, nargs }, .grid = grid, .table = table };
+    sized_read(&search.options, sizeof search.options, opts);
+    if (table)
+        *table = (tile_buffer){ NULL, 0 };
+    return task_run(tune, &search, err);
+}
