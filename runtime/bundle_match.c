@@ -12,7 +12,8 @@ static bool same_type(const struct argument *a, const struct argument *b)
     bool same = a->kind == b->kind && a->bits == b->bits && a->imaginary_bits == b->imaginary_bits &&
                 a->is_unsigned == b->is_unsigned && a->length == b->length && a->item_count == b->item_count &&
                 (!a->text || memcmp(a->text, b->text, a->length) == 0) &&
-                (!a->element || element_equal(a->element, b->element)) && (!a->array || a->array->rank == b->array->rank);
+                (!a->element || element_equal(a->element, b->element)) &&
+                (!a->array || a->array->rank == b->array->rank);
     for (int i = 0; same && i < a->item_count; i++)
         same = same_type(&a->items[i], &b->items[i]);
     return same;
@@ -139,8 +140,9 @@ static _Noreturn void refuse(struct task *task, const tile_kernel *kernel, const
         if (common_start(&stored->instances[i], given) > closest)
             closest = common_start(&stored->instances[i], given);
     for (int i = 0; i < stored->count && seen.count < MAX_REASONS; i++) {
-        const char *reason =
-            common_start(&stored->instances[i], given) == closest ? why_not(arena, kernel, &stored->instances[i], given) : NULL;
+        const char *reason = common_start(&stored->instances[i], given) == closest
+                                 ? why_not(arena, kernel, &stored->instances[i], given)
+                                 : NULL;
         if (!reason || map_get(&seen, reason))
             continue;
         map_put(arena, &seen, reason, task);
@@ -203,7 +205,8 @@ static bool names_something(const struct argument *value)
     return found;
 }
 
-static const struct argument *find_spelt(struct arena *arena, const struct argument *values, int count, const char *text)
+static const struct argument *find_spelt(struct arena *arena, const struct argument *values, int count,
+                                         const char *text)
 {
     for (const struct argument *value = values; value < values + count; value++) {
         if (!names_something(value))

@@ -12,6 +12,8 @@ static void read_kernel(struct wire *section, tile_kernel *kernel)
         record = wire_read_record(section);
         struct stored_instance instance = { .hash = hash_bytes(record.next, record.end - record.next) };
         wire_instance(&record, &instance, kernel->info.parameter_count);
+        for (int i = 0; i < instance.contract.extern_count; i++)
+            module_declare_extern(kernel->module, instance.contract.externs[i]);
         ARENA_PUSH(section->arena, stored->instances, stored->count, instance);
     }
     kernel->stored = stored;
@@ -53,8 +55,8 @@ void bundle_read(struct task *task, tile_module *module, const void *bytes, size
         task_fail(task, TILE_EIO, "the bundle is damaged or cut short: its checksum is wrong");
     int64_t version = wire_number(&wire, 0);
     if (version != BUNDLE_VERSION)
-        task_fail(task, TILE_EIO, "the bundle is of version %" PRId64 ", and this libtile reads only version %d", version,
-                  BUNDLE_VERSION);
+        task_fail(task, TILE_EIO, "the bundle is of version %" PRId64 ", and this libtile reads only version %d",
+                  version, BUNDLE_VERSION);
 
     struct text others = { .arena = &task->arena };
     while (wire.next < wire.end) {

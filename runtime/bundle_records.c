@@ -11,8 +11,9 @@ enum { MAX_DEPTH = 200, STORED_STRUCT = -1 };
 
 /* A step's op is stored as its index here. */
 static const enum ir_opcode stored_ops[] = {
-    IR_ADD, IR_SUB, IR_MUL, IR_MUL_HIGH, IR_DIV, IR_FLOOR_DIV, IR_MOD, IR_FMA, IR_MIN, IR_MAX,    IR_NEG,  IR_ABS,     IR_AND,
-    IR_OR,  IR_XOR, IR_SHL, IR_SHR,      IR_EQ,  IR_NE,        IR_LT,  IR_LE,  IR_SELECT, IR_CAST, IR_BITCAST, IR_MATH,
+    IR_ADD, IR_SUB, IR_MUL, IR_MUL_HIGH, IR_DIV,  IR_FLOOR_DIV, IR_MOD,  IR_FMA, IR_MIN,
+    IR_MAX, IR_NEG, IR_ABS, IR_AND,      IR_OR,   IR_XOR,       IR_SHL,  IR_SHR, IR_EQ,
+    IR_NE,  IR_LT,  IR_LE,  IR_SELECT,   IR_CAST, IR_BITCAST,   IR_MATH,
 };
 
 /* `element` may be NULL. */
@@ -22,7 +23,8 @@ static const struct element_type *wire_element(struct wire *wire, const struct e
     code = wire_ranged(wire, code, depth > MAX_STRUCT_DEPTH ? 0 : STORED_STRUCT, TILE_COMPLEX128);
     if (code != STORED_STRUCT)
         return code ? dtype_element(code) : NULL;
-    struct element_type *copy = arena_copy(wire->arena, element ? element : &(struct element_type){ 0 }, 1, sizeof *copy);
+    struct element_type *copy =
+        arena_copy(wire->arena, element ? element : &(struct element_type){ 0 }, 1, sizeof *copy);
     const char *name = wire_string(wire, copy->kind == ELEMENT_MASKED ? MASKED_NAME : copy->name);
     copy->name = *name ? name : NULL;
     copy->size = wire_ranged(wire, copy->size, 0, MAX_STRUCT_BYTES);
@@ -88,6 +90,14 @@ static void wire_argument(struct wire *wire, struct argument *value, enum argume
     value->items = items;
 }
 
+static const char **wire_strings(struct wire *wire, const char *const *given, int *count)
+{
+    const char **strings = wire_array(wire, given, count, sizeof *strings);
+    for (int i = 0; i < *count; i++)
+        strings[i] = wire_string(wire, strings[i]);
+    return strings;
+}
+
 static void wire_computation(struct wire *wire, struct step *step)
 {
     size_t op = 0;
@@ -132,6 +142,8 @@ static const struct formula *wire_formula(struct wire *wire, const struct formul
         results[i] = wire_ranged(wire, results[i], 0, FORMULA_MAX_REGISTERS - 1);
     wire_require(wire, formula->constant_count <= FORMULA_MAX_REGISTERS && formula->step_count <= FORMULA_MAX_STEPS &&
                            formula->result_count <= FORMULA_MAX_RESULTS);
+    formula->refusals.messages = wire_strings(wire, formula->refusals.messages, &formula->refusals.count);
+    wire_require(wire, formula->result_count || !formula->refusals.count);
     formula->constants = constants;
     formula->steps = steps;
     formula->results = results;
@@ -169,10 +181,11 @@ static int list_item_slots(const struct argument *arguments, int count, int slot
     return 0;
 }
 
-static void wire_contract(struct wire *wire, struct contract *contract, const struct signature *signature, int slot_count)
+static void wire_contract(struct wire *wire, struct contract *contract, const struct signature *signature,
+                          int slot_count)
 {
     contract->grid = wire_formula(wire, contract->grid, slot_count);
-    wire_require(wire, !contract->grid || contract->grid->result_count == 3);
+    wire_require(wire, !contract->grid || contract->grid->result_count >= 3);
     unsigned char *access = arena_alloc(wire->arena, signature->count, 1);
     for (int i = 0; i < signature->count; i++)
         access[i] = wire_ranged(wire, contract->access ? contract->access[i] : 0, 0, TILE_READS | TILE_WRITES);
@@ -180,13 +193,15 @@ static void wire_contract(struct wire *wire, struct contract *contract, const st
     struct spec_requirement *all = wire_array(wire, contract->requirements, &contract->requirement_count, sizeof *all);
     for (struct spec_requirement *one = all; one < all + contract->requirement_count; one++) {
         one->list_slot = (int)wire_ranged(wire, one->list_slot, -1, slot_count - 1);
-        int slots = one->list_slot < 0 ? slot_count : list_item_slots(signature->arguments, signature->count, one->list_slot);
+        int slots =
+            one->list_slot < 0 ? slot_count : list_item_slots(signature->arguments, signature->count, one->list_slot);
         one->slot = (int)wire_ranged(wire, one->slot, 0, slots - 1);
         one->min = wire_number(wire, one->min);
         one->max = wire_number(wire, one->max);
         one->message = wire_string(wire, one->message);
     }
     contract->requirements = all;
+    contract->externs = wire_strings(wire, contract->externs, &contract->extern_count);
 }
 
 void wire_instance(struct wire *wire, struct stored_instance *instance, int parameter_count)
@@ -207,10 +222,7 @@ void wire_instance(struct wire *wire, struct stored_instance *instance, int para
     wire_contract(wire, &instance->contract, &instance->signature, slot_count);
 
     struct report_table *reports = &instance->reports;
-    const char **messages = wire_array(wire, reports->messages, &reports->count, sizeof *messages);
-    for (int i = 0; i < reports->count; i++)
-        messages[i] = wire_string(wire, messages[i]);
-    reports->messages = messages;
+    reports->messages = wire_strings(wire, reports->messages, &reports->count);
     reports->prints = wire_bool(wire, reports->prints);
     wire_code(wire, &instance->code, slot_count);
 }
@@ -237,7 +249,8 @@ static void wire_parameter(struct wire *wire, struct spec_parameter *parameter)
 void wire_kernel(struct wire *wire, struct spec_kernel *kernel)
 {
     kernel->name = wire_string(wire, kernel->name);
-    struct spec_parameter *parameters = wire_array(wire, kernel->parameters, &kernel->parameter_count, sizeof *parameters);
+    struct spec_parameter *parameters =
+        wire_array(wire, kernel->parameters, &kernel->parameter_count, sizeof *parameters);
     for (int i = 0; i < kernel->parameter_count; i++)
         wire_parameter(wire, &parameters[i]);
     kernel->parameters = parameters;

@@ -17,7 +17,9 @@ static void destroy(void *code)
 {
     struct cached_code *cached = code;
     struct device *backend = cached->device->backend;
-    if (cached->ready && backend)
+    if (cached->ready && cached->function.entry)
+        plugin_open(NULL)->unload(&cached->function);
+    else if (cached->ready && backend && !cached->is_def)
         backend->ops->unload(backend, cached->program);
     free(cached->report_buffer);
     free(cached->storage);
@@ -148,6 +150,21 @@ static bool copy_in(struct cached_code *cached, const struct code *code, const s
     return true;
 }
 
+static tile_status load(struct cached_code *cached, tile_error *err)
+{
+    struct device *backend = cached->device->backend;
+    if (!cached->is_def)
+        return backend ? backend->ops->load(backend, &cached->code, &cached->program, err) : TILE_OK;
+    if (cached->device->target.kind != TARGET_CPU)
+        return TILE_OK;
+    const struct plugin *plugin = plugin_open(err);
+    if (!plugin)
+        return TILE_EIO;
+    if (!plugin->load(&cached->function, &cached->code, NULL, 0))
+        return FAIL(err, TILE_EDEVICE, "cannot load the function: %s", cached->function.error);
+    return TILE_OK;
+}
+
 void codes_publish(struct task *task, struct cached_code *cached, const struct code *code,
                    const struct report_table *reports, enum code_origin origin, double started)
 {
@@ -156,8 +173,7 @@ void codes_publish(struct task *task, struct cached_code *cached, const struct c
         arena_unwind(&task->arena, UNWIND_NO_MEMORY);
     if (reports->count && device->memory)
         cached->report_buffer = reports_allocate(task, reports);
-    if (device->backend)
-        task_check(task, device->backend->ops->load(device->backend, &cached->code, &cached->program, task->err));
+    task_check(task, load(cached, task->err));
 
     pthread_mutex_lock(&device->lock);
     cached->ready = true;

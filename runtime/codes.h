@@ -2,8 +2,8 @@
 #ifndef TILE_RUNTIME_CODES_H
 #define TILE_RUNTIME_CODES_H
 
-#include "compiler/code.h"
 #include "compiler/ir/hash.h"
+#include "compiler/plugin.h"
 #include "compiler/spec/report.h"
 #include "runtime/task.h"
 
@@ -16,7 +16,9 @@ struct cached_code {
     tile_device *device;
     int references;
     bool ready;
-    atomic_bool pinned; /* a graph may launch it at any time, so it stays until the device closes */
+    atomic_bool pinned;        /* a graph may launch it at any time, so it stays until the device closes */
+    bool is_def;               /* set before publishing: it is no kernel for the device to load */
+    struct host_code function; /* of a def on the CPU */
     void *program;
     struct report_table reports;
     struct report_header *report_buffer; /* only where launches are queued */

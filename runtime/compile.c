@@ -47,9 +47,10 @@ const char *compile_diagnose(struct task *task, struct arena *arena,
     return status == TILE_OK ? NULL : diagnosis.diag.message;
 }
 
-static const struct formula *compile_formula(struct task *task, const struct ir_kernel *program, const char *what)
+static const struct formula *compile_formula(struct task *task, const struct ir_kernel *program,
+                                             struct spec_refusals refusals, const char *what)
 {
-    const struct formula *formula = program ? formula_compile(&task->arena, program) : NULL;
+    const struct formula *formula = program ? formula_compile(&task->arena, program, refusals) : NULL;
     if (program && !formula)
         task_fail(task, TILE_ECOMPILE, "%s is too long to work out at each launch: it may take %d values and give %d",
                   what, FORMULA_MAX_REGISTERS, FORMULA_MAX_RESULTS);
@@ -62,7 +63,7 @@ struct fallback compile_default(struct task *task, const tile_kernel *kernel, co
     struct spec_formula result;
     compile_check(task, &context, spec_default(&context, kernel->info.name, earlier, &result));
     const char *what = arena_printf(&task->arena, "the default of '%s'", kernel->info.parameters[earlier->count].name);
-    return (struct fallback){ result.value, compile_formula(task, result.program, what) };
+    return (struct fallback){ result.value, compile_formula(task, result.program, result.refusals, what) };
 }
 
 static const char *spell_constants(struct arena *arena, const tile_kernel *kernel, const struct signature *signature)
@@ -75,8 +76,8 @@ static const char *spell_constants(struct arena *arena, const tile_kernel *kerne
     return text.chars;
 }
 
-struct specialization compile_specialize(struct task *task, const tile_kernel *kernel, const struct signature *signature,
-                                         uint64_t hints)
+struct specialization compile_specialize(struct task *task, const tile_kernel *kernel,
+                                         const struct signature *signature, uint64_t hints, specializer *specialize)
 {
     struct specialization specialization = { .module = kernel->module,
                                              .name = kernel->info.name,
@@ -87,7 +88,7 @@ struct specialization compile_specialize(struct task *task, const tile_kernel *k
                                     .signature = *signature,
                                     .hints = hints_decode(hints),
                                     .checked = kernel->module->checked };
-    compile_check(task, &context, spec_kernel(&context, &request, &specialization.result));
+    compile_check(task, &context, specialize(&context, &request, &specialization.result));
     return specialization;
 }
 
@@ -136,6 +137,7 @@ void compile_generate(struct task *task, const struct specialization *specializa
 {
     job->kernel = specialization->result.kernel;
     job->target = specialization->module->device->target;
+    job->function = specialization->function;
     job->line_info = specialization->module->line_info;
     enum job_status status = require_plugin(task)->run(job);
     if (status == JOB_NO_MEMORY)
@@ -152,6 +154,16 @@ const char *compile_host(struct task *task, const tile_device *device)
     return arena_printf(&task->arena, "%s %s", tile_version(), require_plugin(task)->host);
 }
 
+static void add_c_type(struct text *key, const struct job_function *function)
+{
+    for (int i = 0; i <= function->parameter_count; i++) {
+        const struct element_type *type = i ? function->parameters[i - 1] : function->result;
+        text_printf(
+            key, "%s;",
+            spell_argument(key->arena, &(struct argument){ .kind = type ? ARG_DTYPE : ARG_NONE, .element = type }));
+    }
+}
+
 static struct ir_hash code_key(struct task *task, const struct specialization *specialization)
 {
     const tile_module *module = specialization->module;
@@ -161,6 +173,8 @@ static struct ir_hash code_key(struct task *task, const struct specialization *s
     text_append(&key, (const char *)&hash, sizeof hash);
     text_printf(&key, CACHE_FORMAT ";%d;%s;%d;%s;", (int)device->target.kind, device->target_name, module->line_info,
                 compile_host(task, device));
+    if (specialization->function)
+        add_c_type(&key, specialization->function);
     compiler_identity(&key, install_plugin_path(), device->target.kind);
     return hash_bytes(key.chars, key.length);
 }
@@ -212,6 +226,7 @@ struct cached_code *compile_code(struct task *task, const struct specialization 
                    stored.wire.out);
     }
     double generated = seconds_now();
+    cached->is_def = specialization->function;
     codes_publish(task, cached, &job.code, reports, on_disk ? CODE_STORED : CODE_COMPILED, specialization->started);
     device_log(device, "%s: specialize %.1f ms, %s %.1f ms, load %.1f ms", specialization->name, specializing,
                on_disk ? "read from disk" : "compile", 1e3 * (generated - specialized),
@@ -222,10 +237,18 @@ struct cached_code *compile_code(struct task *task, const struct specialization 
 struct instance compile_instance(struct task *task, const tile_kernel *kernel, const struct signature *signature,
                                  uint64_t hints)
 {
-    struct specialization specialization = compile_specialize(task, kernel, signature, hints);
+    struct specialization specialization = compile_specialize(task, kernel, signature, hints, spec_kernel);
     const struct spec_instance *result = &specialization.result;
-    struct contract contract = { compile_formula(task, result->grid, "@grid"), result->written,
-                                 result->requirement_count, result->requirements };
+    unsigned char *access = arena_alloc(&task->arena, signature->count, 1);
+    for (int i = 0; i < signature->count; i++)
+        access[i] = (result->written[i] ? TILE_WRITES : 0) |
+                    ((result->read ? result->read[i] : !result->written[i]) ? TILE_READS : 0);
+    struct contract contract = { compile_formula(task, result->grid, result->grid_refusals, "@grid"),
+                                 access,
+                                 result->requirement_count,
+                                 result->requirements,
+                                 result->extern_count,
+                                 result->externs };
     const char *label = spell_instance(&task->arena, &kernel->info, signature, hints);
     return (struct instance){ contract, compile_code(task, &specialization, label) };
 }

@@ -25,11 +25,16 @@ struct specialization {
     const char *name;
     const char *constants; /* for messages, as "N=4, mode=Mode.FAST"; or NULL */
     struct spec_instance result;
+    const struct job_function *function; /* for a def */
     double started;
 };
 
-struct specialization compile_specialize(struct task *task, const tile_kernel *kernel, const struct signature *signature,
-                                         uint64_t hints);
+typedef enum spec_status specializer(struct spec_context *context, const struct spec_request *request,
+                                     struct spec_instance *result);
+
+/* With spec_kernel or spec_function. */
+struct specialization compile_specialize(struct task *task, const tile_kernel *kernel,
+                                         const struct signature *signature, uint64_t hints, specializer *specialize);
 /* Completes `job` for the specialization, and runs it. */
 void compile_generate(struct task *task, const struct specialization *specialization, struct job *job);
 /* From either cache if it is there. Held until the task's work ends. `label` is for the disk cache's listing. */

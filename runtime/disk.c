@@ -45,7 +45,8 @@ tile_status disk_open(struct disk *disk, const char *folder, tile_error *err)
     *disk = (struct disk){ .capacity = DEFAULT_CAPACITY, .lock = PTHREAD_MUTEX_INITIALIZER };
     const char *size = variable("TILE_CACHE_SIZE"), *below = "";
     if (size && !parse_capacity(size, &disk->capacity))
-        return FAIL(err, TILE_EARG, "TILE_CACHE_SIZE is '%s', but must be a whole number with K, M or G after it", size);
+        return FAIL(err, TILE_EARG, "TILE_CACHE_SIZE is '%s', but must be a whole number with K, M or G after it",
+                    size);
     folder = folder && *folder ? folder : variable("TILE_CACHE_DIR");
     if (!folder) {
         bool standard = variable("XDG_CACHE_HOME");
@@ -94,7 +95,8 @@ static int open_entry(const char *path)
 {
     struct stat status;
     int file = open(path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
-    if (file < 0 || (fstat(file, &status) == 0 && status.st_uid == geteuid() && !(status.st_mode & (S_IWGRP | S_IWOTH))))
+    if (file < 0 ||
+        (fstat(file, &status) == 0 && status.st_uid == geteuid() && !(status.st_mode & (S_IWGRP | S_IWOTH))))
         return file;
     close(file);
     return -1;
@@ -191,7 +193,8 @@ static void make_room(struct task *task, struct disk *disk, size_t stored)
         size_t left = survey.count;
         for (const struct file *file = survey.files; file != survey.files + survey.count; file++) {
             bool abandoned = file->is_draft && time(NULL) - file->used.tv_sec > ABANDONED_SECONDS;
-            if ((abandoned || survey.bytes > goal || left > MAX_FILES) && (unlink(file->path) == 0 || errno == ENOENT)) {
+            if ((abandoned || survey.bytes > goal || left > MAX_FILES) &&
+                (unlink(file->path) == 0 || errno == ENOENT)) {
                 survey.bytes -= file->size;
                 left--;
             }
@@ -225,7 +228,8 @@ static bool publish(const char *path, char *draft, const struct text *entry)
     return false;
 }
 
-void disk_store(struct task *task, struct disk *disk, struct ir_hash key, const char *label, const struct text *contents)
+void disk_store(struct task *task, struct disk *disk, struct ir_hash key, const char *label,
+                const struct text *contents)
 {
     if (!disk->folder)
         return;

@@ -20,7 +20,8 @@ void disk_close(struct disk *disk);
 bool disk_load(struct task *task, const struct disk *disk, struct ir_hash key, struct wire *wire, task_work *work,
                void *context);
 /* `label` says what the entry is, in a listing. */
-void disk_store(struct task *task, struct disk *disk, struct ir_hash key, const char *label, const struct text *contents);
+void disk_store(struct task *task, struct disk *disk, struct ir_hash key, const char *label,
+                const struct text *contents);
 const char *disk_list(struct task *task, const struct disk *disk);
 void disk_clear(struct task *task, const struct disk *disk);
 

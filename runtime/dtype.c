@@ -8,7 +8,9 @@ enum { LOWEST_ADDRESS = 4096, MAX_STRUCT_FIELDS = 4096 };
 static const struct {
     const char *name;
     enum dtype part;
-} complexes[] = { { "complex32", DT_F16 }, { "bcomplex32", DT_BF16 }, { "complex64", DT_F32 }, { "complex128", DT_F64 } };
+} complexes[] = {
+    { "complex32", DT_F16 }, { "bcomplex32", DT_BF16 }, { "complex64", DT_F32 }, { "complex128", DT_F64 }
+};
 
 const struct element_type *dtype_element(tile_dtype dtype)
 {
@@ -39,8 +41,8 @@ tile_dtype dtype_from_element(struct arena *arena, const struct element_type *el
     }
     const char *name = element->kind == ELEMENT_MASKED ? MASKED_NAME : element->name;
     tile_struct *layout = ARENA_NEW(arena, tile_struct);
-    *layout = (tile_struct){ name ? arena_string(arena, name, strlen(name)) : NULL, element->size,
-                             element->field_count, fields };
+    *layout = (tile_struct){ name ? arena_string(arena, name, strlen(name)) : NULL, element->size, element->field_count,
+                             fields };
     return tile_struct_dtype(layout);
 }
 

@@ -14,7 +14,7 @@ static const char *generate_text(struct pack *pack, tile_format format)
     if (pack->kernel->stored)
         task_fail(task, TILE_EARG, "a bundle holds only finished code; give the source instead");
     struct signature signature = pack_signature(pack);
-    struct specialization specialization = compile_specialize(task, pack->kernel, &signature, pack->hints);
+    struct specialization specialization = compile_specialize(task, pack->kernel, &signature, pack->hints, spec_kernel);
     struct text text = { .arena = &task->arena };
     if (format == TILE_FORMAT_IR) {
         ir_print(&text, specialization.result.kernel);

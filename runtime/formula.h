@@ -3,7 +3,7 @@
 #ifndef TILE_RUNTIME_FORMULA_H
 #define TILE_RUNTIME_FORMULA_H
 
-#include "compiler/ir/ir.h"
+#include "compiler/spec/spec.h"
 
 enum { FORMULA_MAX_REGISTERS = 2048, FORMULA_MAX_STEPS = 65535, FORMULA_MAX_RESULTS = 64 };
 
@@ -51,15 +51,17 @@ struct formula {
     const struct step *steps;
     int result_count;
     const uint16_t *results;
+    struct spec_refusals refusals;
 };
 
 /* NULL if `program` is too large. */
-const struct formula *formula_compile(struct arena *arena, const struct ir_kernel *program);
+const struct formula *formula_compile(struct arena *arena, const struct ir_kernel *program,
+                                      struct spec_refusals refusals);
 /* `formula` may be NULL. */
 const struct formula *formula_copy(struct arena *arena, const struct formula *formula);
 /* Completes a step whose other members are set. */
 void step_speed_up(struct step *step);
-/* False if it loops for too long. */
-bool formula_run(const struct formula *formula, const uint64_t *slots, uint64_t *results);
+/* Returns NULL, or why the launch must be refused. */
+const char *formula_run(const struct formula *formula, const uint64_t *slots, uint64_t *results);
 
 #endif

@@ -1,5 +1,6 @@
 /* From scalar IR to steps. */
 #include "runtime/formula.h"
+#include "runtime/task.h"
 
 struct assembler {
     struct arena *arena;
@@ -118,9 +119,11 @@ static void assemble_for(struct assembler *assembler, const struct ir_op *op)
     int leave = emit_simple(assembler, STEP_JUMP_UNLESS, 0, more);
     assemble_block(assembler, body);
     assign(assembler, op->results, body->last->operands, op->nresults);
-    emit(assembler,
-         (struct step){
-             .code = IR_ADD, .result = dtype, .input = dtype, .target = counter, .operands = { counter, REGISTER_ONE } });
+    emit(assembler, (struct step){ .code = IR_ADD,
+                                   .result = dtype,
+                                   .input = dtype,
+                                   .target = counter,
+                                   .operands = { counter, REGISTER_ONE } });
     emit_simple(assembler, STEP_JUMP, top, 0);
     land(assembler, leave);
 }
@@ -175,7 +178,8 @@ static void assemble_block(struct assembler *assembler, const struct ir_block *b
     }
 }
 
-const struct formula *formula_compile(struct arena *arena, const struct ir_kernel *program)
+const struct formula *formula_compile(struct arena *arena, const struct ir_kernel *program,
+                                      struct spec_refusals refusals)
 {
     struct assembler assembler = { .arena = arena,
                                    .live = ARENA_ARRAY(arena, bool, program->value_count),
@@ -194,8 +198,13 @@ const struct formula *formula_compile(struct arena *arena, const struct ir_kerne
     for (int i = 0; i < yield->noperands; i++)
         results[i] = register_of(&assembler, yield->operands[i]);
     struct formula *formula = ARENA_NEW(arena, struct formula);
-    *formula = (struct formula){ assembler.constant_count, assembler.constants, assembler.step_count,
-                                 assembler.steps,          yield->noperands,    results };
+    *formula = (struct formula){ assembler.constant_count,
+                                 assembler.constants,
+                                 assembler.step_count,
+                                 assembler.steps,
+                                 yield->noperands,
+                                 results,
+                                 refusals };
     return formula;
 }
 
@@ -207,5 +216,6 @@ const struct formula *formula_copy(struct arena *arena, const struct formula *fo
     copy->constants = arena_copy(arena, formula->constants, formula->constant_count, sizeof *formula->constants);
     copy->steps = arena_copy(arena, formula->steps, formula->step_count, sizeof *formula->steps);
     copy->results = arena_copy(arena, formula->results, formula->result_count, sizeof *formula->results);
+    copy->refusals.messages = copy_strings(arena, formula->refusals.messages, formula->refusals.count);
     return copy;
 }

@@ -94,7 +94,7 @@ static inline uint64_t compute(const struct step *step, const uint64_t *register
     }
 }
 
-bool formula_run(const struct formula *formula, const uint64_t *slots, uint64_t *results)
+const char *formula_run(const struct formula *formula, const uint64_t *slots, uint64_t *results)
 {
     uint64_t registers[FORMULA_MAX_REGISTERS];
     memcpy(registers, formula->constants, formula->constant_count * sizeof *registers);
@@ -113,10 +113,11 @@ bool formula_run(const struct formula *formula, const uint64_t *slots, uint64_t 
             next = steps + step->target;
             work += next <= step ? step - next + 1 : 0;
             if (work > MAX_WORK)
-                return false;
+                return "working out @grid or a default takes too long: it may take 16 million steps";
         }
     }
     for (int i = 0; i < formula->result_count; i++)
         results[i] = registers[formula->results[i]];
-    return true;
+    uint64_t failed = formula->refusals.count ? results[formula->result_count - 1] : 0;
+    return failed - 1 < (uint64_t)formula->refusals.count ? formula->refusals.messages[failed - 1] : NULL;
 }

@@ -12,10 +12,12 @@
 
 /* What a launch must know of an instance, beyond its code. */
 struct contract {
-    const struct formula *grid; /* NULL without @grid */
+    const struct formula *grid;  /* NULL without @grid */
     const unsigned char *access; /* TILE_READS and TILE_WRITES, for each parameter */
     int requirement_count;
     const struct spec_requirement *requirements;
+    int extern_count;
+    const char *const *externs;
 };
 
 struct instance {

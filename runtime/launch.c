@@ -42,9 +42,23 @@ static tile_grid default_grid(struct pack *pack, const struct contract *contract
     uint64_t results[FORMULA_MAX_RESULTS];
     if (!contract->grid)
         return tile_blocks(1, 1, 1);
-    if (!formula_run(contract->grid, pack_slots(pack), results))
-        task_fail(pack->task, TILE_EARG, "the @grid of '%s' takes too long to work out", pack->kernel->info.name);
+    const char *refusal = formula_run(contract->grid, pack_slots(pack), results);
+    if (refusal)
+        task_fail(pack->task, TILE_EARG, "%s", refusal);
     return tile_blocks((int64_t)results[0], (int64_t)results[1], (int64_t)results[2]);
+}
+
+static void add_externs(struct pack *pack, const struct contract *contract)
+{
+    for (int i = 0; i < contract->extern_count; i++) {
+        const struct binding *binding = map_get(&pack->kernel->module->bindings, contract->externs[i]);
+        tile_callback function = binding ? binding->function : NULL;
+        if (!function)
+            task_fail(pack->task, TILE_EARG,
+                      "the extern def '%s' is not bound: give it a function with tile_module_bind",
+                      contract->externs[i]);
+        words_add(&pack->slots, (uintptr_t)function);
+    }
 }
 
 static int64_t smaller(int64_t a, int64_t b)
@@ -142,8 +156,13 @@ static void launch_kernel(struct task *task, void *context)
     const struct instance *instance = pack_instance(&pack);
     call->hit = !pack.missed;
     check_requirements(&pack, &instance->contract);
+    add_externs(&pack, &instance->contract);
 
-    tile_grid grid = call->grid.x == tile_default_grid().x ? default_grid(&pack, &instance->contract) : call->grid;
+    tile_grid grid = call->grid;
+    if (grid.x == tile_default_grid().x)
+        grid = default_grid(&pack, &instance->contract);
+    else if (instance->contract.grid && instance->contract.grid->refusals.count)
+        default_grid(&pack, &instance->contract); /* for its asserts */
     if (((uint64_t)grid.x | (uint64_t)grid.y | (uint64_t)grid.z) > INT32_MAX)
         task_fail(task, TILE_EARG,
                   "the grid of '%s' is (%" PRId64 ", %" PRId64 ", %" PRId64 "), but each extent must be from 0 to %d",

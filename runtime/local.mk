@@ -1,7 +1,70 @@
 lib_LTLIBRARIES += libtile.la
 include_HEADERS = runtime/tile.h
-libtile_la_SOURCES = \
-	runtime/device.h \
-	runtime/error.c runtime/error.h
-libtile_la_LIBADD = libbase.la
+libtile_la_SOURCES =
+libtile_la_LIBADD = libruntime.la
 libtile_la_LDFLAGS = -version-info 0:0:0 -no-undefined
+
+# All of libtile, with its inner names visible to tests.
+noinst_LTLIBRARIES += libruntime.la
+libruntime_la_SOURCES = \
+	runtime/array.c runtime/array.h \
+	runtime/bundle.h \
+	runtime/bundle_match.c \
+	runtime/bundle_read.c \
+	runtime/bundle_records.c \
+	runtime/bundle_write.c \
+	runtime/codes.c runtime/codes.h \
+	runtime/compile.c runtime/compile.h \
+	runtime/context.c runtime/context.h \
+	runtime/cuda/api.h \
+	runtime/cuda/device.c \
+	runtime/cuda/driver.c runtime/cuda/driver.h \
+	runtime/cuda/gpu.h \
+	runtime/cuda/memory.c \
+	runtime/cuda/program.c \
+	runtime/device.h \
+	runtime/disk.c runtime/disk.h \
+	runtime/dtype.c runtime/dtype.h \
+	runtime/elements.c \
+	runtime/emit.c \
+	runtime/error.c runtime/error.h \
+	runtime/formula.h \
+	runtime/formula_compile.c \
+	runtime/formula_run.c \
+	runtime/host_functions.c \
+	runtime/install.c runtime/install.h \
+	runtime/instances.c runtime/instances.h \
+	runtime/key.c runtime/key.h \
+	runtime/launch.c \
+	runtime/layout.c runtime/layout.h \
+	runtime/memory.c runtime/memory.h \
+	runtime/miss.c \
+	runtime/module.c runtime/module.h \
+	runtime/pack.c runtime/pack.h \
+	runtime/pack_value.c \
+	runtime/readers.h \
+	runtime/reflect.c \
+	runtime/reports.c runtime/reports.h \
+	runtime/snapshot.c runtime/snapshot.h \
+	runtime/spell.c \
+	runtime/target.c runtime/target.h \
+	runtime/task.c runtime/task.h \
+	runtime/timing.c \
+	runtime/tune.c \
+	runtime/value.c runtime/value.h \
+	runtime/winners.c runtime/winners.h \
+	runtime/wire.c runtime/wire.h \
+	runtime/emu/device.c
+libruntime_la_LIBADD = libcpudevice.la libemu.la libspec.la libir.la liblang.la libidentity.la libbase.la -ldl -lm
+
+# Where libtile looks for its other files, relative to itself: once installed, and in the build tree.
+RELATIVE_TO_LIBDIR = realpath -ms --relative-to='$(libdir)'
+libruntime_la_CPPFLAGS = $(AM_CPPFLAGS) \
+	-DPLUGIN_FOLDER='"$(shell $(RELATIVE_TO_LIBDIR) '$(pkglibdir)')"' \
+	-DLIBRARY_FOLDER='"$(shell $(RELATIVE_TO_LIBDIR) '$(pkgdatadir)/stdlib')"' \
+	-DLIBRARY_LINK='"tile-stdlib"'
+LINT_CPPFLAGS += -DPLUGIN_FOLDER='""' -DLIBRARY_FOLDER='""' -DLIBRARY_LINK='""'
+BUILT_SOURCES += tile-stdlib
+CLEANFILES += tile-stdlib
+tile-stdlib:
+	$(AM_V_GEN)ln -sfn '$(abs_top_srcdir)/stdlib' $@

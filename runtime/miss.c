@@ -72,20 +72,18 @@ static void record(struct pack *pack, const struct signature *signature)
         close(file);
 }
 
-static const char *keep(struct arena *arena, const char *string)
-{
-    return arena_string(arena, string, strlen(string));
-}
-
 static struct contract copy_contract(struct arena *arena, const struct contract *contract, int parameter_count)
 {
     struct spec_requirement *requirements =
         arena_copy(arena, contract->requirements, contract->requirement_count, sizeof *requirements);
     for (int i = 0; i < contract->requirement_count; i++)
-        requirements[i].message = keep(arena, requirements[i].message);
+        requirements[i].message = copy_string(arena, requirements[i].message);
     return (struct contract){ formula_copy(arena, contract->grid),
                               arena_copy(arena, contract->access, parameter_count, 1),
-                              contract->requirement_count, requirements };
+                              contract->requirement_count,
+                              requirements,
+                              contract->extern_count,
+                              copy_strings(arena, contract->externs, contract->extern_count) };
 }
 
 static struct entry *add_instance(struct pack *pack, const struct entry_key *key)
@@ -96,17 +94,15 @@ static struct entry *add_instance(struct pack *pack, const struct entry_key *key
     const char **values = spell_signature(&task->arena, &signature);
     pack->missed = true;
     note_miss(pack, values);
-    struct instance instance = (kernel->stored ? bundle_instance : compile_instance)(task, kernel, &signature, pack->hints);
+    struct instance instance =
+        (kernel->stored ? bundle_instance : compile_instance)(task, kernel, &signature, pack->hints);
     if (kernel->module->device->record_path && !pack->abstract)
         record(pack, &signature);
 
     struct arena *arena = &pack->generation->arena;
     struct entry *entry = generation_reserve(task, kernel, pack->generation, key);
     entry->instance = (struct instance){ copy_contract(arena, &instance.contract, signature.count), instance.code };
-    const char **latest = ARENA_ARRAY(arena, const char *, signature.count);
-    for (int i = 0; i < signature.count; i++)
-        latest[i] = keep(arena, values[i]);
-    pack->generation->latest = latest;
+    pack->generation->latest = copy_strings(arena, values, signature.count);
     return generation_publish(task, kernel, pack->generation, entry);
 }
 

@@ -37,6 +37,8 @@ void tile_module_free(tile_module *module)
         generation_free(module->kernels[i].generation);
         pthread_mutex_destroy(&module->kernels[i].lock);
     }
+    for (const struct kept_def *kept = module->defs; kept; kept = kept->next)
+        codes_release(kept->code);
     arena_free(&module->arena);
     pthread_mutex_destroy(&module->lock);
     tile_device_close(module->device);
@@ -49,6 +51,11 @@ void module_make_kernels(tile_module *module, int count)
     for (int i = 0; i < count; i++)
         module->kernels[i] = (tile_kernel){ .module = module, .lock = PTHREAD_MUTEX_INITIALIZER };
     module->kernel_count = count;
+}
+
+void module_declare_extern(tile_module *module, const char *name)
+{
+    map_put(&module->arena, &module->bindings, name, ARENA_NEW(&module->arena, struct binding));
 }
 
 /* A mistake in one kernel's declaration leaves the others usable. */
@@ -83,6 +90,8 @@ static void gather_sources(struct task *task, tile_module *module, const struct 
     }
     for (size_t i = 0; i < from->names.capacity; i++) {
         const struct decl *decl = from->names.entries[i].value;
+        if (decl && decl->kind == DECL_EXTERN)
+            module_declare_extern(module, decl->name);
         if (decl && (decl->kind == DECL_IMPORT || decl->kind == DECL_FROM))
             gather_sources(task, module, decl->import.module, seen);
     }
@@ -169,8 +178,7 @@ static void load_bundle(struct task *task, const struct loading *loading)
     if (loading->options.checked && !module->checked)
         task_fail(task, TILE_EARG, "the bundle was compiled without --checked");
     if (loading->path) {
-        const char *path = arena_string(&module->arena, loading->path, strlen(loading->path));
-        module->files = arena_copy(&module->arena, &path, 1, sizeof path);
+        module->files = copy_strings(&module->arena, &loading->path, 1);
         module->file_count = 1;
     }
 }
@@ -187,7 +195,8 @@ static void load(struct task *task, void *context)
 {
     struct loading *loading = context;
     const tile_module_opts *options = &loading->options;
-    if (!all_present(options->include_dirs, options->ninclude_dirs) || !all_present(options->defines, options->ndefines))
+    if (!all_present(options->include_dirs, options->ninclude_dirs) ||
+        !all_present(options->defines, options->ndefines))
         task_fail(task, TILE_EARG, "an include folder or a definition is NULL");
     loading->module = module_new(task, loading->device);
     if (loading->path)

@@ -6,6 +6,16 @@
 #include "runtime/context.h"
 #include "runtime/instances.h"
 
+struct binding {
+    _Atomic(tile_callback) function;
+};
+
+struct kept_def {
+    struct cached_code *code;
+    tile_dtype result;
+    struct kept_def *next;
+};
+
 struct tile_module {
     tile_device *device;
     const struct program *program; /* NULL for a bundle */
@@ -17,10 +27,12 @@ struct tile_module {
     bool line_info, checked;
     tile_kernel *kernels;
     int kernel_count;
+    struct map bindings; /* by the name of an extern def */
 
     pthread_mutex_t lock; /* for the rest, once loaded */
     struct arena arena;
     struct map values; /* what tile_module_eval has given, by expression */
+    struct kept_def *defs;
 };
 
 /* What a launch needs of a parameter, beside its spec_parameter. */
@@ -46,6 +58,7 @@ tile_module *module_twin(struct task *task, const tile_module *module, tile_devi
 /* One with nothing in scope but the builtins, freed likewise. */
 const tile_module *module_empty(struct task *task, tile_device *device);
 void module_make_kernels(tile_module *module, int count);
+void module_declare_extern(tile_module *module, const char *name);
 
 /* Fails the task unless `kernel` is usable. */
 static inline void kernel_require(struct task *task, const tile_kernel *kernel)

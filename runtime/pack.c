@@ -2,7 +2,8 @@
 
 #include "runtime/winners.h"
 
-#define INLINE_WORDS(pack, storage) ((struct words){ (pack)->storage, 0, COUNT_OF((pack)->storage), &(pack)->task->arena })
+#define INLINE_WORDS(pack, storage)                                                                                    \
+    ((struct words){ (pack)->storage, 0, COUNT_OF((pack)->storage), &(pack)->task->arena })
 
 void pack_reset(struct pack *pack)
 {
@@ -61,7 +62,8 @@ void pack_refuse(const struct pack *pack, const char *format, ...)
 
 static struct entry *find_entry(struct pack *pack, enum entry_kind kind)
 {
-    struct entry_key key = entry_key(pack->entry, kind, pack->key.items + pack->matched, pack->key.count - pack->matched);
+    struct entry_key key =
+        entry_key(pack->entry, kind, pack->key.items + pack->matched, pack->key.count - pack->matched);
     struct entry *entry = generation_find(pack->generation, &key);
     pack->entry = entry ? entry : pack_miss(pack, &key);
     pack->matched = pack->key.count;
@@ -142,8 +144,10 @@ static void pack_default(struct pack *pack)
         pack_refuse(pack, "is missing");
     const struct entry *entry = find_entry(pack, ENTRY_DEFAULT);
     uint64_t results[FORMULA_MAX_RESULTS];
-    if (entry->fallback.formula && !formula_run(entry->fallback.formula, pack_slots(pack), results))
-        pack_refuse(pack, "has a default that takes too long to work out");
+    const char *refusal =
+        entry->fallback.formula ? formula_run(entry->fallback.formula, pack_slots(pack), results) : NULL;
+    if (refusal)
+        task_fail(pack->task, TILE_EARG, "%s", refusal);
     pack->guessed |= pack->abstract && entry->fallback.formula;
     pack->results = results;
     pack_value(pack, entry->fallback.value);

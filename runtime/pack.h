@@ -21,8 +21,8 @@ struct pack {
     struct sampler *sampler; /* NULL refuses abstract arguments */
     bool ignores_winners;
 
-    const tile_arg **given; /* for each parameter, or NULL */
-    int parameter;          /* the one in hand */
+    const tile_arg **given;  /* for each parameter, or NULL */
+    int parameter;           /* the one in hand */
     const uint64_t *results; /* of its default's formula */
     uint64_t hints;
     struct words key;

@@ -23,12 +23,10 @@ static const struct spec_parameter *parameter_of(const struct pack *pack)
 static const char *describe(const struct pack *pack, const tile_arg *arg)
 {
     static const char *const kinds[] = {
-        [TILE_KIND_NONE] = "None",           [TILE_KIND_BOOL] = "a bool",
-        [TILE_KIND_INT] = "an int",          [TILE_KIND_FLOAT] = "a float",
-        [TILE_KIND_COMPLEX] = "a complex",   [TILE_KIND_STR] = "a str",
-        [TILE_KIND_DTYPE] = "a dtype",       [TILE_KIND_ENUM] = "an enum member",
-        [TILE_KIND_FUNCTION] = "a function", [TILE_KIND_TUPLE] = "a tuple",
-        [TILE_KIND_LIST] = "a list",         [TILE_KIND_ARRAY] = "an array",
+        [TILE_KIND_NONE] = "None",       [TILE_KIND_BOOL] = "a bool",         [TILE_KIND_INT] = "an int",
+        [TILE_KIND_FLOAT] = "a float",   [TILE_KIND_COMPLEX] = "a complex",   [TILE_KIND_STR] = "a str",
+        [TILE_KIND_DTYPE] = "a dtype",   [TILE_KIND_ENUM] = "an enum member", [TILE_KIND_FUNCTION] = "a function",
+        [TILE_KIND_TUPLE] = "a tuple",   [TILE_KIND_LIST] = "a list",         [TILE_KIND_ARRAY] = "an array",
         [TILE_KIND_DLPACK] = "an array",
     };
     if (arg->kind == TILE_KIND_SCALAR && tile_dtype_name(arg->as.scalar.dtype))
@@ -340,7 +338,7 @@ static void require_reachable(const struct pack *pack, const struct array *array
     bool here = device->ordinal < 0 ? type == DLPACK_CPU : type == DLPACK_CUDA && array->device_id == device->ordinal;
     if (here || type == DLPACK_CUDA_HOST || type == DLPACK_CUDA_MANAGED || array->empty || !device->backend)
         return;
-    const char *place = type == DLPACK_CUDA ? arena_printf(&pack->task->arena, "cuda:%d", array->device_id)
+    const char *place = type == DLPACK_CUDA  ? arena_printf(&pack->task->arena, "cuda:%d", array->device_id)
                         : type == DLPACK_CPU ? "the CPU"
                                              : "another kind of device";
     pack_refuse(pack, "is in the memory of %s, but the kernel runs on %s", place, device->name);

@@ -7,8 +7,8 @@
 static tile_kind annotated_kind(const struct spec_parameter *parameter)
 {
     static const tile_kind constants[] = {
-        [CONSTANT_INT] = TILE_KIND_INT,     [CONSTANT_FLOAT] = TILE_KIND_FLOAT, [CONSTANT_BOOL] = TILE_KIND_BOOL,
-        [CONSTANT_STRING] = TILE_KIND_STR,  [CONSTANT_DTYPE] = TILE_KIND_DTYPE, [CONSTANT_TUPLE] = TILE_KIND_TUPLE,
+        [CONSTANT_INT] = TILE_KIND_INT,    [CONSTANT_FLOAT] = TILE_KIND_FLOAT, [CONSTANT_BOOL] = TILE_KIND_BOOL,
+        [CONSTANT_STRING] = TILE_KIND_STR, [CONSTANT_DTYPE] = TILE_KIND_DTYPE, [CONSTANT_TUPLE] = TILE_KIND_TUPLE,
         [CONSTANT_ENUM] = TILE_KIND_ENUM,
     };
     static const tile_kind others[] = { [PARAMETER_SCALAR] = TILE_KIND_SCALAR, [PARAMETER_ARRAY] = TILE_KIND_ARRAY };
@@ -145,8 +145,7 @@ static void evaluate(struct task *task, void *context)
     if (!known) {
         tile_arg value = evaluate_afresh(task, module, lookup->text);
         known = arena_copy(&module->arena, &value, 1, sizeof value);
-        map_put(&module->arena, &module->values, arena_string(&module->arena, lookup->text, strlen(lookup->text)),
-                known);
+        map_put(&module->arena, &module->values, copy_string(&module->arena, lookup->text), known);
     }
     *(tile_arg *)lookup->result = *known;
 }

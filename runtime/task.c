@@ -139,6 +139,19 @@ void sized_write(void *given, const void *value, size_t size)
         memcpy((size_t *)given + 1, (const size_t *)value + 1, size - sizeof(size_t));
 }
 
+const char *copy_string(struct arena *arena, const char *string)
+{
+    return arena_string(arena, string, strlen(string));
+}
+
+const char **copy_strings(struct arena *arena, const char *const *strings, int count)
+{
+    const char **copies = ARENA_ARRAY(arena, const char *, count);
+    for (int i = 0; i < count; i++)
+        copies[i] = copy_string(arena, strings[i]);
+    return copies;
+}
+
 double seconds_now(void)
 {
     struct timespec now;

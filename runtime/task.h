@@ -5,6 +5,7 @@
 #include "runtime/error.h"
 
 #include <pthread.h>
+#include <stdbool.h>
 
 struct task {
     struct arena arena; /* asks for no memory until it is used */
@@ -45,6 +46,9 @@ void task_output(struct task *task, const void *bytes, size_t size, tile_buffer 
 /* A struct led by its size may come from an older or a newer tile.h. `given` may be NULL. */
 void sized_read(void *copy, size_t size, const void *given);
 void sized_write(void *given, const void *value, size_t size);
+
+const char *copy_string(struct arena *arena, const char *string);
+const char **copy_strings(struct arena *arena, const char *const *strings, int count);
 
 double seconds_now(void);
 

@@ -23,7 +23,9 @@ static tile_status launch_once(void *context, tile_error *err)
 static size_t cache_bytes(const tile_device *device)
 {
     long host = sysconf(_SC_LEVEL3_CACHE_SIZE);
-    return device->memory ? device->backend->cache_bytes : host > 0 && host < MAX_HOST_CACHE ? host : MAX_HOST_CACHE;
+    return device->memory                      ? device->backend->cache_bytes
+           : host > 0 && host < MAX_HOST_CACHE ? (size_t)host
+                                               : MAX_HOST_CACHE;
 }
 
 static double time_once(struct task *task, struct timed_launch *call, char *scratch)
@@ -60,7 +62,9 @@ static void time_launches(struct task *task, void *context)
         samples[runs++] = time_once(task, call, scratch);
     task_check(task, tile_synchronize(device, call->options.stream, task->err));
     qsort(samples, runs, sizeof *samples, ascending);
-    tile_timing timing = { .median = samples[runs / 2], .fastest = samples[0], .slowest = samples[runs - 1], .runs = runs };
+    tile_timing timing = {
+        .median = samples[runs / 2], .fastest = samples[0], .slowest = samples[runs - 1], .runs = runs
+    };
     sized_write(call->timing, &timing, sizeof timing);
 }
 

@@ -54,7 +54,8 @@ static struct candidate make_candidate(const struct pack *pack, const tile_insta
         if (candidate.choices[i] == NO_CHOICE)
             continue;
         digits /= tunable->count;
-        candidate.args[candidate.nargs++] = tile_named(tunable->name, request->kernel->candidates[i][candidate.choices[i]]);
+        candidate.args[candidate.nargs++] =
+            tile_named(tunable->name, request->kernel->candidates[i][candidate.choices[i]]);
     }
     return candidate;
 }
@@ -153,7 +154,8 @@ static void try_candidate(struct search *search, struct candidate *candidate, bo
         snapshot_expect(&search->snapshot);
     if (*have_results && !snapshot_agrees(&search->snapshot))
         reject(candidate, "rejected", "its results disagree");
-    else if (tile_time(search->request.kernel, search->grid, candidate->args, candidate->nargs, &options, &timing, &err))
+    else if (tile_time(search->request.kernel, search->grid, candidate->args, candidate->nargs, &options, &timing,
+                       &err))
         reject(candidate, "failed", err.message);
     candidate->seconds = timing.median;
     *have_results = true;

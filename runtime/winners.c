@@ -20,8 +20,8 @@ static void transfer_winners(struct task *task, void *context)
         int *choices = ARENA_ARRAY(&task->arena, int, info->tunable_count);
         winner->situation = wire_number(wire, (int64_t)winner->situation);
         for (int k = 0; k < info->tunable_count; k++)
-            choices[k] =
-                (int)wire_ranged(wire, winner->choices ? winner->choices[k] : 0, NO_CHOICE, info->tunables[k].count - 1);
+            choices[k] = (int)wire_ranged(wire, winner->choices ? winner->choices[k] : 0, NO_CHOICE,
+                                          info->tunables[k].count - 1);
         winner->choices = choices;
     }
 }

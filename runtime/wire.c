@@ -110,7 +110,8 @@ void wire_write_record(struct wire *wire, const struct wire *record)
 void *wire_array(struct wire *wire, const void *items, int *count, size_t item_size)
 {
     *count = wire_count(wire, *count);
-    return wire_is_reading(wire) ? arena_alloc(wire->arena, *count, item_size) : arena_copy(wire->arena, items, *count, item_size);
+    return wire_is_reading(wire) ? arena_alloc(wire->arena, *count, item_size)
+                                 : arena_copy(wire->arena, items, *count, item_size);
 }
 
 static void wire_launch_value(struct wire *wire, struct launch_value *value, int slot_count)

@@ -31,8 +31,8 @@ LINT_CPPFLAGS += -DTOOL=tilec
 noinst_PROGRAMS += tests/toolserver
 tests_toolserver_LDADD = $(TOOL_LIBS)
 
-# Until libtile defines all of tile.h.
-tilec_LDFLAGS = -Wl,--unresolved-symbols=ignore-in-object-files
+# Until the specializer is in libtile.
+tilec_LDFLAGS = -Wl,--unresolved-symbols=ignore-all
 tilerun_LDFLAGS = $(tilec_LDFLAGS)
 tests_toolserver_LDFLAGS = $(tilec_LDFLAGS)
 EXTRA_DIST += examples/aot

@@ -15,7 +15,7 @@ struct spec_context {
     struct arena *arena;
     const struct program *program;
     struct target target; /* chooses among ByTarget's values */
-    const char *error; /* the whole message, after SPEC_BAD_SOURCE or SPEC_BAD_ARGUMENT */
+    const char *error;    /* the whole message, after SPEC_BAD_SOURCE or SPEC_BAD_ARGUMENT */
 };
 
 enum spec_status { SPEC_OK, SPEC_BAD_SOURCE, SPEC_BAD_ARGUMENT, SPEC_NO_MEMORY };
@@ -82,6 +82,13 @@ enum spec_status spec_evaluate(struct spec_context *context, const char *express
 
 /* Values that the host works out at launch */
 
+/* The asserts that a program can fail. If it has any, it yields one more int64, last: 0, or the place of the first
+ * failed one's message, counted from 1. The launch is then refused. */
+struct spec_refusals {
+    int count;
+    const char *const *messages;
+};
+
 /* `value` is a constant in which each ARG_SCALAR (an int64, a float64 or a bool) stands for the next value that
  * `program` yields. The program reads slots, and holds only scalar constants, element-wise ops, `if`, `for` and
  * `loop`. It is NULL when `value` is wholly constant. It depends on the signature's Constants, types and ranks, but
@@ -89,6 +96,7 @@ enum spec_status spec_evaluate(struct spec_context *context, const char *express
 struct spec_formula {
     struct argument value;
     struct ir_kernel *program;
+    struct spec_refusals refusals;
 };
 
 /* The default of the parameter that follows `earlier`, whose slots it reads. */
@@ -119,7 +127,10 @@ struct spec_requirement {
 struct spec_instance {
     struct ir_kernel *kernel;
     struct ir_kernel *grid; /* a program as in spec_formula that yields three int64; NULL without @grid */
-    const bool *written;    /* for each parameter */
+    struct spec_refusals grid_refusals;
+    const bool *written, *read; /* for each parameter; a NULL `read` stands for all that are not written */
+    int extern_count;           /* the address of each takes one slot, after those of the arguments */
+    const char *const *externs;
     int requirement_count;
     const struct spec_requirement *requirements; /* only those that the array facts leave in doubt */
     struct report_table reports;                 /* if it has messages, a launch needs a report buffer */

@@ -90,7 +90,8 @@ static tile_status allocate(struct device *device, size_t bytes, tile_memory kin
     snprintf(action, sizeof action, "allocate %zu bytes", bytes);
     *memory = (void *)(uintptr_t)request.address;
     /* That is how the driver refuses a size beyond its address space. */
-    return cuda_status(gpu->driver, result == CUDA_ERROR_INVALID_VALUE ? CUDA_ERROR_OUT_OF_MEMORY : result, action, err);
+    return cuda_status(gpu->driver, result == CUDA_ERROR_INVALID_VALUE ? CUDA_ERROR_OUT_OF_MEMORY : result, action,
+                       err);
 }
 
 static tile_status release(struct device *device, void *memory, tile_memory kind, tile_error *err)
@@ -240,7 +241,9 @@ static tile_status time_work(struct device *device, void *stream, void *scratch,
                              tile_error *err)
 {
     struct gpu *gpu = (struct gpu *)device;
-    struct measurement measurement = { .stream = stream, .scratch = scratch, .work = work, .context = context, .err = err };
+    struct measurement measurement = {
+        .stream = stream, .scratch = scratch, .work = work, .context = context, .err = err
+    };
     CUresult result = gpu_within(gpu, stream, do_time, &measurement);
     TRY(measurement.status);
     *seconds = 1e-3 * measurement.milliseconds;

@@ -29,8 +29,8 @@ static CUresult find_residency(struct gpu *gpu, struct program *program, CUfunct
 {
     const struct launch_plan *plan = &program->code->plan;
     int blocks;
-    CUDA_TRY(gpu->driver->cuOccupancyMaxActiveBlocksPerMultiprocessor(&blocks, function, plan->threads,
-                                                                      plan->shared_bytes));
+    CUDA_TRY(
+        gpu->driver->cuOccupancyMaxActiveBlocksPerMultiprocessor(&blocks, function, plan->threads, plan->shared_bytes));
     blocks = blocks < plan->blocks_per_sm ? blocks : plan->blocks_per_sm;
     program->resident = gpu->multiprocessors * (blocks > 1 ? blocks : 1);
     if (plan->cluster <= 1)
@@ -246,7 +246,8 @@ tile_status gpu_launch(struct device *device, void *program, const struct launch
 {
     struct gpu *gpu = (struct gpu *)device;
     struct submission submission = { .program = program, .launch = launch };
-    launch_hardware_grid(&submission.program->code->plan, launch->header, submission.program->resident, submission.grid);
+    launch_hardware_grid(&submission.program->code->plan, launch->header, submission.program->resident,
+                         submission.grid);
     CUresult result = is_ready(gpu, program, launch) ? submit(gpu, &submission) : CUDA_ERROR_INVALID_CONTEXT;
     if (result == CUDA_ERROR_INVALID_CONTEXT || result == CUDA_ERROR_CONTEXT_IS_DESTROYED)
         result = gpu_within(gpu, launch->stream, prepare_and_submit, &submission);
