@@ -217,8 +217,8 @@ static struct ir_value *selected(struct generator *g, const struct ir_shape *sha
     return ir_build_value(&g->b, IR_SELECT, dtype, shape, operands, 3);
 }
 
-static struct ir_op *access(struct generator *g, enum ir_opcode code, struct ir_value **operands,
-                            const struct ir_access *attributes)
+static struct ir_op *make_access(struct generator *g, enum ir_opcode code, struct ir_value **operands,
+                                 const struct ir_access *attributes)
 {
     enum dtype dtype = operands[ACCESS_VIEW]->dtype;
     operands[ACCESS_EXPECTED] = ir_int(&g->b, dtype, 0);
@@ -236,7 +236,7 @@ static void observe(struct generator *g, struct ir_value *x)
     struct ir_value *operands[ACCESS_FIRST_INDEX + 1] = { g->views[LOG], ir_int(&g->b, DT_BOOL, true) };
     operands[ACCESS_VALUE] = cast(g, unary(g, IR_RESHAPE, x->dtype, &line.shape, x), DT_I64);
     operands[ACCESS_FIRST_INDEX] = ir_int(&g->b, DT_I64, below(g, LOG_LENGTH / 2));
-    access(g, IR_ATOMIC, operands, &line);
+    make_access(g, IR_ATOMIC, operands, &line);
 }
 
 /* A store is always of a plain tile, and a scatter always adds, so that duplicates cannot matter. */
@@ -256,7 +256,7 @@ static void add_access(struct generator *g, enum ir_opcode code)
         if (!tiled && below(g, 2))
             operands[ACCESS_MASK] = binary(g, IR_AND, operands[ACCESS_MASK], compared(g, index));
     }
-    struct ir_op *op = access(g, code, operands, &attributes);
+    struct ir_op *op = make_access(g, code, operands, &attributes);
     if (code == IR_LOAD)
         keep(g, op->results[0]);
 }
