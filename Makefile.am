@@ -31,6 +31,7 @@ include runtime/emu/local.mk
 include tools/local.mk
 include stdlib/local.mk
 include tests/local.mk
+include tests/fuzz/local.mk
 include examples/local.mk
 include man/local.mk
 include docs/local.mk

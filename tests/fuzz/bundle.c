@@ -1,0 +1,17 @@
+/* Bundles, with the checksum mended so that the reader gets past it. */
+#include "compiler/ir/hash.h"
+#include "tests/fuzz/fuzz.h"
+
+void fuzz(struct tool *tool, tile_device *device, tile_buffer input)
+{
+    if (input.size > sizeof(struct ir_hash)) {
+        struct ir_hash checksum = hash_bytes(input.data, input.size - sizeof checksum);
+        memcpy(input.data + input.size - sizeof checksum, &checksum, sizeof checksum);
+    }
+    tile_module *module = fuzz_load(tool, device, input);
+    tile_kernel *kernel;
+    for (size_t i = 0, count; (kernel = tile_module_kernel_at(module, i)); i++) {
+        tile_arg *args = fuzz_arguments(tool, kernel, &count);
+        tile_compile(kernel, args, count, &(tile_compile_info){ .size = sizeof(tile_compile_info) }, &tool->err);
+    }
+}
