@@ -2,7 +2,9 @@ lib_LTLIBRARIES += libtile.la
 include_HEADERS = runtime/tile.h
 libtile_la_SOURCES =
 libtile_la_LIBADD = libruntime.la
-libtile_la_LDFLAGS = -version-info 0:0:0 -no-undefined
+libtile_la_LDFLAGS = -version-info 0:0:0 -no-undefined -Wl,--version-script=$(srcdir)/runtime/libtile.map
+EXTRA_libtile_la_DEPENDENCIES = runtime/libtile.map
+EXTRA_DIST += runtime/libtile.map
 
 # All of libtile, with its inner names visible to tests.
 noinst_LTLIBRARIES += libruntime.la
@@ -58,10 +60,9 @@ libruntime_la_SOURCES = \
 libruntime_la_LIBADD = libcpudevice.la libemu.la libspec.la libir.la liblang.la libidentity.la libbase.la -ldl -lm
 
 # Where libtile looks for its other files, relative to itself: once installed, and in the build tree.
-RELATIVE_TO_LIBDIR = realpath -ms --relative-to='$(libdir)'
 libruntime_la_CPPFLAGS = $(AM_CPPFLAGS) \
-	-DPLUGIN_FOLDER='"$(shell $(RELATIVE_TO_LIBDIR) '$(pkglibdir)')"' \
-	-DLIBRARY_FOLDER='"$(shell $(RELATIVE_TO_LIBDIR) '$(pkgdatadir)/stdlib')"' \
+	-DPLUGIN_FOLDER='"$(call relative,$(libdir),$(pkglibdir))"' \
+	-DLIBRARY_FOLDER='"$(call relative,$(libdir),$(pkgdatadir)/stdlib)"' \
 	-DLIBRARY_LINK='"tile-stdlib"'
 LINT_CPPFLAGS += -DPLUGIN_FOLDER='""' -DLIBRARY_FOLDER='""' -DLIBRARY_LINK='""'
 BUILT_SOURCES += tile-stdlib

@@ -1,6 +1,6 @@
 /* Entries of the disk cache in $TILE_CACHE_DIR, which must be empty at first. The input takes the place of a real
  * entry, with its key and checksum mended. Whatever it holds, the compile must succeed. */
-#include "compiler/ir/hash.h"
+#include "runtime/wire.h"
 #include "tests/fuzz/fuzz.h"
 #include "tools/command.h"
 #include "tools/files.h"

@@ -3,7 +3,7 @@ EXTRA_DIST += tests/fuzz/run.sh
 if FUZZERS
 noinst_LTLIBRARIES += libfuzz.la
 libfuzz_la_SOURCES = tests/fuzz/fuzz.h tests/fuzz/main.c
-FUZZ_LIBS = libfuzz.la $(TOOL_LIBS) libir.la libbase.la
+FUZZ_LIBS = libfuzz.la $(TOOL_LIBS) libruntime.la
 
 noinst_PROGRAMS += tests/fuzz/bundle tests/fuzz/cache tests/fuzz/npy tests/fuzz/source tests/fuzz/values
 tests_fuzz_bundle_LDADD = $(FUZZ_LIBS)
