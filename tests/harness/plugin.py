@@ -68,6 +68,16 @@ class CheckProgram(pytest.File):
             pytest.fail(f"{program}: exit status {result.status}\n{result.out}{result.err}", pytrace=False)
 
 
+def seed_range(text: str) -> range:
+    first, _, end = text.partition(":")
+    return range(int(first), int(end) if end else int(first) + 1)
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.addoption("--seeds", type=seed_range, default=range(40), help="random kernels to run: SEED or FIRST:END")
+    parser.addoption("--save-failures", type=Path, help="a folder for random kernels that fail, shrunk")
+
+
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
     if file_path.suffix == ".tile" and any(file_path.is_relative_to(SOURCE / at) for at in ("tests/lang", "examples")):
         return LanguageFile.from_parent(parent, path=file_path)

@@ -1,0 +1,200 @@
+"""What every kind of random statement needs: names, types, arrays, and expressions of a wanted type."""
+
+import contextlib
+import math
+import random
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+from random_kernels.case import Array, Line
+from random_kernels.reference import FLOATS, INTEGERS, Shape
+from random_kernels.tiles import is_float
+
+T = TypeVar("T")
+
+MAX_INPUTS = 8
+EDGE_SCALARS = [-(2**31), 2**31 - 1, 2**31 - 20, 2**30, -1, 0, 1, 16, 64]
+
+
+@dataclass(frozen=True)
+class Value:
+    text: str
+    dtype: str
+    shape: Shape
+    small: bool = False  # a float that is a whole number below 10, whose sums and products are exact
+
+
+def spell(items: Sequence[object]) -> str:
+    return f"({', '.join(map(str, items))}{',' * (len(items) == 1)})"
+
+
+def broadcasts_to(shape: Shape, target: Shape) -> bool:
+    return len(shape) <= len(target) and all(a in (1, b) for a, b in zip(shape[::-1], target[::-1], strict=False))
+
+
+class Writer:
+    def __init__(self, seed: str) -> None:
+        self.random = random.Random(seed)
+        self.lines: list[Line] = []
+        self.arrays: list[Array] = []
+        self.values: list[Value] = []
+        self.counters: list[str] = []
+        self.depth = self.names = self.inputs = 0
+        self.grid = self.pick(1, 1, 1, 2, 3, 5)
+        self.size_bits = self.pick(*[6, 9, 9, 11, 11, 13] * 4, 16)
+        self.tidy = self.chance(0.4)  # arrays are as the fastest code wants them
+        self.scalars = {"s0": self.random.randrange(7), "s1": self.random.randrange(-9, 80)}
+        self.scalars["s2"] = self.random.choice(EDGE_SCALARS)
+
+    def pick(self, *choices: T) -> T:
+        return self.random.choice(choices)
+
+    def chance(self, probability: float) -> bool:
+        return self.random.random() < probability
+
+    def name(self, prefix: str) -> str:
+        self.names += 1
+        return f"{prefix}{self.names}"
+
+    def line(self, text: str, *simpler: str) -> None:
+        self.lines.append(Line(self.depth, text, simpler))
+
+    @contextlib.contextmanager
+    def block(self, header: str, instead: str = "pass", counter: str = "") -> Iterator[None]:
+        self.line(header, instead)
+        outer = self.values[:], self.counters[:]
+        self.depth += 1
+        self.counters += [counter] * bool(counter)
+        yield
+        self.depth -= 1
+        self.values, self.counters = outer
+
+    def define(self, text: str, dtype: str, shape: Shape, small: bool = False) -> Value:
+        value = Value(self.name("v"), dtype, shape, small)
+        alike = [old.text for old in self.values if (old.dtype, old.shape) == (dtype, shape) and old.text in text]
+        self.line(f"{value.text} = {text}", *(f"{value.text} = {x}" for x in [f"full({shape}, 1, {dtype})", *alike]))
+        self.values.append(value)
+        return value
+
+    def dtype(self) -> str:
+        return self.pick(*INTEGERS, *FLOATS, *["int32", "float32", "float16"] * 3, "bool")
+
+    def shape(self, rank: int | None = None) -> Shape:
+        dims = [1] * (self.pick(0, 1, 1, 2, 2, 2, 2, 3, 4) if rank is None else rank)
+        axes = [axis for axis in range(len(dims)) if self.chance(0.85)]
+        for _ in range(self.random.randint(self.size_bits // 3, self.size_bits) if axes else 0):
+            dims[self.random.choice(axes)] *= 2
+        return tuple(dims)
+
+    def permutation(self, rank: int) -> Shape:
+        return tuple(self.random.sample(range(rank), rank))
+
+    def extent(self, length: int) -> int:
+        """`length`, or somewhat less."""
+        if self.tidy:
+            return length - 16 * self.random.randrange(2) if length > 16 else length
+        return 0 if self.chance(0.01) else self.pick(length, self.random.randint((length + 1) // 2, length))
+
+    def view(self, extent: int) -> tuple[int, slice]:
+        """A buffer's extent, and a slice of it that has `extent` elements."""
+        if self.chance(0.9 if self.tidy else 0.5):
+            return extent, slice(None)
+        start, step = (16, 1) if self.tidy else (self.pick(0, 1, 3, 16), self.pick(1, 1, 1, 2))
+        if not self.tidy and self.chance(0.15):
+            return extent, slice(None, None, -1)
+        return start + extent * step + self.pick(0, 16), slice(start, start + extent * step, step)
+
+    def array(self, dtype: str, extents: Sequence[int], read_only: bool = False) -> str:
+        repeats = extents[0] if read_only and len(extents) > 1 and self.chance(0.05) else 0
+        views = [self.view(extent) for extent in extents[bool(repeats) :]]
+        if math.prod(size for size, _ in views) > 8 * math.prod(extents) + 4096:
+            views[:-1] = [(extent, slice(None)) for extent in extents[bool(repeats) : -1]]
+        sizes, slices = zip(*views, strict=True)
+        self.arrays.append(Array(self.name("a"), dtype, slices, sizes, self.chance(0.12), repeats=repeats))
+        return self.arrays[-1].name
+
+    def scalar(self) -> str:
+        """A run-time int32 that is mostly small, and not negative."""
+        scalars = [value.text for value in self.values if (value.dtype, value.shape) == ("int32", ())]
+        return self.pick("bid(0)", "int32(s0)", *self.counters * 3, *(f"({text} & 3)" for text in scalars[-1:]))
+
+    def offset(self) -> str:
+        scaled = f"{self.scalar()} * {self.pick(1, 2, 8, 16, 32)}"
+        return self.pick(scaled, scaled, scaled, f"{scaled} - 3", "int32(s1)", "int32(s1)", "int32(s2)")
+
+    def below(self, limit: int) -> str:
+        return self.pick(str(self.random.randrange(limit)), f"{self.scalar()} % {limit}")
+
+    def ramp(self, shape: Shape, axis: int) -> str:
+        """An int32 tile that counts along one axis, and has unit extents on the others."""
+        units = ", ".join(":" if at == axis else "None" for at in range(len(shape)))
+        return f"arange({shape[axis]}, dtype=int32)" + (f"[{units}]" if len(shape) > 1 else "")
+
+    def index(self, shape: Shape, axis: int | None = None) -> str:
+        if not shape:
+            return f"({self.offset()})"
+        axis = self.random.randrange(len(shape)) if axis is None else axis
+        text = f"({self.ramp(shape, axis)} + {self.pick(self.offset(), f'{self.scalar()} * {shape[axis]}', '0')})"
+        twist = self.pick("* 2", "// 4", "% 16", "% 24", "^ 5", "* -1 + 31", ">> 1", "// 3")
+        return f"({text} {twist})" if self.chance(0.2) else text
+
+    def mask(self, shape: Shape) -> str:
+        """A bool that broadcasts to `shape`."""
+        limit = self.pick(self.index(shape), self.offset(), "int32(s1)", str(self.random.randrange(40)))
+        text = f"({self.index(shape)} {self.pick('<', '<', '<=', '>=', '>', '!=')} {limit})"
+        return f"({text} {self.pick('&', '&', '|')} {self.mask(shape)})" if self.chance(0.25) else text
+
+    def load(self, dtype: str, shape: Shape, walk: tuple[int, str] | None = None) -> Value:
+        """From a new array. `walk` gives an axis, and a loop counter that steps along it."""
+        self.inputs += 1
+        sizes = shape or (1,) * self.pick(1, 2)
+        tiles = [self.pick(1, 1, 2, 3) if len(sizes) < 3 or self.chance(0.3) else 1 for _ in sizes]
+        index = [self.below(count) if self.chance(0.95) else f"{self.scalar()} - 1" for count in tiles]
+        if walk:
+            tiles[walk[0]], index[walk[0]] = self.pick(2, 4, 7), walk[1]
+        order = self.permutation(len(sizes)) if shape and self.chance(0.25) else tuple(range(len(sizes)))
+        extents = [self.extent(sizes[order.index(at)] * tiles[order.index(at)]) for at in range(len(sizes))]
+        array = self.array(dtype, extents, read_only=True)
+        options = f", order={order}" if list(order) != sorted(order) else ""
+        if self.chance(0.1):
+            starts = [f"({at}) * {size} + {self.pick(0, 0, 1, 8, -2)}" for at, size in zip(index, sizes, strict=True)]
+            return self.define(f"load_at({array}, {spell(starts)}, {shape}{options})", dtype, shape, True)
+        text = f"load({array}, {spell(index)}, {shape}{options}"
+        if dtype in FLOATS and self.chance(0.1):
+            return self.define(f"maximum({text}, padding_mode=PaddingMode.NEG_INF), -5)", dtype, shape, True)
+        return self.define(text + ")", dtype, shape, True)
+
+    def recent(self, values: Sequence[Value]) -> Value:
+        return values[-1 - min(self.random.randrange(len(values)) for _ in range(2))]
+
+    def cast(self, value: Value, dtype: str, small: bool = False) -> Value:
+        """Only small integers become floats, which keeps infinities rare."""
+        text, is_small = value.text, value.dtype == "bool" or (value.small and is_float(value.dtype))
+        needs_range = small or not is_float(value.dtype) or dtype == "float16"
+        if is_float(dtype) and needs_range and not is_small:
+            clamped = value.dtype in FLOATS and self.chance(0.3)
+            text = f"minimum(maximum({text}, -3), 3)" if clamped else f"({text}.astype(int32) % 7 - 3)"
+            return Value(f"{text}.astype({dtype})", dtype, value.shape, True)
+        return value if value.dtype == dtype else Value(f"{text}.astype({dtype})", dtype, value.shape, is_small)
+
+    def operand(self, dtype: str, shape: Shape, small: bool = False, may_broadcast: bool = False) -> Value:
+        size = math.prod(shape)
+        fits = [v for v in self.values if math.prod(v.shape) == size or broadcasts_to(v.shape, shape)]
+        if self.inputs < MAX_INPUTS and (not fits or self.chance(0.2)):
+            fits = [self.load(dtype, shape)]
+        value = self.recent(fits) if fits else Value(f"broadcast_to({self.index(shape)}, {shape})", "int32", shape)
+        value = self.cast(value, dtype, small)
+        if value.shape == shape or (may_broadcast and broadcasts_to(value.shape, shape)):
+            return value
+        function = "reshape" if math.prod(value.shape) == size else "broadcast_to"
+        return Value(f"{function}({value.text}, {shape})", dtype, shape, value.small)
+
+    def any_value(self, min_rank: int = 0) -> Value:
+        """One that arithmetic takes."""
+        fits = [v for v in self.values if len(v.shape) >= min_rank and v.dtype in INTEGERS + FLOATS]
+        if fits and self.chance(0.9):
+            return self.recent(fits)
+        shape = self.shape(self.pick(1, 2, 2, 3))
+        value = self.operand(self.pick("int32", "float32", "float16"), shape)
+        return value if value in self.values else self.define(value.text, value.dtype, shape, value.small)
