@@ -55,6 +55,13 @@ static const char *c_dtype(struct tool *tool, tile_dtype dtype)
     return tool_format(tool, "TILE_%s", c_upper_case(tool, tile_dtype_name(dtype)));
 }
 
+static const char *c_real(struct tool *tool, double value)
+{
+    if (isfinite(value))
+        return tool_format(tool, "%a", value);
+    return isnan(value) ? "NAN" : value > 0 ? "INFINITY" : "-INFINITY";
+}
+
 static const char *c_constant(struct tool *tool, const tile_arg *arg);
 
 static const char *c_tuple(struct tool *tool, const tile_arg *tuple)
@@ -86,11 +93,10 @@ static const char *c_constant(struct tool *tool, const tile_arg *arg)
         return arg->as.integer == INT64_MIN ? "tile_int(INT64_MIN)"
                                             : tool_format(tool, "tile_int(%" PRId64 ")", arg->as.integer);
     case TILE_KIND_FLOAT:
-        if (isfinite(arg->as.real))
-            return tool_format(tool, "tile_float(%a)", arg->as.real);
-        return isnan(arg->as.real) ? "tile_float(NAN)"
-               : arg->as.real > 0  ? "tile_float(INFINITY)"
-                                   : "tile_float(-INFINITY)";
+        return tool_format(tool, "tile_float(%s)", c_real(tool, arg->as.real));
+    case TILE_KIND_COMPLEX:
+        return tool_format(tool, "tile_complex(%s, %s)", c_real(tool, arg->as.parts[0]),
+                           c_real(tool, arg->as.parts[1]));
     case TILE_KIND_SCALAR:
         return tool_format(tool, "tile_scalar(%s, %s)", c_dtype(tool, arg->as.scalar.dtype),
                            c_bytes(tool, arg->as.scalar.bytes, sizeof arg->as.scalar.bytes));

@@ -118,6 +118,8 @@ static tile_arg read_number(struct scope *scope, const char *text)
         return tile_scalar(value.flags & TILE_ARG_UNSIGNED ? TILE_UINT64 : TILE_INT64, &value.as.integer);
     case TILE_KIND_FLOAT:
         return tile_scalar(TILE_FLOAT64, &value.as.real);
+    case TILE_KIND_COMPLEX:
+        return tile_scalar(TILE_COMPLEX128, value.as.parts);
     case TILE_KIND_SCALAR:
         return value;
     default:

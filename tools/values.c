@@ -209,6 +209,16 @@ static struct value apply_suffixes(struct arguments *arguments, struct value val
     return value;
 }
 
+/* An array of any extents that is given twice overlaps itself. Words that it already has still take precedence. */
+static tile_arg aliased(struct arguments *arguments, const char *name)
+{
+    size_t index = (size_t)(arguments_find(arguments, name) - arguments->items);
+    tile_arg *arg = &arguments->items[index].value.arg;
+    const char *words = arg->as.abstract.layout;
+    arg->as.abstract.layout = tool_format(arguments->scope.tool, "overlap%zu:%s", index, words ? words : "");
+    return *arg;
+}
+
 static struct value read_array(struct arguments *arguments, const char *text)
 {
     struct tool *tool = arguments->scope.tool;
@@ -221,6 +231,8 @@ static struct value read_array(struct arguments *arguments, const char *text)
     } else if (!(rest = after_earlier(arguments, text, &value))) {
         rest = after_dtype(arguments, text, &dtype);
         value = read_new_array(arguments, dtype, &rest);
+    } else if (value.arg.kind == TILE_KIND_ABSTRACT) {
+        value.arg = aliased(arguments, tool_substring(tool, text, rest));
     }
     return apply_suffixes(arguments, value, rest);
 }

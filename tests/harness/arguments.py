@@ -96,7 +96,7 @@ class Arguments:
         elif isinstance(value, float):
             arg.kind, arg.value.real = Kind.FLOAT, value
         elif isinstance(value, complex):
-            self.fill(arg, Expr(repr(value)))
+            arg.kind, arg.value.parts = Kind.COMPLEX, (value.real, value.imag)
         elif isinstance(value, str):
             arg.kind, arg.value.text = Kind.STR, (self.keep(value.encode()), len(value.encode()))
         elif value is None:

@@ -7,7 +7,7 @@ from typing import Any
 
 from harness.tree import Tree
 
-Kind = enum.IntEnum("Kind", "NONE BOOL INT FLOAT SCALAR STR DTYPE ENUM FUNCTION TUPLE LIST ARRAY")
+Kind = enum.IntEnum("Kind", "NONE BOOL INT FLOAT COMPLEX SCALAR STR DTYPE ENUM FUNCTION TUPLE LIST ARRAY")
 READ_ONLY, UNSIGNED = 1, 2
 FORMATS = ["ir", "llvm", "ptx", "explain"]
 DEFAULT_GRID = (-(2**63),) * 3
@@ -33,6 +33,7 @@ Arg = layout(
         c.Union,
         integer=c.c_int64,
         real=c.c_double,
+        parts=c.c_double * 2,
         dtype=Dtype,
         scalar=layout(dtype=Dtype, bytes=c.c_ubyte * 16),
         text=layout(chars=c.c_char_p, length=c.c_size_t),

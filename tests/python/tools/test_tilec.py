@@ -43,6 +43,11 @@ def test_types_stand_for_values(tilec):
     assert ".v4" not in ptx("scale", "x=float32[:]:any", "out=float32[:]:any", "N=1024")
 
 
+def test_a_name_given_twice_may_overlap(tilec, tilerun):
+    succeed(tilec("k.tile", "scale", "x=int32[:]", "out=x", "--target=cpu", "--emit=bundle", "-o", "k.tileb"))
+    assert succeed(tilerun("k.tileb", "x=int32[4]:1", "out=x", "--print", "x")) == "x = [2, 2, 2, 2]\n"
+
+
 @needs_ptxas
 def test_cubin_and_registers(tilec):
     succeed(tilec(*SCALE, "--emit", "cubin", "-o", "k.cubin"))
