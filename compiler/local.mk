@@ -2,6 +2,7 @@
 noinst_LTLIBRARIES += libidentity.la
 libidentity_la_SOURCES = compiler/identity.c compiler/identity.h
 libidentity_la_CPPFLAGS = $(AM_CPPFLAGS) -DLLVM_LIBRARY='"$(LLVM_LIBRARY)"'
+LINT_CPPFLAGS += -DLLVM_LIBRARY='"$(LLVM_LIBRARY)"'
 
 noinst_LTLIBRARIES += libjob.la
 libjob_la_SOURCES = compiler/code.h compiler/job.c compiler/job.h compiler/plugin.h

@@ -15,3 +15,4 @@ libcpu_la_SOURCES = \
 	compiler/cpu/place.c \
 	compiler/cpu/plan.c \
 	compiler/cpu/position.c
+EXTRA_DIST += bench/cpu.py bench/cpu_launcher.c

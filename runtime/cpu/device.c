@@ -216,22 +216,22 @@ static tile_status count_threads(int *threads, tile_error *err)
     return TILE_OK;
 }
 
-tile_status cpu_device_open(struct device **opened, tile_error *err)
+tile_status cpu_device_open(struct device **device, tile_error *err)
 {
     static const struct device_ops ops = { .load = load, .unload = unload, .launch = launch, .close = close_device };
     int threads = 1;
     TRY(count_threads(&threads, err));
-    struct cpu_device *device = calloc(1, sizeof *device);
+    struct cpu_device *cpu = calloc(1, sizeof *cpu);
     struct pool *pool = pool_new(threads - 1);
-    if (!device || !pool) {
-        free(device);
+    if (!cpu || !pool) {
+        free(cpu);
         pool_free(pool);
         return FAIL_NO_MEMORY(err);
     }
-    device->base = (struct device){ .ops = &ops, .target = { .kind = TARGET_CPU } };
-    (void)snprintf(device->base.model, sizeof device->base.model, "CPU, %d thread%s", threads, threads > 1 ? "s" : "");
-    device->threads = threads;
-    device->pool = pool;
-    *opened = &device->base;
+    cpu->base = (struct device){ .ops = &ops, .target = { .kind = TARGET_CPU } };
+    (void)snprintf(cpu->base.model, sizeof cpu->base.model, "CPU, %d thread%s", threads, threads > 1 ? "s" : "");
+    cpu->threads = threads;
+    cpu->pool = pool;
+    *device = &cpu->base;
     return TILE_OK;
 }

@@ -1,0 +1,183 @@
+"""Times the standard kernels on the CPU device against NumPy (OpenBLAS) and PyTorch, and checks their results.
+
+Needs numpy, torch and threadpoolctl. Each ratio is the peer's time over ours, so above 1 is faster than the peer.
+"""
+
+import argparse
+import ctypes
+import functools
+import os
+import statistics
+import subprocess
+import tempfile
+import time
+import timeit
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import threadpoolctl
+import torch
+from numpy.typing import NDArray
+from torch.nn import functional
+
+SOURCE = Path(__file__).resolve().parents[1]
+SIDE = 4096
+SMALL_LAUNCHES = 20000
+Array = NDArray[np.float32]
+
+
+@dataclass
+class Work:
+    name: str
+    module: str
+    arrays: Sequence[Array]  # the output is the last
+    expected: Callable[[], Any]
+    peers: Mapping[str, Callable[[], Any]]
+    repeats: int = 1
+
+
+class Launcher:
+    def __init__(self, build: Path) -> None:
+        with tempfile.TemporaryDirectory() as folder:
+            shim, libraries = f"{folder}/launcher.so", (build / ".libs").resolve()
+            flags = ["-O2", "-shared", "-fPIC", f"-I{SOURCE}/runtime", f"-L{libraries}", f"-Wl,-rpath,{libraries}"]
+            subprocess.run(["cc", *flags, str(SOURCE / "bench/cpu_launcher.c"), "-ltile", "-o", shim], check=True)
+            self.library = ctypes.CDLL(shim)
+        self.library.launcher_open.restype = self.library.launcher_run.restype = ctypes.c_char_p
+
+    def bind(self, work: Work, threads: int, constants: Mapping[str, int]) -> Callable[[], None]:
+        os.environ["TILE_NUM_THREADS"] = str(threads)
+        kernel = ctypes.c_void_p()
+        if error := self.library.launcher_open(work.module.encode(), ctypes.byref(kernel)):
+            raise SystemExit(error.decode())
+        pointer_in = ctypes.pythonapi.PyCapsule_GetPointer
+        pointer_in.restype, pointer_in.argtypes = ctypes.c_void_p, [ctypes.py_object, ctypes.c_char_p]
+        capsules = [array.__dlpack__() for array in work.arrays]
+        tensors = (ctypes.c_void_p * len(capsules))(*(pointer_in(capsule, b"dltensor") for capsule in capsules))
+        names = (ctypes.c_char_p * len(constants))(*(name.encode() for name in constants))
+        values = (ctypes.c_int64 * len(constants))(*constants.values())
+
+        def launch() -> None:
+            if error := self.library.launcher_run(
+                kernel, tensors, len(capsules), names, values, len(names), work.repeats
+            ):
+                raise SystemExit(error.decode())
+
+        return launch
+
+
+def random(*shape: int) -> Array:
+    """Aligned as PyTorch aligns its own tensors."""
+    array: Array = torch.randn(shape).numpy()
+    return array
+
+
+def numpy_softmax(x: NDArray[Any]) -> Any:
+    powers = np.exp(x - x.max(axis=-1, keepdims=True))
+    return powers / powers.sum(axis=-1, keepdims=True)
+
+
+def matmul(side: int) -> Work:
+    a, b, c, theirs = (random(side, side) for _ in range(4))
+    peers = {"OpenBLAS": lambda: np.matmul(a, b, out=theirs)}
+    return Work(f"matmul {side}", "kernels.matmul", [a, b, c], lambda: a.astype(float) @ b.astype(float), peers)
+
+
+def row_work() -> Iterator[Work]:
+    """PyTorch writes to an existing tensor wherever it can, as our kernels do."""
+    x, y, out, w, b = random(SIDE, SIDE), random(SIDE, SIDE), random(SIDE, SIDE), random(SIDE), random(SIDE)
+    tx, ty, tw, tb, theirs = (torch.from_numpy(array) for array in (x, y, w, b, random(SIDE, SIDE)))
+    flat = [array.reshape(-1) for array in (x, y, out)]
+    yield Work(
+        "add", "kernels.add", flat, lambda: flat[0] + flat[1], {"PyTorch": lambda: torch.add(tx, ty, out=theirs)}
+    )
+    yield Work("transpose", "kernels.transpose", [x, out], lambda: x.T, {"PyTorch": lambda: theirs.copy_(tx.T)})
+    peers = {"PyTorch": lambda: torch.softmax(tx, 1, out=theirs), "NumPy": lambda: numpy_softmax(x)}
+    yield Work("softmax", "kernels.softmax", [x, out], lambda: numpy_softmax(x.astype(float)), peers)
+
+    def rms_norm(x: Any, w: Any) -> Any:
+        return functional.rms_norm(x, (SIDE,), w, 1e-6)
+
+    def layer_norm(x: Any, w: Any, b: Any) -> Any:
+        return functional.layer_norm(x, (SIDE,), w, b)
+
+    for norm, arrays, tensors in (rms_norm, [x, w], [tx, tw]), (layer_norm, [x, w, b], [tx, tw, tb]):
+        yield against_torch(norm.__name__, norm, [*arrays, out], tensors)
+
+
+def against_torch(name: str, function: Callable[..., Any], arrays: Sequence[Array], tensors: Sequence[Any]) -> Work:
+    peers = {"PyTorch": lambda: function(*tensors)}
+    return Work(name, f"kernels.{name}", arrays, lambda: function(*(t.double() for t in tensors)).numpy(), peers)
+
+
+def small_add() -> Work:
+    x, y, out, theirs = (random(64) for _ in range(4))
+    timer = timeit.Timer("add(x, y, out)", globals={"add": np.add, "x": x, "y": y, "out": theirs})
+    peers = {"NumPy": functools.partial(timer.timeit, SMALL_LAUNCHES)}
+    return Work("launch", "kernels.add", [x, y, out], lambda: x + y, peers, SMALL_LAUNCHES)
+
+
+def all_work() -> Iterator[Work]:
+    yield from (matmul(1024), matmul(2048))
+    yield from row_work()
+    heads = [random(1, 8, 1024, 64) for _ in range(4)]
+    tensors = [torch.from_numpy(array) for array in heads[:3]]
+    yield against_torch("attention", functional.scaled_dot_product_attention, heads, tensors)
+    yield small_add()
+
+
+def race(entries: Mapping[str, Callable[[], Any]], rounds: int, threads: int) -> dict[str, float]:
+    """Median seconds of each entry, in turns. One thread is timed by its own clock, which a busy machine disturbs less."""
+    clock = time.thread_time if threads == 1 else time.perf_counter
+    times: dict[str, list[float]] = {name: [] for name in entries}
+    for _ in range(rounds):
+        for name, entry in entries.items():
+            if threads > 1:
+                time.sleep(0.15)  # until the last entry's threads have stopped spinning
+                entry()
+            start = clock()
+            entry()
+            times[name].append(clock() - start)
+    return {name: statistics.median(seconds) for name, seconds in times.items()}
+
+
+def measure(launcher: Launcher, work: Work, options: argparse.Namespace) -> None:
+    constants = {name: int(value) for name, value in (item.split("=") for item in options.set)}
+    ours = launcher.bind(work, options.threads, constants)
+    work.arrays[-1].fill(np.nan)
+    ours()
+    expected = work.expected()
+    np.testing.assert_allclose(work.arrays[-1], expected, rtol=1e-4, atol=1e-5 * float(np.abs(expected).max()))
+    entries = {"ours": ours, **work.peers}
+    if options.threads > 1 and work.module == "kernels.matmul":
+        entries["one thread"] = launcher.bind(work, 1, constants)
+    seconds = race(entries, options.rounds, options.threads)
+    own = seconds.pop("ours")
+    ratios = "".join(f"  {name} {1e6 * s / work.repeats:.6g} us ({s / own:.2f})" for name, s in seconds.items())
+    print(f"{work.name:12} {1e6 * own / work.repeats:10.6g} us{ratios}", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("only", nargs="*", help="measure only work whose name has one of these")
+    parser.add_argument("--build", type=Path, default=SOURCE / "build")
+    parser.add_argument("--threads", type=int, default=1)
+    parser.add_argument("--rounds", type=int, default=9)
+    parser.add_argument("--set", action="append", default=[], metavar="NAME=INT", help="a Constant for our kernel")
+    options = parser.parse_args()
+    torch.set_num_threads(options.threads)
+    threadpoolctl.threadpool_limits(options.threads)
+    blas = [pool for pool in threadpoolctl.threadpool_info() if pool["internal_api"] == "openblas"]
+    kernels = ", ".join(f"OpenBLAS {pool['version']} ({pool['architecture']} kernels)" for pool in blas)
+    print(f"{options.threads} thread(s); NumPy {np.__version__}, PyTorch {torch.__version__}, {kernels}")
+    launcher = Launcher(options.build)
+    for work in all_work():
+        if not options.only or any(word in work.name for word in options.only):
+            measure(launcher, work, options)
+
+
+if __name__ == "__main__":
+    main()

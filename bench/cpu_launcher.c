@@ -1,0 +1,39 @@
+/* Launches a module's kernel on the CPU for cpu.py, from C, so that Python's overhead is not measured. */
+#include "tile.h"
+
+enum { MAX_ARGUMENTS = 16 };
+
+/* The arguments are DLPack tensors, then integer Constants by name. Both give NULL, or what went wrong. */
+TILE_API const char *launcher_open(const char *path, tile_kernel **kernel);
+TILE_API const char *launcher_run(tile_kernel *kernel, void *const *tensors, int tensor_count, const char *const *names,
+                                  const int64_t *values, int name_count, int repeats);
+
+static _Thread_local tile_error error;
+
+const char *launcher_open(const char *path, tile_kernel **kernel)
+{
+    tile_device *device = NULL;
+    tile_module *module = NULL; /* kept until the process ends */
+    if (tile_device_open("cpu", NULL, &device, &error) != TILE_OK)
+        return error.message;
+    tile_status status = tile_module_load(device, path, NULL, &module, &error);
+    tile_device_close(device);
+    return status == TILE_OK && tile_module_kernel(module, NULL, kernel, &error) == TILE_OK ? NULL : error.message;
+}
+
+const char *launcher_run(tile_kernel *kernel, void *const *tensors, int tensor_count, const char *const *names,
+                         const int64_t *values, int name_count, int repeats)
+{
+    if (tensor_count + name_count > MAX_ARGUMENTS)
+        return "too many arguments";
+    tile_arg args[MAX_ARGUMENTS];
+    size_t count = 0;
+    for (int i = 0; i < tensor_count; i++)
+        args[count++] = tile_dlpack(tensors[i]);
+    for (int i = 0; i < name_count; i++)
+        args[count++] = tile_named(names[i], tile_int(values[i]));
+    for (int i = 0; i < repeats; i++)
+        if (tile_launch(kernel, tile_default_grid(), args, count, NULL, &error) != TILE_OK)
+            return error.message;
+    return NULL;
+}
