@@ -1,8 +1,6 @@
 /* Calls to the host's own functions. */
 #include "compiler/cpu/generator.h"
 
-#include <string.h>
-
 const char *extension_of(enum dtype dtype)
 {
     return dtype_is_signed(dtype) ? "signext" : "zeroext";
@@ -23,13 +21,9 @@ static LLVMValueRef call_once(struct generator *g, const struct ir_op *op, const
     LLVMValueRef call =
         LLVMBuildCall2(unit->builder, LLVMFunctionType(result, types + 1, count, false),
                        LLVMBuildIntToPtr(unit->builder, values[0], unit->ptr, ""), values + 1, count, "");
-    for (unsigned i = 1; i <= count; i++) {
-        if (dtype_size(op->operands[i]->dtype) >= 4)
-            continue;
-        const char *name = extension_of(op->operands[i]->dtype);
-        unsigned kind = LLVMGetEnumAttributeKindForName(name, strlen(name));
-        LLVMAddCallSiteAttribute(call, i, LLVMCreateEnumAttribute(unit->context, kind, 0));
-    }
+    for (unsigned i = 1; i <= count; i++)
+        if (dtype_size(op->operands[i]->dtype) < 4)
+            unit_attribute(unit, call, i, extension_of(op->operands[i]->dtype), 0);
     return call;
 }
 

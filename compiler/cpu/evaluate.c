@@ -1,8 +1,6 @@
 /* Working out fused values at a position, and learning beforehand what that will involve. */
 #include "compiler/cpu/generator.h"
 
-enum { MAX_OPERANDS = 3 };
-
 LLVMValueRef apply(struct generator *g, const struct ir_op *op, LLVMValueRef *operands)
 {
     int lanes = 1;
@@ -30,7 +28,7 @@ static LLVMValueRef compute(struct generator *g, const struct ir_op *op, const s
         struct position moved = position_in_operand(g, op, position);
         return evaluate_stamped(g, op->operands[0], &moved, ++g->stamp);
     }
-    LLVMValueRef operands[MAX_OPERANDS] = { 0 };
+    LLVMValueRef operands[IR_MAX_ELEMENTWISE_OPERANDS] = { 0 };
     for (int i = 0; i < op->noperands; i++)
         operands[i] = evaluate_stamped(g, op->operands[i], position, stamp);
     return apply(g, op, operands);

@@ -1,6 +1,8 @@
 /* Accesses whose elements each have an address and a mask of their own, atomics among them. */
 #include "compiler/cpu/generator.h"
 
+#include <llvm/Config/llvm-config.h>
+
 struct elements {
     LLVMValueRef address; /* i64 */
     LLVMValueRef active, value, expected;
@@ -53,13 +55,22 @@ static LLVMValueRef pointer_to(struct unit *unit, LLVMValueRef address)
 static LLVMValueRef masked(struct generator *g, const struct ir_op *op, const struct elements *e)
 {
     struct unit *unit = g->unit;
-    LLVMValueRef pointer = pointer_to(unit, lane_get(unit, e->address, 0));
-    LLVMTypeRef type = LLVMTypeOf(e->value), element = lane_type(e->value);
+    bool loads = op->code == IR_LOAD;
+    LLVMTypeRef element = lane_type(e->value);
     const char *name =
         arena_printf(unit->arena, "llvm.masked.%s.v%d%c%d.p0", ir_op_table[op->code].text, lane_count(e->value),
                      element == unit->f32 || element == unit->f64 ? 'f' : 'i', 8 * dtype_size(op->operands[0]->dtype));
-    return op->code == IR_LOAD ? unit_call(unit, name, type, VALUES(pointer, e->active, e->value))
-                               : unit_call(unit, name, unit->void_type, VALUES(e->value, pointer, e->active));
+    LLVMValueRef args[4];
+    unsigned count = 0;
+    if (!loads)
+        args[count++] = e->value;
+    args[count++] = pointer_to(unit, lane_get(unit, e->address, 0));
+    if (LLVM_VERSION_MAJOR < 22)
+        args[count++] = lower_constant(unit, DT_I32, 1); /* the alignment */
+    args[count++] = e->active;
+    if (loads)
+        args[count++] = e->value;
+    return unit_call(unit, name, loads ? LLVMTypeOf(e->value) : unit->void_type, args, count);
 }
 
 /* Inactive lanes are sent to a spare word, so that there are no branches. */

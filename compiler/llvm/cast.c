@@ -3,7 +3,6 @@
 #include "compiler/llvm/parts.h"
 
 #include <math.h>
-#include <string.h>
 
 enum {
     F32_FRACTION_BITS = 23,
@@ -69,7 +68,8 @@ static bool converts_fp8(struct unit *unit)
 static LLVMValueRef widen_e4m3_pair(struct unit *unit, LLVMValueRef pair, enum dtype dtype)
 {
     LLVMValueRef word = reinterpret(unit, pair, unit->i16);
-    return unit_call(unit, "llvm.nvvm.e4m3x2.to.f16x2.rn", LLVMVectorType(half_type(unit, dtype), 2), &word, 1);
+    word = ptx_instruction(unit, "cvt.rn.f16x2.e4m3x2", unit->i32, &word, 1);
+    return reinterpret(unit, word, LLVMVectorType(half_type(unit, dtype), 2));
 }
 
 static LLVMValueRef widen_bf16_pair(struct unit *unit, LLVMValueRef pair, enum dtype dtype)
@@ -198,8 +198,9 @@ static LLVMValueRef narrow_with_integers(struct unit *unit, LLVMValueRef value, 
 
 static LLVMValueRef narrow_fp8_pair(struct unit *unit, LLVMValueRef pair, enum dtype to)
 {
-    const char *name = to == DT_E4M3 ? "llvm.nvvm.ff.to.e4m3x2.rn" : "llvm.nvvm.ff.to.e5m2x2.rn";
-    LLVMValueRef word = unit_call(unit, name, unit->i16, VALUES(lane_get(unit, pair, 1), lane_get(unit, pair, 0)));
+    const char *name = to == DT_E4M3 ? "cvt.rn.satfinite.e4m3x2.f32" : "cvt.rn.satfinite.e5m2x2.f32";
+    LLVMValueRef word =
+        ptx_instruction(unit, name, unit->i16, VALUES(lane_get(unit, pair, 1), lane_get(unit, pair, 0)));
     /* The instruction saturates infinity too, whose code is the next one up. */
     for (int lane = 0; lane < 2 && to == DT_E5M2; lane++) {
         LLVMValueRef size = lanes_intrinsic(unit, "llvm.fabs", VALUES(lane_get(unit, pair, lane)));
@@ -217,7 +218,7 @@ static LLVMValueRef narrow(struct unit *unit, LLVMValueRef value, enum dtype to,
     if ((to == DT_F16 && converts_float16(unit)) || (to == DT_BF16 && on_gpu(unit)))
         return lanes_bits(unit, lanes_convert(unit, LLVMFPTrunc, value, half_type(unit, to)));
     if (to == DT_TF32 && gpu_from(unit, 90))
-        return as_float(unit, lanes_call_each(unit, "llvm.nvvm.f2tf32.rn", unit->i32, &value, 1));
+        return as_float(unit, ptx_instruction(unit, "cvt.rn.tf32.f32", unit->i32, &value, 1));
     if (dtype_size(to) == 1 && converts_fp8(unit))
         return in_pairs(unit, value, to, narrow_fp8_pair);
     return narrow_with_integers(unit, value, to, ROUND_NEAREST);
@@ -276,24 +277,12 @@ static LLVMValueRef integer_to_float(struct unit *unit, LLVMValueRef value, enum
     return narrow_double(unit, lanes_convert(unit, opcode, value, unit->f64), to, ROUND_NEAREST);
 }
 
-/* This one instruction saturates, and gives 0 for NaN. */
-static LLVMValueRef truncate_on_gpu(struct unit *unit, LLVMValueRef value, bool is_signed)
-{
-    const char *text = is_signed ? "cvt.rzi.s32.f32 $0, $1;" : "cvt.rzi.u32.f32 $0, $1;", *constraints = "=r,f";
-    LLVMTypeRef type = LLVMFunctionType(unit->i32, &unit->f32, 1, false);
-    LLVMValueRef code = LLVMGetInlineAsm(type, text, strlen(text), constraints, strlen(constraints), false, false,
-                                         LLVMInlineAsmDialectATT, false);
-    LLVMValueRef results[MAX_LANES];
-    for (int i = 0; i < lane_count(value); i++)
-        results[i] = LLVMBuildCall2(unit->builder, type, code, (LLVMValueRef[]){ lane_get(unit, value, i) }, 1, "");
-    return reinterpret(unit, lanes_join(unit, results, lane_count(value)), type_like(value, unit->i32));
-}
-
 static LLVMValueRef float_to_integer(struct unit *unit, LLVMValueRef value, enum dtype to)
 {
     bool is_signed = dtype_is_signed(to);
+    /* Only between these types does the instruction give 0 for NaN. */
     if (on_gpu(unit) && lane_type(value) == unit->f32 && dtype_size(to) == 4 && !LLVMIsConstant(value))
-        return truncate_on_gpu(unit, value, is_signed);
+        return ptx_instruction(unit, is_signed ? "cvt.rzi.s32.f32" : "cvt.rzi.u32.f32", unit->i32, &value, 1);
     int bits = 8 * dtype_size(to) - is_signed;
     int64_t max = (int64_t)(UINT64_MAX >> (64 - bits));
     double limit = ldexp(1, bits), lowest = is_signed ? -limit : 0;

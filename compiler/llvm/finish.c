@@ -12,7 +12,8 @@
 #include <string.h>
 
 #define EMULATOR_PASSES "function(sroa,early-cse,simplifycfg,adce)"
-#define LIBDEVICE_PASSES "nvvm-reflect,always-inline,globaldce"
+/* Where the pass has no name, the code generator still runs it. */
+#define LIBDEVICE_PASSES (LLVM_VERSION_MAJOR >= 22 ? "always-inline,nvvm-reflect,globaldce" : "always-inline,globaldce")
 
 static void check(struct unit *unit, bool failed, const char *doing)
 {

@@ -4,11 +4,14 @@
 
 #include <float.h>
 
-enum { MAX_OPERANDS = 3 };
-
 static bool is_sqrt(const struct ir_op *op)
 {
     return op->code == IR_MATH && op->as.arith.function == MATH_SQRT;
+}
+
+static bool is_extremum(const struct ir_op *op)
+{
+    return op->code == IR_MIN || op->code == IR_MAX;
 }
 
 /* Whether the op gives an exact value rounded once, so that a rounding mode applies. */
@@ -26,10 +29,26 @@ static LLVMValueRef fusable(struct unit *unit, const struct ir_op *op, LLVMOpcod
     return result;
 }
 
+static LLVMValueRef extremum(struct unit *unit, const struct ir_op *op, LLVMValueRef x, LLVMValueRef y)
+{
+    bool greatest = op->code == IR_MAX;
+    bool keeps_nan = op->as.arith.propagate_nan;
+    if (on_gpu(unit) && keeps_nan)
+        return lanes_intrinsic(unit, greatest ? "llvm.maximum" : "llvm.minimum", VALUES(x, y));
+    if (on_gpu(unit))
+        return lanes_intrinsic(unit, greatest ? "llvm.maxnum" : "llvm.minnum", VALUES(x, y));
+    /* Elsewhere those may give either zero. Equal values differ at most in their signs. */
+    x = choose(unit, compare_real(unit, LLVMRealUNO, keeps_nan ? y : x, 0), y, x);
+    LLVMValueRef wins = LLVMBuildFCmp(unit->builder, greatest ? LLVMRealOGT : LLVMRealOLT, y, x, "");
+    LLVMValueRef tied = LLVMBuildFCmp(unit->builder, LLVMRealOEQ, y, x, ""), bits = lanes_bits(unit, y);
+    bits = binary(unit, greatest ? LLVMAnd : LLVMOr, lanes_bits(unit, choose(unit, wins, y, x)),
+                  choose(unit, tied, bits, int_like(bits, greatest ? -1 : 0)));
+    return lanes_convert(unit, LLVMBitCast, bits, lane_type(x));
+}
+
 /* Rounds to nearest, in the operands' own LLVM type. */
 static LLVMValueRef nearest(struct unit *unit, const struct ir_op *op, const LLVMValueRef *operands)
 {
-    bool keeps_nan = op->as.arith.propagate_nan;
     switch (op->code) {
     case IR_ADD:
         return fusable(unit, op, LLVMFAdd, operands);
@@ -42,9 +61,8 @@ static LLVMValueRef nearest(struct unit *unit, const struct ir_op *op, const LLV
     case IR_FMA:
         return lanes_intrinsic(unit, "llvm.fma", operands, 3);
     case IR_MIN:
-        return lanes_intrinsic(unit, keeps_nan ? "llvm.minimum" : "llvm.minimumnum", operands, 2);
     case IR_MAX:
-        return lanes_intrinsic(unit, keeps_nan ? "llvm.maximum" : "llvm.maximumnum", operands, 2);
+        return extremum(unit, op, operands[0], operands[1]);
     case IR_NEG:
         return LLVMBuildFNeg(unit->builder, operands[0], "");
     case IR_ABS:
@@ -67,8 +85,8 @@ static LLVMValueRef nearest(struct unit *unit, const struct ir_op *op, const LLV
 /* The host has no rounding mode per instruction, and no narrow fma. */
 static LLVMValueRef by_folder(struct unit *unit, const struct ir_op *op, enum dtype dtype, const LLVMValueRef *operands)
 {
-    LLVMValueRef bits[MAX_OPERANDS];
-    for (int i = 0; i < MAX_OPERANDS; i++)
+    LLVMValueRef bits[IR_MAX_ELEMENTWISE_OPERANDS];
+    for (int i = 0; i < IR_MAX_ELEMENTWISE_OPERANDS; i++)
         bits[i] = lanes_convert(unit, LLVMZExt, lanes_bits(unit, operands[i < op->noperands ? i : 0]), unit->i64);
     LLVMValueRef result =
         lanes_call_each(unit, HOST_FOLD_HELPER, unit->i64,
@@ -83,26 +101,18 @@ static LLVMValueRef by_folder(struct unit *unit, const struct ir_op *op, enum dt
 static LLVMValueRef by_instruction(struct unit *unit, const struct ir_op *op, const LLVMValueRef *operands)
 {
     const struct ir_arith *arith = &op->as.arith;
-    bool single = lane_type(operands[0]) == unit->f32;
-    const char *name = ir_op_table[op->code].text, *mode = ptx_rounding(arith->rounding), *type = single ? ".f" : ".d";
-    LLVMValueRef args[MAX_OPERANDS] = { 0 };
-    for (int i = 0; i < op->noperands; i++)
-        args[i] = operands[i];
-    if (op->code == IR_SUB) {
-        name = "add";
-        args[1] = LLVMBuildFNeg(unit->builder, args[1], "");
-    } else if (is_sqrt(op)) {
-        name = "sqrt";
-    }
-    if (single && arith->rounding == ROUND_APPROX && (op->code == IR_DIV || is_sqrt(op))) {
-        mode = "approx";
-    } else if (single && arith->rounding == ROUND_FULL && op->code == IR_DIV) {
-        mode = "full";
-        type = "";
-    }
-    const char *flush = single && arith->flush_to_zero ? ".ftz" : "";
-    return lanes_call_each(unit, arena_printf(unit->arena, "llvm.nvvm.%s.%s%s%s", name, mode, flush, type),
-                           lane_type(args[0]), args, (unsigned)op->noperands);
+    bool single = lane_type(operands[0]) == unit->f32, divides = op->code == IR_DIV;
+    const char *mode = ptx_rounding(arith->rounding);
+    if (single && arith->rounding == ROUND_APPROX && (divides || is_sqrt(op)))
+        mode = ".approx";
+    else if (single && arith->rounding == ROUND_FULL && divides)
+        mode = ".full";
+    else if (!is_directed(arith->rounding) && !divides && !is_sqrt(op) && op->code != IR_FMA)
+        mode = ""; /* which lets the assembler fuse it */
+    const char *name = arena_printf(unit->arena, "%s%s%s%s.%s", is_sqrt(op) ? "sqrt" : ir_op_table[op->code].text, mode,
+                                    single && arith->flush_to_zero ? ".ftz" : "",
+                                    is_extremum(op) && arith->propagate_nan ? ".NaN" : "", single ? "f32" : "f64");
+    return ptx_instruction(unit, name, lane_type(operands[0]), operands, (unsigned)op->noperands);
 }
 
 static LLVMValueRef flush(struct unit *unit, LLVMValueRef x)
@@ -128,15 +138,12 @@ static LLVMValueRef wide(struct unit *unit, const struct ir_op *op, const LLVMVa
     if (!arith->flush_to_zero)
         return unflushed(unit, op, operands);
     if (on_gpu(unit) && lane_type(operands[0]) == unit->f32) {
-        if (op->code == IR_MIN || op->code == IR_MAX) {
-            const char *name = arena_printf(unit->arena, "llvm.nvvm.f%s.ftz%s.f", ir_op_table[op->code].text,
-                                            arith->propagate_nan ? ".nan" : "");
-            return lanes_call_each(unit, name, unit->f32, operands, 2);
-        }
+        if (is_extremum(op))
+            return by_instruction(unit, op, operands);
         if (op->code == IR_MATH && (arith->function == MATH_EXP2 || arith->function == MATH_RSQRT))
             return lower_math(unit, op, operands);
     }
-    LLVMValueRef flushed[MAX_OPERANDS] = { 0 };
+    LLVMValueRef flushed[IR_MAX_ELEMENTWISE_OPERANDS] = { 0 };
     for (int i = 0; i < op->noperands; i++)
         flushed[i] = flush(unit, operands[i]);
     LLVMValueRef result = unflushed(unit, op, flushed);
@@ -147,7 +154,7 @@ static LLVMValueRef wide(struct unit *unit, const struct ir_op *op, const LLVMVa
 static LLVMValueRef narrow(struct unit *unit, const struct ir_op *op, enum dtype dtype, const LLVMValueRef *operands)
 {
     enum ir_rounding rounding = op->as.arith.rounding;
-    LLVMValueRef args[MAX_OPERANDS] = { 0 };
+    LLVMValueRef args[IR_MAX_ELEMENTWISE_OPERANDS] = { 0 };
     if (on_gpu(unit) && !is_directed(rounding) && op->code != IR_DIV && !ir_is_comparison(op->code)) {
         for (int i = 0; i < op->noperands; i++)
             args[i] = lanes_convert(unit, LLVMBitCast, operands[i], half_type(unit, dtype));

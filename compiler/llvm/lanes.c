@@ -147,7 +147,6 @@ LLVMValueRef lanes_call_each(struct unit *unit, const char *name, LLVMTypeRef re
                              unsigned count)
 {
     assert(count <= MAX_ARGUMENTS);
-    bool intrinsic = strncmp(name, "llvm.", strlen("llvm.")) == 0;
     LLVMValueRef model = args[0], results[MAX_LANES] = { 0 };
     for (unsigned i = 0; i < count; i++)
         model = is_vector(args[i]) ? args[i] : model;
@@ -155,7 +154,7 @@ LLVMValueRef lanes_call_each(struct unit *unit, const char *name, LLVMTypeRef re
         LLVMValueRef scalars[MAX_ARGUMENTS];
         for (unsigned i = 0; i < count; i++)
             scalars[i] = lane_get(unit, args[i], lane);
-        results[lane] = (intrinsic ? unit_call : unit_call_pure)(unit, name, result, scalars, count);
+        results[lane] = unit_call_pure(unit, name, result, scalars, count);
     }
     return is_vector(model) ? insert_all(unit, results, lane_count(model)) : results[0];
 }

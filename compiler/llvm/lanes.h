@@ -33,7 +33,7 @@ LLVMValueRef lanes_convert(struct unit *unit, LLVMOpcode opcode, LLVMValueRef va
 LLVMValueRef lanes_bits(struct unit *unit, LLVMValueRef value);
 /* Calls an intrinsic that is overloaded on its first argument's type, such as "llvm.fabs". */
 LLVMValueRef lanes_intrinsic(struct unit *unit, const char *name, const LLVMValueRef *args, unsigned count);
-/* Calls a pure scalar function or intrinsic on each lane. Scalar arguments go to every call. */
+/* Calls a pure scalar function on each lane. Scalar arguments go to every call. */
 LLVMValueRef lanes_call_each(struct unit *unit, const char *name, LLVMTypeRef result, const LLVMValueRef *args,
                              unsigned count);
 

@@ -21,6 +21,38 @@ LLVMValueRef lower_constant(struct unit *unit, enum dtype dtype, uint64_t bits)
                             lower_carrier(unit, dtype));
 }
 
+static char register_class(const struct unit *unit, LLVMTypeRef type)
+{
+    return (char)(type == unit->f64 ? 'd' : type == unit->f32 ? 'f' : type == unit->i16 ? 'h' : 'r');
+}
+
+LLVMValueRef ptx_instruction(struct unit *unit, const char *name, LLVMTypeRef result, const LLVMValueRef *args,
+                             unsigned count)
+{
+    LLVMTypeRef input = lane_type(args[0]), inputs[IR_MAX_ELEMENTWISE_OPERANDS] = { input, input, input };
+    struct text text = { .arena = unit->arena }, constraints = { .arena = unit->arena };
+    text_printf(&text, "%s $0", name);
+    text_printf(&constraints, "=%c", register_class(unit, result));
+    for (unsigned i = 1; i <= count; i++) {
+        text_printf(&text, ", $%u", i);
+        text_printf(&constraints, ",%c", register_class(unit, input));
+    }
+    text_add(&text, ";");
+    LLVMTypeRef type = LLVMFunctionType(result, inputs, count, false);
+    LLVMValueRef code = LLVMGetInlineAsm(type, text.chars, text.length, constraints.chars, constraints.length, false,
+                                         false, LLVMInlineAsmDialectATT, false);
+    LLVMValueRef results[MAX_LANES];
+    for (int lane = 0; lane < lane_count(args[0]); lane++) {
+        LLVMValueRef scalars[IR_MAX_ELEMENTWISE_OPERANDS];
+        for (unsigned i = 0; i < count; i++)
+            scalars[i] = lane_get(unit, args[i], lane);
+        results[lane] = LLVMBuildCall2(unit->builder, type, code, scalars, count, "");
+        unit_mark_pure(unit, results[lane]);
+    }
+    return LLVMBuildBitCast(unit->builder, lanes_join(unit, results, lane_count(args[0])), type_like(args[0], result),
+                            "");
+}
+
 LLVMValueRef lower_cast(struct unit *unit, LLVMValueRef value, enum dtype from, enum dtype to)
 {
     return cast_rounded(unit, value, from, to, ROUND_NEAREST);

@@ -96,15 +96,15 @@ static LLVMValueRef logarithm(struct unit *unit, LLVMValueRef x, bool base_two)
 
 static LLVMValueRef gpu_exp2(struct unit *unit, LLVMValueRef x, bool flush)
 {
-    return lanes_call_each(unit, flush ? "llvm.nvvm.ex2.approx.ftz.f32" : "llvm.nvvm.ex2.approx.f32", unit->f32, &x, 1);
+    return ptx_instruction(unit, flush ? "ex2.approx.ftz.f32" : "ex2.approx.f32", unit->f32, &x, 1);
 }
 
 /* 2^n 2^f. Saturation holds n to the normal exponents, and f takes up the rest. */
 static LLVMValueRef gpu_exp(struct unit *unit, LLVMValueRef x)
 {
     const double span = 252, shifter = 0x1.8p23 + 1;
-    LLVMValueRef place = scale_add(unit, x, M_LOG2E / span, real_like(x, 0.5));
-    place = lanes_call_each(unit, "llvm.nvvm.saturate.f", unit->f32, &place, 1);
+    LLVMValueRef place =
+        ptx_instruction(unit, "fma.rn.sat.f32", unit->f32, VALUES(x, real_like(x, M_LOG2E / span), real_like(x, 0.5)));
     LLVMValueRef shifted = scale_add(unit, place, span, real_like(x, shifter));
     LLVMValueRef minus_n = binary(unit, LLVMFSub, real_like(x, shifter + span / 2), shifted);
     LLVMValueRef f = scale_add(unit, x, M_LOG2E - (float)M_LOG2E, scale_add(unit, x, (float)M_LOG2E, minus_n));
@@ -121,13 +121,10 @@ static LLVMValueRef gpu_instruction(struct unit *unit, const struct ir_arith *ar
     if (arith->function == MATH_EXP)
         return approximate ? gpu_exp2(unit, binary_real(unit, LLVMFMul, x, M_LOG2E), true) : gpu_exp(unit, x);
     if (arith->function == MATH_RSQRT)
-        return lanes_call_each(unit, arith->flush_to_zero ? "llvm.nvvm.rsqrt.approx.ftz.f" : "llvm.nvvm.rsqrt.approx.f",
-                               unit->f32, &x, 1);
-    if (arith->function != MATH_TANH || !approximate)
-        return NULL;
-    LLVMValueRef result = lanes_intrinsic(unit, "llvm.tanh", &x, 1);
-    LLVMSetFastMathFlags(result, LLVMFastMathApproxFunc);
-    return result;
+        return ptx_instruction(unit, arith->flush_to_zero ? "rsqrt.approx.ftz.f32" : "rsqrt.approx.f32", unit->f32, &x,
+                               1);
+    return arith->function == MATH_TANH && approximate ? ptx_instruction(unit, "tanh.approx.f32", unit->f32, &x, 1)
+                                                       : NULL;
 }
 
 /* A call to libmvec for each register's worth of lanes, or NULL if it lacks the function. */

@@ -18,9 +18,13 @@ static inline bool is_directed(enum ir_rounding rounding)
 /* PTX's name for a rounding mode. */
 static inline const char *ptx_rounding(enum ir_rounding rounding)
 {
-    return rounding == ROUND_ZERO ? "rz" : rounding == ROUND_DOWN ? "rm" : rounding == ROUND_UP ? "rp" : "rn";
+    return rounding == ROUND_ZERO ? ".rz" : rounding == ROUND_DOWN ? ".rm" : rounding == ROUND_UP ? ".rp" : ".rn";
 }
 
+/* One PTX instruction for each lane, on operands of one type. Unlike intrinsics, whose names change from one
+ * version of LLVM to the next, this cannot be rewritten into something that is defined for fewer inputs. */
+LLVMValueRef ptx_instruction(struct unit *unit, const char *name, LLVMTypeRef result, const LLVMValueRef *args,
+                             unsigned count);
 /* LLVM's own type for float16 or bfloat16. */
 LLVMTypeRef half_type(struct unit *unit, enum dtype dtype);
 LLVMValueRef cast_rounded(struct unit *unit, LLVMValueRef value, enum dtype from, enum dtype to,

@@ -86,11 +86,14 @@ const char *unit_safe_name(struct unit *unit, const char *name, const char *suff
     return text_string(&safe);
 }
 
-void unit_attribute(struct unit *unit, LLVMValueRef function, LLVMAttributeIndex index, const char *name,
-                    uint64_t value)
+void unit_attribute(struct unit *unit, LLVMValueRef owner, LLVMAttributeIndex index, const char *name, uint64_t value)
 {
     unsigned kind = LLVMGetEnumAttributeKindForName(name, strlen(name));
-    LLVMAddAttributeAtIndex(function, index, LLVMCreateEnumAttribute(unit->context, kind, value));
+    LLVMAttributeRef attribute = LLVMCreateEnumAttribute(unit->context, kind, value);
+    if (LLVMIsAFunction(owner))
+        LLVMAddAttributeAtIndex(owner, index, attribute);
+    else
+        LLVMAddCallSiteAttribute(owner, index, attribute);
 }
 
 void unit_begin_function(struct unit *unit, const char *symbol, LLVMTypeRef type)
@@ -195,13 +198,18 @@ LLVMValueRef unit_call(struct unit *unit, const char *name, LLVMTypeRef result, 
     return LLVMBuildCall2(unit->builder, type, function, (LLVMValueRef *)args, count, "");
 }
 
-LLVMValueRef unit_call_pure(struct unit *unit, const char *name, LLVMTypeRef result, const LLVMValueRef *args,
-                            unsigned count)
+void unit_mark_pure(struct unit *unit, LLVMValueRef call)
 {
     /* nobuiltin: LLVM must not trade the function for another, or fold it with different arithmetic. */
     static const char *const attributes[] = { "memory", "nounwind", "willreturn", "nobuiltin" };
-    LLVMValueRef call = unit_call(unit, name, result, args, count);
     for (size_t i = 0; i < COUNT_OF(attributes); i++)
-        unit_attribute(unit, LLVMGetCalledValue(call), LLVMAttributeFunctionIndex, attributes[i], 0);
+        unit_attribute(unit, call, LLVMAttributeFunctionIndex, attributes[i], 0);
+}
+
+LLVMValueRef unit_call_pure(struct unit *unit, const char *name, LLVMTypeRef result, const LLVMValueRef *args,
+                            unsigned count)
+{
+    LLVMValueRef call = unit_call(unit, name, result, args, count);
+    unit_mark_pure(unit, call);
     return call;
 }

@@ -56,9 +56,9 @@ LLVMValueRef unit_call(struct unit *unit, const char *name, LLVMTypeRef result, 
 /* The same for a function whose result depends on its arguments alone. */
 LLVMValueRef unit_call_pure(struct unit *unit, const char *name, LLVMTypeRef result, const LLVMValueRef *args,
                             unsigned count);
-/* Gives `function` an attribute that takes no value, or a number. */
-void unit_attribute(struct unit *unit, LLVMValueRef function, LLVMAttributeIndex index, const char *name,
-                    uint64_t value);
+void unit_mark_pure(struct unit *unit, LLVMValueRef call);
+/* Gives a function or a call an attribute that takes no value, or a number. */
+void unit_attribute(struct unit *unit, LLVMValueRef owner, LLVMAttributeIndex index, const char *name, uint64_t value);
 
 /* Spells the last two arguments of unit_call. */
 #define VALUES(...)                                                                                                    \

@@ -15,9 +15,11 @@ ARRAYS = ["a", "b", "c"]
 
 def window(array, start, shape):
     """Where a tile and an array meet, as slices of each."""
-    low = [min(max(s, 0), e) for s, e in zip(start, array.shape)]
-    high = [max(min(s + n, e), lo) for s, n, e, lo in zip(start, shape, array.shape, low)]
-    return tuple(map(slice, low, high)), tuple(slice(lo - s, hi - s) for lo, hi, s in zip(low, high, start))
+    low = [min(max(s, 0), e) for s, e in zip(start, array.shape, strict=True)]
+    high = [max(min(s + n, e), lo) for s, n, e, lo in zip(start, shape, array.shape, low, strict=True)]
+    return tuple(map(slice, low, high)), tuple(
+        slice(lo - s, hi - s) for lo, hi, s in zip(low, high, start, strict=True)
+    )
 
 
 def load_at(array, start, shape):
@@ -60,7 +62,7 @@ NUMPY = {
     "sum": lambda x, axis, keepdims: x.sum(axis, np.int32, keepdims=keepdims),
     "min": lambda x, axis, keepdims: x.min(axis, keepdims=keepdims),
     "argmax": lambda x, axis, keepdims: np.expand_dims(x.argmax(axis), axis).astype(np.int32),
-    "extract": lambda x, index, shape: x[tuple(slice(i * n, i * n + n) for i, n in zip(index, shape))],
+    "extract": lambda x, index, shape: x[tuple(slice(i * n, i * n + n) for i, n in zip(index, shape, strict=True))],
     "mma": lambda x, y, acc: x.astype(np.int32) @ y.astype(np.int32) + acc,
     "cat": np.concatenate,
 }
@@ -197,5 +199,5 @@ def test_random_program(device, seed):
     exec("def " + text, scope)
     scope["run"](*wanted, 3)
     device.load("kernel " + text).run(*got, 3)
-    for ours, theirs in zip(got, wanted):
+    for ours, theirs in zip(got, wanted, strict=True):
         np.testing.assert_array_equal(ours, theirs, err_msg=text)
