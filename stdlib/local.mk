@@ -1,0 +1,14 @@
+stdlibdir = $(pkgdatadir)
+nobase_dist_stdlib_DATA = \
+	stdlib/_complex.tile \
+	stdlib/core.tile \
+	stdlib/kernels/_rows.tile \
+	stdlib/kernels/add.tile \
+	stdlib/kernels/attention.tile \
+	stdlib/kernels/layer_norm.tile \
+	stdlib/kernels/matmul.tile \
+	stdlib/kernels/rms_norm.tile \
+	stdlib/kernels/softmax.tile \
+	stdlib/kernels/transpose.tile \
+	stdlib/masked.tile \
+	stdlib/math.tile

@@ -31,8 +31,4 @@ LINT_CPPFLAGS += -DTOOL=tilec
 noinst_PROGRAMS += tests/toolserver
 tests_toolserver_LDADD = $(TOOL_LIBS)
 
-# Until the specializer is in libtile.
-tilec_LDFLAGS = -Wl,--unresolved-symbols=ignore-all
-tilerun_LDFLAGS = $(tilec_LDFLAGS)
-tests_toolserver_LDFLAGS = $(tilec_LDFLAGS)
 EXTRA_DIST += examples/aot

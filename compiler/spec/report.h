@@ -13,8 +13,8 @@ enum { REPORT_FAILURE_WORDS = 29 };
 /* Before a launch, zero this and set `capacity`. That many words follow it, and need not be zeroed. */
 struct report_header {
     uint64_t capacity;
-    uint64_t used;     /* may pass the capacity: records that do not fit are dropped */
-    uint64_t failures; /* blocks that an assert or a check ended */
+    uint64_t used;                          /* may pass the capacity: records that do not fit are dropped */
+    uint64_t failures;                      /* blocks that an assert or a check ended */
     uint64_t failure[REPORT_FAILURE_WORDS]; /* the record of the first of them */
 };
 
@@ -31,5 +31,12 @@ bool report_format_output(struct text *out, const struct report_table *table, co
                           const uint64_t *words);
 /* Appends the first failure, which starts "FILE:LINE:COLUMN: error: ". Call it only if `failures` is not zero. */
 void report_format_failure(struct text *out, const struct report_table *table, const struct report_header *header);
+
+/* Appends one message, whose fields take their elements from `words`. */
+void report_format_message(struct text *out, const char *message, const uint64_t *words, size_t count);
+/* The length of the printf conversion, such as "08.3f", that starts `text`; 0 if it is not one that a field can have.
+ */
+size_t report_conversion_length(const char *text);
+bool report_shows_float(char letter);
 
 #endif

@@ -30,6 +30,8 @@ bool element_equal(const struct element_type *a, const struct element_type *b)
         return false;
     if (a->kind == ELEMENT_SCALAR || a->kind == ELEMENT_COMPLEX)
         return a->dtype == b->dtype;
+    if (a->kind == ELEMENT_OPAQUE)
+        return a->name && b->name ? strcmp(a->name, b->name) == 0 : a->name == b->name;
     if (a->field_count != b->field_count)
         return false;
     for (int i = 0; i < a->field_count; i++) {

@@ -1,0 +1,147 @@
+/* The grid, and the ways to cut an array up. */
+#include "compiler/spec/builtins/indexing.h"
+#include "compiler/spec/compose.h"
+
+/* Raw memory has no bounds, but every view has an extent. */
+#define RAW_EXTENT (INT64_C(1) << 56)
+
+static const struct value *builtin_grid_query(struct spec *s, const struct call *call)
+{
+    int64_t axis = want_int(s, &call->inputs[0]);
+    if (axis < 0 || axis > 2)
+        fail_input(s, &call->inputs[0], "0, 1 or 2");
+    struct ir_value *value = ir_build_value(&s->b, call->builtin->variant, DT_I32, NULL, NULL, 0);
+    value->op->as.axis = (int)axis;
+    return value_tile(s, value);
+}
+
+static const struct value *builtin_grid_dependency(struct spec *s, const struct call *call)
+{
+    ir_build(&s->b, call->builtin->variant, NULL, 0);
+    return &none_value;
+}
+
+static const struct value *builtin_num_tiles(struct spec *s, const struct call *call)
+{
+    const struct array *array = want_array(s, &call->inputs[0]);
+    int axis = want_axis(s, &call->inputs[1], array->rank);
+    struct ir_shape shape = want_shape(s, &call->inputs[2]);
+    if (shape.rank)
+        want_per_axis(s, &call->inputs[2], array);
+    int8_t order[MAX_RANK];
+    want_order(s, &call->inputs[3], array->rank, order);
+    return count_tiles(s, array, order[axis], shape.rank ? shape.dims[axis] : 1);
+}
+
+static const struct value *builtin_count_steps(struct spec *s, const struct call *call)
+{
+    const struct array *array = want_array(s, &call->inputs[0]);
+    int axis = want_axis(s, &call->inputs[1], array->rank);
+    struct input step = input_part(&call->inputs[2], call->inputs[2].value->items[axis]);
+    return count_tiles(s, array, axis, want_int(s, &step));
+}
+
+static const struct value *builtin_tiling(struct spec *s, const struct call *call)
+{
+    const struct input *in = call->inputs;
+    const struct array *array = want_array(s, &in[0]);
+    struct ir_shape shape = want_shape(s, &in[1]);
+    if (shape.rank)
+        want_per_axis(s, &in[1], array);
+    want_member(s, &in[3], "PaddingMode");
+    const struct value *given = is_given(&in[2]) ? want_per_axis(s, &in[2], array) : NULL;
+    const struct value **steps = value_items(s, array->rank);
+    for (int axis = 0; axis < array->rank; axis++) {
+        struct input item =
+            input_part(&in[2], given ? given->items[axis] : value_int(s, shape.rank ? shape.dims[axis] : 1));
+        int64_t step = want_int(s, &item);
+        if (step < 1 || step > INT32_MAX)
+            fail_input(s, &item, "positive, and below 2^31");
+        steps[axis] = value_int(s, step);
+    }
+    return value_pair(s, VALUE_TUPLE, value_from_shape(s, &shape), value_tuple(s, steps, array->rank));
+}
+
+static const struct value *builtin_starts(struct spec *s, const struct call *call)
+{
+    const struct input *in = call->inputs;
+    const struct value *index = want_per_axis(s, &in[1], want_array(s, &in[0]));
+    const struct value **starts = value_items(s, index->count);
+    for (int axis = 0; axis < index->count; axis++) {
+        struct input item = input_part(&in[1], index->items[axis]), step = input_part(&in[2], in[2].value->items[axis]);
+        starts[axis] = value_tile(s, scaled_start(s, &item, want_int(s, &step)));
+    }
+    return value_tuple(s, starts, index->count);
+}
+
+static struct ir_value *clamped_bound(struct spec *s, const struct input *input, struct ir_value *low,
+                                      struct ir_value *high)
+{
+    struct ir_value *bound = want_integer_scalar(s, input);
+    if (bound->dtype == DT_U64)
+        bound = ir_binary(&s->b, IR_MIN, bound, ir_int(&s->b, DT_U64, INT64_MAX));
+    return ir_binary(&s->b, IR_MIN, ir_binary(&s->b, IR_MAX, ir_cast(&s->b, bound, DT_I64), low), high);
+}
+
+static const struct value *builtin_slice(struct spec *s, const struct call *call)
+{
+    struct array *array = array_copy(s, want_array(s, &call->inputs[0]));
+    int axis = want_axis(s, &call->inputs[1], array->rank);
+    struct ir_value *start = clamped_bound(s, &call->inputs[2], ir_int(&s->b, DT_I64, 0), array->extents[axis]);
+    struct ir_value *stop = clamped_bound(s, &call->inputs[3], start, array->extents[axis]);
+    array->address = exact_binary(s, IR_ADD, array->address, exact_binary(s, IR_MUL, start, array->strides[axis]));
+    array->extents[axis] = ir_assume(&s->b, exact_binary(s, IR_SUB, stop, start), (struct ir_facts){ 0, INT64_MAX, 1 });
+    enum dtype dtype = dtype_of(s, call->inputs[3].value);
+    if (dtype_size(dtype) < 4 || dtype == DT_I32)
+        array->narrow_axes |= 1U << axis;
+    return value_array(s, VALUE_ARRAY, array);
+}
+
+/* Gives raw memory the bounds of what the array spans, so that --checked can test them. */
+static void bound_raw_memory(struct spec *s, struct array *raw, const struct array *array)
+{
+    struct ir_builder *b = &s->b;
+    struct ir_value *zero = ir_int(b, DT_I64, 0), *one = ir_int(b, DT_I64, 1), *size = raw->strides[0];
+    struct ir_value *below = zero, *above = zero, *has_elements = array->present;
+    for (int axis = 0; axis < array->rank; axis++) {
+        struct ir_value *reach =
+            ir_binary(b, IR_MUL, ir_binary(b, IR_SUB, array->extents[axis], one), array->strides[axis]);
+        below = ir_binary(b, IR_SUB, below, ir_binary(b, IR_MIN, reach, zero));
+        above = ir_binary(b, IR_ADD, above, ir_binary(b, IR_MAX, reach, zero));
+        has_elements = ir_binary(b, IR_AND, has_elements, ir_binary(b, IR_LT, zero, array->extents[axis]));
+    }
+    raw->origin = ir_binary(b, IR_FLOOR_DIV, below, size);
+    raw->address = ir_binary(b, IR_SUB, array->address, ir_binary(b, IR_MUL, raw->origin, size));
+    struct ir_value *last = ir_binary(b, IR_ADD, raw->origin, ir_binary(b, IR_FLOOR_DIV, above, size));
+    raw->extents[0] = zero_unless(s, has_elements, ir_binary(b, IR_ADD, last, one));
+}
+
+static const struct value *builtin_raw_memory(struct spec *s, const struct call *call)
+{
+    const struct array *array = want_array(s, &call->inputs[0]);
+    struct array *raw = array_copy(s, array);
+    raw->is_raw = true;
+    raw->rank = 1;
+    raw->extents[0] = ir_int(&s->b, DT_I64, RAW_EXTENT);
+    raw->strides[0] = ir_int(&s->b, DT_I64, array->element->size);
+    raw->alignment = (array->alignment | array->element->size) & -(array->alignment | array->element->size);
+    if (s->checked)
+        bound_raw_memory(s, raw, array);
+    return value_array(s, VALUE_ARRAY, raw);
+}
+
+const struct builtin grid_builtins[] = {
+    { "bid", "axis", builtin_grid_query, IR_BID, BUILTIN_ON_DEVICE },
+    { "num_blocks", "axis", builtin_grid_query, IR_NUM_BLOCKS, BUILTIN_ON_DEVICE },
+    { "grid_dependency_control_wait", "", builtin_grid_dependency, IR_GRID_WAIT, BUILTIN_ON_DEVICE },
+    { "grid_dependency_control_launch_dependents", "", builtin_grid_dependency, IR_GRID_LAUNCH_DEPENDENTS,
+      BUILTIN_ON_DEVICE },
+    { "num_tiles", "array, /, axis, shape, order=\"C\"", builtin_num_tiles, 0, 0 },
+    { "Array.slice", "self, /, axis, start, stop", builtin_slice, 0, 0 },
+    { "_raw_memory", "array", builtin_raw_memory, 0, 0 },
+    /* A tiled view's checked shape and steps, and then what follows from the steps. */
+    { "_tiling", "array, tile_shape, traversal_steps, padding_mode", builtin_tiling, 0, 0 },
+    { "_count_steps", "array, axis, steps", builtin_count_steps, 0, 0 },
+    { "_starts", "array, index, steps", builtin_starts, 0, 0 },
+    { 0 },
+};

@@ -1,0 +1,234 @@
+#include "compiler/spec/message.h"
+
+#include "compiler/spec/array.h"
+#include "compiler/spec/compose.h"
+#include "compiler/spec/record.h"
+#include "compiler/spec/typing.h"
+
+#include <string.h>
+
+enum { GRID_RANK = 3 };
+
+#define HEADER_WORD(member) ((int64_t)(offsetof(struct report_header, member) / sizeof(uint64_t)))
+#define HEADER_WORDS ((int64_t)(sizeof(struct report_header) / sizeof(uint64_t)))
+
+void message_add_text(struct message *message, const char *text)
+{
+    for (size_t length; *text; text += length) {
+        length = *text == '%' ? 1 : strcspn(text, "%");
+        text_append(&message->text, *text == '%' ? "%%" : text, length + (*text == '%'));
+    }
+}
+
+void message_add_field(struct spec *s, struct message *message, struct ir_value *tile, const char *conversion)
+{
+    int last = (int)strlen(conversion) - 1;
+    bool is_large = tile->dtype == DT_U64 && strchr("di", conversion[last]);
+    text_printf(&message->text, "%%{%s", dtype_name(tile->dtype));
+    for (int axis = 0; axis < tile->shape.rank; axis++)
+        text_printf(&message->text, " %d", tile->shape.dims[axis]);
+    text_printf(&message->text, "}%.*s%c", last, conversion, is_large ? 'u' : conversion[last]);
+    ARENA_PUSH(s->arena, message->fields.items, message->fields.count, tile);
+}
+
+/* Python's format specification, as a printf conversion. */
+static const char *translate_format(struct spec *s, const char *format, enum dtype dtype)
+{
+    const char *rest = format + (format[0] == '<' || format[0] == '>');
+    rest += rest[0] == '-';
+    bool has_letter = rest[0] && !strchr("0123456789+ #", rest[strlen(rest) - 1]);
+    const char *letter = has_letter ? "" : !dtype_is_float(dtype) ? "d" : strchr(rest, '.') ? "g" : "f";
+    const char *conversion = arena_printf(s->arena, "%s%s%s", format[0] == '<' ? "-" : "", rest, letter);
+    size_t length = strlen(conversion);
+    if (report_conversion_length(conversion) != length)
+        fail(s,
+             "the format ':%s' is not supported; use [<>][+][#][0][width][.precision] and one of d o x X e E f F g G",
+             format);
+    if (dtype_is_float(dtype) && !report_shows_float(conversion[length - 1]))
+        fail(s, "the format ':%s' is for integers, not %s", format, dtype_name(dtype));
+    return conversion;
+}
+
+static void add_formatted(struct spec *s, struct message *message, const struct value *value, const char *format);
+
+static void add_items(struct spec *s, struct message *message, const struct value *group, const char *format)
+{
+    message_add_text(message, group->kind == VALUE_STRUCT ? record_name(group->record) : "");
+    message_add_text(message, "(");
+    for (int i = 0; i < group->count; i++) {
+        message_add_text(message, i ? ", " : "");
+        if (group->kind == VALUE_STRUCT)
+            message_add_text(message, arena_printf(s->arena, "%s=", group->record->names[i]));
+        add_formatted(s, message, group->kind == VALUE_STRUCT ? read_field(s, group, i) : group->items[i], format);
+    }
+    message_add_text(message, group->kind == VALUE_TUPLE && group->count == 1 ? ",)" : ")");
+}
+
+static void add_formatted(struct spec *s, struct message *message, const struct value *value, const char *format)
+{
+    charge(s, value->kind == VALUE_STRING ? 1 + (int64_t)strlen(value->string) / 16 : 1);
+    if (value_is_numeric(value) && (value->kind != VALUE_INT || format[0])) {
+        struct ir_value *tile = value->kind == VALUE_FLOAT ? convert(s, value, DT_F64) : tile_of(s, value);
+        message_add_field(s, message, tile, translate_format(s, format, tile->dtype));
+    } else if (value->kind == VALUE_FORMAT) {
+        for (int i = 0; i < value->count; i += 2)
+            add_formatted(s, message, value->items[i], value->items[i + 1]->string);
+    } else if (value->kind == VALUE_TUPLE || value->kind == VALUE_STRUCT) {
+        add_items(s, message, value, format);
+    } else if (value->kind == VALUE_ARRAY || value->kind == VALUE_LIST) {
+        fail(s, "%s cannot be printed; load a tile from it first", describe(s, value));
+    } else if (format[0] && strcmp(format, "s") != 0) {
+        fail(s, "the format ':%s' is for numbers, not %s", format, describe(s, value));
+    } else {
+        message_add_text(message, value->kind == VALUE_STRING ? value->string : spell(s, value));
+    }
+}
+
+void message_add_value(struct spec *s, struct message *message, const struct value *value)
+{
+    add_formatted(s, message, value, "");
+}
+
+const char *constant_text(struct spec *s, const struct value *value)
+{
+    if (value->kind != VALUE_FORMAT)
+        return value->kind == VALUE_STRING ? value->string : spell(s, value);
+    struct text text = { .arena = s->arena };
+    for (int i = 0; i < value->count; i += 2) {
+        const struct value *field = value_loosen(s, value->items[i]);
+        const char *format = value->items[i + 1]->string;
+        if (!format[0] || !value_is_loose(field)) {
+            text_add(&text, constant_text(s, field));
+            continue;
+        }
+        struct message message = { .text.arena = s->arena };
+        add_formatted(s, &message, field, format);
+        report_format_message(&text, text_string(&message.text), &message.fields.items[0]->op->as.bits, 1);
+    }
+    charge(s, (int64_t)text.length / 16);
+    return text_string(&text);
+}
+
+static struct ir_value *word(struct spec *s, int64_t number)
+{
+    return ir_int(&s->b, DT_I64, number);
+}
+
+static struct word_access header_access(struct spec *s, enum ir_opcode code, int64_t index, int64_t value)
+{
+    if (s->mode.at_launch || s->is_function)
+        fail(s, "print and run-time asserts work only in kernels, not in %s",
+             s->is_function ? "a def compiled alone" : "what the host works out at launch");
+    return (struct word_access){ .code = code,
+                                 .region = REGION_REPORTS,
+                                 .address = ir_build_value(&s->b, IR_REPORTS, DT_I64, NULL, NULL, 0),
+                                 .extent = word(s, HEADER_WORDS),
+                                 .index = word(s, index),
+                                 .value = word(s, value) };
+}
+
+/* Stores the message's number and fields from `place` on. */
+static void store_record(struct spec *s, struct word_access place, const struct message *message)
+{
+    place.value = word(s, s->message_count);
+    ARENA_PUSH(s->arena, s->messages, s->message_count, text_string(&message->text));
+    emit_word_access(s, place);
+    for (int i = 0; i < message->fields.count; i++) {
+        struct ir_value *field = message->fields.items[i];
+        field =
+            bitcast(s, field->shape.rank ? flatten(s, field) : field, dtype_unsigned_of_size(dtype_size(field->dtype)));
+        place.index = exact_binary(s, IR_ADD, place.index, word(s, ir_shape_size(&place.value->shape)));
+        place.value = ir_cast(&s->b, field, DT_I64);
+        emit_word_access(s, place);
+    }
+}
+
+static int64_t record_words(const struct message *message)
+{
+    int64_t count = 1;
+    for (int i = 0; i < message->fields.count; i++)
+        count += ir_shape_size(&message->fields.items[i]->shape);
+    return count;
+}
+
+static void write_output(struct spec *s, void *message)
+{
+    struct ir_value *capacity = emit_word_access(s, header_access(s, IR_LOAD, HEADER_WORD(capacity), 0));
+    struct ir_value *start = emit_word_access(s, header_access(s, IR_ATOMIC, HEADER_WORD(used), record_words(message)));
+    struct word_access place = header_access(s, IR_STORE, HEADER_WORDS, 0);
+    place.extent = exact_binary(s, IR_ADD, capacity, place.extent);
+    place.index = exact_binary(s, IR_ADD, start, place.index);
+    store_record(s, place, message);
+    s->prints = true;
+}
+
+void emit_print(struct spec *s, const struct message *message)
+{
+    when_live(s, write_output, (void *)message);
+}
+
+static void write_failure(struct spec *s, void *context)
+{
+    const struct message *cause = context;
+    struct message message = { .text.arena = s->arena };
+    struct span span = diag_user_span(&s->diag, s->span);
+    message_add_text(
+        &message, arena_printf(s->arena, "%s:%d:%d: error: ", span.source->name, span_line(span), span_column(span)));
+    text_add(&message.text, text_string(&cause->text));
+    for (int i = 0; i < cause->fields.count; i++)
+        ARENA_PUSH(s->arena, message.fields.items, message.fields.count, cause->fields.items[i]);
+    const struct value **block = value_items(s, GRID_RANK);
+    for (int axis = 0; axis < GRID_RANK; axis++) {
+        block[axis] = value_tile(s, ir_build_value(&s->b, IR_BID, DT_I32, NULL, NULL, 0));
+        block[axis]->tile->op->as.axis = axis;
+    }
+    message_add_text(&message, ", in block ");
+    message_add_value(s, &message, value_tuple(s, block, GRID_RANK));
+    if (record_words(&message) > REPORT_FAILURE_WORDS)
+        fail(s, "an assert's message can show at most %d run-time numbers", REPORT_FAILURE_WORDS - 1 - GRID_RANK);
+    struct ir_value *earlier = emit_word_access(s, header_access(s, IR_ATOMIC, HEADER_WORD(failures), 1));
+    struct word_access place = header_access(s, IR_STORE, HEADER_WORD(failure), 0);
+    place.mask = ir_binary(&s->b, IR_EQ, earlier, word(s, 0));
+    store_record(s, place, &message);
+}
+
+void emit_failure(struct spec *s, struct ir_value *failed, const struct message *message)
+{
+    struct ir_value *running = flag_tile(s, flag_not(s, s->frame->halted.value));
+    const struct value *fails =
+        value_loosen(s, value_tile(s, ir_binary(&s->b, IR_AND, reduce_all(s, failed, IR_OR), running)));
+    if (flag_is(fails, false))
+        return;
+    branch(s, fails, write_failure, NULL, (void *)message);
+    halt(s, fails);
+}
+
+void emit_assert(struct spec *s, const struct value *condition, const struct value *text)
+{
+    struct ir_value *failed = negation(s, convert(s, condition, DT_BOOL));
+    bool is_sure = s->b.block == s->b.kernel->body && flag_is(s->frame->halted.value, false);
+    const char *separator = text->kind == VALUE_NONE ? "" : ": ";
+    if (is_sure && flag_is(value_tile(s, failed), true))
+        fail(s, "assertion failed%s%s", separator, separator[0] ? constant_text(s, text) : "");
+    struct message message = { .text.arena = s->arena };
+    message_add_text(&message, "assertion failed");
+    message_add_text(&message, separator);
+    if (separator[0])
+        message_add_value(s, &message, text);
+    emit_failure(s, failed, &message);
+}
+
+bool is_checking(const struct spec *s)
+{
+    return s->checked && !s->mode.in_combiner && !s->mode.at_launch && !s->is_function &&
+           s->b.before != s->prologue_end;
+}
+
+struct ir_value *first_offender(struct spec *s, struct ir_value *failed, struct ir_value *tile)
+{
+    if (!tile->shape.rank)
+        return tile;
+    struct ir_value *last = ir_int(&s->b, DT_I32, ir_shape_size(&tile->shape) - 1);
+    struct ir_value *first = reduce_all(s, ir_select(&s->b, failed, flat_positions(s, &tile->shape), last), IR_MIN);
+    return ir_reshape(&s->b, extract_along(s, flatten(s, tile), 0, 1, first), NULL);
+}

@@ -1,0 +1,31 @@
+/* What a kernel tells the host: the side of compiler/spec/report.h that writes records. */
+#ifndef TILE_SPEC_MESSAGE_H
+#define TILE_SPEC_MESSAGE_H
+
+#include "compiler/spec/flow.h"
+
+/* Start with `{ .text.arena = s->arena }`. */
+struct message {
+    struct text text;
+    struct tile_list fields;
+};
+
+void message_add_text(struct message *message, const char *text);
+/* `conversion` is printf's, without the percent sign or a length. */
+void message_add_field(struct spec *s, struct message *message, struct ir_value *tile, const char *conversion);
+/* As print shows it. */
+void message_add_value(struct spec *s, struct message *message, const struct value *value);
+/* A string, or an f-string with its fields spelt out. */
+const char *constant_text(struct spec *s, const struct value *value);
+
+void emit_print(struct spec *s, const struct message *message);
+/* Ends the block with `message`, whose fields are scalars, if any element of `failed` holds. */
+void emit_failure(struct spec *s, struct ir_value *failed, const struct message *message);
+/* `message` is None or what print would take. */
+void emit_assert(struct spec *s, const struct value *condition, const struct value *message);
+/* Whether --checked is on, and a check could be made here. */
+bool is_checking(const struct spec *s);
+/* The element of `tile` at the first position where `failed`, of the same shape, holds. */
+struct ir_value *first_offender(struct spec *s, struct ir_value *failed, struct ir_value *tile);
+
+#endif

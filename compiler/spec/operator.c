@@ -1,0 +1,206 @@
+/* Unary and arithmetic operators. */
+#include "compiler/spec/boundary.h"
+#include "compiler/spec/message.h"
+#include "compiler/spec/record.h"
+#include "compiler/spec/typing.h"
+
+#include <string.h>
+
+void check_controls(struct spec *s, const struct ir_arith *arith, enum dtype dtype)
+{
+    if (arith->rounding != ROUND_NEAREST && !dtype_is_float(dtype))
+        fail(s, "'rounding_mode' is only for floats, not %s", dtype_name(dtype));
+    if (dtype != DT_F32 && (arith->flush_to_zero || arith->rounding >= ROUND_APPROX))
+        fail(s, "%s needs float32, not %s",
+             arith->flush_to_zero              ? "flush_to_zero=True"
+             : arith->rounding == ROUND_APPROX ? "RoundingMode.APPROX"
+                                               : "RoundingMode.FULL",
+             dtype_name(dtype));
+}
+
+static struct ir_value *binary(struct spec *s, enum ir_opcode code, struct ir_value *x, struct ir_value *y,
+                               const struct ir_arith *arith)
+{
+    return elementwise(s, code, (struct ir_value *[]){ x, y }, 2, arith);
+}
+
+static void check_divisor(struct spec *s, struct ir_value *dividend, struct ir_value *divisor)
+{
+    struct ir_shape shape = broadcast_shapes(s, &dividend->shape, &divisor->shape);
+    struct ir_value *zero = ir_int(&s->b, divisor->dtype, 0);
+    struct ir_value *failed = ir_broadcast(&s->b, ir_binary(&s->b, IR_EQ, divisor, zero), &shape);
+    struct message message = { .text.arena = s->arena };
+    message_add_text(&message, "integer division of ");
+    message_add_value(s, &message, value_tile(s, first_offender(s, failed, ir_broadcast(&s->b, dividend, &shape))));
+    message_add_text(&message, " by zero");
+    emit_failure(s, failed, &message);
+}
+
+static const struct value *divide_down(struct spec *s, enum ast_operator op, struct ir_value *x, struct ir_value *y)
+{
+    if (!dtype_is_float(x->dtype)) {
+        if (is_checking(s))
+            check_divisor(s, x, y);
+        return value_tile(s, binary(s, op == AST_MOD ? IR_MOD : IR_FLOOR_DIV, x, y, NULL));
+    }
+    if (op == AST_MOD)
+        return CALL(s, core_value(s, "_float_mod"), value_tile(s, x), value_tile(s, y));
+    struct ir_value *quotient = binary(s, IR_DIV, x, y, NULL);
+    return value_tile(s, math_function(s, &quotient, (struct ir_arith){ .function = MATH_FLOOR }));
+}
+
+static const struct value *power(struct spec *s, const struct value *a, const struct value *b, enum dtype dtype)
+{
+    struct ir_value *base = convert(s, a, dtype);
+    const struct value *exponent = value_loosen(s, b);
+    if (!dtype_is_float(dtype))
+        return CALL(s, core_value(s, "_integer_power"), value_tile(s, base), value_tile(s, convert(s, b, dtype)));
+    if (value_is_loose(exponent) && loose_double(s, exponent) == 2)
+        return value_tile(s, binary(s, IR_MUL, base, base, NULL));
+    if (b->kind == VALUE_INT || (b->kind == VALUE_TILE && dtype_is_integer(b->tile->dtype)))
+        return CALL(s, core_value(s, "_power_by_integer"), value_tile(s, base), b);
+    struct ir_value *operands[] = { base, convert(s, b, dtype) };
+    return value_tile(s, math_function(s, operands, (struct ir_arith){ .function = MATH_POW }));
+}
+
+static const struct value *bitwise(struct spec *s, enum ast_operator op, const struct value *a, const struct value *b)
+{
+    static const enum ir_opcode codes[] = {
+        [AST_SHL] = IR_SHL, [AST_SHR] = IR_SHR, [AST_BITAND] = IR_AND, [AST_BITOR] = IR_OR, [AST_BITXOR] = IR_XOR,
+    };
+    const char *spelling = ast_operator_spelling(op);
+    bool is_shift = op == AST_SHL || op == AST_SHR;
+    enum dtype dtype = promote(s, a, b, spelling);
+    if (dtype_is_float(dtype) || (is_shift && dtype == DT_BOOL))
+        fail(s, "'%s' takes integers%s, got %s and %s", spelling, is_shift ? "" : " or bools", describe(s, a),
+             describe(s, b));
+    if (!is_shift && a->kind == VALUE_TILE && b->kind == VALUE_TILE && a->tile->dtype != b->tile->dtype)
+        fail(s, "'%s' needs operands of the same dtype, got %s and %s; cast one with .astype()", spelling,
+             dtype_name(a->tile->dtype), dtype_name(b->tile->dtype));
+    struct ir_value *x = convert(s, a, dtype);
+    return value_tile(s, binary(s, codes[op], x, convert(s, b, dtype), NULL));
+}
+
+static const struct value *typed_binary(struct spec *s, enum ast_operator op, const struct value *a,
+                                        const struct value *b, const struct ir_arith *arith)
+{
+    const char *spelling = ast_operator_spelling(op);
+    if (op >= AST_SHL)
+        return bitwise(s, op, a, b);
+    bool both_integers = !(a->kind == VALUE_FLOAT || b->kind == VALUE_FLOAT ||
+                           (a->kind == VALUE_TILE && dtype_is_float(a->tile->dtype)) ||
+                           (b->kind == VALUE_TILE && dtype_is_float(b->tile->dtype)));
+    enum dtype dtype = op == AST_DIV && both_integers ? default_float(s) : promote(s, a, b, spelling);
+    require_arithmetic(s, dtype, spelling);
+    if (dtype == DT_BOOL)
+        fail(s, "'%s' is not defined on two bools; use &, | or ^, or cast with .astype(int32)", spelling);
+    if (arith)
+        check_controls(s, arith, dtype);
+    if (op == AST_POW)
+        return power(s, a, b, dtype);
+    struct ir_value *x = convert(s, a, dtype), *y = convert(s, b, dtype);
+    if (op == AST_FLOORDIV || op == AST_MOD)
+        return divide_down(s, op, x, y);
+    enum ir_opcode code = op == AST_ADD ? IR_ADD : op == AST_SUB ? IR_SUB : op == AST_MUL ? IR_MUL : IR_DIV;
+    return value_tile(s, binary(s, code, x, y, arith));
+}
+
+static const struct value *join_tuples(struct spec *s, const struct value *a, const struct value *b)
+{
+    const struct value **items = value_items(s, a->count + b->count);
+    for (int i = 0; i < a->count + b->count; i++)
+        items[i] = i < a->count ? a->items[i] : b->items[i - a->count];
+    return value_tuple(s, items, a->count + b->count);
+}
+
+static const struct value *repeat_tuple(struct spec *s, const struct value *tuple, const struct value *times)
+{
+    int64_t count;
+    if (!value_const_int(s, times, &count))
+        fail(s, "a tuple can be repeated only by a constant integer, not %s", describe(s, times));
+    count = count < 0 ? 0 : (count < MAX_STEPS ? count : MAX_STEPS) * tuple->count;
+    const struct value **items = value_items(s, count);
+    for (int i = 0; i < count; i++)
+        items[i] = tuple->items[i % tuple->count];
+    return value_tuple(s, items, (int)count);
+}
+
+/* NULL if the operator means nothing for these. */
+static const struct value *other_binary(struct spec *s, enum ast_operator op, const struct value *a,
+                                        const struct value *b)
+{
+    if (a->kind == VALUE_STRUCT || b->kind == VALUE_STRUCT)
+        return call_operator_method(s, op, a, b);
+    if (op == AST_ADD && a->kind == VALUE_TUPLE && b->kind == VALUE_TUPLE)
+        return join_tuples(s, a, b);
+    if (op == AST_MUL && (a->kind == VALUE_TUPLE || b->kind == VALUE_TUPLE))
+        return a->kind == VALUE_TUPLE ? repeat_tuple(s, a, b) : repeat_tuple(s, b, a);
+    if (op == AST_ADD && a->kind == VALUE_STRING && b->kind == VALUE_STRING) {
+        charge(s, (int64_t)(strlen(a->string) + strlen(b->string)) / 16);
+        return value_string(s, arena_printf(s->arena, "%s%s", a->string, b->string));
+    }
+    return op == AST_BITOR ? optional_annotation(s, a, b) : NULL;
+}
+
+const struct value *apply_arithmetic(struct spec *s, enum ast_operator op, const struct value *a, const struct value *b,
+                                     const struct ir_arith *arith)
+{
+    if (!value_is_numeric(a) || !value_is_numeric(b)) {
+        const struct value *result = other_binary(s, op, a, b);
+        if (!result)
+            fail(s, "'%s' is not defined between %s and %s%s", ast_operator_spelling(op), describe(s, a),
+                 describe(s, b),
+                 a->kind == VALUE_ARRAY || b->kind == VALUE_ARRAY ? "; load a tile from the array first" : "");
+        return result;
+    }
+    if (op == AST_MATMUL)
+        return CALL(s, core_value(s, "matmul"), a, b);
+    if (value_is_loose(a) && value_is_loose(b))
+        return loose_binary(s, op, a, b);
+    return typed_binary(s, op, a, b, arith);
+}
+
+const struct value *apply_binary(struct spec *s, enum ast_operator op, const struct value *a, const struct value *b)
+{
+    return apply_arithmetic(s, op, a, b, NULL);
+}
+
+static const struct value *loose_unary(struct spec *s, enum ast_operator op, const struct value *x)
+{
+    if (op == AST_INVERT && x->kind != VALUE_INT)
+        fail(s, "'~' is not defined on %s%s", describe(s, x), x->kind == VALUE_BOOL ? "; use 'not'" : "");
+    if (x->kind == VALUE_FLOAT)
+        return op == AST_NEG ? value_float(s, -x->number) : x;
+    if (op == AST_INVERT)
+        return loose_binary(s, AST_SUB, value_int(s, -1), x);
+    return value_bigint(s, op == AST_NEG ? bigint_negate(loose_integer(s, x)) : loose_integer(s, x));
+}
+
+static struct ir_value *typed_unary(struct spec *s, enum ast_operator op, struct ir_value *x)
+{
+    if (op == AST_NOT)
+        return negation(s, ir_cast(&s->b, x, DT_BOOL));
+    if (op == AST_INVERT) {
+        if (dtype_is_float(x->dtype))
+            fail(s, "'~' takes integers or bools, not %s", dtype_name(x->dtype));
+        return ir_binary(&s->b, IR_XOR, x, ir_int(&s->b, x->dtype, -1));
+    }
+    require_arithmetic(s, x->dtype, ast_operator_spelling(op));
+    x = x->dtype == DT_BOOL ? ir_cast(&s->b, x, DT_I32) : x;
+    return op == AST_NEG ? elementwise(s, IR_NEG, &x, 1, NULL) : x;
+}
+
+const struct value *apply_unary(struct spec *s, enum ast_operator op, const struct value *x)
+{
+    charge(s, 1);
+    if (x->kind == VALUE_TILE)
+        return value_tile(s, typed_unary(s, op, x->tile));
+    const struct value *result = call_operator_method(s, op, x, NULL);
+    if (result)
+        return result;
+    if (op == AST_NOT)
+        return flag_not(s, truth_of(s, x));
+    if (!value_is_loose(x))
+        fail(s, "'%s' is not defined on %s", ast_operator_spelling(op), describe(s, x));
+    return loose_unary(s, op, x);
+}

@@ -1,0 +1,16 @@
+/* A `range` as the IR's loops want it: a trip count, and a counter from 0. */
+#ifndef TILE_SPEC_RANGE_H
+#define TILE_SPEC_RANGE_H
+
+#include "compiler/spec/state.h"
+
+struct counted_range {
+    struct ir_value *start, *step, *count; /* of the counter's dtype */
+    enum dtype dtype;                      /* of the items */
+    bool may_wrap;                         /* on the way to an item */
+};
+
+struct counted_range count_range(struct spec *s, const struct value *range);
+struct ir_value *counted_item(struct spec *s, const struct counted_range *range, struct ir_value *counter);
+
+#endif

@@ -1,0 +1,292 @@
+#include "compiler/spec/scope.h"
+
+#include "compiler/spec/boundary.h"
+#include "compiler/spec/builtins/builtin.h"
+#include "compiler/spec/record.h"
+
+#include <string.h>
+
+/* Past this many definitions waiting on each other, the earlier ones are worked out first, in order. */
+enum { LAZY_GLOBAL_DEPTH = 64 };
+
+static const struct value being_defined = { .kind = VALUE_ABSENT };
+
+void enter_frame(struct spec *s, const struct ast_function *function, const struct module *module,
+                 struct frame *enclosing)
+{
+    charge(s, 8); /* by its size */
+    struct variable flag = { .role = VARIABLE_HIDDEN, .value = s->frame ? s->frame->halted.value : value_bool(false) };
+    struct frame *frame = ARENA_NEW(s->arena, struct frame);
+    *frame = (struct frame){ .function = function,
+                             .module = module,
+                             .enclosing = enclosing,
+                             .caller = s->frame,
+                             .skip = flag,
+                             .returned = flag,
+                             .halted = flag,
+                             .result = { .role = VARIABLE_HIDDEN, .value = &absent_value } };
+    s->frame = frame;
+}
+
+void leave_frame(struct spec *s)
+{
+    const struct value *halted = s->frame->halted.value;
+    s->frame = s->frame->caller;
+    if (s->frame && halted != s->frame->halted.value)
+        halt(s, halted);
+}
+
+struct variable *find_variable(struct spec *s, const char *name)
+{
+    struct variable *variable = map_get(&s->frame->variables, name);
+    if (!variable) {
+        variable = ARENA_NEW(s->arena, struct variable);
+        variable->name = name;
+        map_put(s->arena, &s->frame->variables, name, variable);
+    }
+    return variable;
+}
+
+void assign(struct spec *s, struct variable *variable, const struct value *value)
+{
+    struct frame *frame = s->frame;
+    if (frame->recorders && value != variable->value)
+        ARENA_PUSH(s->arena, frame->trail, frame->trail_count, ((struct change){ variable, variable->value }));
+    variable->value = value;
+}
+
+void assign_name(struct spec *s, const char *name, const struct value *value)
+{
+    struct variable *variable = find_variable(s, name);
+    if (variable->read_as_global.source)
+        diag_fail_noting(&s->diag, s->span, variable->read_as_global, "it is read here, before it is set",
+                         "'%s' is a top-level name, which a function cannot change; give the local another name", name);
+    assign(s, variable, value);
+}
+
+int record_assignments(struct spec *s)
+{
+    s->frame->recorders++;
+    return s->frame->trail_count;
+}
+
+int undo_assignments(struct spec *s, int mark, struct change **changes)
+{
+    struct frame *frame = s->frame;
+    int count = 0, stamp = ++s->stamp;
+    charge(s, frame->trail_count - mark);
+    *changes = ARENA_ARRAY(s->arena, struct change, frame->trail_count - mark);
+    for (int i = mark; i < frame->trail_count; i++) {
+        struct variable *variable = frame->trail[i].variable;
+        if (variable->stamp == stamp || variable->role == VARIABLE_RETIRED)
+            continue;
+        variable->stamp = stamp;
+        (*changes)[count++] = (struct change){ variable, variable->value };
+        variable->value = frame->trail[i].value;
+    }
+    frame->trail_count = mark;
+    frame->recorders--;
+    return count;
+}
+
+static const struct value *declare_enum(struct spec *s, const struct decl *decl)
+{
+    struct enumeration *enumeration = ARENA_NEW(s->arena, struct enumeration);
+    enumeration->decl = decl;
+    enumeration->values = value_items(s, decl->record.member_count);
+    const struct value *next = value_int(s, 0);
+    for (int i = 0; i < decl->record.member_count; i++) {
+        const struct ast_member *syntax = &decl->record.members[i];
+        const struct value *value = syntax->value ? eval_global(s, decl->module, syntax->value) : next;
+        next = loose_binary(s, AST_ADD, value->kind == VALUE_INT ? value : next, value_int(s, 1));
+        enumeration->values[i] = value;
+        struct value *member = value_new(s, VALUE_MEMBER);
+        member->enumeration = enumeration;
+        member->member = i;
+        map_put(s->arena, &enumeration->members, syntax->name, member);
+    }
+    struct value *type = value_new(s, VALUE_ENUM);
+    type->enumeration = enumeration;
+    return type;
+}
+
+static const struct value *declare_function(struct spec *s, const struct decl *decl)
+{
+    if (decl->kind != DECL_KERNEL)
+        check_def_decorators(s, decl->function);
+    struct function *function = new_function(s, decl->function, decl->module);
+    function->decl = decl;
+    return value_function(s, function);
+}
+
+static const struct value *define(struct spec *s, const struct decl *decl)
+{
+    struct value *value;
+    switch (decl->kind) {
+    case DECL_CONSTANT:
+        return eval_global(s, decl->module, decl->value);
+    case DECL_ENUM:
+        return declare_enum(s, decl);
+    case DECL_STRUCT:
+        value = value_new(s, VALUE_STRUCT_TYPE);
+        value->record = declare_record(s, decl);
+        return value;
+    case DECL_IMPORT:
+        value = value_new(s, VALUE_MODULE);
+        value->module = decl->import.module;
+        return value;
+    case DECL_FROM:
+        s->span = decl->span;
+        return module_member(s, decl->import.module, decl->import.member);
+    default:
+        return declare_function(s, decl);
+    }
+}
+
+static void define_earlier_constants(struct spec *s, const struct decl *decl)
+{
+    const struct decl_list *decls = &decl->module->decls;
+    for (int i = 0; i < decls->count && decls->items[i] != decl; i++)
+        if (decls->items[i]->kind == DECL_CONSTANT && !s->globals[decls->items[i]->index])
+            decl_value(s, decls->items[i]);
+}
+
+const struct value *decl_value(struct spec *s, const struct decl *decl)
+{
+    const struct value **known = &s->globals[decl->index];
+    if (*known == &being_defined)
+        fail(s, "the definition of '%s' depends on itself", decl->name);
+    if (*known)
+        return *known;
+    charge(s, 1);
+    struct span use = s->span;
+    struct diag_frame frame = { s->diag.frames, use, "in the use of", decl->name };
+    s->diag.frames = use.source ? &frame : frame.outer;
+    *known = &being_defined;
+    if (++s->global_depth == LAZY_GLOBAL_DEPTH)
+        define_earlier_constants(s, decl);
+    *known = define(s, decl);
+    s->global_depth--;
+    s->diag.frames = frame.outer;
+    s->span = use;
+    return *known;
+}
+
+const struct decl *decl_origin(const struct decl *decl)
+{
+    while (decl && decl->kind == DECL_FROM)
+        decl = module_find(decl->import.module, decl->import.member);
+    return decl;
+}
+
+const struct value *eval_global(struct spec *s, const struct module *module, const struct expr *expr)
+{
+    struct ir_builder builder = s->b;
+    struct mode mode = s->mode;
+    struct frame *frame = s->frame;
+    s->b = ir_builder_before(builder.kernel, s->prologue_end);
+    s->b.location = builder.location;
+    s->mode = (struct mode){ .is_static = true };
+    s->frame = NULL;
+    enter_frame(s, NULL, module, NULL);
+    const struct value *value = eval(s, expr);
+    s->b = builder;
+    s->mode = mode;
+    s->frame = frame;
+    return value;
+}
+
+const struct value *core_value(struct spec *s, const char *name)
+{
+    const struct decl *decl = module_find(s->program->core, name);
+    return decl ? decl_value(s, decl) : find_builtin(s, name);
+}
+
+static const struct value *public_core_value(struct spec *s, const char *name)
+{
+    return name[0] != '_' || (s->span.source && s->span.source->in_library) ? core_value(s, name) : NULL;
+}
+
+static void suggest_members(struct spec *s, const struct module *module, struct suggestion *suggestion)
+{
+    for (int i = 0; i < module->decls.count; i++)
+        if (module->decls.items[i]->name[0] != '_' || module == s->program->main)
+            suggestion_offer(suggestion, module->decls.items[i]->name);
+    if (module == s->program->core)
+        suggest_builtins(suggestion);
+}
+
+const struct value *module_member(struct spec *s, const struct module *module, const char *name)
+{
+    const struct decl *decl = module_find(module, name);
+    const struct value *value = module == s->program->core ? public_core_value(s, name)
+                                : decl                     ? decl_value(s, decl)
+                                                           : NULL;
+    if (value)
+        return value;
+    struct suggestion suggestion = { .wanted = name };
+    suggest_members(s, module, &suggestion);
+    fail(s, "the module '%s' has no '%s'%s", module->name, name, suggestion_text(s->arena, &suggestion));
+}
+
+static _Noreturn void fail_unknown(struct spec *s, const char *name)
+{
+    if (strcmp(name, "ct") == 0)
+        fail(s, "unknown name 'ct'; add 'import core as ct' at the top of the file");
+    if (strcmp(name, "math") == 0)
+        fail(s, "unknown name 'math'; add 'import math' at the top of the file");
+    struct suggestion suggestion = { .wanted = name };
+    for (const struct frame *frame = s->frame; frame; frame = frame->enclosing) {
+        for (size_t i = 0; i < frame->variables.capacity; i++) {
+            const struct map_entry *entry = &frame->variables.entries[i];
+            if (entry->name && ((const struct variable *)entry->value)->value)
+                suggestion_offer(&suggestion, entry->name);
+        }
+    }
+    suggest_members(s, s->frame->module, &suggestion);
+    suggest_members(s, s->program->core, &suggestion);
+    fail(s, "unknown name '%s'%s", name, suggestion_text(s->arena, &suggestion));
+}
+
+static struct ir_value *check_in_reach(struct spec *s, void *name, struct ir_value *tile, struct ir_value *same)
+{
+    if (ir_defined_by(tile, IR_CONST))
+        return ir_const(&s->b, tile->dtype, &tile->shape, tile->op->as.bits);
+    if (!ir_block_within(s->b.block, tile->block))
+        fail(s, "this function captures '%s' from a run-time branch or loop that has ended; pass it as an argument",
+             (const char *)name);
+    return same;
+}
+
+static const struct value *read_variable(struct spec *s, const struct frame *frame, const struct variable *variable)
+{
+    const struct value *value = variable->value;
+    if (value->kind == VALUE_UNUSABLE)
+        fail(s, "'%s' cannot be read here: %s", variable->name, value->string);
+    return frame == s->frame ? value : zip_tiles(s, value, value, check_in_reach, (void *)variable->name);
+}
+
+const struct value *look_up(struct spec *s, const char *name)
+{
+    bool is_local = false;
+    for (const struct frame *frame = s->frame; frame && !is_local; frame = frame->enclosing) {
+        const struct variable *variable = map_get(&frame->variables, name);
+        if (variable && variable->value)
+            return read_variable(s, frame, variable);
+        is_local = variable && !variable->read_as_global.source;
+    }
+    const struct decl *decl = module_find(s->frame->module, name);
+    if (decl && !is_local) {
+        if (s->frame->function)
+            find_variable(s, name)->read_as_global = s->span;
+        return decl_value(s, decl);
+    }
+    bool is_extremum = strcmp(name, "min") == 0 || strcmp(name, "max") == 0;
+    const struct value *value =
+        is_extremum ? find_builtin(s, arena_printf(s->arena, "python.%s", name)) : public_core_value(s, name);
+    if (value && !decl)
+        return value;
+    if (is_local)
+        fail(s, "'%s' is read before it is set", name);
+    fail_unknown(s, name);
+}

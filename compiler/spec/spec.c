@@ -1,0 +1,335 @@
+/* The entry points. */
+#include "compiler/spec/spec.h"
+
+#include "compiler/spec/boundary.h"
+#include "compiler/spec/builtins/builtin.h"
+#include "compiler/spec/record.h"
+
+#include <ctype.h>
+#include <string.h>
+
+enum { GRID_RANK = 3 };
+
+/* The arguments of whichever entry point was called. */
+struct task {
+    const char *name, *expression;
+    const struct signature *signature;
+    const struct spec_request *request;
+    void *result;
+};
+
+static _Noreturn void refuse(struct spec *s, const char *message)
+{
+    s->failure = SPEC_BAD_ARGUMENT;
+    fail_at(s, (struct span){ 0 }, "%s", message);
+}
+
+static const struct decl *find_entry(struct spec *s, const char *name, enum decl_kind kind)
+{
+    const struct module *module = s->program->main;
+    const struct decl *decl = module_find(module, name);
+    const struct decl *origin = kind == DECL_DEF ? decl_origin(decl) : decl;
+    if (origin && origin->kind == kind) {
+        s->entry = origin->function;
+        s->span = origin->span;
+        return origin;
+    }
+    struct suggestion suggestion = { .wanted = name };
+    for (int i = 0; i < module->decls.count; i++)
+        if (module->decls.items[i]->kind == kind)
+            suggestion_offer(&suggestion, module->decls.items[i]->name);
+    refuse(s, arena_printf(s->arena, "%s has no %s '%s'%s", module->source->name, kind == DECL_DEF ? "def" : "kernel",
+                           name, suggestion_text(s->arena, &suggestion)));
+}
+
+static void open_kernel(struct spec *s, const char *name)
+{
+    find_entry(s, name, DECL_KERNEL);
+    check_kernel_decorators(s);
+}
+
+static void require_arguments(struct spec *s, const struct signature *signature)
+{
+    if (signature->count != s->entry->parameter_count)
+        refuse(s, arena_printf(s->arena, "'%s' takes %d arguments, got %d", s->entry->name, s->entry->parameter_count,
+                               signature->count));
+}
+
+struct kernel_list {
+    const char **names;
+    int count;
+};
+
+static void list_kernels(struct spec *s, void *result)
+{
+    struct kernel_list *list = result;
+    const struct decl_list *decls = &s->program->main->decls;
+    for (int i = 0; i < decls->count; i++)
+        if (decls->items[i]->kind == DECL_KERNEL)
+            ARENA_PUSH(s->arena, list->names, list->count, decls->items[i]->name);
+}
+
+enum spec_status spec_list_kernels(struct spec_context *context, const char *const **names, int *count)
+{
+    struct kernel_list list = { 0 };
+    enum spec_status status = spec_run(context, list_kernels, &list);
+    *names = list.names;
+    *count = list.count;
+    return status;
+}
+
+static bool is_word_character(char c)
+{
+    return isalnum((unsigned char)c) || c == '_' || (unsigned char)c > 127;
+}
+
+/* By the words in it, which can only err towards yes: the default is then merely worked out later. */
+static bool may_use_parameters(struct spec *s, const struct expr *expr, const struct map *parameters)
+{
+    const char *text = source_text(s, expr);
+    for (size_t start = 0, end = 0; text[start]; start = end > start ? end : start + 1) {
+        for (end = start; is_word_character(text[end]);)
+            end++;
+        if (end > start && map_get(parameters, arena_string(s->arena, text + start, end - start)))
+            return true;
+    }
+    return false;
+}
+
+static const char *default_source(struct spec *s, const struct expr *fallback)
+{
+    return arena_printf(s->arena, "(%s)", source_text(s, fallback));
+}
+
+static struct spec_parameter reflect_parameter(struct spec *s, const struct ast_parameter *syntax,
+                                               const struct map *earlier)
+{
+    struct spec_parameter parameter = parameter_annotation(s, syntax)->accepts;
+    parameter.name = syntax->name;
+    parameter.has_default = syntax->fallback != NULL;
+    if (!syntax->fallback || may_use_parameters(s, syntax->fallback, earlier))
+        return parameter;
+    const struct value *value = eval_global(s, s->program->main, syntax->fallback);
+    s->span = syntax->fallback->span;
+    struct argument argument = to_argument(s, value, default_source(s, syntax->fallback), NULL);
+    parameter.default_value = arena_copy(s->arena, &argument, 1, sizeof argument);
+    return parameter;
+}
+
+static void reflect(struct spec *s, void *data)
+{
+    const struct task *task = data;
+    open_kernel(s, task->name);
+    const struct ast_function *entry = s->entry;
+    struct spec_parameter *parameters = ARENA_ARRAY(s->arena, struct spec_parameter, entry->parameter_count);
+    struct map earlier = { 0 };
+    for (int i = 0; i < entry->parameter_count; i++) {
+        parameters[i] = reflect_parameter(s, &entry->parameters[i], &earlier);
+        map_put(s->arena, &earlier, parameters[i].name, &parameters[i]);
+    }
+    struct spec_kernel *kernel = task->result;
+    *kernel = (struct spec_kernel){ .name = entry->name,
+                                    .doc = entry->doc,
+                                    .parameter_count = entry->parameter_count,
+                                    .parameters = parameters,
+                                    .has_grid = find_decorator(s, "grid") != NULL };
+    reflect_tunables(s, kernel);
+}
+
+enum spec_status spec_reflect(struct spec_context *context, const char *kernel, struct spec_kernel *result)
+{
+    return spec_run(context, reflect, &(struct task){ .name = kernel, .result = result });
+}
+
+static void evaluate(struct spec *s, void *data)
+{
+    const struct task *task = data;
+    const struct expr *expr = parse_expression(&s->diag, "<argument>", task->expression);
+    const struct value *value = eval_global(s, s->program->main, expr);
+    s->span = expr->span;
+    *(struct argument *)task->result = to_argument(s, value, arena_printf(s->arena, "(%s)", task->expression), NULL);
+}
+
+enum spec_status spec_evaluate(struct spec_context *context, const char *expression, struct argument *result)
+{
+    return spec_run(context, evaluate, &(struct task){ .expression = expression, .result = result });
+}
+
+static void begin_launch_program(struct spec *s, const struct signature *signature)
+{
+    begin_program(s, s->entry->name);
+    s->mode = (struct mode){ .at_launch = true };
+    bind_signature(s, signature);
+}
+
+static struct ir_kernel *end_launch_program(struct spec *s, const struct tile_list *yields)
+{
+    struct ir_kernel *program = end_program(s, yields->items, yields->count);
+    IR_WALK(op, program->body) {
+        enum ir_class class = ir_op_class(op);
+        bool is_scalar = class == IR_ELEMENTWISE || class == IR_CONTROL || op->code == IR_CONST ||
+                         op->code == IR_PARAM || op->code == IR_YIELD;
+        for (int i = 0; i < op->nresults; i++)
+            is_scalar &= !op->results[i]->shape.rank;
+        if (!is_scalar)
+            fail(s, "the host works this out at launch, so it can use scalars and shapes, but not tiles or the items "
+                    "of a list");
+    }
+    return program;
+}
+
+static void make_formula(struct spec *s, const struct task *task, const struct expr *expr)
+{
+    struct spec_formula *formula = task->result;
+    struct tile_list yields = { 0 };
+    begin_launch_program(s, task->signature);
+    const struct value *value = eval(s, expr);
+    s->span = expr->span;
+    formula->value =
+        to_argument(s, value->kind == VALUE_FORMAT ? eval_static(s, expr) : value, default_source(s, expr), &yields);
+    formula->program = yields.count ? end_launch_program(s, &yields) : NULL;
+}
+
+static void formulate_default(struct spec *s, void *data)
+{
+    const struct task *task = data;
+    open_kernel(s, task->name);
+    int index = task->signature->count;
+    if (index >= s->entry->parameter_count || !s->entry->parameters[index].fallback)
+        refuse(s, arena_printf(s->arena, "argument #%d of '%s' has no default", index, task->name));
+    make_formula(s, task, s->entry->parameters[index].fallback);
+}
+
+enum spec_status spec_default(struct spec_context *context, const char *kernel, const struct signature *earlier,
+                              struct spec_formula *result)
+{
+    return spec_run(context, formulate_default,
+                    &(struct task){ .name = kernel, .signature = earlier, .result = result });
+}
+
+static void formulate(struct spec *s, void *data)
+{
+    const struct task *task = data;
+    open_kernel(s, task->name);
+    require_arguments(s, task->signature);
+    make_formula(s, task, parse_expression(&s->diag, "<expression>", task->expression));
+}
+
+enum spec_status spec_formula(struct spec_context *context, const char *kernel, const struct signature *signature,
+                              const char *expression, struct spec_formula *result)
+{
+    struct task task = { .name = kernel, .expression = expression, .signature = signature, .result = result };
+    return spec_run(context, formulate, &task);
+}
+
+static void add_grid_extents(struct spec *s, const struct expr *expr, struct tile_list *extents)
+{
+    const struct value *values = as_tuple(s, eval(s, expr->kind == EXPR_STARRED ? expr->starred : expr));
+    for (int i = 0; i < values->count; i++) {
+        struct input input = { "@grid", values->items[i], expr->span, NULL };
+        ARENA_PUSH(s->arena, extents->items, extents->count, ir_cast(&s->b, want_integer_scalar(s, &input), DT_I64));
+    }
+}
+
+static struct ir_kernel *grid_program(struct spec *s, const struct signature *signature)
+{
+    const struct ast_arguments *arguments = find_decorator(s, "grid");
+    if (!arguments)
+        return NULL;
+    struct span span = s->span;
+    struct tile_list extents = { 0 };
+    begin_launch_program(s, signature);
+    for (int i = 0; i < arguments->count; i++)
+        add_grid_extents(s, arguments->items[i].value, &extents);
+    s->span = span;
+    if (extents.count < 1 || extents.count > GRID_RANK)
+        fail(s, "@grid takes one to three extents, got %d", extents.count);
+    while (extents.count < GRID_RANK)
+        ARENA_PUSH(s->arena, extents.items, extents.count, ir_int(&s->b, DT_I64, 1));
+    return end_launch_program(s, &extents);
+}
+
+static bool is_implied(const struct spec_instance *instance, const struct spec_requirement *wanted)
+{
+    for (int i = 0; i < instance->requirement_count; i++) {
+        const struct spec_requirement *had = &instance->requirements[i];
+        if (had->slot == wanted->slot && had->list_slot == wanted->list_slot && had->min >= wanted->min &&
+            had->max <= wanted->max)
+            return true;
+    }
+    return false;
+}
+
+static void collect_requirements(struct spec *s, struct spec_instance *instance)
+{
+    const int *uses = s->requirement_count ? ir_count_uses(instance->kernel) : NULL;
+    struct spec_requirement *kept = NULL;
+    for (int i = 0; i < s->requirement_count; i++) {
+        const struct pending_requirement *pending = &s->requirements[i];
+        if ((!pending->reader || uses[pending->reader->id]) && !is_implied(instance, &pending->requirement))
+            ARENA_PUSH(s->arena, kept, instance->requirement_count, pending->requirement);
+        instance->requirements = kept;
+    }
+}
+
+static void specialize_kernel(struct spec *s, void *data)
+{
+    const struct task *task = data;
+    const struct spec_request *request = task->request;
+    open_kernel(s, request->name);
+    require_arguments(s, &request->signature);
+    s->checked = request->checked;
+    s->b.kernel->name = s->entry->name;
+    bind_signature(s, &request->signature);
+    enter_frame(s, NULL, s->program->main, s->frame);
+    s->b.kernel->hints = kernel_hints(s, request->hints);
+    leave_frame(s);
+    run_block(s, &s->entry->body);
+    struct spec_instance *instance = task->result;
+    *instance = (struct spec_instance){ .kernel = end_program(s, NULL, 0),
+                                        .written = s->written,
+                                        .reports = { s->message_count, s->messages, s->prints } };
+    collect_requirements(s, instance);
+    instance->grid = grid_program(s, &request->signature);
+}
+
+enum spec_status spec_kernel(struct spec_context *context, const struct spec_request *request,
+                             struct spec_instance *result)
+{
+    return spec_run(context, specialize_kernel, &(struct task){ .request = request, .result = result });
+}
+
+static void specialize_function(struct spec *s, void *data)
+{
+    const struct task *task = data;
+    const struct signature *signature = &task->request->signature;
+    const struct decl *decl = find_entry(s, task->request->name, DECL_DEF);
+    require_arguments(s, signature);
+    for (int i = 0; i < signature->count; i++)
+        if (signature->arguments[i].kind > ARG_SCALAR)
+            fail_argument(s, i, "is an array, but a def compiled alone takes scalars");
+    s->is_function = true;
+    s->b.kernel->name = task->request->name;
+    bind_signature(s, signature);
+    s->frame->module = decl->module;
+    const struct value *result = run_function_body(s);
+    s->span = decl->span;
+    if (value_has_role(result, RECORD_NA))
+        fail(s, "'%s' returns nothing but NA, so its type is not known", decl->name);
+    if (result->kind != VALUE_NONE &&
+        (shape_of(s, result).rank || (!value_is_numeric(result) && result->kind != VALUE_STRUCT)))
+        fail(s, "a def compiled alone must return a scalar or a struct of scalars, but '%s' returns %s", decl->name,
+             describe(s, result));
+    struct tile_list yields = { 0 };
+    struct spec_instance *instance = task->result;
+    *instance = (struct spec_instance){ .written = s->written,
+                                        .returns = result->kind == VALUE_NONE ? NULL : element_of(s, result) };
+    append_tiles(s, &yields, harden(s, result));
+    instance->kernel = end_program(s, yields.items, yields.count);
+}
+
+enum spec_status spec_function(struct spec_context *context, const struct spec_request *request,
+                               struct spec_instance *result)
+{
+    return spec_run(context, specialize_function, &(struct task){ .request = request, .result = result });
+}

@@ -1,0 +1,92 @@
+/* The state of one run of the specializer, its limits, and its errors, which unwind to the entry point. */
+#ifndef TILE_SPEC_STATE_H
+#define TILE_SPEC_STATE_H
+
+#include "compiler/ir/build.h"
+#include "compiler/spec/value.h"
+
+enum {
+    MAX_CALL_DEPTH = 200,
+    MAX_VALUE_DEPTH = 200,   /* of tuples and structs within each other */
+    MAX_REGION_DEPTH = 1000, /* of run-time branches and loops, through calls */
+    MAX_INTEGER_BITS = 16384,
+    MAX_STATIC_ITEMS = 1000,
+    MAX_STEPS = 10 * 1000 * 1000,
+    STEPS_PER_IR_VALUE = 5,
+};
+
+/* How the code in hand is evaluated. */
+struct mode {
+    bool is_static;     /* loops over constants run now, and memory is out of reach */
+    bool at_launch;     /* on the host, where numbers have 64 bits */
+    bool in_combiner;   /* of a reduction or scan, where branches become selects */
+    int calls, regions; /* how deep they nest */
+};
+
+/* A requirement that lapses if nothing uses `reader`, unless that is NULL. */
+struct pending_requirement {
+    struct spec_requirement requirement;
+    const struct ir_value *reader;
+};
+
+struct spec {
+    struct arena *arena;
+    const struct program *program;
+    struct target target;
+    bool checked;
+    struct diag diag;
+    enum spec_status failure; /* what the error in `diag` means */
+    struct span span;         /* of what is being evaluated */
+
+    struct ir_builder b;
+    struct ir_op *prologue_end; /* what is built before it can be used anywhere */
+    struct mode mode;
+    struct frame *frame;
+    int64_t steps;
+    uintptr_t stack_limit;
+    int stamp; /* for marking variables */
+
+    const struct value **globals; /* by declaration */
+    int global_depth;
+    struct map builtins; /* of struct value: those met so far */
+    struct known_record *records;
+    int record_count;
+    struct named_constant *named_constants;
+    int named_constant_count;
+
+    const struct ast_function *entry; /* the kernel or def in hand */
+    const struct signature *signature;
+    bool is_function; /* a def compiled alone */
+    bool *written;
+    struct pending_requirement *requirements;
+    int requirement_count;
+    const char **messages;
+    int message_count;
+    bool prints;
+};
+
+/* Calls `work` with a fresh state, on a thread whose stack, locale and floating-point modes are known. */
+enum spec_status spec_run(struct spec_context *context, void (*work)(struct spec *, void *), void *data);
+/* Starts the IR afresh, and forgets every value made so far. */
+void begin_program(struct spec *s, const char *name);
+/* Ends the IR by yielding `results`, and removes what is dead. */
+struct ir_kernel *end_program(struct spec *s, struct ir_value *const *results, int count);
+
+PRINTF_LIKE(2, 3) _Noreturn void fail(struct spec *s, const char *format, ...);
+PRINTF_LIKE(3, 4) _Noreturn void fail_at(struct spec *s, struct span span, const char *format, ...);
+/* Blames the launch, not the source. */
+PRINTF_LIKE(3, 4) _Noreturn void fail_argument(struct spec *s, int parameter, const char *format, ...);
+/* "argument #1 ('x')" */
+const char *name_argument(struct spec *s, int parameter);
+
+/* Spends from the budget, and checks the stack: every recursion passes through here. */
+void charge(struct spec *s, int64_t steps);
+/* Makes `span` the place of errors, and of the ops built next. */
+void locate(struct spec *s, struct span span);
+
+/* Builds into a region until close_region, which is given what this returned. */
+struct ir_builder open_region(struct spec *s, struct ir_block *region);
+void close_region(struct spec *s, struct ir_builder outer);
+void end_region(struct spec *s, struct ir_block *region, struct ir_value *const *results, int count);
+
+#endif
