@@ -34,7 +34,8 @@ static struct placed operand_of(const struct placed *x, int index)
 static struct placed origin(const struct search *s, struct placed x)
 {
     for (int i = 0; i < OPT_SEARCH_BUDGET; i++) {
-        if (!opt_is_shape_op(x.value->op) && !facts_cast_keeps_value(x.value->op, s->facts))
+        const struct ir_op *op = x.value->op;
+        if (!opt_is_shape_op(op) && !ir_defined_by(x.value, IR_ASSUME) && !facts_cast_keeps_value(op, s->facts))
             break;
         x = operand_of(&x, 0);
     }
