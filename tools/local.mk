@@ -26,6 +26,8 @@ tilec_LDADD = $(TOOL_LIBS)
 tilerun_SOURCES = tools/main.c
 tilerun_CPPFLAGS = $(AM_CPPFLAGS) -DTOOL=tilerun
 tilerun_LDADD = $(TOOL_LIBS)
+tilec_LDFLAGS = -Wl,-rpath,'$$ORIGIN/$(call relative,$(bindir),$(libdir))'
+tilerun_LDFLAGS = $(tilec_LDFLAGS)
 LINT_CPPFLAGS += -DTOOL=tilec
 
 noinst_PROGRAMS += tests/toolserver
