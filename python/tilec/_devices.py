@@ -1,5 +1,7 @@
 """Devices, which stay open for the life of the process."""
 
+from __future__ import annotations
+
 import os
 import threading
 from dataclasses import dataclass

@@ -1,5 +1,7 @@
 """Modules, which are loaded afresh for each device that their kernels come to run on."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
