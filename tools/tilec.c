@@ -140,8 +140,8 @@ static void write_assembly(const struct job *job, tile_buffer text)
 static const char *describe_type(struct tool *tool, tile_dtype dtype)
 {
     const tile_struct *layout = tile_dtype_struct(dtype);
-    if (layout && layout->nfields && strcmp(tile_dtype_name(dtype), "Masked") == 0)
-        return tool_format(tool, "Masked[%s]", describe_type(tool, layout->fields[0].dtype));
+    if (layout && layout->nfields && strcmp(tile_dtype_name(dtype), MASKED) == 0)
+        return tool_format(tool, MASKED "[%s]", describe_type(tool, layout->fields[0].dtype));
     return dtype ? tile_dtype_name(dtype) : "None";
 }
 

@@ -62,9 +62,27 @@ static const char *after_earlier(struct arguments *arguments, const char *text, 
                : NULL;
 }
 
+/* Masked[T], which the file need not import; 0 for other text. */
+static tile_dtype masked_dtype(struct tool *tool, const char *text)
+{
+    const char *name = strncmp(text, MASKED, strlen(MASKED)) == 0 ? inside(tool, text + strlen(MASKED), '[') : NULL;
+    tile_dtype dtype = name ? tile_dtype_from_name(name) : 0;
+    if (!dtype)
+        return 0;
+    size_t size = tile_dtype_size(dtype), alignment = dtype_part(dtype) ? size / 2 : size;
+    tile_field *fields = tool_alloc(tool, 2, sizeof *fields);
+    fields[0] = (tile_field){ "value", dtype, 0 };
+    fields[1] = (tile_field){ "valid", TILE_BOOL, size };
+    tile_struct *layout = TOOL_NEW(tool, tile_struct);
+    *layout = (tile_struct){ MASKED, size + alignment, 2, fields };
+    return tile_struct_dtype(layout);
+}
+
 static tile_dtype dtype_named(struct arguments *arguments, const char *name)
 {
     tile_dtype dtype = tile_dtype_from_name(name);
+    if (!dtype)
+        dtype = masked_dtype(arguments->scope.tool, name);
     tile_arg value;
     if (!dtype && tile_module_eval(arguments->scope.module, name, &value, NULL) == TILE_OK &&
         value.kind == TILE_KIND_DTYPE)
@@ -75,7 +93,7 @@ static tile_dtype dtype_named(struct arguments *arguments, const char *name)
 static const char *after_dtype(struct arguments *arguments, const char *text, tile_dtype *dtype)
 {
     const char *end = *text == '{' ? skip_group(text) : skip_name(text, true);
-    if (strncmp(text, "Masked[", strlen("Masked[")) == 0)
+    if (strncmp(text, MASKED "[", strlen(MASKED "[")) == 0)
         end = skip_group(end);
     if (end == text || *end != '[')
         return NULL;
@@ -272,19 +290,20 @@ static struct value read_items(struct arguments *arguments, tile_kind kind, cons
     return value;
 }
 
-/* Only such a tuple is taken apart here: a lambda's commas would mislead. */
-static bool is_tuple_with_arrays(struct arguments *arguments, const char *text, int depth)
+/* Whether `text` is a tuple whose items can be read one by one, as arrays must be. A lambda's commas would mislead. */
+static bool is_plain_tuple(struct tool *tool, const char *text)
 {
-    struct tool *tool = arguments->scope.tool;
-    const char *contents = depth < MAX_NESTING ? inside(tool, text, '(') : NULL;
+    const char *contents = inside(tool, text, '(');
     if (!contents || !*find_outside(contents, ","))
         return false;
-    struct words words = split(tool, contents, ",");
+    struct words words = split(tool, contents, ", ");
     for (size_t i = 0; i < words.count; i++)
-        if (*words.items[i] == '[' || value_is_array(arguments, words.items[i]) ||
-            is_tuple_with_arrays(arguments, words.items[i], depth + 1))
-            return true;
-    return false;
+        if (strcmp(words.items[i], "lambda") == 0 || strcmp(words.items[i], "for") == 0)
+            return false;
+    for (words = split(tool, contents, ","); words.count; words.count--)
+        if (*words.items[words.count - 1] == '*')
+            return false;
+    return true;
 }
 
 static struct value read_nested(struct arguments *arguments, const char *text, int depth)
@@ -296,10 +315,12 @@ static struct value read_nested(struct arguments *arguments, const char *text, i
         tool_fail(tool, "the value is missing");
     if (list)
         value = read_items(arguments, TILE_KIND_LIST, list, depth);
-    else if (is_tuple_with_arrays(arguments, text, depth))
+    else if (depth < MAX_NESTING && is_plain_tuple(tool, text))
         value = read_items(arguments, TILE_KIND_TUPLE, inside(tool, text, '('), depth);
     else if (value_is_array(arguments, text))
         value = read_array(arguments, text);
+    else if (masked_dtype(tool, text))
+        value.arg = tile_type(masked_dtype(tool, text));
     else
         value.arg = scope_evaluate(&arguments->scope, text);
     value.text = text;

@@ -5,11 +5,14 @@
 #include "tools/fill.h"
 #include "tools/words.h"
 
+/* The name of the struct dtype that holds a value and whether it is valid. */
+#define MASKED "Masked"
+
 struct value {
     const char *text;    /* as written */
     tile_arg arg;        /* an array's points at host memory; that of `items` only gives their kind */
     struct array *array; /* or NULL */
-    struct value *items; /* of a list, or a tuple that holds arrays; else NULL */
+    struct value *items; /* of a list, or of a tuple that was read item by item; else NULL */
     size_t nitems;
 };
 
