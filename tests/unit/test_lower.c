@@ -273,7 +273,7 @@ START_TEST(ptx_assembles_and_uses_the_hardware)
     ASSERT_HAS(ptx, "add.rz.ftz.f32");
     ASSERT_HAS(ptx, "sqrt.rn.f32");
     ASSERT_HAS(ptx, _i == 0 ? ".version 7.0" : _i == 1 ? ".version 8.0" : ".version 8.1");
-    ASSERT_HAS(ptx, _i == 0 ? "add.f16 " : "add.f16x2");
+    ASSERT_HAS(ptx, _i == 0 ? "min.f16 " : "min.f16x2");
     if (_i > 0) {
         ASSERT_HAS(ptx, "cvt.rn.bf16x2.f32");
         ASSERT_HAS(ptx, "cvt.rn.satfinite.e4m3x2.f32");
