@@ -16,3 +16,6 @@ libcpu_la_SOURCES = \
 	compiler/cpu/plan.c \
 	compiler/cpu/position.c
 EXTRA_DIST += bench/cpu.py bench/cpu_launcher.c
+
+check_PROGRAMS += tests/unit/test_c_calls
+tests_unit_test_c_calls_LDADD = libtile.la $(UNIT_LIBS)
