@@ -565,7 +565,9 @@ TILE_API tile_status tile_emit_bundle(const tile_instance *instances, size_t cou
 
 typedef void (*tile_callback)(void);
 
-/* Gives an `extern def` its C function, cast to tile_callback, before any launch that calls it. CPU only. */
+/* Gives an `extern def` its C function, cast to tile_callback, before any launch that calls it. CPU only.
+ * Scalars pass by value, and an `Array` as a `const tile_arg *` that lasts for the call. Blocks call it from several
+ * threads at once. */
 TILE_API tile_status tile_module_bind(tile_module *module, const char *name, tile_callback function, tile_error *err);
 
 /* The module owns all of this. */

@@ -253,13 +253,14 @@ static void check_bounds(struct spec *s, const struct access *access)
     emit_failure(s, strays, &message);
 }
 
-static void note_write(struct spec *s, const struct array *array)
+static void note_use(struct spec *s, const struct array *array, enum ir_opcode code)
 {
     for (int i = 0; i < array->source_count; i++) {
         int parameter = array->sources[i]->parameter;
-        if (array->sources[i]->facts->read_only)
+        if (code != IR_LOAD && array->sources[i]->facts->read_only)
             fail_argument(s, parameter, "is read-only, but %s:%d writes to it", s->b.location.file, s->b.location.line);
-        s->written[parameter] = true;
+        s->written[parameter] |= code != IR_LOAD;
+        s->read[parameter] |= code != IR_STORE;
     }
 }
 
@@ -267,8 +268,7 @@ const struct value *emit_access(struct spec *s, struct access access)
 {
     const struct array *array = access.array;
     require_usable(s, array->element);
-    if (access.code != IR_LOAD)
-        note_write(s, array);
+    note_use(s, array, access.code);
     if (array->rank && !access.how.checked && is_checking(s))
         check_bounds(s, &access);
     if (!array->rank)

@@ -123,14 +123,15 @@ const struct value *optional_annotation(struct spec *s, const struct value *a, c
     return value_annotation(s, &annotation);
 }
 
-const struct annotation *parameter_annotation(struct spec *s, const struct ast_parameter *parameter)
+const struct annotation *parameter_annotation(struct spec *s, const struct module *module,
+                                              const struct ast_parameter *parameter)
 {
     static const struct annotation none = { .accepts = { .annotation = "", .rank = -1 } };
     if (parameter->passing == PASS_VARIADIC)
-        fail_at(s, parameter->span, "what the host calls cannot take '*%s'; take a tuple", parameter->name);
+        fail_at(s, parameter->span, "a kernel or an extern def cannot take '*%s'; take a tuple", parameter->name);
     if (!parameter->annotation)
         return &none;
-    const struct value *value = eval_global(s, s->program->main, parameter->annotation);
+    const struct value *value = eval_global(s, module, parameter->annotation);
     struct annotation *annotation = ARENA_NEW(s->arena, struct annotation);
     if (is_builtin(value, "tuple"))
         return &none;
@@ -143,7 +144,18 @@ const struct annotation *parameter_annotation(struct spec *s, const struct ast_p
                 describe(s, value));
     }
     s->span = parameter->annotation->span;
-    if (annotation->accepts.kind == PARAMETER_SCALAR && !s->is_function)
+    if (annotation->accepts.kind == PARAMETER_SCALAR)
         require_usable(s, annotation->accepts.element);
     return annotation;
+}
+
+const struct element_type *accepted_element(struct spec *s, const struct annotation *annotation,
+                                            const struct element_type *element, int rank)
+{
+    const struct spec_parameter *accepts = &annotation->accepts;
+    if (accepts->rank >= 0 && accepts->rank != rank)
+        return NULL;
+    if (annotation->record)
+        return adopt_layout(s, annotation->record, element);
+    return !accepts->element ? element : element_equal(accepts->element, element) ? accepts->element : NULL;
 }

@@ -73,15 +73,10 @@ static struct ir_value *scalar_parameter(struct spec *s, void *unused, enum dtyp
 static const struct element_type *annotated_element(struct spec *s, int parameter, const struct annotation *annotation,
                                                     const struct argument *argument)
 {
-    const struct spec_parameter *accepts = &annotation->accepts;
-    const struct element_type *element = argument->element;
-    if (annotation->record)
-        element = adopt_layout(s, annotation->record, element);
-    else if (accepts->element)
-        element = element_equal(accepts->element, element) ? accepts->element : NULL;
-    if (!element || (accepts->rank >= 0 && accepts->rank != argument->array->rank))
+    const struct element_type *element = accepted_element(s, annotation, argument->element, argument->array->rank);
+    if (!element)
         fail_argument(s, parameter, "is an array of %s and rank %d, but the parameter is %s",
-                      element_name(s->arena, argument->element), argument->array->rank, accepts->annotation);
+                      element_name(s->arena, argument->element), argument->array->rank, annotation->accepts.annotation);
     return element;
 }
 
@@ -152,6 +147,7 @@ void bind_signature(struct spec *s, const struct signature *signature)
     const struct ast_function *entry = s->entry;
     s->signature = signature;
     s->written = ARENA_ARRAY(s->arena, bool, entry->parameter_count);
+    s->read = ARENA_ARRAY(s->arena, bool, entry->parameter_count);
     s->diag.constants = NULL;
     enter_frame(s, entry, s->program->main, NULL);
     struct text constants = { .arena = s->arena };
@@ -159,7 +155,8 @@ void bind_signature(struct spec *s, const struct signature *signature)
         const struct ast_parameter *parameter = &entry->parameters[i];
         const struct argument *argument = &signature->arguments[i];
         static const struct annotation unchecked = { .accepts.rank = -1 };
-        const struct annotation *annotation = s->is_function ? &unchecked : parameter_annotation(s, parameter);
+        const struct annotation *annotation =
+            s->is_function ? &unchecked : parameter_annotation(s, s->program->main, parameter);
         locate(s, parameter->span);
         const struct value *value = from_argument(s, i, annotation, argument);
         check_named(s, i, annotation, argument, value);

@@ -10,8 +10,14 @@ void suggest_annotations(struct suggestion *suggestion);
 const struct value *subscript_annotation(struct spec *s, const struct annotation *generic, const struct value *index);
 /* `a | b`, where one is None. */
 const struct value *optional_annotation(struct spec *s, const struct value *a, const struct value *b);
-/* What a kernel's parameter accepts. */
-const struct annotation *parameter_annotation(struct spec *s, const struct ast_parameter *parameter);
+/* What a parameter of a kernel or an extern def accepts. */
+const struct annotation *parameter_annotation(struct spec *s, const struct module *module,
+                                              const struct ast_parameter *parameter);
+/* An array's element type as the annotation names it; NULL if it does not accept the array. */
+const struct element_type *accepted_element(struct spec *s, const struct annotation *annotation,
+                                            const struct element_type *element, int rank);
+
+const struct value *call_extern(struct spec *s, const struct function *function, const struct input *inputs);
 
 /* Enters the entry's frame, and sets as many of its parameters as the signature has. */
 void bind_signature(struct spec *s, const struct signature *signature);

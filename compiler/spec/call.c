@@ -130,7 +130,7 @@ static const struct value *call_def(struct spec *s, const struct function *funct
         fail(s, "'%s' is a kernel, which only the host can launch; move what you need into a def", syntax->name);
     const struct input *bound = bind_arguments(s, function, arguments, count);
     if (function->decl && function->decl->kind == DECL_EXTERN)
-        fail(s, "'%s' is an extern def, which is not supported yet", syntax->name);
+        return call_extern(s, function, bound);
     int counted = !syntax->span.source->in_library;
     if ((s->mode.calls += counted) > MAX_CALL_DEPTH)
         fail(s, "calls nest more than %d deep; recursion must end by a constant condition", MAX_CALL_DEPTH);

@@ -35,6 +35,7 @@ libspec_la_SOURCES = \
 	compiler/spec/describe.c \
 	compiler/spec/eval.h \
 	compiler/spec/expression.c \
+	compiler/spec/extern.c \
 	compiler/spec/flow.h \
 	compiler/spec/layout.c \
 	compiler/spec/loop.c \

@@ -16,6 +16,8 @@ struct loop_name {
     const struct value *last;  /* what the loop leaves */
 };
 
+enum { EXIT_COUNT = 4 };
+
 struct loop {
     const struct stmt *syntax;
     const struct value *iterable; /* NULL in a `while` */
@@ -27,13 +29,20 @@ struct loop {
     struct ir_op *op;
     struct counted_range range;
     struct tile_list yields;
-    bool widened; /* a carried type has grown, so the body must be specialized again */
-    const struct value *result, *returned, *halted;
+    bool widened;                          /* a carried type has grown, so the body must be specialized again */
+    const struct value *exits[EXIT_COUNT]; /* what the loop leaves in each of exit_variable's */
 };
 
 struct variable *loop_stop_flag(struct spec *s)
 {
     return s->frame->loop ? &s->frame->loop->stop : NULL;
+}
+
+/* How the function was left, which only a loop's last iteration can change. */
+static struct variable *exit_variable(struct spec *s, int index)
+{
+    struct frame *frame = s->frame;
+    return (struct variable *[EXIT_COUNT]){ &frame->returned, &frame->halted, &frame->result, &frame->refusal }[index];
 }
 
 static void note_name(struct spec *s, struct loop *loop, const char *name, bool is_target)
@@ -234,10 +243,10 @@ static void collect_results(struct spec *s, struct loop *loop)
                          : value_unusable(s, "it is first set in the loop on line %d, which may not run; set it before",
                                           loop->op->location.line);
     }
-    struct frame *frame = s->frame;
-    loop->result = zip_tiles(s, frame->result.value, frame->result.value, export_tile, loop);
-    loop->returned = zip_tiles(s, frame->returned.value, frame->returned.value, export_tile, loop);
-    loop->halted = zip_tiles(s, frame->halted.value, frame->halted.value, export_tile, loop);
+    for (int i = 0; i < EXIT_COUNT; i++) {
+        const struct value *value = exit_variable(s, i)->value;
+        loop->exits[i] = zip_tiles(s, value, value, export_tile, loop);
+    }
     s->b = inside;
 }
 
@@ -277,6 +286,7 @@ static void build_loop(struct spec *s, struct loop *loop)
         assign(s, name->variable, name->inner);
     }
     assign(s, &s->frame->result, &absent_value);
+    assign(s, &s->frame->refusal, &absent_value);
     if (counter)
         assign_target(s, syntax->loop.target, value_tile(s, counted_item(s, &loop->range, counter)));
     else
@@ -299,11 +309,10 @@ static void adopt_results(struct spec *s, void *context)
     ir_op_insert(loop->op, s->b.block, s->b.before);
     for (int i = 0; i < loop->count; i++)
         assign(s, loop->names[i].variable, loop->names[i].last);
-    if (loop->result != &absent_value)
-        assign(s, &s->frame->result, loop->result);
-    bool must_return = !loop->iterable && !loop->breaks;
-    assign(s, &s->frame->returned, must_return ? value_bool(true) : loop->returned);
-    assign(s, &s->frame->halted, loop->halted);
+    for (int i = 0; i < EXIT_COUNT; i++)
+        assign(s, exit_variable(s, i), loop->exits[i]);
+    if (!loop->iterable && !loop->breaks) /* nothing else ends it */
+        assign(s, &s->frame->returned, value_bool(true));
 }
 
 static const struct value *carried_in(struct spec *s, const struct loop *loop, const struct loop_name *name)

@@ -116,9 +116,8 @@ static struct ir_value *word(struct spec *s, int64_t number)
 
 static struct word_access header_access(struct spec *s, enum ir_opcode code, int64_t index, int64_t value)
 {
-    if (s->mode.at_launch || s->is_function)
-        fail(s, "print and run-time asserts work only in kernels, not in %s",
-             s->is_function ? "a def compiled alone" : "what the host works out at launch");
+    if (s->is_function)
+        fail(s, "a def compiled alone cannot hold an assert that is checked at run time");
     return (struct word_access){ .code = code,
                                  .region = REGION_REPORTS,
                                  .address = ir_build_value(&s->b, IR_REPORTS, DT_I64, NULL, NULL, 0),
@@ -167,13 +166,23 @@ void emit_print(struct spec *s, const struct message *message)
     when_live(s, write_output, (void *)message);
 }
 
+static const char *error_prefix(struct spec *s)
+{
+    return arena_printf(s->arena, "%s:%d:%d: error: ", s->b.location.file, s->b.location.line, s->b.location.column);
+}
+
+static void note_refusal(struct spec *s, void *text)
+{
+    ARENA_PUSH(s->arena, s->messages, s->message_count,
+               arena_printf(s->arena, "%s%s", error_prefix(s), (const char *)text));
+    assign(s, &s->frame->refusal, value_tile(s, word(s, s->message_count)));
+}
+
 static void write_failure(struct spec *s, void *context)
 {
     const struct message *cause = context;
     struct message message = { .text.arena = s->arena };
-    struct span span = diag_user_span(&s->diag, s->span);
-    message_add_text(
-        &message, arena_printf(s->arena, "%s:%d:%d: error: ", span.source->name, span_line(span), span_column(span)));
+    message_add_text(&message, error_prefix(s));
     text_add(&message.text, text_string(&cause->text));
     for (int i = 0; i < cause->fields.count; i++)
         ARENA_PUSH(s->arena, message.fields.items, message.fields.count, cause->fields.items[i]);
@@ -192,15 +201,20 @@ static void write_failure(struct spec *s, void *context)
     store_record(s, place, &message);
 }
 
-void emit_failure(struct spec *s, struct ir_value *failed, const struct message *message)
+static void halt_if_any(struct spec *s, struct ir_value *failed, flow_action *report, const void *message)
 {
     struct ir_value *running = flag_tile(s, flag_not(s, s->frame->halted.value));
     const struct value *fails =
         value_loosen(s, value_tile(s, ir_binary(&s->b, IR_AND, reduce_all(s, failed, IR_OR), running)));
     if (flag_is(fails, false))
         return;
-    branch(s, fails, write_failure, NULL, (void *)message);
+    branch(s, fails, report, NULL, (void *)message);
     halt(s, fails);
+}
+
+void emit_failure(struct spec *s, struct ir_value *failed, const struct message *message)
+{
+    halt_if_any(s, failed, write_failure, message);
 }
 
 void emit_assert(struct spec *s, const struct value *condition, const struct value *text)
@@ -210,6 +224,10 @@ void emit_assert(struct spec *s, const struct value *condition, const struct val
     const char *separator = text->kind == VALUE_NONE ? "" : ": ";
     if (is_sure && flag_is(value_tile(s, failed), true))
         fail(s, "assertion failed%s%s", separator, separator[0] ? constant_text(s, text) : "");
+    if (s->mode.at_launch) {
+        halt_if_any(s, failed, note_refusal, separator[0] ? constant_text(s, text) : "assertion failed");
+        return;
+    }
     struct message message = { .text.arena = s->arena };
     message_add_text(&message, "assertion failed");
     message_add_text(&message, separator);

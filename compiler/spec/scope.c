@@ -24,16 +24,20 @@ void enter_frame(struct spec *s, const struct ast_function *function, const stru
                              .skip = flag,
                              .returned = flag,
                              .halted = flag,
-                             .result = { .role = VARIABLE_HIDDEN, .value = &absent_value } };
+                             .result = { .role = VARIABLE_HIDDEN, .value = &absent_value },
+                             .refusal = { .role = VARIABLE_HIDDEN,
+                                          .value = s->frame ? s->frame->refusal.value : &absent_value } };
     s->frame = frame;
 }
 
 void leave_frame(struct spec *s)
 {
-    const struct value *halted = s->frame->halted.value;
-    s->frame = s->frame->caller;
-    if (s->frame && halted != s->frame->halted.value)
-        halt(s, halted);
+    const struct frame *callee = s->frame;
+    s->frame = callee->caller;
+    if (s->frame && callee->halted.value != s->frame->halted.value) {
+        halt(s, callee->halted.value);
+        assign(s, &s->frame->refusal, callee->refusal.value);
+    }
 }
 
 struct variable *find_variable(struct spec *s, const char *name)

@@ -34,6 +34,7 @@ struct frame {
     struct variable returned; /* by the last two */
     struct variable halted;   /* by the last */
     struct variable result;
+    struct variable refusal; /* at launch, the number of the assert that halted it */
     struct loop *loop;
     int guards;       /* nested tests of `skip` */
     bool arm_is_void; /* the arm that just ended will be run again, so nothing that it holds matters */

@@ -3,6 +3,7 @@
 
 #include "compiler/spec/boundary.h"
 #include "compiler/spec/builtins/builtin.h"
+#include "compiler/spec/compose.h"
 #include "compiler/spec/record.h"
 
 #include <ctype.h>
@@ -104,7 +105,7 @@ static const char *default_source(struct spec *s, const struct expr *fallback)
 static struct spec_parameter reflect_parameter(struct spec *s, const struct ast_parameter *syntax,
                                                const struct map *earlier)
 {
-    struct spec_parameter parameter = parameter_annotation(s, syntax)->accepts;
+    struct spec_parameter parameter = parameter_annotation(s, s->program->main, syntax)->accepts;
     parameter.name = syntax->name;
     parameter.has_default = syntax->fallback != NULL;
     if (!syntax->fallback || may_use_parameters(s, syntax->fallback, earlier))
@@ -162,8 +163,16 @@ static void begin_launch_program(struct spec *s, const struct signature *signatu
     bind_signature(s, signature);
 }
 
-static struct ir_kernel *end_launch_program(struct spec *s, const struct tile_list *yields)
+static struct ir_kernel *end_launch_program(struct spec *s, struct tile_list *yields, struct spec_refusals *refusals)
 {
+    *refusals = (struct spec_refusals){ 0 };
+    if (s->frame->refusal.value != &absent_value) {
+        struct ir_value *refusal = zero_unless(s, flag_tile(s, s->frame->halted.value), s->frame->refusal.value->tile);
+        ARENA_PUSH(s->arena, yields->items, yields->count, refusal);
+        *refusals = (struct spec_refusals){ s->message_count, s->messages };
+    }
+    if (!yields->count)
+        return NULL;
     struct ir_kernel *program = end_program(s, yields->items, yields->count);
     IR_WALK(op, program->body) {
         enum ir_class class = ir_op_class(op);
@@ -187,7 +196,7 @@ static void make_formula(struct spec *s, const struct task *task, const struct e
     s->span = expr->span;
     formula->value =
         to_argument(s, value->kind == VALUE_FORMAT ? eval_static(s, expr) : value, default_source(s, expr), &yields);
-    formula->program = yields.count ? end_launch_program(s, &yields) : NULL;
+    formula->program = end_launch_program(s, &yields, &formula->refusals);
 }
 
 static void formulate_default(struct spec *s, void *data)
@@ -231,7 +240,7 @@ static void add_grid_extents(struct spec *s, const struct expr *expr, struct til
     }
 }
 
-static struct ir_kernel *grid_program(struct spec *s, const struct signature *signature)
+static struct ir_kernel *grid_program(struct spec *s, const struct signature *signature, struct spec_refusals *refusals)
 {
     const struct ast_arguments *arguments = find_decorator(s, "grid");
     if (!arguments)
@@ -246,7 +255,7 @@ static struct ir_kernel *grid_program(struct spec *s, const struct signature *si
         fail(s, "@grid takes one to three extents, got %d", extents.count);
     while (extents.count < GRID_RANK)
         ARENA_PUSH(s->arena, extents.items, extents.count, ir_int(&s->b, DT_I64, 1));
-    return end_launch_program(s, &extents);
+    return end_launch_program(s, &extents, refusals);
 }
 
 static bool is_implied(const struct spec_instance *instance, const struct spec_requirement *wanted)
@@ -288,9 +297,12 @@ static void specialize_kernel(struct spec *s, void *data)
     struct spec_instance *instance = task->result;
     *instance = (struct spec_instance){ .kernel = end_program(s, NULL, 0),
                                         .written = s->written,
+                                        .read = s->read,
+                                        .extern_count = s->extern_count,
+                                        .externs = s->externs,
                                         .reports = { s->message_count, s->messages, s->prints } };
     collect_requirements(s, instance);
-    instance->grid = grid_program(s, &request->signature);
+    instance->grid = grid_program(s, &request->signature, &instance->grid_refusals);
 }
 
 enum spec_status spec_kernel(struct spec_context *context, const struct spec_request *request,

@@ -85,7 +85,8 @@ void begin_program(struct spec *s, const char *name)
     s->frame = NULL;
     s->globals = value_items(s, s->program->decl_count);
     s->builtins = (struct map){ 0 };
-    s->record_count = s->named_constant_count = 0;
+    s->record_count = s->named_constant_count = s->message_count = 0;
+    s->messages = NULL;
 }
 
 struct ir_kernel *end_program(struct spec *s, struct ir_value *const *results, int count)
@@ -125,6 +126,16 @@ void fail_argument(struct spec *s, int parameter, const char *format, ...)
     s->diag.message = text_string(&text);
     s->failure = SPEC_BAD_ARGUMENT;
     arena_unwind(s->arena, UNWIND_ERROR);
+}
+
+void require_running_kernel(struct spec *s, const char *function)
+{
+    const char *place = s->mode.is_static   ? "a constant, or what is evaluated while compiling"
+                        : s->mode.at_launch ? "what the host works out at launch"
+                        : s->is_function    ? "a def compiled alone"
+                                            : NULL;
+    if (place)
+        fail(s, "%s() works only while a kernel runs, not in %s", function, place);
 }
 
 void charge(struct spec *s, int64_t steps)

@@ -56,11 +56,14 @@ struct spec {
 
     const struct ast_function *entry; /* the kernel or def in hand */
     const struct signature *signature;
-    bool is_function; /* a def compiled alone */
-    bool *written;
+    bool is_function;     /* a def compiled alone */
+    bool *written, *read; /* by parameter */
+    const char **externs;
+    int extern_count;
+    struct map extern_addresses; /* of struct ir_value */
     struct pending_requirement *requirements;
     int requirement_count;
-    const char **messages;
+    const char **messages; /* of print and assert */
     int message_count;
     bool prints;
 };
@@ -79,6 +82,8 @@ PRINTF_LIKE(3, 4) _Noreturn void fail_argument(struct spec *s, int parameter, co
 /* "argument #1 ('x')" */
 const char *name_argument(struct spec *s, int parameter);
 
+/* Fails unless the code in hand runs on the device, as part of a kernel. */
+void require_running_kernel(struct spec *s, const char *function);
 /* Spends from the budget, and checks the stack: every recursion passes through here. */
 void charge(struct spec *s, int64_t steps);
 /* Makes `span` the place of errors, and of the ops built next. */

@@ -162,11 +162,8 @@ const struct value *call_builtin(struct spec *s, const struct function *function
                                  int count)
 {
     const struct builtin *builtin = function->builtin;
-    if (builtin->flags & BUILTIN_ON_DEVICE && (s->mode.is_static || s->mode.at_launch || s->is_function))
-        fail(s, "%s() works only while a kernel runs, not in %s", short_name(builtin),
-             s->mode.is_static   ? "a constant, or what is evaluated while compiling"
-             : s->mode.at_launch ? "what the host works out at launch"
-                                 : "a def compiled alone");
+    if (builtin->flags & BUILTIN_ON_DEVICE)
+        require_running_kernel(s, short_name(builtin));
     if (builtin->flags & BUILTIN_KEYWORDS)
         return builtin->run(s, &(struct call){ builtin, arguments, count });
     const struct value *result = hand_over(s, builtin, arguments, count);

@@ -59,8 +59,10 @@ static const struct value *builtin_by_target(struct spec *s, const struct call *
         long sm = input->name && strncmp(input->name, "sm_", 3) == 0 ? strtol(input->name + 3, &end, 10) : 0;
         if (input->name && strcmp(input->name, "default") == 0)
             fallback = input->value;
+        else if (input->name && strcmp(input->name, "cpu") == 0)
+            chosen = s->target.kind == TARGET_CPU ? input->value : chosen;
         else if (sm <= 0 || (*end && strcmp(end, "a") != 0))
-            fail_at(s, input->span, "ByTarget takes keywords such as sm_90, and 'default'");
+            fail_at(s, input->span, "ByTarget takes keywords such as 'sm_90', 'cpu' and 'default'");
         else if (sm == s->target.sm)
             chosen = input->value;
     }
