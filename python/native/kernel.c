@@ -79,12 +79,12 @@ static bool blame(const struct kernel *self, const char *name, Py_ssize_t positi
     PyErr_Fetch(&type, &error, &traceback);
     PyErr_NormalizeException(&type, &error, &traceback);
     if (name)
-        raise_argument_error("argument '%s' of %U: %S", name, self->name, error);
+        raise_argument_error("argument '%s' of '%U': %S", name, self->name, error);
     else if (position < PyTuple_GET_SIZE(self->parameters))
-        raise_argument_error("argument #%zd (%S) of %U: %S", position, PyTuple_GET_ITEM(self->parameters, position),
+        raise_argument_error("argument #%zd ('%S') of '%U': %S", position, PyTuple_GET_ITEM(self->parameters, position),
                              self->name, error);
     else
-        raise_argument_error("argument #%zd of %U: %S", position, self->name, error);
+        raise_argument_error("argument #%zd of '%U': %S", position, self->name, error);
     Py_XDECREF(type);
     Py_XDECREF(error);
     Py_XDECREF(traceback);

@@ -90,17 +90,16 @@ static PyObject *function_value(PyObject *module, PyObject *args)
     return named_value(args, tile_function);
 }
 
-static bool read_axes(struct value *value, PyObject *shape, PyObject *byte_strides)
+static bool read_axes(struct value *value, const Py_buffer *view)
 {
-    int64_t size = (int64_t)tile_dtype_size(value->arg.as.array.dtype);
-    for (int axis = 0; axis < value->arg.as.array.rank; axis++) {
-        value->shape[axis] = PyLong_AsLongLong(PyTuple_GET_ITEM(shape, axis));
-        int64_t stride = PyLong_AsLongLong(PyTuple_GET_ITEM(byte_strides, axis));
-        if (PyErr_Occurred())
-            return false;
-        if (!size || (stride % size && value->shape[axis] > 1))
-            return raise_argument_error("a stride of %lld bytes is not a whole number of %lld-byte elements",
-                                        (long long)stride, (long long)size);
+    if (view->ndim > TILE_MAX_RANK)
+        return raise_argument_error("the array has rank %d, and the limit is %d", view->ndim, TILE_MAX_RANK);
+    for (int axis = 0; axis < view->ndim; axis++) {
+        Py_ssize_t stride = view->strides[axis], size = view->itemsize;
+        if (!size || (stride % size && view->shape[axis] > 1))
+            return raise_argument_error("a stride of %zd bytes is not a whole number of %zd-byte elements", stride,
+                                        size);
+        value->shape[axis] = view->shape[axis];
         value->strides[axis] = stride / size;
     }
     value->arg.as.array.shape = value->shape;
@@ -108,22 +107,20 @@ static bool read_axes(struct value *value, PyObject *shape, PyObject *byte_strid
     return true;
 }
 
-static PyObject *host_array_value(PyObject *module, PyObject *args)
+/* NumPy's memory stays where it is while the array has a reference, so the buffer need not be held. */
+static PyObject *numpy_array_value(PyObject *module, PyObject *args)
 {
     (void)module;
-    PyObject *owner, *shape, *strides;
-    unsigned long long address, dtype;
-    int read_only;
-    if (!PyArg_ParseTuple(args, "OKpKO!O!", &owner, &address, &read_only, &dtype, &PyTuple_Type, &shape, &PyTuple_Type,
-                          &strides))
+    PyObject *owner;
+    unsigned long long dtype;
+    Py_buffer view;
+    if (!PyArg_ParseTuple(args, "OK", &owner, &dtype) || PyObject_GetBuffer(owner, &view, PyBUF_STRIDES))
         return NULL;
-    Py_ssize_t rank = PyTuple_GET_SIZE(shape);
-    if (rank > TILE_MAX_RANK || PyTuple_GET_SIZE(strides) != rank)
-        return raise_argument_error("an array has rank %zd, and the limit is %d", rank, TILE_MAX_RANK);
-    tile_arg array = tile_array((void *)(uintptr_t)address, dtype, (int)rank, NULL, NULL);
-    PyObject *value = value_new(read_only ? tile_read_only(array) : array, PLACE_HOST, owner);
-    if (value && !read_axes((struct value *)value, shape, strides))
+    tile_arg array = tile_array(view.buf, dtype, view.ndim, NULL, NULL);
+    PyObject *value = value_new(view.readonly ? tile_read_only(array) : array, PLACE_HOST, owner);
+    if (value && !read_axes((struct value *)value, &view))
         Py_CLEAR(value);
+    PyBuffer_Release(&view);
     return value;
 }
 
@@ -174,7 +171,7 @@ PyMethodDef value_functions[] = {
     { "member", member_value, METH_VARARGS, "An enum member, spelt as the kernel's module would: 'Color.RED'." },
     { "function", function_value, METH_VARARGS,
       "A function, spelt as the kernel's module would: 'relu', 'math.exp', 'lambda x: x + 1'." },
-    { "host_array", host_array_value, METH_VARARGS, NULL },
+    { "numpy_array", numpy_array_value, METH_VARARGS, NULL },
     { "dlpack", dlpack_value, METH_VARARGS, NULL },
     { 0 },
 };

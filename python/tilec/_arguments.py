@@ -71,8 +71,7 @@ def _numpy_scalar(value: Any, _stream: int | None) -> object:
 
 def _numpy_array(value: Any, _stream: int | None) -> object:
     """Not by DLPack, which has no structs, and in older NumPy no bool or read-only arrays."""
-    dtype = _dtypes.numpy_code(value.dtype)
-    return _native.host_array(value, value.ctypes.data, not value.flags.writeable, dtype, value.shape, value.strides)
+    return _native.numpy_array(value, _dtypes.numpy_code(value.dtype))
 
 
 def _tensor(value: Any, stream: int | None) -> object:

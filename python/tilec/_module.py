@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from tilec import _native
 from tilec._devices import Device, device_name, open_device
-from tilec._errors import ArgumentError
+from tilec._errors import ArgumentError, DeviceError
 
 _Path = str | os.PathLike[str]
 
@@ -37,6 +37,13 @@ class _Loader:
         module = _native.load_module(device.handle, os.fsencode(self.name), self.data, *options)
         return self.loaded.setdefault(device.name, module)  # another thread may have been quicker
 
+    def load_first(self) -> _native.ModuleHandle:
+        """On the host if it can be, since starting CUDA takes long and spoils a later fork."""
+        try:
+            return self.load_on(self.open(_native.PLACE_HOST))
+        except DeviceError:  # a bundle with GPU code alone
+            return self.load_on(self.open(_native.PLACE_ANY))
+
     def load_for(self, place: int) -> _native.ModuleHandle:
         device = self.open(place)
         if place not in (_native.PLACE_ANY, device.place) and device.name != "none":
@@ -49,7 +56,7 @@ class Module:
     """Its kernels are its attributes, and its items by name. Iterating gives them in order."""
 
     def __init__(self, loader: _Loader) -> None:
-        listed = _native.list_kernels(loader.load_on(loader.open(_native.PLACE_HOST)))
+        listed = _native.list_kernels(loader.load_first())
         self.__name = loader.name
         self.__kernels = {name: _native.Kernel(name, names, loader.load_for) for name, names in listed.items()}
         for name, kernel in self.__kernels.items():

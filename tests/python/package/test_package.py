@@ -57,7 +57,7 @@ kernel total(rows, outs):
     row = load(rows, 0, 4)
     store(outs[1], 0, row.count + row.weight)
 """)
-    rows = np.array([(1, "a", 0.5), (2, "b", 0.25)], [("count", "u1"), ("label", "U3"), ("weight", "f8")])
+    rows = np.array([(1, 3, 0.5), (2, 4, 0.25)], [("count", "u1"), ("day", "M8[D]"), ("weight", "f8")])
     outs = [np.zeros(2), np.zeros(2)]
     module.total(rows, outs)
     assert_array_equal(outs, [[0, 0], [1.5, 2.25]])
@@ -132,6 +132,17 @@ def test_load_options(package, tmp_path, monkeypatch):
     assert out[0] == 42
 
 
+@pytest.mark.devices("cpu", "cuda")
+def test_bundles(package, tilec, place, tmp_path):
+    arrays = [f"{name}=float32[:]:any" for name in ("x", "y", "out")]
+    assert not tilec(
+        "kernels.add", *arrays, "--target", place.target, "--emit", "bundle", "-o", tmp_path / "add.tileb"
+    ).status
+    x = np.ones(3, np.float32) if place.kind == "cpu" else pytest.importorskip("torch").ones(3, device="cuda")
+    package.load(tmp_path / "add.tileb").add(x, x, x)
+    assert x.tolist() == [2, 2, 2]
+
+
 def test_compile_emit_and_time(package, module, source):
     x, out = np.ones(200, np.float32), np.zeros(200, np.float32)
     assert module.add.compile(x, x, out) == (4, 1, 1)
@@ -164,7 +175,7 @@ def test_wrong_arguments(package, module):
     loop = []
     loop.append(loop)
     for wrong, message in [
-        ({}, r"#2 \(out\) of add: a dict cannot be passed"),
+        ({}, r"#2 \('out'\) of 'add': a dict cannot be passed"),
         (len, "tilec.function"),
         (float, "not a dtype"),
         (2**64, "does not fit in 64 bits"),
