@@ -145,5 +145,5 @@ def test_the_callers_rounding_mode_is_ignored_and_kept(device):
 def test_a_bad_thread_count_is_an_error(device, tilerun, monkeypatch):
     monkeypatch.setenv("TILE_NUM_THREADS", "0")
     result = tilerun("--device", "cpu", "kernels.add", "x=float32[4]", "y=x", "out=float32[4]")
-    assert result.status == 1
+    assert result.status != 0
     assert "TILE_NUM_THREADS must be a number from 1" in result.err

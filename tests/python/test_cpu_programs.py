@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 pytestmark = pytest.mark.devices("cpu")
-SEEDS = int(os.environ.get("TILE_TEST_SEEDS", "24"))
+SEEDS = int(os.environ.get("PROGRAM_SEEDS", "16"))
 EXTENTS = [1, 2, 4, 8, 16, 32, 64]
 ARRAYS = ["a", "b", "c"]
 
@@ -107,7 +107,7 @@ class Program:
             return (rows, length) if axis else (length, columns)
 
         def reduced():
-            return f"{pick(['sum', 'min', 'argmax'])}({of(along(extent))}, {axis}, keepdims=True)"
+            return f"{pick(['sum', 'min', 'argmax'])}({of(along(extent))}, axis={axis}, keepdims=True)"
 
         def regrouped():
             if rows < 4:

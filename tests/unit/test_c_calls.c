@@ -112,7 +112,7 @@ START_TEST(there_is_no_grid)
 {
     tile_def def = { .size = sizeof def };
     ck_assert_int_eq(compile("placed", (const char *[]){ "int32", NULL }, &def), TILE_ECOMPILE);
-    ck_assert_msg(strstr(err.message, "grid"), "%s", err.message);
+    ck_assert_msg(strstr(err.message, "compiled alone"), "%s", err.message);
 }
 END_TEST
 
