@@ -1,0 +1,124 @@
+"""Integer and bool operators against Python's unbounded integers, at run time and in the constant folder."""
+
+import itertools
+
+import numpy as np
+import pytest
+
+INTEGERS = [np.int8, np.int16, np.int32, np.int64, np.uint8, np.uint16, np.uint32, np.uint64]
+
+
+def wrap(values, dtype):
+    return np.array([value % 2**64 for value in values], np.uint64).astype(dtype)
+
+
+def power(x, y):
+    if y >= 0:
+        return pow(x, y, 2**64)
+    return x ** (y % 2) if abs(x) == 1 else 0
+
+
+def arithmetic(bits):
+    return {
+        "x + y": lambda x, y: x + y,
+        "x - y": lambda x, y: x - y,
+        "x * y": lambda x, y: x * y,
+        "x // y": lambda x, y: x // y if y else 0,
+        "x % y": lambda x, y: x % y if y else 0,
+        "cdiv(x, y)": lambda x, y: -(-x // y) if y else 0,
+        "x ** y": power,
+        "x << y": lambda x, y: x << y if 0 <= y < bits else 0,
+        "x >> y": lambda x, y: x >> (y if 0 <= y < bits else bits),
+        "x & y": lambda x, y: x & y,
+        "x | y": lambda x, y: x | y,
+        "x ^ ~y": lambda x, y: x ^ ~y,
+        "-x": lambda x, y: -x,
+        "abs(x)": lambda x, y: abs(x),
+        "min(x, y)": min,
+        "max(x, y)": max,
+        "x // 4": lambda x, y: x // 4,
+        "x % 8 + x % 3": lambda x, y: x % 8 + x % 3,
+    }
+
+
+@pytest.mark.parametrize("dtype", INTEGERS)
+def test_operators_at_the_edges(check, dtype):
+    limits = np.iinfo(dtype)
+    edges = wrap([0, 1, -1, 3, -7, limits.bits, limits.min or 48, limits.max // 2 * 2 - 1], dtype).tolist()
+    pairs = list(itertools.product(edges, repeat=2))
+    x, y = (np.array(column, dtype) for column in zip(*pairs, strict=True))
+    cases = {text: wrap([f(*pair) for pair in pairs], dtype) for text, f in arithmetic(limits.bits).items()}
+    cases["x << 4 >> 4"] = wrap([value << 4 for value in x.tolist()], dtype) >> dtype(4)
+    cases |= {"x < y": x < y, "x <= y": x <= y, "x > y": x > y, "x >= y": x >= y, "x == y": x == y, "x != y": x != y}
+    cases["x / 4"] = x.astype(np.float32) / np.float32(4)
+    check(cases, x=x, y=y, folded=True)
+
+
+def test_functions_that_spell_operators(check):
+    x, y = np.int32([-7, 7, -36, 5]), np.int32([2, 2, 5, 5])
+    check(
+        {
+            "add(x, y)": x + y,
+            "sub(x, y)": x - y,
+            "mul(x, y)": x * y,
+            "truediv(x, y)": np.float32(x) / np.float32(y),
+            "floordiv(x, y)": x // y,
+            "mod(x, y)": x % y,
+            "ct.pow(x, y)": x**y,
+            "pow(x, 2)": x * x,
+            "negative(x)": -x,
+            "+x": x,
+            "cdiv(x, y)": np.int32([-3, 4, -7, 1]),
+            "ct.divmod(x, y)[0]": x // y,
+            "divmod(x, -y)[1]": x % -y,
+            "minimum(x, y)": np.minimum(x, y),
+            "maximum(x, y)": np.maximum(x, y),
+            "max(x, y, 6)": np.int32([6, 7, 6, 6]),
+            "min(0, x, y)": np.int32([-7, 0, -36, 0]),
+            "ct.abs(x)": abs(x),
+            "bitwise_and(x, y)": x & y,
+            "bitwise_or(x, y)": x | y,
+            "bitwise_xor(x, y)": x ^ y,
+            "bitwise_lshift(x, y)": x << y,
+            "bitwise_rshift(x, y)": x >> y,
+            "bitwise_not(x)": ~x,
+            "equal(x, y)": x == y,
+            "not_equal(x, y)": x != y,
+            "less(x, y)": x < y,
+            "less_equal(x, y)": x <= y,
+            "greater(x, y)": x > y,
+            "greater_equal(x, y)": x >= y,
+            "next_power_of_2(abs(x) + 1)": np.int32([8, 8, 64, 8]),
+            "int32(1) << (y + 26)": np.int32([2**28, 2**28, -(2**31), -(2**31)]),
+        },
+        x=x,
+        y=y,
+        folded=True,
+    )
+
+
+def test_bools(check):
+    p, q = np.array([False, False, True, True]), np.array([False, True, False, True])
+    check(
+        {
+            "p & q": p & q,
+            "p | q": p | q,
+            "p ^ q": p ^ q,
+            "~p": ~p,
+            "not p": ~p,
+            "p == q": p == q,
+            "p < q": p < q,
+            "p & True": p,
+            "-p": -np.int32(p),
+            "p + 1": np.int32(p) + 1,
+            "p * 0.5": np.float32(p) / 2,
+            "p + uint8(255)": np.uint8([255, 255, 0, 0]),
+            "maximum(p, q)": p | q,
+            "where(p, 1.0, 2.0)": np.float32([2, 2, 1, 1]),
+            "where(p * 2, q, int8(5))": np.int8([5, 5, 0, 1]),
+            "where(p[:, None], q[None, :], True)": np.where(p[:, None], q, True),
+            "not (p * 2)": ~p,
+        },
+        p=p,
+        q=q,
+    )
