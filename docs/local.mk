@@ -1,0 +1,3 @@
+
+check_PROGRAMS += tests/unit/test_reference
+tests_unit_test_reference_LDADD = libspec.la libir.la liblang.la libbase.la $(UNIT_LIBS) -lm
