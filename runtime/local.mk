@@ -69,3 +69,27 @@ BUILT_SOURCES += tile-stdlib
 CLEANFILES += tile-stdlib
 tile-stdlib:
 	$(AM_V_GEN)ln -sfn '$(abs_top_srcdir)/stdlib' $@
+
+check_LTLIBRARIES += libhost.la
+libhost_la_SOURCES = tests/device/host.c tests/device/host.h
+HOST_TEST_LIBS = libhost.la libtile.la $(UNIT_LIBS)
+check_PROGRAMS += tests/device/test_bundle
+tests_device_test_bundle_LDADD = $(HOST_TEST_LIBS)
+check_PROGRAMS += tests/device/test_cache
+tests_device_test_cache_LDADD = $(HOST_TEST_LIBS)
+check_PROGRAMS += tests/device/test_constants
+tests_device_test_constants_LDADD = $(HOST_TEST_LIBS)
+check_PROGRAMS += tests/device/test_launch
+tests_device_test_launch_LDADD = $(HOST_TEST_LIBS)
+check_PROGRAMS += tests/device/test_memory
+tests_device_test_memory_LDADD = $(HOST_TEST_LIBS)
+check_PROGRAMS += tests/device/test_threads
+tests_device_test_threads_LDADD = $(HOST_TEST_LIBS)
+check_PROGRAMS += tests/device/test_tune
+tests_device_test_tune_LDADD = $(HOST_TEST_LIBS)
+
+check_PROGRAMS += examples/host bench/launch_cost
+examples_host_LDADD = libtile.la
+bench_launch_cost_SOURCES = bench/launch_cost.c runtime/cuda/driver.c runtime/error.c
+bench_launch_cost_LDADD = libtile.la -ldl
+EXTRA_DIST += examples/graph.cpp

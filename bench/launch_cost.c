@@ -1,0 +1,176 @@
+/* What a warm tile_launch costs the host, beside a bare cuLaunchKernel of an empty kernel with as many bytes of
+ * parameters. The two take turns in batches too short to fill the GPU's queue; each figure is a median.
+ * "no blocks" is the same launch over an empty grid: all of libtile's own work, and none of the driver's. */
+#include "runtime/cuda/driver.h"
+
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <time.h>
+
+enum { BATCH = 200, ROUNDS = 301, MANY_INSTANCES = 10000, SIDE = 256 };
+
+/* `tag` makes new instances without making new code. */
+static const char source[] =
+    "@grid(cdiv(out.shape[0], 1024))\n"
+    "kernel add(x, y, out, tag: Constant[int] = 0):\n"
+    "    store(out, bid(0), load(x, bid(0), 1024) + load(y, bid(0), 1024))\n"
+    "@grid(cdiv(c.shape[0], 128), cdiv(c.shape[1], 128))\n"
+    "kernel matmul(a, b, c, tag: Constant[int] = 0):\n"
+    "    acc = zeros((128, 128), float32)\n"
+    "    for k in range(cdiv(a.shape[1], 64)):\n"
+    "        acc = mma(load(a, (bid(0), k), (128, 64)), load(b, (k, bid(1)), (64, 128)), acc)\n"
+    "    store(c, (bid(0), bid(1)), acc.astype(c.dtype))\n";
+
+struct bench {
+    tile_device *device;
+    const struct cuda_driver *driver; /* NULL on the CPU */
+    tile_launch_opts options;
+    void *memory[3];
+    tile_error err;
+};
+
+static void check(const struct bench *bench, tile_status status)
+{
+    if (status == TILE_OK)
+        return;
+    fprintf(stderr, "%s\n", bench->err.message);
+    exit(EXIT_FAILURE);
+}
+
+static void check_cuda(struct bench *bench, CUresult result)
+{
+    check(bench, cuda_status(bench->driver, result, "run the bare kernel", &bench->err));
+}
+
+static double microseconds(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return 1e6 * (double)now.tv_sec + 1e-3 * (double)now.tv_nsec;
+}
+
+static int ascending(const void *a, const void *b)
+{
+    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+}
+
+static double median(double *samples)
+{
+    qsort(samples, ROUNDS, sizeof *samples, ascending);
+    return samples[ROUNDS / 2];
+}
+
+static CUfunction empty_kernel(struct bench *bench, int parameter_bytes)
+{
+    char ptx[200];
+    CUlibrary library;
+    CUkernel kernel;
+    CUfunction function;
+    snprintf(ptx, sizeof ptx, ".version 7.0\n.target sm_80\n.address_size 64\n.entry empty(.param .b8 p[%d]) { ret; }",
+             parameter_bytes);
+    check_cuda(bench, bench->driver->cuLibraryLoadData(&library, ptx, NULL, NULL, 0, NULL, NULL, 0));
+    check_cuda(bench, bench->driver->cuLibraryGetKernel(&kernel, library, "empty"));
+    check_cuda(bench, bench->driver->cuKernelGetFunction(&function, kernel));
+    return function;
+}
+
+static double finish_batch(struct bench *bench, double started)
+{
+    double each = (microseconds() - started) / BATCH;
+    check(bench, tile_synchronize(bench->device, bench->options.stream, &bench->err));
+    return each;
+}
+
+static double time_bare(struct bench *bench, CUfunction function)
+{
+    char bytes[1024] = { 0 };
+    void *parameters[] = { bytes };
+    double started = microseconds();
+    for (int i = 0; i < BATCH; i++)
+        check_cuda(bench, bench->driver->cuLaunchKernel(function, 1, 1, 1, 128, 1, 1, 0, bench->options.stream,
+                                                        parameters, NULL));
+    return finish_batch(bench, started);
+}
+
+static void make_args(const struct bench *bench, bool matrices, tile_arg *args)
+{
+    for (int i = 0; i < 3; i++)
+        args[i] = matrices ? tile_matrix(bench->memory[i], TILE_BFLOAT16, SIDE, SIDE)
+                           : tile_vector(bench->memory[i], TILE_FLOAT32, 64);
+}
+
+/* Making the arguments is part of the cost. */
+static double time_tile(struct bench *bench, tile_kernel *kernel, bool matrices, tile_grid grid)
+{
+    double started = microseconds();
+    for (int i = 0; i < BATCH; i++) {
+        tile_arg args[3];
+        make_args(bench, matrices, args);
+        check(bench, tile_launch(kernel, grid, args, 3, &bench->options, &bench->err));
+    }
+    return finish_batch(bench, started);
+}
+
+static void measure(struct bench *bench, const char *label, tile_kernel *kernel, bool matrices)
+{
+    /* The header, the arrays' slots and, for matrices, their tensor maps. */
+    CUfunction empty = bench->driver ? empty_kernel(bench, matrices ? 56 + 3 * (40 + 128) : 56 + 3 * 24) : NULL;
+    double ours[ROUNDS], bare[ROUNDS], extra[ROUNDS], own[ROUNDS];
+    for (int round = 0; round < ROUNDS; round++) {
+        ours[round] = time_tile(bench, kernel, matrices, tile_default_grid());
+        bare[round] = empty ? time_bare(bench, empty) : 0;
+        extra[round] = ours[round] - bare[round];
+        own[round] = time_tile(bench, kernel, matrices, tile_blocks(0, 1, 1));
+    }
+    printf("%-26s %11.3f %10.3f", label, median(ours), median(own));
+    if (empty)
+        printf(" %8.3f %+8.3f", median(bare), median(extra));
+    printf("\n");
+}
+
+static void measure_work(struct bench *bench, const char *name, bool matrices)
+{
+    char label[64];
+    tile_module *module;
+    tile_kernel *kernel;
+    tile_arg args[4];
+    check(bench, tile_module_load_data(bench->device, source, strlen(source), NULL, &module, &bench->err));
+    check(bench, tile_module_kernel(module, name, &kernel, &bench->err));
+    snprintf(label, sizeof label, "%s, 1 instance", name);
+    measure(bench, label, kernel, matrices);
+    make_args(bench, matrices, args);
+    for (int tag = 1; tag < MANY_INSTANCES; tag++) {
+        args[3] = tile_int(tag);
+        check(bench, tile_compile(kernel, args, 4, NULL, &bench->err));
+    }
+    snprintf(label, sizeof label, "%s, %d instances", name, MANY_INSTANCES);
+    measure(bench, label, kernel, matrices);
+    tile_module_free(module);
+
+    snprintf(label, sizeof label, "kernels.%s", name);
+    check(bench, tile_module_load(bench->device, label, NULL, &module, &bench->err));
+    measure(bench, label, tile_module_kernel_at(module, 0), matrices);
+    tile_module_free(module);
+}
+
+int main(int argc, char **argv)
+{
+    struct bench bench = { .options.size = sizeof bench.options };
+    check(&bench, tile_device_open(argc > 1 ? argv[1] : NULL, NULL, &bench.device, &bench.err));
+    tile_alloc_opts zeroed = { .size = sizeof zeroed, .zeroed = 1 };
+    for (int i = 0; i < 3; i++)
+        check(&bench, tile_alloc(bench.device, SIDE * SIDE, 2, &zeroed, &bench.memory[i], &bench.err));
+    if (strcmp(tile_device_name(bench.device), "cuda:0") == 0) {
+        CUstream stream;
+        bench.driver = cuda_driver_open(NULL);
+        check_cuda(&bench, bench.driver->cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING));
+        bench.options.stream = stream;
+    }
+    printf("%-26s %11s %10s%s\n", "microseconds", "tile_launch", "no blocks", bench.driver ? "     bare    extra" : "");
+    measure_work(&bench, "add", false);
+    if (bench.driver)
+        measure_work(&bench, "matmul", true);
+    tile_device_close(bench.device);
+    return EXIT_SUCCESS;
+}

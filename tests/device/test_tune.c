@@ -1,0 +1,79 @@
+/* Only one candidate here both compiles and agrees with the defaults, so no test depends on a time. */
+#include "tests/device/host.h"
+
+static const char source[] = "@tune(N=(3, 8, 16), num_warps=(4,))\n"
+                             "@grid(cdiv(x.shape[0], N))\n"
+                             "kernel bump(x, by: Constant[int] = 1, N: Constant[int] = 4):\n"
+                             "    if N == 4:\n"
+                             "        print('defaults')\n"
+                             "    store(x, bid(0), load(x, bid(0), N) + (by if N != 16 else -by))\n";
+
+static void count_progress(void *context, size_t done, size_t total)
+{
+    ck_assert(done == ++*(size_t *)context && total == 3);
+}
+
+static bool uses_defaults(tile_kernel *kernel, const tile_arg *args, size_t nargs)
+{
+    *printed = '\0';
+    OK(tile_launch(kernel, tile_default_grid(), args, nargs, NULL, &err));
+    OK(tile_synchronize(device, NULL, &err));
+    return *printed;
+}
+
+START_TEST(skips_rejects_and_leaves_one_launch)
+{
+    tile_kernel *kernel = load_kernel(source);
+    tile_arg x = ints(32, NULL);
+    size_t done = 0;
+    tile_tune_opts opts = { .size = sizeof opts, .progress = count_progress, .progress_context = &done };
+    tile_buffer table;
+    OK(tile_tune(kernel, tile_default_grid(), &x, 1, &opts, &table, &err));
+    ck_assert_msg(strstr(table.data, "N=3 num_warps=4   skipped: ") && strstr(table.data, "  best\n") &&
+                      strstr(table.data, "N=16 num_warps=4  rejected: its results disagree"),
+                  "%s", table.data);
+    ck_assert(done == 3 && int_at(x, 0) == 1 && int_at(x, 31) == 1);
+    tile_buffer_free(&table);
+    REFUSED(tile_tune(kernel, tile_default_grid(),
+                      ARGS(x, tile_int(1), tile_int(8), tile_named("num_warps", tile_int(4))), NULL, NULL, &err),
+            TILE_EARG, "nothing to tune");
+}
+
+START_TEST(remembers_by_size_class)
+{
+    static const char lacking[] = "@tune(N=(3, 8))\n"
+                                  "kernel k(x, by: Constant[int] = 1, N: Constant[int] = 4):\n"
+                                  "    if N == 4:\n"
+                                  "        print('defaults')\n"
+                                  "        assert x.shape[0] != 32\n"
+                                  "    store(x, 0, load(x, 0, N) + by)\n";
+    tile_kernel *kernel = load_kernel(lacking);
+    OK(tile_tune(kernel, tile_default_grid(), ARGS(ints(32, NULL)), NULL, NULL, &err));
+    for (int round = 0; round < 2; round++) {
+        tile_arg x = ints(64, NULL);
+        ck_assert(!uses_defaults(kernel, ARGS(slice(x, 0, 24))));
+        ck_assert_int_eq(int_at(x, 7), 1);
+        ck_assert(uses_defaults(kernel, ARGS(x)));
+        ck_assert(uses_defaults(kernel, ARGS(slice(x, 0, 24), tile_int(2))));
+        ck_assert(uses_defaults(kernel, ARGS(slice(x, 0, 24), tile_int(1), tile_int(4))));
+        reopen(0);
+        kernel = load_kernel(lacking);
+    }
+}
+
+START_TEST(timing)
+{
+    tile_arg x = ints(8, NULL);
+    tile_timing timing = { .size = sizeof timing };
+    OK(tile_time(load_kernel(source), tile_default_grid(), ARGS(x, tile_int(1), tile_int(8)), NULL, &timing, &err));
+    ck_assert(timing.fastest > 0 && timing.fastest <= timing.median && timing.median <= timing.slowest);
+    ck_assert_int_eq(int_at(x, 7), 1 + timing.runs);
+}
+
+void add_tests(TCase *tests)
+{
+    use_device(tests, NULL);
+    tcase_add_test(tests, skips_rejects_and_leaves_one_launch);
+    tcase_add_test(tests, remembers_by_size_class);
+    tcase_add_test(tests, timing);
+}
