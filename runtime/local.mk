@@ -87,6 +87,16 @@ check_PROGRAMS += tests/device/test_threads
 tests_device_test_threads_LDADD = $(HOST_TEST_LIBS)
 check_PROGRAMS += tests/device/test_tune
 tests_device_test_tune_LDADD = $(HOST_TEST_LIBS)
+check_PROGRAMS += tests/unit/test_allocation
+tests_unit_test_allocation_LDADD = $(HOST_TEST_LIBS)
+check_PROGRAMS += tests/unit/test_bundle_format
+tests_unit_test_bundle_format_LDADD = $(HOST_TEST_LIBS)
+check_PROGRAMS += tests/unit/test_disk
+tests_unit_test_disk_LDADD = $(HOST_TEST_LIBS)
+check_PROGRAMS += tests/unit/test_host_functions
+tests_unit_test_host_functions_LDADD = $(HOST_TEST_LIBS)
+check_PROGRAMS += tests/unit/test_formula
+tests_unit_test_formula_LDADD = libruntime.la $(UNIT_LIBS)
 
 check_PROGRAMS += examples/host bench/launch_cost
 examples_host_LDADD = libtile.la

@@ -61,7 +61,7 @@ START_TEST(remembers_by_size_class)
     }
 }
 
-START_TEST(timing)
+START_TEST(times_launches)
 {
     tile_arg x = ints(8, NULL);
     tile_timing timing = { .size = sizeof timing };
@@ -75,5 +75,5 @@ void add_tests(TCase *tests)
     use_device(tests, NULL);
     tcase_add_test(tests, skips_rejects_and_leaves_one_launch);
     tcase_add_test(tests, remembers_by_size_class);
-    tcase_add_test(tests, timing);
+    tcase_add_test(tests, times_launches);
 }

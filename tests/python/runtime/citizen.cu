@@ -1,0 +1,202 @@
+// libtile in a process that also uses the CUDA runtime and driver. Prints a line for each check, and "done".
+#include <cstdio>
+#include <cstdlib>
+#include <cuda.h>
+#include <cuda_runtime.h>
+#include <thread>
+#include <tile.h>
+#include <vector>
+
+#define CHECK(condition)                                                                                               \
+    do {                                                                                                               \
+        if (!(condition)) {                                                                                            \
+            std::printf("line %d: %s\n%s\n", __LINE__, #condition, err.message);                                       \
+            std::exit(1);                                                                                              \
+        }                                                                                                              \
+    } while (0)
+#define OK(call) CHECK((int)(call) == 0)
+
+static const char source[] = R"(
+kernel bump(x, by: Constant[int]):
+    assert x.shape[0] < 100, "too long"
+    store(x, 0, load(x, 0, 4) + by)
+
+kernel total(arrays, out):
+    for i in range(len(arrays)):
+        store(out, 0, load(out, 0, 4) + load(arrays[i], 0, 4))
+
+kernel slow(x, n: int):
+    grid_dependency_control_launch_dependents()
+    t = load(x, 0, 4)
+    for i in range(n):
+        t = t * 3 + 1
+    store(x, 0, t)
+
+kernel follow(x, out):
+    grid_dependency_control_wait()
+    store(out, 0, load(x, 0, 4))
+)";
+
+static thread_local tile_error err;
+static tile_device *device;
+static tile_module *module;
+
+static void open_module()
+{
+    OK(tile_device_open("cuda", nullptr, &device, &err));
+    OK(tile_module_load_data(device, source, strlen(source), nullptr, &module, &err));
+}
+
+static tile_arg zeros()
+{
+    void *memory;
+    OK(cudaMalloc(&memory, 16));
+    OK(cudaMemset(memory, 0, 16));
+    OK(cudaDeviceSynchronize());
+    return tile_vector(memory, TILE_INT32, 4);
+}
+
+static int32_t last(tile_arg x)
+{
+    int32_t values[4];
+    OK(cudaDeviceSynchronize());
+    OK(cudaMemcpy(values, x.as.array.data, sizeof values, cudaMemcpyDeviceToHost));
+    return values[3];
+}
+
+static void launch(const char *name, std::vector<tile_arg> args, void *stream = nullptr, int dependent = 0)
+{
+    tile_kernel *kernel;
+    tile_launch_opts opts = { sizeof opts, stream, dependent };
+    OK(tile_module_kernel(module, name, &kernel, &err));
+    OK(tile_launch(kernel, tile_default_grid(), args.data(), args.size(), &opts, &err));
+}
+
+static int32_t slow_result(int n)
+{
+    uint32_t t = 0;
+    while (n--)
+        t = t * 3 + 1;
+    return (int32_t)t;
+}
+
+static void threads_with_no_context()
+{
+    tile_arg x = zeros();
+    cudaStream_t stream;
+    OK(cudaStreamCreate(&stream));
+    launch("bump", { x, tile_int(1) });
+    std::thread([&] { launch("bump", { x, tile_int(1) }); }).join();
+    std::thread([&] { launch("bump", { x, tile_int(1) }, stream); }).join();
+    std::thread([&] { launch("bump", { x, tile_int(10) }, stream); }).join();
+    std::thread([&] {
+        launch("bump", { x, tile_int(100) }, cudaStreamPerThread);
+        OK(cudaStreamSynchronize(cudaStreamPerThread));
+    }).join();
+    CHECK(last(x) == 113);
+}
+
+static void first_launches_under_capture()
+{
+    tile_arg x = zeros(), out = zeros(), items[] = { x, x };
+    cudaStream_t stream;
+    cudaGraph_t graph;
+    cudaGraphExec_t replay;
+    OK(cudaStreamCreate(&stream));
+    OK(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
+    launch("bump", { x, tile_int(7) }, stream);
+    launch("total", { tile_list(items, 2), out }, stream);
+    std::thread([] { // another thread's allocation must not break it
+        void *memory;
+        tile_alloc_opts zeroed = { sizeof zeroed, TILE_MEMORY_DEVICE, 1, 0 };
+        OK(tile_alloc(device, 1, 1 << 20, &zeroed, &memory, &err));
+    })
+        .join();
+    OK(cudaStreamEndCapture(stream, &graph));
+    CHECK(last(x) == 0);
+    OK(cudaGraphInstantiate(&replay, graph, 0));
+    for (int i = 0; i < 3; i++)
+        OK(cudaGraphLaunch(replay, stream));
+    CHECK(last(x) == 21 && last(out) == 2 * (7 + 14 + 21));
+    OK(cudaGraphExecDestroy(replay));
+    OK(cudaGraphDestroy(graph));
+}
+
+static void dependent_launch()
+{
+    cudaStream_t stream;
+    OK(cudaStreamCreate(&stream));
+    for (int round = 0; round < 2; round++) { // the second has no compile between its launches
+        tile_arg x = zeros(), out = zeros();
+        launch("slow", { x, tile_int(1000000) }, stream);
+        launch("follow", { x, out }, stream, 1);
+        CHECK(last(out) == slow_result(1000000));
+    }
+}
+
+static void an_assert_leaves_the_context_usable()
+{
+    tile_arg x = zeros();
+    launch("bump", { tile_vector(x.as.array.data, TILE_INT32, 400), tile_int(1) });
+    CHECK(tile_synchronize(device, nullptr, &err) == TILE_EASSERT && strstr(err.message, "too long"));
+    launch("bump", { x, tile_int(1) });
+    OK(tile_synchronize(device, nullptr, &err));
+    CHECK(last(x) == 1);
+}
+
+static void a_context_of_the_callers()
+{
+    CUcontext own, current;
+#if CUDA_VERSION >= 13000
+    OK(cuCtxCreate(&own, nullptr, 0, 0));
+#else
+    OK(cuCtxCreate(&own, 0, 0));
+#endif
+    an_assert_leaves_the_context_usable();
+    OK(cuCtxGetCurrent(&current));
+    CHECK(current == own);
+    OK(cuCtxDestroy(own));
+    an_assert_leaves_the_context_usable();
+}
+
+static void after_a_reset()
+{
+    OK(cudaDeviceReset());
+    void *memory;
+    tile_alloc_opts zeroed = { sizeof zeroed, TILE_MEMORY_DEVICE, 1, 0 };
+    OK(tile_alloc(device, 4, 4, &zeroed, &memory, &err));
+    launch("bump", { tile_vector(memory, TILE_INT32, 4), tile_int(1) });
+    CHECK(last(tile_vector(memory, TILE_INT32, 4)) == 1);
+    an_assert_leaves_the_context_usable();
+    OK(cudaDeviceReset());
+    launch("bump", { tile_vector(nullptr, TILE_INT32, 0), tile_int(1) });
+    launch("slow", { tile_vector(nullptr, TILE_INT32, 0), tile_int(1) });
+    OK(tile_synchronize(device, nullptr, &err));
+}
+
+static void closing_while_a_kernel_runs()
+{
+    tile_arg x = zeros();
+    cudaStream_t stream;
+    OK(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
+    launch("slow", { x, tile_int(20000000) }, stream);
+    launch("bump", { x, tile_int(1) }, stream);
+    tile_module_free(module);
+    tile_device_close(device);
+    CHECK(last(x) == slow_result(20000000) + 1);
+}
+
+#define RUN(test) (std::puts(#test), std::fflush(stdout), test())
+
+int main()
+{
+    open_module();
+    RUN(threads_with_no_context);
+    RUN(first_launches_under_capture);
+    RUN(dependent_launch);
+    RUN(an_assert_leaves_the_context_usable);
+    RUN(a_context_of_the_callers);
+    RUN(after_a_reset);
+    RUN(closing_while_a_kernel_runs);
+    std::puts("done");
+}

@@ -1,0 +1,188 @@
+"""The CUDA device: against cuda.h, against a mock driver, and beside the CUDA runtime on a GPU."""
+
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+from harness.tools import run_program
+from harness.tree import SOURCE
+
+HERE = Path(__file__).parent
+NVCC = shutil.which("nvcc") or shutil.which("nvcc", path="/usr/local/cuda/bin")
+needs_toolkit = pytest.mark.skipif(not NVCC, reason="no CUDA toolkit")
+FUNCTIONS = re.findall(r'X\((cu\w+), "(\w*)"', (SOURCE / "runtime/cuda/api.h").read_text())
+ADD = ("kernels.add", "x=float32[8]", "y=float32[8]", "out=float32[8]")
+
+# Each is one of our own declarations, then cuda.h's.
+LAYOUTS = [
+    *((f"{f}({t})",) * 2 for f in ("sizeof", "_Alignof") for t in ("CUmemLocation", "CUlaunchAttribute", "CUlaunchConfig")),
+    ("sizeof(CUtensorMap)", "sizeof(CUtensorMap)"),
+    ("_Alignof(CUtensorMap) >= 128", "_Alignof(CUtensorMap) <= 128"),
+    ("sizeof(CUresult) + sizeof(CUjit_option) + sizeof(CUdeviceptr)",) * 2,
+    ("offsetof(CUmemLocation, id)", "offsetof(CUmemLocation, id)"),
+    ("offsetof(CUlaunchAttribute, value)", "offsetof(CUlaunchAttribute, value.programmaticStreamSerializationAllowed)"),
+    ("offsetof(CUlaunchConfig, block)", "offsetof(CUlaunchConfig, blockDimX)"),
+    ("offsetof(CUlaunchConfig, shared_bytes)", "offsetof(CUlaunchConfig, sharedMemBytes)"),
+    ("offsetof(CUlaunchConfig, stream)", "offsetof(CUlaunchConfig, hStream)"),
+    ("offsetof(CUlaunchConfig, attributes)", "offsetof(CUlaunchConfig, attrs)"),
+    ("offsetof(CUlaunchConfig, attribute_count)", "offsetof(CUlaunchConfig, numAttrs)"),
+    ("2", "(CU_STREAM_LEGACY < CU_STREAM_PER_THREAD) * (size_t)CU_STREAM_PER_THREAD"),
+]  # fmt: skip
+
+
+def printed_values(folder, compiler, head, expressions):
+    lines = "".join(f'printf("%zu\\n", (size_t)({expression}));\n' for expression in expressions)
+    (folder / "values.c").write_text(f"#include <stddef.h>\n#include <stdio.h>\n{head}\nint main(void) {{ {lines} }}")
+    subprocess.run([*compiler, "-I", SOURCE, "values.c", "-o", "values"], cwd=folder, check=True)
+    return subprocess.check_output([folder / "values"], text=True).split()
+
+
+@needs_toolkit
+def test_declarations_agree_with_the_toolkit(tmp_path):
+    checks = """
+        #include <cudaTypedefs.h>
+        #include "runtime/cuda/api.h"
+        #define SAME_TYPE(name, suffix, version, parameters) \\
+            _Static_assert(__builtin_types_compatible_p(PFN_##name##_v##version, CUresult (*) parameters), #name);
+        #define SAME_VALUE(name, value) _Static_assert(name == value, #name);
+        CUDA_FUNCTIONS(SAME_TYPE)
+        CUDA_CONSTANTS(SAME_VALUE)
+    """
+    ours, theirs = zip(*LAYOUTS)
+    expected = printed_values(tmp_path, [NVCC, "-cudart=none"], checks, theirs)
+    assert printed_values(tmp_path, ["cc"], '#include "runtime/cuda/driver.h"', ours) == expected
+
+
+@needs_toolkit
+def test_symbols_are_those_of_their_signatures():
+    """A function's nth signature has the suffix _vn, the first one none."""
+    header = (Path(NVCC).resolve().parents[1] / "include/cudaTypedefs.h").read_text()
+    ours = re.findall(r'X\((cu\w+), "(\w*)", (\d+)', (SOURCE / "runtime/cuda/api.h").read_text())
+    assert len(ours) == len(FUNCTIONS) > 40
+    for name, suffix, version in ours:
+        versions = sorted({int(found) for found in re.findall(rf"\*PFN_{name}_v(\d+)\)", header)})
+        place = versions.index(int(version))
+        assert suffix == (f"_v{place + 1}" if place else "") or name == "cuStreamDestroy", name
+
+
+def build_mock(folder, without=None):
+    source = (HERE / "mock_cuda.c").read_text()
+    symbols = [name + suffix for name, suffix in FUNCTIONS if name != without]
+    rest = [f'CUresult {s}(void) {{ return outcome("{s}"); }}\n' for s in symbols if f"CUresult {s}(" not in source]
+    (folder / "mock.c").write_text(source + "".join(rest))
+    subprocess.run(["cc", "-shared", "-fPIC", "-I", SOURCE, "mock.c", "-o", "libcuda.so.1"], cwd=folder, check=True)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def mock(tmp_path_factory):
+    return build_mock(tmp_path_factory.mktemp("mock"))
+
+
+@pytest.fixture
+def mocked(tree, mock, tmp_path):
+    def run(*arguments, folder=mock, **env):
+        env = {"LD_LIBRARY_PATH": str(folder), "TILE_CACHE_DIR": str(tmp_path / "cache"), "TILE_DEVICE": "cuda", **env}
+        result = run_program(tree.bin / "tilerun", *arguments, env=env)
+        assert "left pushed" not in result.err
+        return result
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("env", "message"),
+    [
+        ({"MOCK_VERSION": "12020"}, "too old: it supports CUDA 12.2, and 12.3"),
+        ({"MOCK_FAIL": "cuInit:100"}, "cannot start the CUDA driver: mock failure"),
+        ({"MOCK_SM": "75"}, "is sm_75, but sm_80 or later is needed"),
+        ({"TILE_DEVICE": "cuda:2"}, "there is no cuda:2: this machine has 2 GPUs"),
+        ({"MOCK_FAIL": "cuDevicePrimaryCtxRetain:2"}, "out of memory"),
+        ({"MOCK_FAIL": "cuMemAlloc_v2:2"}, "bytes: out of memory"),
+        ({"MOCK_FAIL": "cuLibraryLoadData:222"}, "PTX 8.0 needs CUDA 12.0"),
+        ({"MOCK_FAIL": "cuLibraryLoadData:218"}, "the assembler's\nremarks"),
+        ({"MOCK_FAIL": "cuLaunchKernel:701"}, "cannot launch the kernel"),
+        ({"MOCK_FAIL": "cuStreamSynchronize:700"}, "mock failure"),
+    ],
+)
+def test_failures_name_their_cause(mocked, env, message):
+    result = mocked(*ADD, **env)
+    assert result.status == 1
+    assert message in result.err
+
+
+def test_a_driver_that_lacks_a_function(mocked, tmp_path):
+    assert "lacks cuLaunchKernelEx" in mocked(*ADD, folder=build_mock(tmp_path, without="cuLaunchKernelEx")).err
+
+
+def test_auto_falls_back_on_the_cpu(mocked):
+    result = mocked(*ADD, "--expect", "out=float32[8]", TILE_DEVICE="auto", MOCK_VERSION="11080")
+    assert (result.status, result.err) == (0, "")
+
+
+def test_the_target_and_the_gpu(mocked):
+    assert "load .target sm_86\n" in mocked(*ADD, MOCK_SM="86").err
+    assert "is sm_120, and cannot run code for sm_90a" in mocked(*ADD, "--target", "sm_90a", MOCK_SM="120").err
+    assert "on GPU 1\n" in mocked(*ADD, TILE_DEVICE="cuda:1").err
+    assert ": remarks\n" in mocked(*ADD, TILE_LOG="1").err
+
+
+def test_a_large_grid_goes_in_pieces(mocked):
+    launches = re.findall("launch (.*) on", mocked(*ADD, "--grid", "2,65540,3").err)
+    assert launches == ["2,65535,3 from 0,0,0", "2,5,3 from 0,65535,0"]
+
+
+def test_tensor_maps(mocked):
+    result = mocked("kernels.matmul", "a=float16[200,72]", "b=float16[72,136]", "c=float16[200,136]")
+    assert result.status == 0
+    assert "type 1, rank 2, extents 72,200, stride 144\n" in result.err
+    assert "type 1, rank 2, extents 136,72, stride 272\n" in result.err
+
+
+def test_a_warm_start_loads_no_llvm(mocked):
+    cold, warm = (mocked(*ADD, "--stats", LD_DEBUG="files").err for _ in range(2))
+    assert "compiled=1 disk_hits=0" in cold
+    assert "libLLVM" in cold
+    assert "compiled=0 disk_hits=1" in warm
+    assert "libLLVM" not in warm
+
+
+@pytest.mark.parametrize(("sm", "target"), [("90", "sm_90a"), ("89", "sm_80"), ("120", "sm_80")])
+def test_a_bundle_needs_only_the_driver(mocked, sm, target):
+    result = mocked(HERE / "version1.tileb", "x=int32[1000]", MOCK_SM=sm, LD_DEBUG="files")
+    assert f"load .target {target}\n" in result.err
+    assert "launch 4,1,1" in result.err
+    assert "tile-codegen" not in result.err
+
+
+@pytest.mark.devices("cuda")
+def test_version_one_runs(place, tilerun):
+    arguments = (HERE / "version1.tileb", "x=int32[1000]", "--device", "cuda", "--target", place.target)
+    assert tilerun(*arguments, "--expect", "x=int32[1000]:256").status == 0
+    assert "version1.tile:8:5: error: " in tilerun(*arguments, "by=0").err
+
+
+def build_with_nvcc(tree, source, program, *options):
+    library = tree.library.parent
+    link = [f"-L{library}", "-ltile", "-Xlinker", f"-rpath={library}", "-lcuda"]
+    subprocess.run([NVCC, source, f"-I{tree.include}", *link, *options, "-o", program], check=True)
+    return program
+
+
+PROGRAMS = [(HERE / "citizen.cu", "done\n"), (SOURCE / "examples/graph.cpp", "Fibonacci number 20 is 6765\n")]
+
+
+@needs_toolkit
+@pytest.mark.parametrize("source", [source for source, _ in PROGRAMS], ids=lambda source: source.name)
+def test_programs_for_the_gpu_compile(tree, tmp_path, source):
+    assert build_with_nvcc(tree, source, tmp_path / "program.o", "-c", "-Xcompiler=-Wall,-Werror").exists()
+
+
+@needs_toolkit
+@pytest.mark.devices("cuda:sm_90a")
+@pytest.mark.parametrize(("source", "ending"), PROGRAMS, ids=["citizen", "graph"])
+def test_beside_the_cuda_runtime(place, tree, tmp_path, source, ending):
+    result = run_program(build_with_nvcc(tree, source, tmp_path / "program"))
+    assert result.out.endswith(ending), result.out + result.err
