@@ -60,7 +60,7 @@ static const struct formula *compile_formula(struct task *task, const struct ir_
 struct fallback compile_default(struct task *task, const tile_kernel *kernel, const struct signature *earlier)
 {
     struct spec_context context = compile_context(task, kernel->module);
-    struct spec_formula result;
+    struct spec_formula result = { 0 };
     compile_check(task, &context, spec_default(&context, kernel->info.name, earlier, &result));
     const char *what = arena_printf(&task->arena, "the default of '%s'", kernel->info.parameters[earlier->count].name);
     return (struct fallback){ result.value, compile_formula(task, result.program, result.refusals, what) };

@@ -21,7 +21,10 @@ static const struct decl *find_def(struct task *task, const tile_module *module,
     if (decl && decl->kind == DECL_DEF)
         return decl;
     struct suggestion suggestion = { .wanted = name };
-    module_suggest(module->program->main, &suggestion);
+    const struct decl_list *decls = &module->program->main->decls;
+    for (int i = 0; i < decls->count; i++)
+        if (decls->items[i]->kind == DECL_DEF)
+            suggestion_offer(&suggestion, decls->items[i]->name);
     task_fail(task, TILE_EARG, "there is no def '%s'%s", name, decl ? "" : suggestion_text(&task->arena, &suggestion));
 }
 
