@@ -219,6 +219,8 @@ int accumulator_register(const struct mma_plan *mma, uint32_t first_index, int p
 void emit_register_mma(struct emitter *e, const struct ir_op *op);
 void emit_wgmma(struct emitter *e, const struct ir_op *op);
 void wait_for_value(struct emitter *e, const struct ir_value *value);
+/* A loop's next left operand takes over the registers that a running product may still be reading. */
+void wait_before_defining(struct emitter *e, const struct ir_value *value);
 /* Waits until only the newest `keep` products may be running. */
 void wait_for_products(struct emitter *e, int keep);
 void wait_before_control(struct emitter *e, const struct ir_op *op);

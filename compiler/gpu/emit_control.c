@@ -181,6 +181,7 @@ static void emit_loop(struct emitter *e, const struct ir_op *op)
 static void emit_value(struct emitter *e, const struct ir_op *op)
 {
     const struct ir_value *value = op->results[0];
+    wait_before_defining(e, value);
     if (is_uniform(value) || (!e->is_producer && plan_value(e->plan, value)->residence == IN_REGISTERS))
         define(e, value, compute_tile(e, op, layout_of(e, value)), layout_of(e, value));
 }

@@ -98,6 +98,17 @@ void wait_for_value(struct emitter *e, const struct ir_value *value)
     }
 }
 
+void wait_before_defining(struct emitter *e, const struct ir_value *value)
+{
+    for (int i = 0; i < e->running_count; i++) {
+        struct linear_map map;
+        const struct ir_value *left = plan_origin(e->plan, e->running[i].op->operands[MMA_A], &map);
+        const struct ir_op *loop = left->op ? NULL : left->block->owner;
+        if (loop && *ir_yielded(left->block, left->index - (loop->code == IR_FOR)) == value)
+            wait_for_value(e, e->running[i].op->results[0]);
+    }
+}
+
 /* Products run on through a branch that leaves them alone. */
 void wait_before_control(struct emitter *e, const struct ir_op *op)
 {
