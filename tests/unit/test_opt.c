@@ -210,6 +210,16 @@ START_TEST(a_long_softmax_is_three_passes_and_no_workspace)
 }
 END_TEST
 
+START_TEST(a_long_row_is_normalized_in_place_with_no_workspace)
+{
+    struct ir_value *view = array(DT_F32, 2, 1);
+    struct ir_value *x = access_at(view, SHAPE(1, 65536), NULL, NULL)->results[0];
+    access_at(view, &x->shape, NULL, ir_binary(&b, IR_DIV, x, reduce_rows(IR_ADD, x)));
+    ck_assert(opt_split_large_tiles(optimized(), &limits));
+    ck_assert_int_eq(b.kernel->workspace_bytes, 0);
+}
+END_TEST
+
 START_TEST(large_products_share_their_workspace)
 {
     for (int i = 0; i < 3; i++)
@@ -245,6 +255,7 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, divisions_lose_their_sign_fixups);
     tcase_add_loop_test(tests, a_sliding_window_is_computed_only_at_its_edges, 0, 2);
     tcase_add_loop_test(tests, a_long_softmax_is_three_passes_and_no_workspace, 0, 3);
+    tcase_add_test(tests, a_long_row_is_normalized_in_place_with_no_workspace);
     tcase_add_test(tests, large_products_share_their_workspace);
     tcase_add_test(tests, a_long_chain_needs_no_deep_stack);
 }

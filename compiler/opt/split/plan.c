@@ -1,19 +1,22 @@
 /* Which large values to recompute. Cost is counted in ops, and is capped so that code grows linearly. */
 #include "compiler/opt/split/split.h"
 
-enum { MAX_COST = 128, MAX_REPEATED_COST = 24 };
+enum { MAX_COST = 128, MAX_REPEATED_COST = 24, REGION_BITS = 64 };
 
 struct usage {
     const struct ir_op *consumer; /* in whose loop the value would be computed */
     bool repeated;                /* there are several, or one that would compute it more than once */
     bool gathered;
+    bool moved;      /* its elements may change places on the way to a consumer */
+    int last_needed; /* a place in the walk, at the latest */
     int cost;
     const struct ir_value *counted_for;
 };
 
 struct planner {
     const struct splitter *s;
-    struct usage *usage; /* by id */
+    struct usage *usage;                          /* by id */
+    const struct ir_op *next_writes[REGION_BITS]; /* the first after the op in hand */
 };
 
 bool split_can_recompute(const struct splitter *s, const struct ir_op *op)
@@ -32,22 +35,82 @@ static uint64_t regions_written_by(const struct ir_op *op)
     return releases ? UINT64_MAX : ir_access_view(op)->as.view.regions;
 }
 
-static bool gives_recomputable_tile(const struct splitter *s, const struct ir_op *op)
+int split_last_round(const struct ir_op *op, const struct ir_block *outer, int place)
 {
-    return split_can_recompute(s, op) && split_is_large(s, op->results[0]);
+    for (const struct ir_block *block = op->block; block != outer; block = block->owner->block)
+        if (ir_is_loop(block->owner))
+            place = block->last->mark;
+    return place;
+}
+
+static void note_write(struct planner *p, const struct ir_op *op)
+{
+    for (uint64_t left = regions_written_by(op); left; left &= left - 1)
+        p->next_writes[__builtin_ctzll(left)] = op;
+}
+
+/* Whether `store` writes each element of a tile just where `load` found it, and no two in one place. */
+static bool writes_in_place(const struct ir_op *store, const struct ir_op *load)
+{
+    const struct ir_access *access = &load->as.access;
+    if (store->code != IR_STORE || store->operands[ACCESS_VIEW] != load->operands[ACCESS_VIEW] ||
+        store->as.access.order != ORDER_WEAK || ir_access_view(load)->as.view.self_overlap ||
+        !ir_shape_equal(&store->as.access.shape, &access->shape))
+        return false;
+    uint32_t followed = 0;
+    for (int axis = 0; axis < load->noperands - ACCESS_FIRST_INDEX; axis++) {
+        const struct ir_value *index = load->operands[ACCESS_FIRST_INDEX + axis];
+        if (index->shape.rank || index != store->operands[ACCESS_FIRST_INDEX + axis] ||
+            access->along[axis] != store->as.access.along[axis])
+            return false;
+        followed |= access->along[axis] < 0 ? 0 : ir_axis_bits(&access->shape, access->along[axis]);
+    }
+    return followed == all_index_bits(&access->shape);
+}
+
+/* Whether each element is still in memory whenever it may be needed. */
+static bool outlives_its_uses(const struct planner *p, const struct ir_op *load)
+{
+    const struct usage *usage = &p->usage[load->results[0]->id];
+    for (uint64_t left = ir_access_view(load)->as.view.regions; left; left &= left - 1) {
+        const struct ir_op *write = p->next_writes[__builtin_ctzll(left)];
+        if (!write || write->mark > usage->last_needed)
+            continue;
+        if (write->mark < usage->last_needed || usage->moved || !writes_in_place(write, load))
+            return false;
+    }
+    return true;
+}
+
+static bool gives_recomputable_tile(const struct planner *p, const struct ir_op *op)
+{
+    if (op->nresults != 1 || !split_is_large(p->s, op->results[0]))
+        return false;
+    return split_can_recompute(p->s, op) ||
+           (op->code == IR_LOAD && op->as.access.order == ORDER_WEAK && outlives_its_uses(p, op));
 }
 
 static void note_uses(const struct planner *p, const struct ir_op *op)
 {
-    const struct ir_op *consumer = op;
-    if (gives_recomputable_tile(p->s, op) && !p->usage[op->results[0]->id].repeated)
-        consumer = p->usage[op->results[0]->id].consumer;
+    struct usage result = { .consumer = op, .last_needed = op->mark };
+    if (gives_recomputable_tile(p, op)) {
+        p->s->plans[op->results[0]->id].recomputed = true;
+        result = p->usage[op->results[0]->id];
+        result.consumer = result.repeated ? op : result.consumer;
+        result.moved |= ir_op_class(op) != IR_ELEMENTWISE && op->code != IR_RESHAPE;
+    }
     for (int i = 0; i < op->noperands; i++) {
-        struct usage *usage = &p->usage[op->operands[i]->id];
-        usage->repeated |= (usage->consumer && usage->consumer != consumer) || op->operands[i]->block != op->block ||
+        const struct ir_value *operand = op->operands[i];
+        struct usage *usage = &p->usage[operand->id];
+        if (!split_is_large(p->s, operand))
+            continue;
+        usage->repeated |= (usage->consumer && usage->consumer != result.consumer) || operand->block != op->block ||
                            op->code == IR_BROADCAST || (op->code == IR_MMA && i < 2);
         usage->gathered |= op->code == IR_TAKE && i == 0;
-        usage->consumer = consumer;
+        usage->moved |= result.moved;
+        usage->consumer = result.consumer;
+        int needed = split_last_round(op, operand->block, result.last_needed);
+        usage->last_needed = needed > usage->last_needed ? needed : usage->last_needed;
     }
 }
 
@@ -96,9 +159,11 @@ void split_plan(struct splitter *s, struct ir_kernel *kernel)
         ARENA_PUSH(kernel->arena, ops, count, op);
         s->written_regions |= regions_written_by(op);
     }
-    for (int i = count - 1; i >= 0; i--)
+    for (int i = count - 1; i >= 0; i--) {
         note_uses(&p, ops[i]);
+        note_write(&p, ops[i]);
+    }
     for (int i = 0; i < count; i++)
-        if (gives_recomputable_tile(s, ops[i]))
+        if (ops[i]->nresults && s->plans[ops[i]->results[0]->id].recomputed)
             decide(&p, ops[i]->results[0]);
 }

@@ -37,7 +37,9 @@ static inline bool split_is_large(const struct splitter *s, const struct ir_valu
 
 /* plan.c */
 void split_plan(struct splitter *s, struct ir_kernel *kernel);
-/* Whether `op` may be run again later, for any part of its result. */
+/* The end of the outermost loop that is around `op` and within `outer`, or `place` if there is none. */
+int split_last_round(const struct ir_op *op, const struct ir_block *outer, int place);
+/* Whether `op` may be run again at any later place, for any part of its result. */
 bool split_can_recompute(const struct splitter *s, const struct ir_op *op);
 
 /* piece.c */

@@ -35,10 +35,7 @@ void split_allocate(struct splitter *s, const struct ir_value *value, int copies
 
 void split_keep_alive(const struct splitter *s, struct buffer *buffer)
 {
-    int last = s->current->mark;
-    for (const struct ir_block *block = s->current->block; block != buffer->block; block = block->owner->block)
-        if (ir_is_loop(block->owner))
-            last = block->last->mark;
+    int last = split_last_round(s->current, buffer->block, s->current->mark);
     buffer->last = last > buffer->last ? last : buffer->last;
 }
 

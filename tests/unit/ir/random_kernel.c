@@ -17,6 +17,7 @@ struct generator {
 
 static const struct ir_shape scalar;
 
+static struct ir_value *any_value(struct generator *g);
 static void add_statement(struct generator *g);
 
 static uint64_t next_bits(struct generator *g)
@@ -259,6 +260,14 @@ static void add_access(struct generator *g, enum ir_opcode code)
     struct ir_op *op = make_access(g, code, operands, &attributes);
     if (code == IR_LOAD)
         keep(g, op->results[0]);
+    if (code == IR_STORE && below(g, 2)) { /* and then an update in place */
+        keep(g, make_access(g, IR_LOAD, operands, &attributes)->results[0]);
+        if (below(g, 2))
+            keep(g, any_value(g));
+        operands[ACCESS_VALUE] = with_number(g, IR_ADD, pick(g, DT_I32, shape), 1);
+        make_access(g, IR_STORE, operands, &attributes);
+        g->pool_count -= below(g, 2);
+    }
 }
 
 /* A scan composes affine maps, which does not commute. */
