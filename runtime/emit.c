@@ -26,6 +26,10 @@ static const char *generate_text(struct pack *pack, tile_format format)
         compile_generate(task, &specialization, &(struct job){ .output = OUTPUT_CODE, .explanation = &text });
         return text_string(&text);
     }
+    if (format == TILE_FORMAT_PASSES) {
+        compile_generate(task, &specialization, &(struct job){ .output = OUTPUT_LLVM, .dump = &text });
+        return text_string(&text);
+    }
     struct job job = { .output = format == TILE_FORMAT_LLVM ? OUTPUT_LLVM : OUTPUT_ASSEMBLY };
     compile_generate(task, &specialization, &job);
     return arena_string(&task->arena, job.code.bytes, job.code.size);
@@ -42,7 +46,7 @@ static void emit(struct pack *pack, void *context)
 tile_status tile_emit(tile_kernel *kernel, const tile_arg *args, size_t nargs, tile_format format, tile_buffer *output,
                       tile_error *err)
 {
-    if (!output || (unsigned)format > TILE_FORMAT_EXPLANATION)
+    if (!output || (unsigned)format > TILE_FORMAT_PASSES)
         return FAIL(err, TILE_EARG, "the format is unknown, or there is nowhere to put the output");
     *output = (tile_buffer){ NULL, 0 };
     return pack_typical(&(tile_instance){ kernel, args, nargs }, emit, &(struct emit_call){ format, output }, err);

@@ -543,7 +543,8 @@ typedef enum tile_format {
     TILE_FORMAT_IR, /* for people, as is the explanation */
     TILE_FORMAT_LLVM,
     TILE_FORMAT_ASSEMBLY, /* PTX for a GPU */
-    TILE_FORMAT_EXPLANATION
+    TILE_FORMAT_EXPLANATION,
+    TILE_FORMAT_PASSES /* the IR after each pass that changed it */
 } tile_format;
 
 /* Arguments may be abstract. Free `output` with tile_buffer_free. */

@@ -10,7 +10,7 @@ static const char help[] = "Compiles a kernel, with no need of a GPU. A VALUE ma
                            "float16[:,:] for an aligned array of any extents, or float32 for a run-time scalar.\n"
                            "\n"
                            "      --target TARGET   sm_80, sm_90a, ... or cpu (default: the GPU present, else sm_90a)\n"
-                           "      --emit FORMAT     ir, llvm, ptx (the default), cubin, asm, bundle or c\n"
+                           "      --emit FORMAT     ir, passes, llvm, ptx (the default), cubin, asm, bundle or c\n"
                            "  -o FILE               write there, not to standard output\n"
                            "      --instances FILE  for a bundle or C: compile each line of KERNEL NAME=VALUE...\n"
                            "      --function NAME   compile a def on scalars to a device function\n"
@@ -34,8 +34,8 @@ static const struct option options[] = {
     COMMON_OPTIONS,
 };
 
-enum format { ASM, IR, LLVM, PTX, CUBIN, BUNDLE, C_SOURCE };
-static const char *const format_names[] = { "asm", "ir", "llvm", "ptx", "cubin", "bundle", "c" };
+enum format { ASM, IR, PASSES, LLVM, PTX, CUBIN, BUNDLE, C_SOURCE };
+static const char *const format_names[] = { "asm", "ir", "passes", "llvm", "ptx", "cubin", "bundle", "c" };
 
 struct settings {
     enum format format;
@@ -57,7 +57,7 @@ static enum format format_option(struct tool *tool, const char *text)
     for (enum format format = 0; format < LENGTH(format_names); format++)
         if (strcmp(text, format_names[format]) == 0)
             return format;
-    tool_misuse(tool, "--emit takes ir, llvm, ptx, cubin, asm, bundle or c, not '%s'", text);
+    tool_misuse(tool, "--emit takes ir, passes, llvm, ptx, cubin, asm, bundle or c, not '%s'", text);
 }
 
 static void take_option(struct tool *tool, void *context, int option, const char *text)
@@ -226,6 +226,8 @@ static void compile_kernels(const struct job *job)
     }
     if (s->format == BUNDLE || s->format == C_SOURCE)
         write_bundle(job, &instances);
+    else if (s->format == PASSES)
+        write_output(job, emit(job->tool, instances.items, TILE_FORMAT_PASSES));
     else if (s->format == IR || s->format == LLVM)
         write_output(job, emit(job->tool, instances.items, s->format == IR ? TILE_FORMAT_IR : TILE_FORMAT_LLVM));
     else

@@ -255,8 +255,10 @@ void ir_print(struct text *text, const struct ir_kernel *kernel)
         depth += op->nregions > 0;
         if (op->code == IR_YIELD) {
             bool last = !op->block->owner || ir_op_ends_owner(op);
-            indent(text, depth - 1);
-            text_add(text, last ? "}\n" : "} else {\n");
+            if (last || op->noperands || op->block->owner->regions[1]->first->next) {
+                indent(text, depth - 1);
+                text_add(text, last ? "}\n" : "} else {\n");
+            }
             depth -= last;
         }
     }

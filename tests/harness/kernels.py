@@ -112,7 +112,7 @@ class Kernel:
                 assemble(self.text("ptx", args), self.module.may_spill)
 
     def emit(self, form: str, /, *values: Any, **named: Any) -> str:
-        """`form` is "ir", "llvm", "ptx" (assembly on the CPU) or "explain"."""
+        """`form` is "ir", "passes", "llvm", "ptx" (assembly on the CPU) or "explain"."""
         with self.packed(values, named) as (_, args):
             text = self.text(form, args)
         if form == "ptx" and self.module.device.kind != "cpu":

@@ -9,7 +9,7 @@ from harness.tree import Tree
 
 Kind = enum.IntEnum("Kind", "NONE BOOL INT FLOAT COMPLEX SCALAR STR DTYPE ENUM FUNCTION TUPLE LIST ARRAY")
 READ_ONLY, UNSIGNED = 1, 2
-FORMATS = ["ir", "llvm", "ptx", "explain"]
+FORMATS = ["ir", "llvm", "ptx", "explain", "passes"]
 DEFAULT_GRID = (-(2**63),) * 3
 Dtype = c.c_size_t
 Int64s = c.POINTER(c.c_int64)

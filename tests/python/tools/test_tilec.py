@@ -188,3 +188,11 @@ def test_the_ahead_of_time_example(tree, place):
     env = {"PKG_CONFIG_PATH": str(tree.build or tree.library.parent / "pkgconfig"), "TILE_DEVICE": place.kind}
     succeed(run_program("make", "-C", "aot", f"TARGET={place.target}", env=env))
     assert succeed(run_program("aot/saxpy", env=env)) == "y = 10 12 14 ... 2008\n"
+
+
+def test_passes_shows_a_gather_as_a_tile_load(tilec, tmp_path):
+    source = tmp_path / "copy.tile"
+    source.write_text("kernel copy(x, y):\n    store(y, 0, gather(x, bid(0) * 64 + arange(64, dtype=int32)))\n")
+    result = tilec(source, "x=float32[:]", "y=float32[:]", "--emit", "passes")
+    first, *_, last = result.out.split("# after ")[1:]
+    assert "iota" in first and "iota" not in last
