@@ -13,6 +13,18 @@
 
 static const char extension[] = ".tile";
 
+/* What a pasted kernel is likely to import. */
+static const struct {
+    const char *name, *advice;
+} python_modules[] = {
+    { "cuda.tile", "the builtins are in scope already, and 'import core as ct' gives them cuTile's spelling" },
+    { "numpy", "for np.float32, np.inf and the like, write 'import core as np'" },
+    { "torch", "for torch.float32 and the like, write 'import core as torch'" },
+    { "triton", "the builtins are in scope already, with names of their own: see the porting guide" },
+    { "typing", "Constant and Array need no import, and a def needs no annotations" },
+    { "dataclasses", "write 'struct Name:' for a dataclass; replace needs no import" },
+};
+
 static const char *as_folder(struct arena *arena, const char *path)
 {
     return arena_printf(arena, "%s%s", path, !*path || path[strlen(path) - 1] == '/' ? "" : "/");
@@ -79,8 +91,9 @@ static void offer_folder(struct suggestion *suggestion, const char *folder, char
 
 static const char *suggest_module(struct arena *arena, struct search_path search, const char *module)
 {
-    if (!strcmp(module, "cuda.tile") || !strcmp(module, "cuda") || !strncmp(module, "triton", strlen("triton")))
-        return "; the builtins are in scope already, and 'import core as ct' gives them cuTile's spelling";
+    for (size_t i = 0; i < COUNT_OF(python_modules); i++)
+        if (!strcmp(module, python_modules[i].name))
+            return arena_printf(arena, "; %s", python_modules[i].advice);
     const char *relative = relative_path(arena, module);
     int package = (int)folder_length(relative);
     struct suggestion suggestion = { .wanted = module + package };

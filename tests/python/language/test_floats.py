@@ -96,6 +96,13 @@ def test_rounding_modes_of_roots_casts_and_sums(check, rng):
     )
 
 
+def test_ties_away(check):
+    x = np.float32([1 + 2**-11, -1 - 2**-11, 1 + 2**-12, 2049])
+    away = np.float32([1 + 2**-10, -1 - 2**-10, 1, 2050])
+    names = ("float16", "tfloat32")
+    check({f"float32(astype(x, {name}, rounding_mode=RoundingMode.RA))": away for name in names}, x=x, folded=True)
+
+
 def test_flush_to_zero(check):
     tiny = float(np.finfo(np.float32).tiny)
     x = np.float32([tiny / 2, -tiny / 2, tiny, 4])
