@@ -5,7 +5,7 @@
 
 #include <stddef.h>
 
-enum { MAX_INNER_GAP = 4 };
+enum { PREFETCH_BYTES = 8192 };
 
 /* The values of a struct cpu_copy_axis, and the tile's axis that it runs along, or -1. */
 struct axis {
@@ -76,7 +76,7 @@ static int64_t short_stride(const struct window *w, const struct axis *axis)
 {
     int64_t stride = LLVMIsAConstantInt(axis->stride) ? LLVMConstIntGetSExtValue(axis->stride) : 0;
     int64_t size = dtype_size(w->dtype);
-    return axis->count > 1 && stride > 0 && stride <= MAX_INNER_GAP * size && stride % size == 0 ? stride : 0;
+    return axis->count > 1 && stride > 0 && stride <= MAX_GAP * size && stride % size == 0 ? stride : 0;
 }
 
 /* Gives the buffer the array's innermost axis and its stride, so that the loops can count on both. */
@@ -147,6 +147,10 @@ static struct place *window_place(struct generator *g, const struct window *w, L
                                               ? stride
                                               : choose(unit, direct, axis->stride, stride);
     }
+    int64_t row_bytes = w->axes[w->rank - 1].count * w->axes[w->rank - 1].buffer_stride;
+    if (row_bytes < PREFETCH_BYTES && w->rank > 1 && w->axes[w->rank - 2].along >= 0)
+        place->ahead =
+            binary_int(unit, LLVMMul, place->strides[w->axes[w->rank - 2].along], PREFETCH_BYTES / row_bytes);
     place->base = choose(unit, direct, place->base, w->buffer);
     return place;
 }

@@ -1,7 +1,7 @@
 /* The loops that write fused values to memory. */
 #include "compiler/cpu/generator.h"
 
-enum { MAX_BATCH = 256, MAX_TRANSPOSED_WEIGHT = 16, CACHE_LINE_BITS = 6 };
+enum { MAX_BATCH = 256, MAX_TRANSPOSED_WEIGHT = 16 };
 
 static uint32_t all_bits(const struct ir_shape *shape)
 {
@@ -34,7 +34,7 @@ static void swap_bit(struct unit *unit, LLVMValueRef *rows, int count, int bit)
 /* The bits beyond `lanes` that stay within a cache line. */
 static uint32_t rest_of_line(struct span lanes, enum dtype dtype)
 {
-    int bits = CACHE_LINE_BITS - log2_of(dtype_size(dtype));
+    int bits = log2_of(CACHE_LINE / dtype_size(dtype));
     return span_mask((struct span){ lanes.first, smaller(bits, MAX_INDEX_BITS - lanes.first) }) & ~span_mask(lanes);
 }
 

@@ -9,7 +9,11 @@
 #include "compiler/llvm/lanes.h"
 #include "compiler/llvm/lower.h"
 
-enum { MAX_INDEX_BITS = 30 };
+enum {
+    MAX_INDEX_BITS = 30,
+    CACHE_LINE = 64,
+    MAX_GAP = 4, /* elements this far apart are still read as a vector and picked out */
+};
 
 /* Part of the block's scratch memory, free once the op at time `dies` is done. */
 struct buffer {
@@ -24,6 +28,7 @@ struct place {
     struct ir_shape shape;
     LLVMValueRef base, strides[IR_MAX_RANK]; /* a pointer; bytes as i64 */
     struct buffer *buffer;                   /* if the tile fills one in row-major order */
+    LLVMValueRef ahead; /* in an array with short rows: the bytes from one row to one that is some way further on */
 };
 
 struct tile {
@@ -45,6 +50,7 @@ struct generator {
     LLVMValueRef header, scratch;
     int lane_bits; /* log2 of the lanes in a vector */
     int now, stamp;
+    bool prefetches; /* whether reads fetch `ahead`, which pays only in a loop that does little else */
     struct buffer *buffers;
     int64_t scratch_bytes;
     /* Stored element-wise values that will share a loop. */
@@ -154,6 +160,8 @@ LLVMValueRef to_memory(struct generator *g, LLVMValueRef value, enum dtype dtype
 LLVMValueRef offset_pointer(struct generator *g, LLVMValueRef pointer, LLVMValueRef bytes);
 LLVMValueRef load_elements(struct generator *g, LLVMValueRef pointer, enum dtype dtype, int count);
 LLVMValueRef store_elements(struct generator *g, LLVMValueRef pointer, enum dtype dtype, LLVMValueRef stored);
+
+void prefetch(struct generator *g, LLVMValueRef pointer);
 
 /* Scratch memory that lasts until `dies`, and at least for this op. */
 LLVMValueRef scratch_take(struct generator *g, int64_t bytes, int dies);

@@ -4,7 +4,7 @@
 #include "compiler/ir/fold.h"
 #include "compiler/llvm/host.h"
 
-enum { MAX_ROWS = 12, MAX_VECTORS = 4, MAX_FUSED_WEIGHT = 4, UNROLL_BITS = 2, CACHE_LINE = 64 };
+enum { MAX_ROWS = 12, MAX_VECTORS = 4, MAX_FUSED_WEIGHT = 4, UNROLL_BITS = 2, LARGE_RESULT_BYTES = 1 << 18 };
 
 /* Read from `place` if there is one, and otherwise evaluated. */
 struct operand {
@@ -18,6 +18,7 @@ struct product {
     int lane_bits, vector_bits, rows; /* the block in registers */
     struct operand a, acc;
     const struct place *b, *result;
+    const struct place *a_array; /* if A is read straight from one, row by row */
     LLVMValueRef batch;
 };
 
@@ -118,10 +119,45 @@ static void add_to_result(struct generator *g, const struct product *p, const st
     }
 }
 
+/* Each panel fetches its share of the next rows of A. */
+static void prefetch_rows(struct generator *g, const struct product *p, const struct block *block)
+{
+    const struct place *a = p->a_array;
+    int panels = 1 << (p->n_bits - p->lane_bits - p->vector_bits);
+    int64_t share = ((int64_t)dtype_size(a->dtype) << p->k_bits) / panels;
+    LLVMValueRef along = binary_int(g->unit, LLVMMul, block->panel, share);
+    for (int r = 0; r < block->rows; r++) {
+        struct position position = row_start(p, plus(g, block->first_row, block->rows + r), p->m_bits, p->k_bits, 0);
+        LLVMValueRef first = offset_pointer(g, place_address(g, a, &position), along);
+        for (int64_t offset = 0; offset < share && offset < 2 * CACHE_LINE; offset += CACHE_LINE)
+            prefetch(g, offset_pointer(g, first, word(g, offset)));
+    }
+}
+
+static void prefetch_result(struct generator *g, const struct product *p, const struct block *block)
+{
+    if (ir_shape_size(&p->result->shape) * dtype_size(p->result->dtype) < LARGE_RESULT_BYTES)
+        return;
+    for (int r = 0; r < block->rows; r++) {
+        struct position position = panel_position(g, p, plus(g, block->first_row, r), p->m_bits, block->panel, 0);
+        prefetch(g, place_address(g, p->result, &position));
+    }
+}
+
+static void pack(struct generator *g, const struct place *place, struct ir_value *value)
+{
+    g->prefetches = true;
+    fill(g, place, value);
+    g->prefetches = false;
+}
+
 static void multiply_rows(struct generator *g, const struct product *p, LLVMValueRef first_row, int rows)
 {
     struct loop panels = loop_open(g, word(g, INT64_C(1) << (p->n_bits - p->lane_bits - p->vector_bits)), 1);
     struct block block = { .first_row = first_row, .panel = panels.counter, .rows = rows };
+    if (p->a_array)
+        prefetch_rows(g, p, &block);
+    prefetch_result(g, p, &block);
     sum_products(g, p, &block);
     add_to_result(g, p, &block);
     loop_close(g, &panels);
@@ -139,7 +175,7 @@ static const struct place *pack_b(struct generator *g, const struct product *p, 
     place->strides[0] = word(g, panels * panel_bytes);
     place->strides[1] = word(g, row_bytes);
     place->strides[2] = word(g, panel_bytes);
-    fill(g, place, b);
+    pack(g, place, b);
     return place;
 }
 
@@ -148,10 +184,13 @@ static const struct buffer *prepare_a(struct generator *g, struct product *p)
 {
     struct ir_value *a = p->a.value;
     struct survey survey = survey_of(g, &a, 1);
-    if (survey.weight == 0 && survey.run.first == 0 && survey.source_count == 1 && a->dtype == p->dtype)
-        return tile_of(g, survey.sources[0].value)->place->buffer;
+    if (survey.weight == 0 && survey.run.first == 0 && survey.source_count == 1 && a->dtype == p->dtype) {
+        const struct place *source = tile_of(g, survey.sources[0].value)->place;
+        p->a_array = survey.sources[0].aligned && !source->buffer ? source : NULL;
+        return source->buffer;
+    }
     p->a.place = place_new(g, p->dtype, &a->shape, g->now);
-    fill(g, p->a.place, a);
+    pack(g, p->a.place, a);
     return NULL;
 }
 

@@ -1,11 +1,7 @@
 /* Tiles in memory: finding room for them, and reading and writing vectors of their elements. */
 #include "compiler/cpu/generator.h"
 
-enum {
-    CACHE_LINE = 64,
-    PAGE = 4096,
-    MAX_GAP = 4, /* elements this far apart are still read as a vector and picked out */
-};
+enum { PAGE = 4096 };
 
 LLVMTypeRef memory_type(struct generator *g, enum dtype dtype)
 {
@@ -145,6 +141,14 @@ LLVMValueRef place_address(struct generator *g, const struct place *place, const
     return address;
 }
 
+void prefetch(struct generator *g, LLVMValueRef pointer)
+{
+    struct unit *unit = g->unit;
+    LLVMValueRef read = lower_constant(unit, DT_I32, 0), second_level = lower_constant(unit, DT_I32, 2);
+    unit_call(unit, "llvm.prefetch.p0", unit->void_type,
+              VALUES(pointer, read, second_level, lower_constant(unit, DT_I32, 1)));
+}
+
 /* The distinct elements that the lanes stand for, numbered by the lane bits that matter. */
 struct footprint {
     int count, chunk_bits; /* of those bits, how many there are, and how many of the first step through neighbours */
@@ -201,6 +205,8 @@ LLVMValueRef place_read(struct generator *g, const struct place *place, const st
     LLVMValueRef first = place_address(g, place, position), read;
     if (footprint.count == 0)
         return from_memory(g, load_elements(g, first, place->dtype, 1), place->dtype);
+    if (g->prefetches && place->ahead)
+        prefetch(g, offset_pointer(g, first, place->ahead));
     int reach = short_reach(&footprint), lanes = 1 << position->lane_bits;
     if (reach) {
         read = load_elements(g, first, place->dtype, reach);

@@ -137,10 +137,10 @@ static LLVMValueRef wide(struct unit *unit, const struct ir_op *op, const LLVMVa
         return by_instruction(unit, op, operands);
     if (!arith->flush_to_zero)
         return unflushed(unit, op, operands);
-    if (on_gpu(unit) && lane_type(operands[0]) == unit->f32) {
-        if (is_extremum(op))
+    if (lane_type(operands[0]) == unit->f32) {
+        if (on_gpu(unit) && is_extremum(op))
             return by_instruction(unit, op, operands);
-        if (op->code == IR_MATH && (arith->function == MATH_EXP2 || arith->function == MATH_RSQRT))
+        if (op->code == IR_MATH && (arith->function == MATH_EXP2 || (on_gpu(unit) && arith->function == MATH_RSQRT)))
             return lower_math(unit, op, operands);
     }
     LLVMValueRef flushed[IR_MAX_ELEMENTWISE_OPERANDS] = { 0 };

@@ -72,6 +72,18 @@ static LLVMValueRef exponential(struct unit *unit, LLVMValueRef x, bool base_two
     return binary(unit, LLVMFMul, result, lanes_convert(unit, LLVMBitCast, second, lane_type(x)));
 }
 
+/* exp2 of a float32, flushed to zero. The lowest exponent gives zero and the highest infinity, so one step serves. */
+static LLVMValueRef flushed_exp2(struct unit *unit, LLVMValueRef x)
+{
+    static const double series[] = { 1, 0x1.62e4bap-1, 0x1.ebdb56p-3, 0x1.c91ce8p-5, 0x1.27784cp-7, 0x1.e9751ap-10 };
+    x = replace_if(unit, LLVMRealOGT, replace_if(unit, LLVMRealOLT, x, -single.bias), single.bias + 1);
+    LLVMValueRef n = lanes_intrinsic(unit, "llvm.floor", &x, 1);
+    LLVMValueRef exponent = lanes_bits(unit, binary_real(unit, LLVMFAdd, n, 0x1p23 + single.bias));
+    LLVMValueRef power =
+        lanes_convert(unit, LLVMBitCast, binary_int(unit, LLVMShl, exponent, single.fraction_bits), unit->f32);
+    return binary(unit, LLVMFMul, polynomial(unit, binary(unit, LLVMFSub, x, n), series, COUNT_OF(series)), power);
+}
+
 /* log or log2 of a float32, from x = 2^n (1 + f) with f within 1/3 of zero. */
 static LLVMValueRef logarithm(struct unit *unit, LLVMValueRef x, bool base_two)
 {
@@ -171,6 +183,8 @@ LLVMValueRef lower_math(struct unit *unit, const struct ir_op *op, const LLVMVal
         return binary(unit, LLVMFDiv, real_like(x, 1), lanes_intrinsic(unit, "llvm.sqrt", &x, 1));
     case MATH_EXP:
     case MATH_EXP2:
+        if (function == MATH_EXP2 && is_single && op->as.arith.flush_to_zero)
+            return flushed_exp2(unit, x);
         return exponential(unit, x, function == MATH_EXP2);
     case MATH_LOG:
     case MATH_LOG2:
