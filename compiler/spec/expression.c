@@ -41,6 +41,7 @@ const struct value *items_of(struct spec *s, const struct value *iterable)
     int64_t count = enumeration ? enumeration->decl->record.member_count : range_length(s, iterable);
     if (count < 0)
         fail(s, "this range must be constant to be unrolled, but %s", explain_run_time(s, iterable));
+    charge(s, count < MAX_STEPS ? count : MAX_STEPS);
     const struct value **items = value_items(s, count);
     for (int i = 0; i < count; i++)
         items[i] = enumeration ? map_get(&enumeration->members, enumeration->decl->record.members[i].name)

@@ -177,7 +177,7 @@ const struct value *zip_tiles(struct spec *s, const struct value *a, const struc
     }
     if (a->kind == VALUE_ARRAY || a->kind == VALUE_LIST)
         return zip_arrays(s, a, b, zipper, context);
-    if (!value_has_items(a))
+    if (!a->holds_tiles)
         return a;
     const struct value **items = value_items(s, a->count);
     for (int i = 0; i < a->count; i++)

@@ -118,7 +118,7 @@ static const struct value *repeat_tuple(struct spec *s, const struct value *tupl
     int64_t count;
     if (!value_const_int(s, times, &count))
         fail(s, "a tuple can be repeated only by a constant integer, not %s", describe(s, times));
-    count = count < 0 ? 0 : (count < MAX_STEPS ? count : MAX_STEPS) * tuple->count;
+    count = count < 0 ? 0 : (count < INT32_MAX ? count : INT32_MAX) * tuple->count;
     const struct value **items = value_items(s, count);
     for (int i = 0; i < count; i++)
         items[i] = tuple->items[i % tuple->count];

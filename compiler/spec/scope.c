@@ -32,7 +32,8 @@ void enter_frame(struct spec *s, const struct ast_function *function, const stru
 
 void leave_frame(struct spec *s)
 {
-    const struct frame *callee = s->frame;
+    struct frame *callee = s->frame;
+    callee->has_returned = true;
     s->frame = callee->caller;
     if (s->frame && callee->halted.value != s->frame->halted.value) {
         halt(s, callee->halted.value);
@@ -267,7 +268,7 @@ static const struct value *read_variable(struct spec *s, const struct frame *fra
     const struct value *value = variable->value;
     if (value->kind == VALUE_UNUSABLE)
         fail(s, "'%s' cannot be read here: %s", variable->name, value->string);
-    return frame == s->frame ? value : zip_tiles(s, value, value, check_in_reach, (void *)variable->name);
+    return !frame->has_returned ? value : zip_tiles(s, value, value, check_in_reach, (void *)variable->name);
 }
 
 const struct value *look_up(struct spec *s, const char *name)

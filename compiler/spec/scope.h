@@ -36,8 +36,9 @@ struct frame {
     struct variable result;
     struct variable refusal; /* at launch, the number of the assert that halted it */
     struct loop *loop;
-    int guards;       /* nested tests of `skip` */
-    bool arm_is_void; /* the arm that just ended will be run again, so nothing that it holds matters */
+    bool has_returned; /* but a closure may still read it */
+    int guards;        /* nested tests of `skip` */
+    bool arm_is_void;  /* the arm that just ended will be run again, so nothing that it holds matters */
     /* While `recorders` is not zero, the value that each assignment replaced. */
     struct change *trail;
     int trail_count, recorders;

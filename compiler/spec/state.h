@@ -13,6 +13,7 @@ enum {
     MAX_STATIC_ITEMS = 1000,
     MAX_STEPS = 10 * 1000 * 1000,
     STEPS_PER_IR_VALUE = 5,
+    ITEMS_PER_STEP = 4, /* of a tuple that is made */
 };
 
 /* How the code in hand is evaluated. */

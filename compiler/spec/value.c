@@ -79,7 +79,7 @@ const struct value *value_unusable(struct spec *s, const char *format, ...)
 
 const struct value **value_items(struct spec *s, int64_t count)
 {
-    charge(s, count < MAX_STEPS ? count : MAX_STEPS);
+    charge(s, count / ITEMS_PER_STEP);
     return ARENA_ARRAY(s->arena, const struct value *, count);
 }
 
@@ -88,9 +88,13 @@ struct value *value_group(struct spec *s, enum value_kind kind, const struct val
     struct value *value = value_new(s, kind);
     value->items = items;
     value->count = count;
-    for (int i = 0; i < count; i++)
-        if (items[i]->depth >= value->depth)
-            value->depth = items[i]->depth + 1;
+    for (int i = 0; i < count; i++) {
+        const struct value *item = items[i];
+        if (item->depth >= value->depth)
+            value->depth = (int16_t)(item->depth + 1);
+        value->holds_tiles |=
+            item->holds_tiles || item->kind == VALUE_TILE || item->kind == VALUE_ARRAY || item->kind == VALUE_LIST;
+    }
     if (value->depth > MAX_VALUE_DEPTH)
         fail(s, "tuples and structs nest more than %d deep here", MAX_VALUE_DEPTH);
     return value;
@@ -160,7 +164,7 @@ bool value_is_constant(struct spec *s, const struct value *value)
     charge(s, 1);
     if (value->kind == VALUE_TILE)
         return ir_defined_by(value->tile, IR_CONST) || ir_defined_by(value->tile, IR_TABLE);
-    for (int i = 0; value_has_items(value) && i < value->count; i++)
+    for (int i = 0; value->holds_tiles && i < value->count; i++)
         if (!value_is_constant(s, value->items[i]))
             return false;
     return value->kind != VALUE_ARRAY && value->kind != VALUE_LIST;

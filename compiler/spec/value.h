@@ -40,7 +40,8 @@ enum value_kind {
 
 struct value {
     enum value_kind kind;
-    int depth; /* of items within items */
+    int16_t depth;    /* of items within items */
+    bool holds_tiles; /* of a value that has items */
     union {
         bool truth;
         struct bigint integer;

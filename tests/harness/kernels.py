@@ -104,10 +104,12 @@ class Kernel:
         device = self.module.device
         extents = DEFAULT_GRID if grid is None else (*(grid if isinstance(grid, tuple) else [grid]), 1, 1)
         with self.packed(values, named) as (arguments, args):
-            call("tile_launch", self.handle, Grid(*extents[:3]), args, len(args), None)
-            call("tile_synchronize", device.handle, None)
-            for mirror in arguments.mirrors.values():
-                mirror.copy_back()
+            try:
+                call("tile_launch", self.handle, Grid(*extents[:3]), args, len(args), None)
+                call("tile_synchronize", device.handle, None)
+            finally:  # a kernel whose assert failed has still written
+                for mirror in arguments.mirrors.values():
+                    mirror.copy_back()
             if device.kind == "emu" and find_ptxas():
                 assemble(self.text("ptx", args), self.module.may_spill)
 

@@ -65,7 +65,7 @@ class Writer:
                 lines += [f"{word} {self.condition()}:", *self.block(depth - 1, in_loop, may_leave=True)]
             return lines + ["else:", *self.block(depth - 1, in_loop, may_leave=True)] * self.random.randrange(2)
         if self.asserts and choice > 0.96:
-            return [f"assert (a + b + c) % 11 != {self.random.randrange(11)} or a < 0, 'stop'".replace("(a", "(n + a")]
+            return [f"assert (n + a + b + c) % 11 != {self.random.randrange(11)}, 'stop'"]
         return [f"{self.random.choice(NAMES)} = {self.expression()}"]
 
     def block(self, depth, in_loop, may_leave=False):
@@ -109,5 +109,4 @@ def test_matches_python(device, seed):
             kernel(inputs, out, grid=len(inputs))
     else:
         kernel(inputs, out, grid=len(inputs))
-    if device.kind == "cpu" or not failures:  # elsewhere, a failed launch is not copied back
-        np.testing.assert_array_equal(out, expected, source)
+    np.testing.assert_array_equal(out, expected, source)
