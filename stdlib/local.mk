@@ -1,6 +1,7 @@
 stdlibdir = $(pkgdatadir)
 nobase_dist_stdlib_DATA = \
 	stdlib/_complex.tile \
+	stdlib/compare.tile \
 	stdlib/core.tile \
 	stdlib/kernels/_rows.tile \
 	stdlib/kernels/add.tile \
@@ -11,4 +12,8 @@ nobase_dist_stdlib_DATA = \
 	stdlib/kernels/softmax.tile \
 	stdlib/kernels/transpose.tile \
 	stdlib/masked.tile \
-	stdlib/math.tile
+	stdlib/math.tile \
+	stdlib/random.tile \
+	stdlib/sorting.tile \
+	stdlib/special.tile \
+	stdlib/vector.tile

@@ -90,6 +90,15 @@ static const struct value *builtin_isinstance(struct spec *s, const struct call 
     return value_bool((is_builtin(type, "int") ? dtype_is_integer : dtype_is_float)(x->tile->dtype));
 }
 
+static const struct value *builtin_find_map(struct spec *s, const struct call *call)
+{
+    (void)s;
+    const struct value *values = call->inputs[0].value, *method = NULL;
+    for (int i = 0; i < values->count && !method; i++)
+        method = find_method(values->items[i], "__map__");
+    return method ? method : &none_value;
+}
+
 const struct builtin static_builtins[] = {
     { "static_eval", "expr, /", builtin_static_eval, 0, BUILTIN_LAZY },
     { "static_assert", "condition, message=None, /", builtin_static_assert, 0, BUILTIN_LAZY },
@@ -99,5 +108,7 @@ const struct builtin static_builtins[] = {
     { "_is_loose", "x, /", builtin_is_loose, 0, 0 },
     /* With int or float, it asks whether a number or tile is of that kind. */
     { "_isinstance", "x, type, /", builtin_isinstance, 0, 0 },
+    /* The __map__ of the first struct that has one, or None. */
+    { "_find_map", "*values", builtin_find_map, 0, 0 },
     { 0 },
 };
