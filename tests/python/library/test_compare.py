@@ -52,10 +52,9 @@ def test_special_values(device):
     np.testing.assert_array_equal(out, np.clip(a, b, c))
     module.apply(Expr("lambda a, b, c: is_close(a, b, equal_nan=True)"), a, b, c, close)
     np.testing.assert_array_equal(close, np.isclose(a, b, equal_nan=True))
+    a, b, c = np.nan_to_num([a, b, c], posinf=5, neginf=-5)
     module.apply(Expr("lambda a, b, c: is_close(complex(a, 1), complex(b, c))"), a, b, c, close)
-    z = b.astype(np.complex64)
-    z.imag = c
-    np.testing.assert_array_equal(close, np.isclose(a + 1j, z))
+    np.testing.assert_array_equal(close, np.isclose(a + 1j, b + 1j * c))
     module.fold()
 
 

@@ -78,7 +78,7 @@ def test_references_agree_with_random123(tmp_path):
         name = f"{function.__name__}{n}x{bits}"
         for columns in zip(*(words.T for words in inputs(function, n, bits)), strict=True):
             counter, key = ("{{" + ", ".join(f"{word}u" for word in words) + "}}" for words in columns)
-            call = f"{name}(({name}_ctr_t){counter}, ({name}_key_t){key})"
+            call = f"{name}((({name}_ctr_t){counter}), (({name}_key_t){key}))"
             lines.append(f'for (int i = 0; i < {n}; i++) printf("%llu ", (unsigned long long){call}.v[i]);')
     (tmp_path / "main.c").write_text("\n".join([*lines, "}"]))
     assert run_program("cc", "main.c", cwd=tmp_path).status == 0

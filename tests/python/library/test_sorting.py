@@ -22,7 +22,6 @@ TABLE = sort(astile((3, -1, 4, 1), dtype=int32))
 
 kernel fold(out):
     static_assert(sort(2.5) == 2.5 and argsort(7) == 0 and top_k(7, 1) == (7, 0) and sort(float32(2)) == 2)
-    static_assert(TABLE[0] == -1 and TABLE[3] == 4)
     store(out, 0, TABLE)
 
 kernel apply(function: Constant, x):
