@@ -27,30 +27,8 @@ static const char *set_axes(struct array *array, int64_t rank, const int64_t *sh
         return "must have a rank from 0 to 8";
     if (rank && !shape)
         return "has no shape";
-    int64_t size = (int64_t)tile_dtype_size(array->dtype), packed = size, low = 0, high = size;
-    bool overflow = false, empty = false;
-    for (int axis = (int)rank - 1; axis >= 0; axis--) {
-        int64_t extent = shape[axis], stride = packed, reach;
-        if (extent < 0)
-            return "has a negative extent";
-        if (strides)
-            overflow |= __builtin_mul_overflow(strides[axis], size, &stride) || stride == INT64_MIN;
-        else
-            overflow |= __builtin_mul_overflow(stride, extent, &packed);
-        overflow |= __builtin_mul_overflow(stride, extent ? extent - 1 : 0, &reach);
-        overflow |= reach < 0 ? __builtin_add_overflow(low, reach, &low) : __builtin_add_overflow(high, reach, &high);
-        empty |= extent == 0;
-        array->shape[axis] = extent;
-        array->strides[axis] = stride;
-    }
-    if (overflow || low < -(INT64_MAX / 2) || high > INT64_MAX / 2)
-        return "spans more bytes than an address can reach";
-    array->item_size = size;
-    array->rank = (int)rank;
-    array->empty = empty;
-    array->low = empty ? 0 : low;
-    array->high = empty ? 0 : high;
-    return array->data || empty ? NULL : "has elements but a null address";
+    array->item_size = (int64_t)tile_dtype_size(array->dtype);
+    return array_set_axes(array, (int)rank, shape, strides);
 }
 
 /* Producers give an axis of extent 1 the stride 1, which would hide that the rows are aligned. */

@@ -11,7 +11,7 @@ enum { FORMULA_MAX_REGISTERS = 2048, FORMULA_MAX_STEPS = 65535, FORMULA_MAX_RESU
 enum step_kind {
     STEP_COMPUTE,     /* target = `code` of the operands */
     STEP_SLOT,        /* target = the low bytes of slot operands[0] */
-    STEP_MOVE,        /* target = operands[0] */
+    STEP_MOVE,        /* target = the low bytes of operands[0] */
     STEP_JUMP,        /* go on at step `target` */
     STEP_JUMP_UNLESS, /* the same, if operands[0] is zero */
     /* Short cuts for STEP_COMPUTE on signed integers and bools, which step_speed_up picks. */

@@ -59,7 +59,7 @@ static int emit(struct assembler *assembler, struct step step)
 
 static int emit_simple(struct assembler *assembler, enum step_kind kind, int target, int operand)
 {
-    return emit(assembler, (struct step){ .kind = kind, .target = target, .operands = { operand } });
+    return emit(assembler, (struct step){ .kind = kind, .result = DT_I64, .target = target, .operands = { operand } });
 }
 
 static void land(struct assembler *assembler, int jump)

@@ -1,8 +1,6 @@
 #include "compiler/ir/fold.h"
 #include "runtime/formula.h"
 
-#include <string.h>
-
 enum { MAX_WORK = 1 << 24 };
 
 static enum step_kind short_cut(const struct step *step)
@@ -47,48 +45,53 @@ static inline int64_t floor_quotient(int64_t a, int64_t b)
     return b & (b - 1) ? a / b - (a % b < 0) : a >> __builtin_ctzll(b);
 }
 
-/* The bits above the result's width are left to the caller. */
-static inline uint64_t compute(const struct step *step, const uint64_t *registers)
+/* For any step but a jump. The bits above the result's width are left to the caller. */
+static inline uint64_t compute(const struct step *step, const uint64_t *registers, const uint64_t *slots)
 {
-    int64_t a = signed_operand(step, registers, 0), b = signed_operand(step, registers, 1);
-    bool b_is_shift = (uint64_t)b < 64U - step->input_spare;
+#define A signed_operand(step, registers, 0)
+#define B signed_operand(step, registers, 1)
+#define BITS(index) registers[step->operands[index]]
     switch (step->kind) {
+    case STEP_SLOT:
+        return slots[step->operands[0]];
+    case STEP_MOVE:
+        return BITS(0);
     case STEP_ADD:
-        return (uint64_t)a + b;
+        return BITS(0) + BITS(1);
     case STEP_SUB:
-        return (uint64_t)a - b;
+        return BITS(0) - BITS(1);
     case STEP_MUL:
-        return (uint64_t)a * b;
+        return BITS(0) * BITS(1);
     case STEP_FLOOR_DIV:
-        return b > 0 ? (uint64_t)floor_quotient(a, b) : fold_step(step, registers);
+        return B > 0 ? (uint64_t)floor_quotient(A, B) : fold_step(step, registers);
     case STEP_MOD:
-        return b > 0 ? a - (uint64_t)floor_quotient(a, b) * b : fold_step(step, registers);
+        return B > 0 ? BITS(0) - floor_quotient(A, B) * BITS(1) : fold_step(step, registers);
     case STEP_MIN:
-        return a < b ? a : b;
+        return A < B ? BITS(0) : BITS(1);
     case STEP_MAX:
-        return a < b ? b : a;
+        return A < B ? BITS(1) : BITS(0);
     case STEP_AND:
-        return a & b;
+        return BITS(0) & BITS(1);
     case STEP_OR:
-        return a | b;
+        return BITS(0) | BITS(1);
     case STEP_XOR:
-        return a ^ b;
+        return BITS(0) ^ BITS(1);
     case STEP_SHL:
-        return b_is_shift ? (uint64_t)a << b : 0;
+        return BITS(1) < 64 ? BITS(0) << BITS(1) : 0;
     case STEP_SHR:
-        return a >> (b_is_shift ? b : 63);
+        return A >> (BITS(1) < 64 ? BITS(1) : 63);
     case STEP_EQ:
-        return a == b;
+        return BITS(0) == BITS(1);
     case STEP_NE:
-        return a != b;
+        return BITS(0) != BITS(1);
     case STEP_LT:
-        return a < b;
+        return A < B;
     case STEP_LE:
-        return a <= b;
+        return A <= B;
     case STEP_SELECT:
-        return registers[step->operands[0]] ? (uint64_t)b : registers[step->operands[2]];
+        return BITS(0) ? BITS(1) : BITS(2);
     case STEP_RESIZE:
-        return a;
+        return A;
     default:
         return fold_step(step, registers);
     }
@@ -97,19 +100,15 @@ static inline uint64_t compute(const struct step *step, const uint64_t *register
 const char *formula_run(const struct formula *formula, const uint64_t *slots, uint64_t *results)
 {
     uint64_t registers[FORMULA_MAX_REGISTERS];
-    memcpy(registers, formula->constants, formula->constant_count * sizeof *registers);
+    for (int i = 0; i < formula->constant_count; i++)
+        registers[i] = formula->constants[i];
     const struct step *steps = formula->steps, *end = steps + formula->step_count;
     int64_t work = 0;
     for (const struct step *next = steps; next < end;) {
         const struct step *step = next++;
-        uint64_t mask = UINT64_MAX >> step->result_spare;
-        if (step->kind == STEP_COMPUTE || step->kind > STEP_JUMP_UNLESS) {
-            registers[step->target] = compute(step, registers) & mask;
-        } else if (step->kind == STEP_SLOT) {
-            registers[step->target] = slots[step->operands[0]] & mask;
-        } else if (step->kind == STEP_MOVE) {
-            registers[step->target] = registers[step->operands[0]];
-        } else if (step->kind == STEP_JUMP || !registers[step->operands[0]]) {
+        if (step->kind != STEP_JUMP && step->kind != STEP_JUMP_UNLESS) {
+            registers[step->target] = compute(step, registers, slots) & UINT64_MAX >> step->result_spare;
+        } else if (step->kind == STEP_JUMP || !BITS(0)) {
             next = steps + step->target;
             work += next <= step ? step - next + 1 : 0;
             if (work > MAX_WORK)

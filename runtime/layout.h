@@ -7,6 +7,8 @@
 #include "runtime/array.h"
 #include "runtime/dtype.h"
 
+#include <stdlib.h>
+
 /* Each is a way to fall short of the best case. */
 enum {
     LAYOUT_ODD_BASE = 1 << 0,    /* not a multiple of VECTOR_BYTES, as in the next two */
@@ -18,6 +20,7 @@ enum {
     LAYOUT_LARGE = 1 << 6, /* an extent or a stride does not fit an int32 */
     LAYOUT_SELF_OVERLAP = 1 << 7,
     LAYOUT_READ_ONLY = 1 << 8,
+    LAYOUT_UNALIGNED = LAYOUT_ODD_BASE | LAYOUT_ODD_STRIDES | LAYOUT_ODD_LENGTH,
     /* What mere extents can bring about in an array whose rows are aligned. */
     LAYOUT_ANY_EXTENTS = LAYOUT_ODD_LENGTH | LAYOUT_ANY_SIGN | LAYOUT_EMPTY | LAYOUT_LARGE
 };
@@ -30,7 +33,43 @@ struct layout {
     unsigned doubts;
 };
 
-struct layout layout_of_array(const struct array *array);
+/* A tensor map takes no stride above this. */
+#define MAX_SMALL_STRIDE (((int64_t)1 << 40) - VECTOR_BYTES)
+
+static inline int64_t largest_small_stride(int64_t item_size)
+{
+    return item_size * INT32_MAX < MAX_SMALL_STRIDE ? item_size * INT32_MAX : MAX_SMALL_STRIDE;
+}
+
+/* Whether two elements may be at one address. */
+bool layout_may_fold(const struct array *array);
+
+HOT_INLINE struct layout layout_of_array(const struct array *array)
+{
+    int contiguous = NO_AXIS;
+    int64_t size = array->item_size, limit = largest_small_stride(size), strides = 0;
+    unsigned doubts = (array->empty ? LAYOUT_EMPTY : 0) | (array->read_only ? LAYOUT_READ_ONLY : 0);
+    for (int axis = array->rank - 1; axis >= 0; axis--) {
+        int64_t stride = array->strides[axis];
+        if (stride == size && contiguous == NO_AXIS) {
+            contiguous = axis;
+            doubts |= (uint64_t)array->shape[axis] * size % VECTOR_BYTES ? LAYOUT_ODD_LENGTH : 0;
+        } else {
+            strides |= stride;
+            doubts |= stride <= 0 ? LAYOUT_ANY_SIGN : 0;
+        }
+        doubts |= array->shape[axis] > INT32_MAX || llabs(stride) > limit ? LAYOUT_LARGE : 0;
+    }
+    int64_t address = (int64_t)(uintptr_t)array->data;
+    doubts |= (address % VECTOR_BYTES ? LAYOUT_ODD_BASE : 0) | (strides % VECTOR_BYTES ? LAYOUT_ODD_STRIDES : 0);
+    bool plainly_aligned = dtype_is_builtin(array->dtype) && !(doubts & LAYOUT_ODD_BASE);
+    if (!plainly_aligned && ((address | size) & (dtype_alignment(array->dtype) - 1)))
+        doubts |= LAYOUT_PACKED | LAYOUT_UNALIGNED;
+    if (!array->dense && !array->empty && layout_may_fold(array))
+        doubts |= LAYOUT_SELF_OVERLAP;
+    return (struct layout){ array->rank, contiguous, doubts };
+}
+
 /* What holds for both, which have one rank. */
 struct layout layout_join(struct layout a, struct layout b);
 struct array_facts layout_facts(struct layout layout, const struct element_type *element, int overlap_class);

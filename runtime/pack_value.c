@@ -61,10 +61,11 @@ static void require_items(const struct pack *pack, const tile_arg *arg, int dept
         pack_refuse(pack, "has items that are NULL");
 }
 
-static tile_arg next_result(struct pack *pack, tile_dtype dtype)
+static const tile_arg *next_result(struct pack *pack, tile_dtype dtype, tile_arg *arg)
 {
-    tile_arg arg = tile_int((int64_t)*pack->results++);
-    arg.kind = dtype == TILE_BOOL ? TILE_KIND_BOOL : dtype == TILE_FLOAT64 ? TILE_KIND_FLOAT : TILE_KIND_INT;
+    arg->kind = dtype == TILE_BOOL ? TILE_KIND_BOOL : dtype == TILE_FLOAT64 ? TILE_KIND_FLOAT : TILE_KIND_INT;
+    arg->flags = 0;
+    arg->as.integer = (int64_t)*pack->results++;
     return arg;
 }
 
@@ -145,7 +146,7 @@ static uint64_t with_one_nan(enum dtype dtype, uint64_t bits)
     return dtype_is_float(dtype) && isnan(fold_to_double(dtype, bits)) ? fold_from_double(dtype, NAN) : bits;
 }
 
-static void add_loose(struct pack *pack, struct number number)
+static inline void add_loose(struct pack *pack, struct number number)
 {
     key_add_head(&pack->key, number.kind, 0, number.is_unsigned);
     words_add(&pack->key, number.kind >= ARG_FLOAT ? with_one_nan(DT_F64, number.bits) : number.bits);
@@ -197,8 +198,8 @@ static void add_constant(struct pack *pack, const tile_arg *arg, enum constant_k
 {
     bool any = wanted == CONSTANT_ANY;
     if (arg->kind == KIND_RESULT && pack->results) {
-        tile_arg result = next_result(pack, arg->as.dtype);
-        add_constant_number(pack, &result, wanted);
+        tile_arg result;
+        add_constant_number(pack, next_result(pack, arg->as.dtype, &result), wanted);
     } else if (arg->kind == TILE_KIND_NONE && any) {
         key_add_head(&pack->key, ARG_NONE, 0, 0);
     } else if (arg->kind == TILE_KIND_STR && (any || wanted == CONSTANT_STRING)) {
@@ -344,7 +345,24 @@ static void require_reachable(const struct pack *pack, const struct array *array
     pack_refuse(pack, "is in the memory of %s, but the kernel runs on %s", place, device->name);
 }
 
-static inline struct placement place_array(struct pack *pack, const tile_arg *arg, struct words *slots)
+HOT_INLINE struct placement place_resolved(struct pack *pack, const struct array *array, struct words *slots)
+{
+    struct layout layout = layout_of_array(array);
+    uint64_t *words = words_extend(slots, 1 + 2 * layout.rank), address = (uintptr_t)array->data;
+    uint64_t size_class = pack->size_class;
+    words[0] = address;
+    for (int axis = 0; axis < layout.rank; axis++) {
+        words[1 + axis] = array->shape[axis];
+        words[1 + layout.rank + axis] = array->strides[axis];
+        /* The extent, rounded up to a power of two. */
+        size_class = size_class * 67 + __builtin_clzll(2 * (uint64_t)array->shape[axis] - 1);
+    }
+    pack->size_class = size_class;
+    return (struct placement){ array->dtype, layout, array->empty ? 0 : address + array->low,
+                               array->empty ? 0 : address + array->high };
+}
+
+static struct placement place_array(struct pack *pack, const tile_arg *arg, struct words *slots)
 {
     if (arg->kind == TILE_KIND_ABSTRACT)
         return place_abstract(pack, arg, slots);
@@ -354,24 +372,31 @@ static inline struct placement place_array(struct pack *pack, const tile_arg *ar
         pack_refuse(pack, "%s", problem);
     if (array.device_type)
         require_reachable(pack, &array);
-    uint64_t *words = words_extend(slots, 1 + 2 * array.rank), address = (uintptr_t)array.data;
-    words[0] = address;
-    for (int axis = 0; axis < array.rank; axis++) {
-        words[1 + axis] = array.shape[axis];
-        words[1 + array.rank + axis] = array.strides[axis];
-        /* The extent, rounded up to a power of two. */
-        pack->size_class = pack->size_class * 67 + __builtin_clzll(2 * (uint64_t)array.shape[axis] - 1);
-    }
-    return (struct placement){ array.dtype, layout_of_array(&array), array.empty ? 0 : address + array.low,
-                               array.empty ? 0 : address + array.high };
+    return place_resolved(pack, &array, slots);
 }
 
-static inline void add_placement(struct pack *pack, enum argument_kind kind, const struct placement *placement)
+HOT_INLINE void add_placement(struct pack *pack, enum argument_kind kind, const struct placement *placement)
 {
     key_add_head(&pack->key, kind, placement->dtype, key_layout(placement->layout));
     uint64_t *span = words_extend(&pack->spans, 2);
     span[0] = placement->first;
     span[1] = placement->last;
+}
+
+/* The same as place_array, for an ARRAY of a scalar dtype whose rank is 1 or 2. */
+HOT_INLINE void add_plain_array(struct pack *pack, const tile_arg *arg, int rank)
+{
+    struct array array;
+    array.data = arg->as.array.data;
+    array.dtype = arg->as.array.dtype;
+    array.item_size = dtype_size((enum dtype)(array.dtype - TILE_BOOL));
+    array.read_only = arg->flags & TILE_ARG_READ_ONLY;
+    const int64_t *shape = arg->as.array.shape ? arg->as.array.shape : arg->as.array.extents;
+    const char *problem = array_set_axes(&array, rank, shape, arg->as.array.strides);
+    if (problem)
+        pack_refuse(pack, "%s", problem);
+    struct placement placement = place_resolved(pack, &array, &pack->slots);
+    add_placement(pack, ARG_ARRAY, &placement);
 }
 
 static bool same_dtype(struct pack *pack, tile_dtype a, tile_dtype b)
@@ -428,8 +453,8 @@ static void add_run_time(struct pack *pack, const tile_arg *arg, const struct sp
         for (size_t i = 0; i < arg->as.sequence.count; i++)
             add_run_time(pack, &arg->as.sequence.items[i], parameter, depth + 1);
     } else if (arg->kind == KIND_RESULT && pack->results) {
-        tile_arg result = next_result(pack, arg->as.dtype);
-        add_run_time(pack, &result, parameter, depth);
+        tile_arg result;
+        add_run_time(pack, next_result(pack, arg->as.dtype, &result), parameter, depth);
     } else if (parameter->kind == PARAMETER_ARRAY) {
         refuse_kind(pack, arg);
     } else {
@@ -440,7 +465,16 @@ static void add_run_time(struct pack *pack, const tile_arg *arg, const struct sp
 void pack_value(struct pack *pack, const tile_arg *arg)
 {
     const struct spec_parameter *parameter = parameter_of(pack);
-    if (arg->kind == TILE_KIND_NONE && parameter->optional)
+    bool plain = arg->kind == TILE_KIND_ARRAY && arg->as.array.dtype - TILE_BOOL < DTYPE_COUNT &&
+                 (parameter->kind == PARAMETER_ANY || parameter->kind == PARAMETER_ARRAY);
+    if (plain && arg->as.array.rank == 1)
+        add_plain_array(pack, arg, 1);
+    else if (plain && arg->as.array.rank == 2)
+        add_plain_array(pack, arg, 2);
+    else if (arg->kind == TILE_KIND_INT && !arg->flags && parameter->kind == PARAMETER_CONSTANT &&
+             parameter->constant == CONSTANT_INT)
+        add_loose(pack, (struct number){ .kind = ARG_INT, .bits = arg->as.integer });
+    else if (arg->kind == TILE_KIND_NONE && parameter->optional)
         key_add_head(&pack->key, ARG_NONE, 0, 0);
     else if (parameter->kind == PARAMETER_CONSTANT)
         add_constant(pack, arg, parameter->constant, 0);

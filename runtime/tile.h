@@ -174,8 +174,11 @@ typedef struct tile_arg {
 static inline tile_arg tile_arg_of_kind(tile_kind kind)
 {
     tile_arg arg;
-    memset(&arg, 0, sizeof arg);
     arg.kind = kind;
+    arg.flags = 0;
+    arg.name = NULL;
+    memset(&arg.as.reserved[0], 0, 6 * sizeof(uint64_t)); /* in two parts, which compile to faster code than one */
+    memset(&arg.as.reserved[6], 0, 4 * sizeof(uint64_t));
     return arg;
 }
 
