@@ -72,7 +72,7 @@ class Case:
     lines: tuple[Line, ...]
     all_arrays: tuple[Array, ...]
     all_scalars: dict[str, int]
-    grid: int
+    grid: Shape
     hints: str = ""
     constant_scalars: bool = False
 
@@ -137,7 +137,7 @@ class Case:
         buffers, before = self.allocate(encoded=False)
         _, after = self.expected()
         arguments = [array.spelling() for array in self.arrays] + [f"{n}={value}" for n, value in self.scalars.items()]
-        text = f"# run: {shlex.join(arguments)} --grid {self.grid}\n"
+        text = f"# run: {shlex.join(arguments)} --grid {','.join(map(str, self.grid))}\n"
         for array in self.arrays:
             if not array.base:
                 np.save(

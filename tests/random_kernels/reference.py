@@ -35,6 +35,10 @@ class Memory:
     def shape(self) -> tuple[Tile, ...]:
         return tuple(Tile(extent, "int32") for extent in self.data.shape)
 
+    def slice(self, axis: int, start: Any, stop: Any) -> "Memory":
+        part = slice(max(int(start), 0), max(int(stop), 0))
+        return Memory(self.data[(slice(None),) * axis + (part,)], self.dtype)
+
     def locate(self, indices: Sequence[Any], mask: Tile | None) -> tuple[NDArray[Any], tuple[NDArray[Any], ...]]:
         """Which positions are active, and their coordinates."""
         coordinates = np.broadcast_arrays(*(plain(index).astype(np.int64) for index in indices))
@@ -62,9 +66,12 @@ def scatter(array: Memory, indices: Sequence[Any], value: Tile, mask: Tile | Non
         raise Unspecified
 
 
-def atomic(function: np.ufunc, array: Memory, indices: Sequence[Any], value: Tile, mask: Tile | None = None) -> None:
+def atomic(function: np.ufunc, array: Memory, indices: Sequence[Any], value: Tile, mask: Tile | None = None) -> Tile:
+    """The old values are right only if no place comes twice."""
+    old = gather(array, indices, mask)
     active, places = array.locate(indices, mask)
     function.at(array.data, places, np.broadcast_to(value.data, active.shape)[active])
+    return old
 
 
 def tile_coordinates(start: Sequence[Any], shape: Shape, order: Shape | None) -> list[Any]:
@@ -80,7 +87,7 @@ def load_at(array: Memory, start: Shape, shape: Shape, order: Shape | None = Non
     return gather(array, tile_coordinates(start, shape, order), padding_value=padding_mode)
 
 
-def load(array: Memory, index: Shape, shape: Shape, **options: Any) -> Tile:
+def load(array: Memory, index: Shape, shape: Shape, check_bounds: bool = True, **options: Any) -> Tile:
     return load_at(array, tuple(tile_start(index, shape)), shape, **options)
 
 
@@ -168,11 +175,15 @@ BUILTINS: dict[str, Any] = {
 }
 
 
-def evaluate(body: str, arguments: Mapping[str, Any], grid: int) -> None:
+def by_axis(values: Shape) -> Callable[[int], Tile]:
+    return lambda axis: Tile(values[axis], "int32")
+
+
+def evaluate(body: str, arguments: Mapping[str, Any], grid: Shape) -> None:
     """Updates the arrays. `body` is indented."""
     code = compile(f"def kernel({', '.join(arguments)}):\n{body}", "<kernel>", "exec")
-    for block in range(grid):
-        scope: dict[str, Any] = BUILTINS | {"bid": lambda _, block=block: Tile(block, "int32")}
+    for block in np.ndindex(grid):
+        scope: dict[str, Any] = BUILTINS | {"bid": by_axis(block), "num_blocks": by_axis(grid)}
         exec(code, scope)
         with np.errstate(all="ignore"):
             scope["kernel"](**arguments)

@@ -37,7 +37,7 @@ def shrink(case: Case, failure: Callable[[Case], str | None]) -> Case:
         for at in reversed(range(len(case.lines))):
             candidates = (replace(case, lines=lines) for lines in variants(case.lines, at))
             case = next(filter(fails_alike, candidates), case)
-        for simpler in (replace(case, hints=""), replace(case, grid=1)):
+        for simpler in (replace(case, hints=""), replace(case, grid=(1, 1, 1))):
             case = simpler if simpler != case and fails_alike(simpler) else case
         if case == before:
             return case

@@ -1,8 +1,9 @@
 """The kinds of statement that random kernels are made of. Blocks never race, and every result is fully specified."""
 
+import contextlib
 import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from random_kernels.case import Array, Case, Line
 from random_kernels.reference import FLOATS, INTEGERS, Shape
@@ -14,7 +15,7 @@ MAX_ELEMENTS = 2**16
 PRODUCTS = [("float16", "float32")] * 4 + [("bfloat16", "float32")] * 2
 PRODUCTS += [("float16", "float16"), ("float32", "float32"), ("tfloat32", "float32"), ("float64", "float64")]
 PRODUCTS += [("int8", "int32"), ("uint8", "int32"), ("float8_e4m3fn", "float32"), ("float8_e5m2", "float32")]
-HINTS = {"num_warps": (1, 2, 4, 8), "num_stages": (1, 2, 3, 4), "num_ctas": (1, 2), "occupancy": (1, 2, 4)}
+HINTS = {"num_warps": (1, 2, 4, 8), "num_stages": (1, 2, 3, 4), "num_ctas": (2,), "occupancy": (1, 2, 4)}
 
 
 def observe(w: Writer, value: Value) -> None:
@@ -23,9 +24,9 @@ def observe(w: Writer, value: Value) -> None:
     tiles = [1] * len(sizes)
     index = ["0"] * len(sizes)
     by_block = w.random.randrange(len(sizes))
-    tiles[by_block], index[by_block] = w.grid, "bid(0)"
+    tiles[by_block], index[by_block] = w.blocks, w.block_id
     if w.counters:
-        tiles[by_block], index[by_block] = 2 * w.grid, f"bid(0) * 2 + {w.counters[-1]} % 2"
+        tiles[by_block], index[by_block] = 2 * w.blocks, f"{w.block_id} * 2 + {w.counters[-1]} % 2"
     order = w.permutation(len(sizes)) if w.chance(0.15) else tuple(range(len(sizes)))
     extents = [w.extent(sizes[order.index(at)] * tiles[order.index(at)]) for at in range(len(sizes))]
     array = w.array(value.dtype, extents)
@@ -146,6 +147,12 @@ def product_size(w: Writer) -> int:
 def factor(w: Writer, dtype: str, shape: Shape, walk: tuple[int, str] | None = None) -> str:
     if w.chance(0.2):
         return w.operand(dtype, shape, small=True).text
+    if walk and w.chance(0.12):
+        rows = w.load("int32", (shape[1 - walk[0]],)).text
+        indices = [f"({rows} % 50)[{('None, :', ':, None')[walk[0]]}]"] * 2
+        indices[walk[0]] = f"{w.ramp(shape, walk[0])} + {walk[1]} * {shape[walk[0]]}"
+        extents = [w.extent(4 * shape[axis] if axis == walk[0] else 48) for axis in range(2)]
+        return w.define(f"gather({w.array(dtype, extents)}, {spell(indices)})", dtype, shape, True).text
     stored = "float32" if dtype == "tfloat32" or (is_float(dtype) and w.chance(0.1)) else dtype
     if len(shape) == 2 and w.chance(0.2):
         text = f"permute({w.load(stored, shape[::-1], walk and (1 - walk[0], walk[1])).text}, (1, 0))"
@@ -169,26 +176,49 @@ def trip_count(w: Writer) -> str:
     return w.pick("int32(s0)", "int32(s0)", str(w.random.randrange(8)), f"{w.scalar()} % 4 + 1")
 
 
+@contextlib.contextmanager
+def loop(w: Writer, plain: bool) -> Iterator[str]:
+    """Gives the counter."""
+    counter, count = w.name("n"), trip_count(w)
+    others = [f"1, {count}", f"{count}, -1, -2", f"bid(0), {count} * 2, 3", f"bid(0), {count} * 2, num_blocks(0)"]
+    is_while = not plain and w.chance(0.25)
+    if is_while:
+        w.line(f"{counter} = int32(0)")
+    bounds = count if plain else w.pick(count, *others)
+    header = f"while {counter} < {count}:" if is_while else f"for {counter} in range({bounds}):"
+    with w.block(header, f"{counter} = int32(0)", counter):
+        if is_while:
+            w.lines.append(Line(w.depth, f"{counter} += 1", required=True))
+        if not plain and w.chance(0.3):
+            with w.block(f"if {w.mask(())}:"):
+                w.line(w.pick("break", "break", "continue", "continue", "return"))
+        yield counter
+
+
 def product_loop(w: Writer) -> None:
     dtype, summed = w.pick(*PRODUCTS)
     m, n, k = (product_size(w) for _ in range(3))
-    acc, step = w.define(f"full({(m, n)}, 0, {summed})", summed, (m, n)), w.name("k")
-    with w.block(f"for {step} in range({trip_count(w)}):", f"{step} = int32(0)", step):
-        left, right = factor(w, dtype, (m, k), (1, step)), factor(w, dtype, (k, n), (0, step))
-        w.line(f"{acc.text} = mma({left}, {right}, {acc.text})")
+    sums = [w.define(f"full({(m, n)}, 0, {summed})", summed, (m, n)) for _ in range(w.pick(1, 1, 1, 2))]
+    with loop(w, plain=w.chance(0.7)) as step:
+        left = factor(w, dtype, (m, k), (1, step))
+        for acc in sums:
+            with w.block(f"if {w.mask(())}:") if w.chance(0.15) else contextlib.nullcontext():
+                w.line(f"{acc.text} = mma({left}, {factor(w, dtype, (k, n), (0, step))}, {acc.text})")
         if w.chance(0.25):
             statement(w)
-    w.values.append(acc)
+    if is_float(summed) and w.chance(0.5):
+        observe(w, w.define(f"{sums[0].text}.astype(bfloat16)", "bfloat16", (m, n)))
+    w.values += sums
 
 
 def attention_loop(w: Writer) -> None:
     """Two products in a loop, with a mask, a running maximum and a rescaled accumulator between them."""
     dtype = w.pick("float16", "bfloat16")
     m, n, d = (product_size(w) for _ in range(3))
-    query, step = factor(w, dtype, (m, d)), w.name("j")
+    query = factor(w, dtype, (m, d))
     peak = w.define(f"full({(m, 1)}, -99, float32)", "float32", (m, 1))
     acc = w.define(f"full({(m, d)}, 0, float32)", "float32", (m, d))
-    with w.block(f"for {step} in range({trip_count(w)}):", f"{step} = int32(0)", step):
+    with loop(w, plain=w.chance(0.8)) as step:
         text = f"mma({query}, {factor(w, dtype, (d, n), (1, step))}, full({(m, n)}, 0, float32))"
         scores = w.define(text, "float32", (m, n)).text
         distance = f"({w.ramp((m, n), 0)} + {w.scalar()} * {m} - ({w.ramp((m, n), 1)} + {step} * {n}))"
@@ -214,27 +244,13 @@ def fill_block(w: Writer, variables: list[Value]) -> None:
 
 def control(w: Writer) -> None:
     variables = [w.define(x.text, x.dtype, x.shape) for x in [w.any_value() for _ in range(w.pick(1, 1, 2, 3))]]
-    kind, counter = w.pick("if", "if", "for", "for", "for", "while"), w.name("n")
-    if kind == "if":
-        with w.block(f"if {w.mask(())}:"):
+    if w.chance(0.65):
+        with loop(w, plain=w.chance(0.3)):
             fill_block(w, variables)
-        if w.chance(0.5):
-            with w.block("else:"):
-                fill_block(w, variables)
         return
-    count = trip_count(w)
-    bounds = w.pick(count, count, f"1, {count}", f"{count}, -1, -2", f"bid(0), {count} * 2, 3")
-    header = f"for {counter} in range({bounds}):"
-    if kind == "while":
-        w.line(f"{counter} = int32(0)")
-        header = f"while {counter} < {count}:"
-    with w.block(header, f"{counter} = int32(0)", counter):
-        if kind == "while":
-            w.lines.append(Line(w.depth, f"{counter} += 1", required=True))
-        if w.chance(0.2):
-            with w.block(f"if {w.mask(())}:"):
-                w.line(w.pick("break", "continue"))
-        fill_block(w, variables)
+    for header in [f"if {w.mask(())}:", "else:"][: w.pick(1, 2)]:
+        with w.block(header):
+            fill_block(w, variables)
 
 
 def update_atomically(w: Writer) -> None:
@@ -245,9 +261,18 @@ def update_atomically(w: Writer) -> None:
     w.line(f"atomic_{function}({array}, {indices}, {value.text}{f', mask={w.mask(shape)}' if w.chance(0.3) else ''})")
 
 
+def count_atomically(w: Writer) -> None:
+    """Each block has places of its own, so the old values are known."""
+    size, dtype = w.shape(1)[0], w.pick("int32", "int64", "float32")
+    array = w.array(dtype, [w.blocks, w.extent(size)])
+    for _ in range(w.pick(1, 2)):
+        indices = f"({w.block_id}, {w.ramp((size,), 0)} ^ {w.random.randrange(size)})"
+        w.define(f"atomic_add({array}, {indices}, {w.operand(dtype, (size,), small=True).text})", dtype, (size,))
+
+
 def reuse_memory(w: Writer) -> None:
     """Reads and writes one buffer through overlapping views, which only program order makes right."""
-    if w.grid > 1:
+    if w.blocks > 1:
         return
     shape, dtype = w.shape(w.pick(1, 2, 2)), w.dtype()
     names = [w.array(dtype, [w.extent(2 * max(shape) if max(shape) <= 128 else 2 * size) for size in shape])] * 2
@@ -264,25 +289,29 @@ def reuse_memory(w: Writer) -> None:
             observe(w, w.define(f"load({array}, {index}, {shape}{options})", dtype, shape, True))
 
 
-SIMPLE: list[Callable[[Writer], None]] = [load, select, cut_and_join, product, update_atomically, reuse_memory]
-SIMPLE += [gather, rearrange] * 2 + [fold] * 3 + [arithmetic] * 4
+SIMPLE: list[Callable[[Writer], None]] = [load, select, cut_and_join, product, update_atomically, count_atomically]
+SIMPLE += [gather, rearrange, reuse_memory] * 2 + [fold] * 3 + [arithmetic] * 4
 NESTING: list[Callable[[Writer], None]] = [control, control, control, product_loop, attention_loop]
 
 
 def statement(w: Writer) -> None:
-    w.pick(*SIMPLE, *NESTING * (w.depth < MAX_DEPTH))(w)
+    may_nest = w.depth < MAX_DEPTH
+    if w.multiplies and w.chance(0.6):
+        w.pick(product, *[product_loop, product_loop, attention_loop, control] * may_nest)(w)
+    else:
+        w.pick(*SIMPLE, *NESTING * may_nest)(w)
     if w.values and w.chance(0.15):
         observe(w, w.values[-1])
 
 
 def write_kernel(seed: int, attempt: int) -> Case:
     w = Writer(f"{seed}.{attempt}")
-    for _ in range(w.random.randint(1, 7)):
+    for _ in range(w.random.randint(1, 3 if w.multiplies else 7)):
         statement(w)
     for value in dict.fromkeys(w.values or [w.any_value()]):
         if value == w.values[-1] or not any(f"{value.text}{after}" in line.text for line in w.lines for after in ",.)"):
             observe(w, value)
-    hints = ", ".join(f"{name}={w.pick(*choices)}" for name, choices in HINTS.items() if w.chance(0.15))
+    hints = ", ".join(f"{name}={w.pick(*choices)}" for name, choices in HINTS.items() if w.chance(0.2))
     return Case(seed, tuple(w.lines), tuple(w.arrays), w.scalars, w.grid, hints)
 
 

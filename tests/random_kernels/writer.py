@@ -41,9 +41,13 @@ class Writer:
         self.values: list[Value] = []
         self.counters: list[str] = []
         self.depth = self.names = self.inputs = 0
-        self.grid = self.pick(1, 1, 1, 2, 3, 5)
+        self.grid = self.pick(*[(1, 1, 1)] * 5, (2, 1, 1), (3, 1, 1), (7, 1, 1), (2, 2, 1), (3, 3, 1), (1, 2, 2))
+        self.blocks = math.prod(self.grid)
+        wide, tall, _ = self.grid
+        self.block_id = "bid(0)" if self.blocks == wide else f"((bid(2) * {tall} + bid(1)) * {wide} + bid(0))"
+        self.multiplies = self.chance(0.4)  # most statements are matrix products
         self.size_bits = self.pick(*[6, 9, 9, 11, 11, 13] * 4, 16)
-        self.tidy = self.chance(0.4)  # arrays are as the fastest code wants them
+        self.tidy = self.chance(0.7 if self.multiplies else 0.3)  # arrays are as the fastest code wants them
         self.scalars = {"s0": self.random.randrange(7), "s1": self.random.randrange(-9, 80)}
         self.scalars["s2"] = self.random.choice(EDGE_SCALARS)
 
@@ -117,7 +121,8 @@ class Writer:
     def scalar(self) -> str:
         """A run-time int32 that is mostly small, and not negative."""
         scalars = [value.text for value in self.values if (value.dtype, value.shape) == ("int32", ())]
-        return self.pick("bid(0)", "int32(s0)", *self.counters * 3, *(f"({text} & 3)" for text in scalars[-1:]))
+        blocks = [f"bid({axis})" for axis, extent in enumerate(self.grid) if extent > 1 or not axis]
+        return self.pick(*blocks, "int32(s0)", *self.counters * 3, *(f"({text} & 3)" for text in scalars[-1:]))
 
     def offset(self) -> str:
         scaled = f"{self.scalar()} * {self.pick(1, 2, 8, 16, 32)}"
@@ -145,6 +150,13 @@ class Writer:
         text = f"({self.index(shape)} {self.pick('<', '<', '<=', '>=', '>', '!=')} {limit})"
         return f"({text} {self.pick('&', '&', '|')} {self.mask(shape)})" if self.chance(0.25) else text
 
+    def step(self, counter: str) -> str:
+        """The counter, or what a page table holds for it."""
+        if self.chance(0.85):
+            return counter
+        page = self.define(f"load({self.array('int32', [6])}, ({counter},), ())", "int32", ())
+        return f"{page.text} & 3"
+
     def load(self, dtype: str, shape: Shape, walk: tuple[int, str] | None = None) -> Value:
         """From a new array. `walk` gives an axis, and a loop counter that steps along it."""
         self.inputs += 1
@@ -152,15 +164,20 @@ class Writer:
         tiles = [self.pick(1, 1, 2, 3) if len(sizes) < 3 or self.chance(0.3) else 1 for _ in sizes]
         index = [self.below(count) if self.chance(0.95) else f"{self.scalar()} - 1" for count in tiles]
         if walk:
-            tiles[walk[0]], index[walk[0]] = self.pick(2, 4, 7), walk[1]
+            tiles[walk[0]], index[walk[0]] = self.pick(2, 4, 7), self.step(walk[1])
         order = self.permutation(len(sizes)) if shape and self.chance(0.25) else tuple(range(len(sizes)))
         extents = [self.extent(sizes[order.index(at)] * tiles[order.index(at)]) for at in range(len(sizes))]
         array = self.array(dtype, extents, read_only=True)
+        if self.chance(0.07):
+            array += f".slice({self.random.randrange(len(sizes))}, {self.offset()}, {self.offset()} + 40)"
         options = f", order={order}" if list(order) != sorted(order) else ""
         if self.chance(0.1):
             starts = [f"({at}) * {size} + {self.pick(0, 0, 1, 8, -2)}" for at, size in zip(index, sizes, strict=True)]
             return self.define(f"load_at({array}, {spell(starts)}, {shape}{options})", dtype, shape, True)
         text = f"load({array}, {spell(index)}, {shape}{options}"
+        whole = math.prod(extents) == math.prod(sizes) * math.prod(tiles) and not walk
+        if whole and not any(sign in text for sign in ("-", "slice")) and self.chance(0.2):
+            text += ", check_bounds=False"
         if dtype in FLOATS and self.chance(0.1):
             return self.define(f"maximum({text}, padding_mode=PaddingMode.NEG_INF), -5)", dtype, shape, True)
         return self.define(text + ")", dtype, shape, True)
