@@ -137,6 +137,8 @@ void compile_generate(struct task *task, const struct specialization *specializa
 {
     job->kernel = specialization->result.kernel;
     job->target = specialization->module->device->target;
+    if (job->output == OUTPUT_ASSEMBLY && job->target.kind == TARGET_EMULATOR)
+        job->target.kind = TARGET_PTX; /* what the GPU that it stands for would run */
     job->function = specialization->function;
     job->line_info = specialization->module->line_info;
     enum job_status status = require_plugin(task)->run(job);
