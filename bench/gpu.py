@@ -36,10 +36,10 @@ def entries(work: Workload, with_triton: bool) -> dict[str, Run]:
 
 
 def check(work: Workload, runs: dict[str, Run]) -> None:
-    want = work.reference().float()
+    want = work.compared(work.reference())
     for name, run in runs.items():
         work.out.fill_(float("nan") if work.out.is_floating_point() else -1)
-        error = ((run().float() - want).norm() / want.norm()).item()
+        error = ((work.compared(run()) - want).norm() / want.norm()).item()
         if not error < TOLERANCE:
             raise AssertionError(f"{name}: relative error {error}")
 

@@ -32,6 +32,7 @@ class Workload:
     constants: dict[str, object] = field(default_factory=dict)
     # Built only when it is wanted, since its search takes seconds.
     triton: Callable[[], Callable[[], object]] | None = None
+    compared: Callable[[torch.Tensor], torch.Tensor] = torch.Tensor.float  # what is checked of a result
 
     def ours(self, **overrides: object) -> torch.Tensor:
         self.kernel(*self.inputs, self.out, **self.constants, **overrides)
@@ -168,6 +169,28 @@ def standard_attention(causal: bool) -> Workload:
     return work
 
 
+def uniform(n: int = 1 << 26) -> Workload:
+    """The generators' streams differ, so it is their quantiles that are checked."""
+    out = randn(n, dtype=torch.float32)
+    return Workload(
+        kernel("uniform", BENCH / "science.tile"),
+        (),
+        out,
+        4 * n,
+        "TB/s",
+        lambda: torch.arange(n, device="cuda") / n,
+        {"torch": lambda: torch.rand(n, out=out)},
+        {"seed": 2024},
+        compared=lambda values: values.sort().values,
+    )
+
+
+def complex_multiply(n: int = 1 << 25) -> Workload:
+    x, y, out = (torch.randn(n, dtype=torch.complex64, device="cuda") for _ in range(3))
+    ours, peers = kernel("multiply", BENCH / "science.tile"), {"torch": lambda: torch.mul(x, y, out=out)}
+    return Workload(ours, (x, y), out, 24 * n, "TB/s", lambda: x * y, peers, compared=torch.view_as_real)
+
+
 def example(name: str, build: Callable[[], Workload]) -> Workload:
     """The cuTile-style kernel in examples/, against the standard library's."""
     standard = build()
@@ -207,6 +230,8 @@ WORKLOADS: dict[str, Callable[[], Workload]] = {
     "attention_1024": partial(attention, b=16, s=1024),
     "attention_16384": partial(attention, b=1, s=16384),
     "attention_grouped": partial(attention, key_heads=8),
+    "uniform": uniform,
+    "complex_multiply": complex_multiply,
     "example_matmul": partial(example, "matmul", partial(matmul, 4096, 4096, 4096)),
     "example_attention": partial(example, "attention", attention),
     "example_attention_causal": partial(example, "attention", partial(attention, True)),
