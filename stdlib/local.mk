@@ -3,6 +3,7 @@ nobase_dist_stdlib_DATA = \
 	stdlib/_complex.tile \
 	stdlib/compare.tile \
 	stdlib/core.tile \
+	stdlib/kernels/_cpu.tile \
 	stdlib/kernels/_rows.tile \
 	stdlib/kernels/add.tile \
 	stdlib/kernels/attention.tile \
