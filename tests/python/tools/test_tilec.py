@@ -109,7 +109,7 @@ def test_what_is_recorded_compiles_and_serves_the_same_run(tilec, tilerun):
     runs = [
         ["scale", "x=float32[9]:arange[::-2]", "out=float32[7][1:]", "N=2"],
         ["is_text", "out=int32[]", "a=a #b=c", "b=(1.5, Mode.FAST, 'x y')"],
-        ["keep_two", "x=[int8[3], int8[4]]", "y=Point[2,2]"],
+        ["keep_two", "x=[int8[3], int8[4]]", "y={x:float32@0,tag:int8@4;8}[2,2]"],
         ["keep_two", "x=(1, 2.0)", "y=complex64[]"],
     ]
     outputs = [succeed(tilerun("k.tile", *arguments, env={"TILE_RECORD": "used.txt"})) for arguments in runs]
