@@ -19,6 +19,12 @@ tile_arg scope_evaluate(struct scope *scope, const char *expression)
     return value;
 }
 
+bool scope_can_evaluate(struct scope *scope, const char *expression)
+{
+    tile_arg value;
+    return tile_module_eval(scope->module, expression, &value, NULL) == TILE_OK;
+}
+
 int64_t scope_integer(struct scope *scope, const char *expression)
 {
     tile_arg value = scope_evaluate(scope, expression);
@@ -175,6 +181,8 @@ void fill_array(struct scope *scope, const struct array *array, const char *text
             return;
         }
     }
+    if (!*skip_name(text, false) && !read_real(text, &(double){ 0 }) && !scope_can_evaluate(scope, text))
+        tool_fail(scope->tool, "a fill is randn, rand, arange or numbers, not '%s'", text);
     struct words elements = split(scope->tool, text, ",");
     if (elements.count != 1 && elements.count != count)
         tool_fail(scope->tool, "%s has %zu elements, but %zu are given", array_describe(scope->tool, array), count,

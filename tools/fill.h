@@ -14,6 +14,7 @@ struct scope {
 /* The value of a constant expression, and of one that must be an integer. */
 tile_arg scope_evaluate(struct scope *scope, const char *expression);
 int64_t scope_integer(struct scope *scope, const char *expression);
+bool scope_can_evaluate(struct scope *scope, const char *expression);
 
 /* `text` is randn, rand, arange, one element, or every element with commas between. `array` is in C order. */
 void fill_array(struct scope *scope, const struct array *array, const char *text);

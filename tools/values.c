@@ -3,6 +3,8 @@
 #include "tools/files.h"
 #include "tools/npy.h"
 
+#include <unistd.h>
+
 enum { MAX_NESTING = 32 };
 
 struct argument split_assignment(struct tool *tool, const char *text)
@@ -159,7 +161,7 @@ static bool is_layout(struct arguments *arguments, const char *rest)
     if (!arguments->abstract || *rest != ':' || skip_name(rest + 1, false) == rest + 1)
         return false;
     return strcmp(rest, ":arange") != 0 && strncmp(rest, ":rand", strlen(":rand")) != 0 &&
-           tile_module_eval(arguments->scope.module, rest + 1, &(tile_arg){ 0 }, NULL) != TILE_OK;
+           !scope_can_evaluate(&arguments->scope, rest + 1);
 }
 
 static struct value read_new_array(struct arguments *arguments, tile_dtype dtype, const char **rest)
@@ -321,6 +323,8 @@ static struct value read_nested(struct arguments *arguments, const char *text, i
         value = read_array(arguments, text);
     else if (masked_dtype(tool, text))
         value.arg = tile_type(masked_dtype(tool, text));
+    else if (strpbrk(text, "./") && access(text, F_OK) == 0 && !scope_can_evaluate(&arguments->scope, text))
+        tool_fail(tool, "%s is a file, but only those named *.npy are read; numpy.save writes them", text);
     else
         value.arg = scope_evaluate(&arguments->scope, text);
     value.text = text;

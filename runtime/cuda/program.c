@@ -206,7 +206,8 @@ static CUresult map_reports(struct gpu *gpu, struct program *program, const stru
     program->reports = launch->reports;
     CUDA_TRY(driver->cuMemHostGetDevicePointer(&address, launch->reports, 0));
     CUDA_TRY(driver->cuCtxGetId(NULL, &id));
-    launch->header->reports = program->reports_address = address;
+    program->reports_address = address;
+    launch->header->reports = address;
     if (result == CUDA_SUCCESS)
         program->reports_context = id + 1;
     return CUDA_SUCCESS;
