@@ -71,13 +71,48 @@ static bool dissolve(struct ir_kernel *kernel, struct ir_op *op)
     return true;
 }
 
-static bool forward_equal_results(struct ir_kernel *kernel, struct ir_op *op)
+/* The nearest earlier `if` on the condition of `op`, unless one of `choices` is first made after it. */
+static struct ir_op *earlier_branch(const struct ir_op *op, struct ir_value *const *choices)
+{
+    struct ir_op *earlier = op->prev;
+    for (int i = 0; earlier && i < OPT_SEARCH_BUDGET; i++, earlier = earlier->prev) {
+        if (earlier->code == IR_IF && earlier->operands[0] == op->operands[0])
+            return earlier;
+        if (earlier == choices[0]->op || earlier == choices[1]->op)
+            break;
+    }
+    return NULL;
+}
+
+/* `result` is one of `choices`, by a condition that has been branched on already: that branch can yield it. */
+static bool choose_in_earlier_branch(struct ir_kernel *kernel, struct ir_value *result, struct ir_value *const *choices)
+{
+    const struct ir_op *op = result->op;
+    if (!ir_defined_by(choices[0], IR_IF) && !ir_defined_by(choices[1], IR_IF))
+        return false;
+    struct ir_op *branch = earlier_branch(op, choices);
+    if (!branch || (choices[0]->op != branch && choices[1]->op != branch))
+        return false;
+    for (int side = 0; side < 2; side++) {
+        struct ir_block *region = branch->regions[side];
+        struct ir_value *choice = choices[side];
+        ir_add_operand(kernel, region->last, choice->op == branch ? *ir_yielded(region, choice->index) : choice);
+    }
+    ir_replace(result, ir_add_result(kernel, branch, result->dtype, &result->shape));
+    return true;
+}
+
+static bool forward_results(struct ir_kernel *kernel, struct ir_op *op)
 {
     bool changed = false;
     for (int i = 0; i < op->nresults; i++) {
         struct ir_value *x = *ir_yielded(op->regions[0], i);
-        if (!same_value(x, *ir_yielded(op->regions[1], i)))
+        struct ir_value *y = *ir_yielded(op->regions[1], i);
+        if (!same_value(x, y)) {
+            bool from_outside = x->block != op->regions[0] && y->block != op->regions[1];
+            changed |= from_outside && choose_in_earlier_branch(kernel, op->results[i], (struct ir_value *[]){ x, y });
             continue;
+        }
         struct ir_builder b = ir_builder_before(kernel, op);
         ir_replace(op->results[i], x->block == op->regions[0] ? ir_const(&b, x->dtype, &x->shape, x->op->as.bits) : x);
         changed = true;
@@ -143,7 +178,7 @@ static bool simplify_results(struct ir_kernel *kernel, struct ir_op *op)
         return true;
     }
     if (op->code == IR_IF)
-        return forward_equal_results(kernel, op);
+        return forward_results(kernel, op);
     bool changed = false;
     for (int i = 0; ir_is_loop(op) && i < op->nresults; i++)
         changed |= solve_carried_value(kernel, op, i);
@@ -161,6 +196,8 @@ bool opt_simplify_control(struct ir_kernel *kernel)
             ir_op_erase(op);
             next = previous ? previous->next : op->block->first;
             changed = true;
+        } else if (op->code == IR_SELECT) {
+            changed |= choose_in_earlier_branch(kernel, op->results[0], op->operands + 1);
         } else if (ir_op_ends_owner(op)) {
             changed |= simplify_results(kernel, op->block->owner);
         }

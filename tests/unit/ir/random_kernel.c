@@ -11,7 +11,7 @@ enum { INPUT, OUTPUT, LOG };
 struct generator {
     struct ir_builder b;
     uint64_t state;
-    struct ir_value *pool[MAX_POOL], *scalars[MACHINE_SLOTS], *views[3], *counter;
+    struct ir_value *pool[MAX_POOL], *scalars[MACHINE_SLOTS], *views[3], *counter, *condition;
     int pool_count, depth;
 };
 
@@ -375,11 +375,27 @@ static void fill_region(struct generator *g, struct ir_op *op, struct ir_block *
     *g = outside;
 }
 
+/* As the specializer merges values after an early exit. */
+static void choose_again(struct generator *g, struct ir_value *x)
+{
+    struct ir_value *choices[2] = { x, x };
+    struct ir_value *other = recent(g);
+    bool alike = other->dtype == x->dtype && ir_shape_equal(&other->shape, &x->shape);
+    other = alike ? other : pick(g, x->dtype, &x->shape);
+    choices[below(g, 2)] = other;
+    struct ir_op *op = ir_build(&g->b, IR_IF, &g->condition, 1);
+    for (int side = 0; side < 2; side++) {
+        struct ir_builder inside = ir_builder_at_end(&g->b, op->regions[side]);
+        ir_build(&inside, IR_YIELD, &choices[side], 1);
+    }
+    keep(g, ir_add_result(g->b.kernel, op, x->dtype, &x->shape));
+}
+
 static void add_control(struct generator *g, enum ir_opcode code)
 {
     struct ir_value *operands[4] = { NULL };
     if (code == IR_IF)
-        operands[0] = any_mask(g, &scalar);
+        operands[0] = g->condition = g->condition && below(g, 3) ? g->condition : any_mask(g, &scalar);
     else
         operands[0] = code == IR_FOR ? with_number(g, IR_MOD, pick(g, DT_I32, &scalar), 5) : ir_int(&g->b, DT_I32, 0);
     int count = 2 + below(g, 3);
@@ -394,6 +410,8 @@ static void add_control(struct generator *g, enum ir_opcode code)
         fill_region(g, op, op->regions[i]);
     for (int i = 0; i < op->nresults; i++)
         keep(g, op->results[i]);
+    if (code == IR_IF && below(g, 2))
+        choose_again(g, op->results[0]);
 }
 
 static struct ir_value *any_table(struct generator *g, const struct ir_shape *shape)
