@@ -1,6 +1,6 @@
 /* What a warm tile_launch costs the host, beside a bare cuLaunchKernel of an empty kernel with as many bytes of
  * parameters. The two take turns in batches too short to fill the GPU's queue; each figure is a median.
- * "no blocks" is the same launch over an empty grid: all of libtile's own work, and none of the driver's. */
+ * "new sizes" has other extents at each launch, so that it cannot take the short cut for a repeated launch. */
 #include "runtime/cuda/driver.h"
 
 #include <stdbool.h>
@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <time.h>
 
-enum { BATCH = 200, ROUNDS = 301, MANY_INSTANCES = 10000, SIDE = 256 };
+enum { BATCH = 200, ROUNDS = 301, MANY_INSTANCES = 10000, ROWS = 512, SIDE = 256 };
 
 /* `tag` makes new instances without making new code. */
 static const char source[] =
@@ -93,21 +93,21 @@ static double time_bare(struct bench *bench, CUfunction function)
     return finish_batch(bench, started);
 }
 
-static void make_args(const struct bench *bench, bool matrices, tile_arg *args)
+static void make_args(const struct bench *bench, bool matrices, int shorter, tile_arg *args)
 {
     for (int i = 0; i < 3; i++)
-        args[i] = matrices ? tile_matrix(bench->memory[i], TILE_BFLOAT16, SIDE, SIDE)
-                           : tile_vector(bench->memory[i], TILE_FLOAT32, 64);
+        args[i] = matrices ? tile_matrix(bench->memory[i], TILE_BFLOAT16, i == 1 ? SIDE : ROWS - shorter, SIDE)
+                           : tile_vector(bench->memory[i], TILE_FLOAT32, 1024 - 4 * shorter);
 }
 
 /* Making the arguments is part of the cost. */
-static double time_tile(struct bench *bench, tile_kernel *kernel, bool matrices, tile_grid grid)
+static double time_tile(struct bench *bench, tile_kernel *kernel, bool matrices, bool new_sizes)
 {
     double started = microseconds();
     for (int i = 0; i < BATCH; i++) {
         tile_arg args[3];
-        make_args(bench, matrices, args);
-        check(bench, tile_launch(kernel, grid, args, 3, &bench->options, &bench->err));
+        make_args(bench, matrices, new_sizes ? i : 0, args);
+        check(bench, tile_launch(kernel, tile_default_grid(), args, 3, &bench->options, &bench->err));
     }
     return finish_batch(bench, started);
 }
@@ -116,14 +116,14 @@ static void measure(struct bench *bench, const char *label, tile_kernel *kernel,
 {
     /* The header, the arrays' slots and, for matrices, their tensor maps. */
     CUfunction empty = bench->driver ? empty_kernel(bench, matrices ? 56 + 3 * (40 + 128) : 56 + 3 * 24) : NULL;
-    double ours[ROUNDS], bare[ROUNDS], extra[ROUNDS], own[ROUNDS];
+    double ours[ROUNDS], bare[ROUNDS], extra[ROUNDS], varied[ROUNDS];
     for (int round = 0; round < ROUNDS; round++) {
-        ours[round] = time_tile(bench, kernel, matrices, tile_default_grid());
+        ours[round] = time_tile(bench, kernel, matrices, false);
         bare[round] = empty ? time_bare(bench, empty) : 0;
         extra[round] = ours[round] - bare[round];
-        own[round] = time_tile(bench, kernel, matrices, tile_blocks(0, 1, 1));
+        varied[round] = time_tile(bench, kernel, matrices, true);
     }
-    printf("%-26s %11.3f %10.3f", label, median(ours), median(own));
+    printf("%-26s %11.3f %10.3f", label, median(ours), median(varied));
     if (empty)
         printf(" %8.3f %+8.3f", median(bare), median(extra));
     printf("\n");
@@ -139,7 +139,7 @@ static void measure_work(struct bench *bench, const char *name, bool matrices)
     check(bench, tile_module_kernel(module, name, &kernel, &bench->err));
     snprintf(label, sizeof label, "%s, 1 instance", name);
     measure(bench, label, kernel, matrices);
-    make_args(bench, matrices, args);
+    make_args(bench, matrices, 0, args);
     for (int tag = 1; tag < MANY_INSTANCES; tag++) {
         args[3] = tile_int(tag);
         check(bench, tile_compile(kernel, args, 4, NULL, &bench->err));
@@ -160,14 +160,14 @@ int main(int argc, char **argv)
     check(&bench, tile_device_open(argc > 1 ? argv[1] : NULL, NULL, &bench.device, &bench.err));
     tile_alloc_opts zeroed = { .size = sizeof zeroed, .zeroed = 1 };
     for (int i = 0; i < 3; i++)
-        check(&bench, tile_alloc(bench.device, SIDE * SIDE, 2, &zeroed, &bench.memory[i], &bench.err));
+        check(&bench, tile_alloc(bench.device, ROWS * SIDE, 2, &zeroed, &bench.memory[i], &bench.err));
     if (strcmp(tile_device_name(bench.device), "cuda:0") == 0) {
         CUstream stream;
         bench.driver = cuda_driver_open(NULL);
         check_cuda(&bench, bench.driver->cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING));
         bench.options.stream = stream;
     }
-    printf("%-26s %11s %10s%s\n", "microseconds", "tile_launch", "no blocks", bench.driver ? "     bare    extra" : "");
+    printf("%-26s %11s %10s%s\n", "microseconds", "tile_launch", "new sizes", bench.driver ? "     bare    extra" : "");
     measure_work(&bench, "add", false);
     if (bench.driver)
         measure_work(&bench, "matmul", true);

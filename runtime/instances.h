@@ -9,6 +9,7 @@
 #include "compiler/spec/spec.h"
 #include "runtime/codes.h"
 #include "runtime/formula.h"
+#include "runtime/recall.h"
 
 /* What a launch must know of an instance, beyond its code. */
 struct contract {
@@ -52,14 +53,16 @@ struct entry_table {
     _Atomic(struct entry *) slots[];
 };
 
-/* The kernel's lock guards all but the table's contents. */
+/* The kernel's lock guards all but the table's contents and the last two members. */
 struct generation {
     _Atomic(struct entry_table *) table;
     size_t entry_count, instance_count;
     struct arena arena;
     const char **latest; /* each argument of the newest instance, spelt */
     struct generation *next_retired;
-    uint64_t awaited; /* once retired, the counters that a reader of it may still be inside */
+    uint64_t awaited;         /* once retired, the counters that a reader of it may still be inside */
+    _Atomic uint64_t tunings; /* goes up when a winner changes what a launch should use */
+    struct recollection recent[1 << RECALL_BITS];
 };
 
 static inline uint64_t hash_words(uint64_t hash, const uint64_t *words, size_t count)

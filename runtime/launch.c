@@ -147,22 +147,35 @@ static void run_now(struct pack *pack, const struct cached_code *code, struct la
         reports_deliver(task, code, reports);
 }
 
+/* Fills the slots, and replaces a default grid. */
+static const struct instance *prepare(struct pack *pack, struct launch_call *call)
+{
+    struct fingerprint fingerprint;
+    const struct instance *instance = recall_find(pack, &call->request, &fingerprint, &call->grid);
+    call->hit = instance;
+    if (instance)
+        return instance;
+    pack_arguments(pack, call->request.args, call->request.nargs);
+    instance = pack_instance(pack);
+    call->hit = !pack->missed;
+    const struct contract *contract = &instance->contract;
+    check_requirements(pack, contract);
+    if (grid_is_default(call->grid))
+        call->grid = default_grid(pack, contract);
+    else if (contract->grid && contract->grid->refusals.count)
+        default_grid(pack, contract); /* for its asserts */
+    recall_keep(pack, &call->request, &fingerprint, instance, call->grid);
+    return instance;
+}
+
 static void launch_kernel(struct task *task, void *context)
 {
     struct launch_call *call = context;
     struct pack pack;
     pack_start(&pack, task, call->request.kernel);
-    pack_arguments(&pack, call->request.args, call->request.nargs);
-    const struct instance *instance = pack_instance(&pack);
-    call->hit = !pack.missed;
-    check_requirements(&pack, &instance->contract);
+    const struct instance *instance = prepare(&pack, call);
     add_externs(&pack, &instance->contract);
-
     tile_grid grid = call->grid;
-    if (grid.x == tile_default_grid().x)
-        grid = default_grid(&pack, &instance->contract);
-    else if (instance->contract.grid && instance->contract.grid->refusals.count)
-        default_grid(&pack, &instance->contract); /* for its asserts */
     if (((uint64_t)grid.x | (uint64_t)grid.y | (uint64_t)grid.z) > INT32_MAX)
         task_fail(task, TILE_EARG,
                   "the grid of '%s' is (%" PRId64 ", %" PRId64 ", %" PRId64 "), but each extent must be from 0 to %d",

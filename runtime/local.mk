@@ -45,6 +45,7 @@ libruntime_la_SOURCES = \
 	runtime/pack.c runtime/pack.h \
 	runtime/pack_value.c \
 	runtime/readers.h \
+	runtime/recall.c runtime/recall.h \
 	runtime/reflect.c \
 	runtime/reports.c runtime/reports.h \
 	runtime/snapshot.c runtime/snapshot.h \

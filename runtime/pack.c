@@ -218,11 +218,13 @@ static void add_overlap_classes(struct pack *pack)
 
 static inline void pack_until(struct pack *pack, int end)
 {
-    for (; pack->parameter < end; pack->parameter++)
+    for (; pack->parameter < end; pack->parameter++) {
+        pack->first_slots[pack->parameter % INLINE_PARAMETERS] = (int)pack->slots.count;
         if (pack->given[pack->parameter])
             pack_value(pack, pack->given[pack->parameter]);
         else
             pack_default(pack);
+    }
 }
 
 void pack_situation(struct pack *pack, const tile_arg *args, size_t nargs)

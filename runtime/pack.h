@@ -40,6 +40,7 @@ struct pack {
     bool missed;
 
     /* Enough for nearly every launch, which therefore allocates nothing. */
+    int first_slots[INLINE_PARAMETERS]; /* in `slots`, of each parameter */
     const tile_arg *inline_given[INLINE_PARAMETERS];
     uint64_t inline_key[256], inline_slots[512], inline_tables[512], inline_lists[16], inline_spans[128];
 };

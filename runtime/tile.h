@@ -177,8 +177,9 @@ static inline tile_arg tile_arg_of_kind(tile_kind kind)
     arg.kind = kind;
     arg.flags = 0;
     arg.name = NULL;
-    memset(&arg.as.reserved[0], 0, 6 * sizeof(uint64_t)); /* in two parts, which compile to faster code than one */
-    memset(&arg.as.reserved[6], 0, 4 * sizeof(uint64_t));
+    /* Word by word, so that a compiler can build the argument in place. */
+    arg.as.reserved[0] = arg.as.reserved[1] = arg.as.reserved[2] = arg.as.reserved[3] = arg.as.reserved[4] = 0;
+    arg.as.reserved[5] = arg.as.reserved[6] = arg.as.reserved[7] = arg.as.reserved[8] = arg.as.reserved[9] = 0;
     return arg;
 }
 

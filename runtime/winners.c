@@ -79,6 +79,7 @@ void winners_remember(const struct pack *pack, const int *choices)
     task_lock(task, &kernel->lock, &pack->generation->arena);
     merge(&task->arena, &all, pack->winners->winners);
     pack->winners->winners = winners_copy(&pack->generation->arena, kernel, &all);
+    pack->generation->tunings++;
     task_release(task);
 
     struct transfer transfer = { wire_writer(task), kernel, &all };

@@ -83,6 +83,44 @@ START_TEST(overlap_is_noticed)
     ck_assert_str_eq(stats().last_miss, "k: new instance for b=int32[:]:overlap0 (was int32[:])");
 }
 
+START_TEST(a_repeated_launch_notices_each_change)
+{
+    tile_kernel *kernel = load_kernel("@grid(cdiv(out.shape[0], 4))\n"
+                                      "kernel k(x, out, a: int = 0, b: int = 0, op: Constant[str] = '+'):\n"
+                                      "    t = load(x, bid(0), 4)\n"
+                                      "    store(out, bid(0), (t if op == '+' else -t) + a + 100 * b)\n");
+    int64_t shape[] = { 8 }, strides[] = { 1 };
+    char name[] = "a", op[] = "+";
+    tile_arg x = ints(16, counting), out = ints(16, NULL);
+    tile_arg args[] = { tile_named("out", slice(out, 0, 8)),
+                        tile_named("x", tile_array(x.as.array.data, TILE_INT32, 1, shape, strides)),
+                        tile_named(name, tile_int(1)), tile_named("op", tile_str(op)) };
+#define AFTER(change, index, expected)                                                                                 \
+    for (int twice = ((change), 0); twice < 2; twice++) {                                                              \
+        OK(tile_launch(kernel, tile_default_grid(), args, 4, NULL, &err));                                             \
+        ck_assert_int_eq(int_at(out, index), expected);                                                                \
+    }
+    AFTER((void)0, 7, 8)
+    AFTER(args[1].as.array.data = slice(x, 4, 1).as.array.data, 7, 12)
+    AFTER(args[1].as.array.data = slice(x, 1, 1).as.array.data, 7, 9)
+    AFTER(strides[0] = 2, 7, 16)
+    AFTER(args[2].as.integer = 2, 7, 17)
+    AFTER(name[0] = 'b', 7, 215)
+    AFTER(op[0] = '-', 7, 185)
+    AFTER(shape[0] = 7, 7, 200)
+    AFTER(args[0].as.array.extents[0] = 12, 11, 200)
+    args[0].flags = TILE_ARG_READ_ONLY;
+    REFUSED(tile_launch(kernel, tile_default_grid(), args, 4, NULL, &err), TILE_EARG, "read-only");
+    args[0].flags = 0;
+    args[0].as.array.data = NULL;
+    REFUSED(tile_launch(kernel, tile_default_grid(), args, 4, NULL, &err), TILE_EARG, "null address");
+
+    OK(tile_launch(kernel, tile_blocks(1, 1, 1), ARGS(x, out), NULL, &err));
+    ck_assert_int_eq(int_at(out, 15), 0);
+    RUN(kernel, x, out);
+    ck_assert_int_eq(int_at(out, 15), 15);
+}
+
 struct dlpack {
     uint32_t major, minor;
     void *manager, *deleter;
@@ -234,6 +272,7 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, bad_arrays);
     tcase_add_test(tests, views_after_an_aligned_array);
     tcase_add_test(tests, overlap_is_noticed);
+    tcase_add_test(tests, a_repeated_launch_notices_each_change);
     tcase_add_test(tests, dlpack_tensors);
     tcase_add_test(tests, lists_and_tuples);
     tcase_add_test(tests, grids);

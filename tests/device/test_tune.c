@@ -48,6 +48,7 @@ START_TEST(remembers_by_size_class)
                                   "        assert x.shape[0] != 32\n"
                                   "    store(x, 0, load(x, 0, N) + by)\n";
     tile_kernel *kernel = load_kernel(lacking);
+    ck_assert(uses_defaults(kernel, ARGS(ints(24, NULL))));
     OK(tile_tune(kernel, tile_default_grid(), ARGS(ints(32, NULL)), NULL, NULL, &err));
     for (int round = 0; round < 2; round++) {
         tile_arg x = ints(64, NULL);

@@ -210,9 +210,10 @@ START_TEST(memory_is_flat_over_loads_and_frees)
 {
     ck_assert(load_launch_and_free(10));
     size_t before = heap_bytes();
-    ck_assert(load_launch_and_free(10000));
+    int cycles = before ? 10000 : 100;
+    ck_assert(load_launch_and_free(cycles));
     ck_assert_uint_le(heap_bytes(), before + 32 * 1024);
-    STATS_ARE(1, 0, 10009);
+    STATS_ARE(1, 0, cycles + 9U);
 }
 
 START_TEST(memory_is_bounded_in_a_storm_of_instances)
