@@ -235,7 +235,10 @@ void place_write(struct generator *g, const struct place *place, const struct po
     value = lanes_splat(g->unit, to_memory(g, value, place->dtype), 1 << position->lane_bits);
     value = count == 1 ? lane_get(g->unit, value, 0) : lanes_shuffle(g->unit, value, NULL, picks, count);
     LLVMValueRef first = place_address(g, place, position);
-    for (int element = 0; element < count; element += size)
-        store_elements(g, element_address(g, &footprint, first, element), place->dtype,
-                       lanes_slice(g->unit, value, element, size));
+    for (int element = 0; element < count; element += size) {
+        LLVMValueRef store = store_elements(g, element_address(g, &footprint, first, element), place->dtype,
+                                            lanes_slice(g->unit, value, element, size));
+        /* Otherwise LLVM turns a select that is written over its own operand into a masked store, which is slow. */
+        LLVMSetVolatile(store, place->buffer && size > 1);
+    }
 }
