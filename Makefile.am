@@ -12,9 +12,8 @@ noinst_PROGRAMS =
 pkglib_LTLIBRARIES =
 BUILT_SOURCES =
 CLEANFILES =
-EXTRA_DIST = quickstart .ci .clang-format .clang-tidy mypy.ini ruff.toml
+EXTRA_DIST = README README.md quickstart .ci .clang-format .clang-tidy mypy.ini ruff.toml
 LINT_CPPFLAGS =
-TESTS =
 
 include lang/local.mk
 include compiler/ir/local.mk
@@ -42,4 +41,6 @@ include packaging/local.mk
 # For .ci/lint, which works from the top source folder.
 print-cppflags:
 	@echo -D_GNU_SOURCE -Iruntime -isystem $(abs_top_builddir) $(LLVM_CPPFLAGS) $(LINT_CPPFLAGS)
-.PHONY: print-cppflags
+print-distfiles:
+	@printf '%s\n' $(DISTFILES:$(srcdir)/%=%)
+.PHONY: print-cppflags print-distfiles

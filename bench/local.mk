@@ -1,0 +1,1 @@
+EXTRA_DIST += $(wildcard $(srcdir)/bench/*.py $(srcdir)/bench/*.tile)

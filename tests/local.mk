@@ -20,4 +20,4 @@ install-tests: $(check_PROGRAMS) tests/toolserver
 	done
 .PHONY: test-programs install-tests
 
-EXTRA_DIST += tests/README.md tests/run tests/pytest.ini tests/harness tests/lang tests/python tests/random_kernels
+EXTRA_DIST += tests/README.md tests/run tests/pytest.ini tests/harness tests/lang tests/python tests/random_kernels tests/accuracy
