@@ -8,13 +8,14 @@
 struct search {
     const struct value *object;
     struct suggestion suggestion;
+    bool suggests; /* only on a second search, once the first has failed */
 };
 
 static bool is_named(struct search *search, const char *name)
 {
     if (strcmp(search->suggestion.wanted, name) == 0)
         return true;
-    if (search->suggestion.distance >= 0 && name[0] != '_')
+    if (search->suggests && name[0] != '_')
         suggestion_offer(&search->suggestion, name);
     return false;
 }
@@ -149,11 +150,11 @@ static const struct value *find_attribute(struct spec *s, struct search *search)
 
 const struct value *get_attribute(struct spec *s, const struct value *object, const char *name)
 {
-    struct search quick = { object, { .wanted = name, .distance = -1 } }; /* which suggests nothing */
-    const struct value *value = find_attribute(s, &quick);
+    struct search search = { object, { .wanted = name }, false };
+    const struct value *value = find_attribute(s, &search);
     if (value)
         return value;
-    struct search search = { object, { .wanted = name } };
+    search.suggests = true;
     find_attribute(s, &search);
     const char *hint = suggestion_text(s->arena, &search.suggestion);
     const struct value *function =

@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-enum { MAX_STRUCT_BYTES = 1 << 16 };
+enum { MAX_STRUCT_BYTES = 1 << 16, MAX_STRUCT_DEPTH = 16 };
 
 /* The struct type that elements of `type` are loaded as. */
 struct known_record {
@@ -21,6 +21,16 @@ static const struct element_type *remember(struct spec *s, const struct element_
 static int64_t round_up(int64_t size, int64_t alignment)
 {
     return (size + alignment - 1) / alignment * alignment;
+}
+
+static int nesting(const struct element_type *type)
+{
+    int depth = 0;
+    for (int i = 0; i < type->field_count; i++) {
+        int inner = nesting(type->fields[i].type) + 1;
+        depth = inner > depth ? inner : depth;
+    }
+    return depth;
 }
 
 static const struct element_type *lay_out(struct spec *s, const struct record *record,
@@ -43,8 +53,9 @@ static const struct element_type *lay_out(struct spec *s, const struct record *r
         type->size = fields[i].offset + types[i]->size;
     }
     type->size = round_up(type->size, element_alignment(type));
-    if (type->size > MAX_STRUCT_BYTES || !type->size)
-        fail(s, "as a dtype, %s must have from 1 to %d bytes", record_name(record), MAX_STRUCT_BYTES);
+    if (type->size > MAX_STRUCT_BYTES || !type->size || nesting(type) > MAX_STRUCT_DEPTH)
+        fail(s, "as a dtype, %s must have from 1 to %d bytes, and nest at most %d deep", record_name(record),
+             MAX_STRUCT_BYTES, MAX_STRUCT_DEPTH);
     return remember(s, type, record);
 }
 

@@ -64,3 +64,6 @@ libspec_la_SOURCES = \
 	compiler/spec/typing.h \
 	compiler/spec/value.c \
 	compiler/spec/value.h
+
+check_PROGRAMS += tests/unit/test_specializer
+tests_unit_test_specializer_LDADD = libspec.la libir.la liblang.la libbase.la $(UNIT_LIBS)

@@ -7,8 +7,6 @@
 
 #include <string.h>
 
-enum { GRID_RANK = 3 };
-
 #define HEADER_WORD(member) ((int64_t)(offsetof(struct report_header, member) / sizeof(uint64_t)))
 #define HEADER_WORDS ((int64_t)(sizeof(struct report_header) / sizeof(uint64_t)))
 

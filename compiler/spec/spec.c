@@ -9,8 +9,6 @@
 #include <ctype.h>
 #include <string.h>
 
-enum { GRID_RANK = 3 };
-
 /* The arguments of whichever entry point was called. */
 struct task {
     const char *name, *expression;

@@ -8,7 +8,7 @@
 static const struct value *builtin_grid_query(struct spec *s, const struct call *call)
 {
     int64_t axis = want_int(s, &call->inputs[0]);
-    if (axis < 0 || axis > 2)
+    if (axis < 0 || axis >= GRID_RANK)
         fail_input(s, &call->inputs[0], "0, 1 or 2");
     struct ir_value *value = ir_build_value(&s->b, call->builtin->variant, DT_I32, NULL, NULL, 0);
     value->op->as.axis = (int)axis;

@@ -85,6 +85,11 @@ static const struct value *builtin_reduction(struct spec *s, const struct call *
     if (given->kind == VALUE_TUPLE || given->kind == VALUE_RANGE)
         return reduce_items(s, call);
     struct ir_value *x = want_tile(s, &call->inputs[0]);
+    const struct value *axis = call->inputs[1].value;
+    bool is_extremum = call->builtin->variant == IR_MIN || call->builtin->variant == IR_MAX;
+    if (is_extremum && (axis->kind == VALUE_FLOAT || !value_is_constant(s, axis)))
+        fail_input(s, &call->inputs[1],
+                   arena_printf(s->arena, "a constant integer (%simum() takes two operands)", call->builtin->name));
     struct simple_fold fold = { .code = IR_REDUCE,
                                 .op = call->builtin->variant,
                                 .axes = want_axes(s, &call->inputs[1], x->shape.rank) };
