@@ -17,19 +17,27 @@ static void run_body(struct tool *tool, void (*body)(struct tool *, int, char **
         body(tool, argc, argv);
 }
 
+static void finish_output(struct tool *tool)
+{
+    if (!fflush(stdout) && !ferror(stdout))
+        return;
+    tool->subject = NULL;
+    tool->status = EXIT_FAILURE;
+    if (errno != EPIPE) /* the reader, such as head, has had enough */
+        tool_complain(tool, "cannot write to standard output: %s", strerror(errno));
+}
+
 int tool_run(const char *name, void (*body)(struct tool *tool, int argc, char **argv), int argc, char **argv)
 {
     struct tool tool = { .name = name };
     run_body(&tool, body, argc, argv);
-    tool.subject = NULL;
+    finish_output(&tool);
     while (tool.cleanups) {
         struct cleanup *cleanup = tool.cleanups;
         tool.cleanups = cleanup->next;
         cleanup->release(cleanup->object);
         free(cleanup);
     }
-    if (fflush(stdout) || ferror(stdout))
-        tool_complain(&tool, "cannot write to standard output: %s", strerror(errno));
     return tool.status;
 }
 

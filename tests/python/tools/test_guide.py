@@ -15,7 +15,9 @@ PAGES = [
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_console_blocks(tree, tmp_path, page):
-    """A line of "..." stands for any lines. Commands see examples/ as if run from the top folder."""
+    """A line of "..." stands for any lines. Commands see examples/, and each block that starts with a file's name."""
+    for text, name in re.findall(r"^```\n(# (\w+\.tile)\n.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL):
+        (tmp_path / name).write_text(text)
     (tmp_path / "examples").symlink_to(SOURCE / "examples")
     env = {**os.environ, "PATH": f"{tree.bin}:{os.environ['PATH']}"}
     blocks = "".join(re.findall(r"^```console\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL))

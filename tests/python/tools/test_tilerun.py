@@ -140,10 +140,15 @@ def test_saving_keeps_links_and_modes(run):
     assert Path("real.npy").stat().st_mode & 0o777 == 0o600
 
 
-def test_a_closed_pipe_is_an_error_and_not_a_signal(tree):
+def test_output_that_cannot_be_written_is_an_error_and_not_a_signal(tree):
+    def print_to(file):
+        command = [tree.bin / "tilerun", "k.tile", "keep", "x=int8[99999]", "--print", "x"]
+        done = subprocess.run(command, stdout=file, stderr=subprocess.PIPE, text=True)
+        os.close(file)
+        return done.returncode, done.stderr
+
     reader, writer = os.pipe()
     os.close(reader)
-    command = [tree.bin / "tilerun", "k.tile", "keep", "x=int8[99999]", "--print", "x"]
-    done = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE, text=True)
-    os.close(writer)
-    assert done.returncode == 1 and "cannot write to standard output" in done.stderr
+    assert print_to(writer) == (1, "")
+    full = "tilerun: error: cannot write to standard output: No space left on device\n"
+    assert print_to(os.open("/dev/full", os.O_WRONLY)) == (1, full)
