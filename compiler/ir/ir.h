@@ -69,7 +69,7 @@ struct ir_view {
 
 enum ir_order { ORDER_WEAK, ORDER_RELAXED, ORDER_ACQUIRE, ORDER_RELEASE, ORDER_ACQ_REL };
 enum ir_scope { SCOPE_NONE, SCOPE_BLOCK, SCOPE_DEVICE, SCOPE_SYSTEM };
-/* On 32- and 64-bit elements, and add on float16 and bfloat16 too. Float min and max skip NaN; cas compares bits. */
+/* On 32- and 64-bit elements; add, min and max on float16 and bfloat16 too. Min and max skip NaN; cas compares bits. */
 enum ir_atomic { ATOMIC_ADD, ATOMIC_MIN, ATOMIC_MAX, ATOMIC_AND, ATOMIC_OR, ATOMIC_XOR, ATOMIC_XCHG, ATOMIC_CAS };
 
 /* The operands of an access. All but the view are scalars or have the access's shape. */

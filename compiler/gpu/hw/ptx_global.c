@@ -134,7 +134,8 @@ static void emit_update_loop(struct assembly *loop, const struct hw_access *acce
     if (atomic == ATOMIC_ADD)
         text_printf(&text, "mov.b16 next, 0x3F80; fma.rn.bf16 next, seen, next, %s;\n", operand);
     else
-        text_printf(&text, "%s.f%d next, seen, %s;\n", atomic == ATOMIC_MIN ? "min" : "max", bits, operand);
+        text_printf(&text, "%s.%sf%d next, seen, %s;\n", atomic == ATOMIC_MIN ? "min" : "max",
+                    dtype == DT_BF16 ? "b" : "", bits, operand);
     if (!acquire && !release)
         text_printf(&text, "setp.eq.b%d same, next, seen; @same bra done;\n", bits);
     text_printf(&text, "atom%s.global.cas.b%d $0, %s, seen, next;\n", ordering(hw, acquire, release, access->scope),

@@ -128,12 +128,13 @@ static void check_atomic_dtype(struct spec *s, const struct access *access, cons
     bool is_bitwise = atomic == ATOMIC_AND || atomic == ATOMIC_OR || atomic == ATOMIC_XOR;
     bool is_numeric = type->kind == ELEMENT_SCALAR || (type->kind == ELEMENT_COMPLEX && atomic == ATOMIC_ADD);
     bool is_wide = dtype_size(type->dtype) >= 4 && type->dtype != DT_TF32;
+    bool takes_halves = atomic == ATOMIC_ADD || atomic == ATOMIC_MIN || atomic == ATOMIC_MAX;
     bool is_half = type->dtype == DT_F16 || type->dtype == DT_BF16;
-    if (!is_numeric || !(is_wide || (is_half && atomic == ATOMIC_ADD)) || (is_bitwise && dtype_is_float(type->dtype)))
+    if (!is_numeric || !(is_wide || (is_half && takes_halves)) || (is_bitwise && dtype_is_float(type->dtype)))
         fail(s, "this atomic takes arrays of 32- or 64-bit integers%s, but '%s' is %s",
-             is_bitwise             ? ""
-             : atomic == ATOMIC_ADD ? ", float16, bfloat16, float32 or float64"
-                                    : ", float32 or float64",
+             is_bitwise     ? ""
+             : takes_halves ? ", float16, bfloat16, float32 or float64"
+                            : ", float32 or float64",
              array_name(s, access->array), element_name(s->arena, type));
     if (is_bitwise && update->value->kind == VALUE_TILE && update->value->tile->dtype != type->dtype)
         fail_input(s, update, arena_printf(s->arena, "of the array's dtype, %s", dtype_name(type->dtype)));

@@ -79,6 +79,23 @@ def test_contention(run):
     assert product.tolist() == [pow(3, 80, 2**32)] * 3
 
 
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+def test_extremes_of_narrow_floats(device, dtype):
+    kernel = device.load("""
+kernel k(x, low, high):
+    t, slots = load(x, bid(0), 8), arange(8, dtype=int32) % 4
+    atomic_min(low, slots, t)
+    atomic_max(high, slots, t)
+""").k
+    x = np.random.default_rng(0).integers(-99, 99, 32).astype(np.float64)
+    x[::5] = np.nan
+    low, high = encode(np.full(3, np.nan), dtype), encode(np.zeros(3), dtype)
+    kernel(encode(x, dtype), low, high, grid=4)
+    columns = x.reshape(8, 4)[:, :3]
+    np.testing.assert_array_equal(decode(low), np.nanmin(columns, 0))
+    np.testing.assert_array_equal(decode(high), np.maximum(np.nanmax(columns, 0), 0))
+
+
 def test_update_returns_the_old_value(check):
     a = np.float32([1, np.nan, 3])
     check({"atomic_update(a, arange(4, dtype=int32), lambda x: x * 2)": np.float32([1, np.nan, 3, 0])}, arrays={"a": a})
