@@ -1,22 +1,19 @@
 """The Triton kernels that tilec is measured against, and the search for their best configuration."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import triton
 import triton.language as tl
 
-Value = Any
-
 
 @triton.jit
-def add(x: Value, y: Value, out: Value, n: Value, B: tl.constexpr) -> None:
+def add(x: tl.tensor, y: tl.tensor, out: tl.tensor, n: tl.tensor, B: tl.constexpr) -> None:
     i = tl.program_id(0) * B + tl.arange(0, B)
     tl.store(out + i, tl.load(x + i, i < n) + tl.load(y + i, i < n), i < n)
 
 
 @triton.jit
-def softmax(x: Value, out: Value, n: Value, B: tl.constexpr) -> None:
+def softmax(x: tl.tensor, out: tl.tensor, n: tl.tensor, B: tl.constexpr) -> None:
     j = tl.arange(0, B)
     at = tl.program_id(0) * n + j
     v = tl.load(x + at, j < n, -float("inf")).to(tl.float32)
@@ -25,7 +22,7 @@ def softmax(x: Value, out: Value, n: Value, B: tl.constexpr) -> None:
 
 
 @triton.jit
-def rms_norm(x: Value, w: Value, out: Value, n: Value, B: tl.constexpr) -> None:
+def rms_norm(x: tl.tensor, w: tl.tensor, out: tl.tensor, n: tl.tensor, B: tl.constexpr) -> None:
     j = tl.arange(0, B)
     at = tl.program_id(0) * n + j
     v = tl.load(x + at, j < n, 0).to(tl.float32)
@@ -33,7 +30,7 @@ def rms_norm(x: Value, w: Value, out: Value, n: Value, B: tl.constexpr) -> None:
 
 
 @triton.jit
-def layer_norm(x: Value, w: Value, b: Value, out: Value, n: Value, B: tl.constexpr) -> None:
+def layer_norm(x: tl.tensor, w: tl.tensor, b: tl.tensor, out: tl.tensor, n: tl.tensor, B: tl.constexpr) -> None:
     j = tl.arange(0, B)
     at = tl.program_id(0) * n + j
     v = tl.load(x + at, j < n, 0).to(tl.float32)
@@ -43,7 +40,7 @@ def layer_norm(x: Value, w: Value, b: Value, out: Value, n: Value, B: tl.constex
 
 
 @triton.jit
-def transpose(x: Value, out: Value, n: Value, B: tl.constexpr) -> None:
+def transpose(x: tl.tensor, out: tl.tensor, n: tl.tensor, B: tl.constexpr) -> None:
     i = tl.program_id(0) * B + tl.arange(0, B)[:, None]
     j = tl.program_id(1) * B + tl.arange(0, B)[None, :]
     inside = (i < n) & (j < n)
@@ -51,7 +48,7 @@ def transpose(x: Value, out: Value, n: Value, B: tl.constexpr) -> None:
 
 
 @triton.jit
-def matmul(a: Value, b: Value, c: Value, n: Value, SMS: tl.constexpr, BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr) -> None:
+def matmul(a: tl.tensor, b: tl.tensor, c: tl.tensor, n: tl.tensor, SMS: tl.constexpr, BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr) -> None:
     rows, cols = tl.cdiv(n, BM), tl.cdiv(n, BN)
     for t in tl.range(tl.program_id(0), rows * cols, SMS, flatten=True):
         first = t // (8 * cols) * 8
@@ -64,7 +61,7 @@ def matmul(a: Value, b: Value, c: Value, n: Value, SMS: tl.constexpr, BM: tl.con
 
 
 @triton.jit
-def attend(state: Value, q: Value, k: Value, v: Value, base: Value, rows: Value, lo: Value, hi: Value, scale: Value, BN: tl.constexpr, MASK: tl.constexpr) -> Value:
+def attend(state: tl.tensor, q: tl.tensor, k: tl.tensor, v: tl.tensor, base: tl.tensor, rows: tl.tensor, lo: tl.tensor, hi: tl.tensor, scale: tl.tensor, BN: tl.constexpr, MASK: tl.constexpr) -> tl.tensor:
     acc, total, top = state
     for j in range(lo, hi, BN):
         s = tl.dot(q, k.load([base + j, 0]).T)
@@ -80,7 +77,7 @@ def attend(state: Value, q: Value, k: Value, v: Value, base: Value, rows: Value,
 
 
 @triton.jit
-def attention(qd: Value, k: Value, v: Value, out: Value, S: Value, scale: Value, D: tl.constexpr, BM: tl.constexpr, BN: tl.constexpr, CAUSAL: tl.constexpr) -> None:
+def attention(qd: tl.tensor, k: tl.tensor, v: tl.tensor, out: tl.tensor, S: tl.tensor, scale: tl.tensor, D: tl.constexpr, BM: tl.constexpr, BN: tl.constexpr, CAUSAL: tl.constexpr) -> None:
     m, base = tl.program_id(0) * BM, tl.program_id(1) * S
     q, rows = qd.load([base + m, 0]), m + tl.arange(0, BM)
     state = tl.zeros((BM, D), tl.float32), tl.zeros((BM,), tl.float32), tl.full((BM,), -float("inf"), tl.float32)

@@ -61,6 +61,9 @@ static LLVMValueRef shift(struct unit *unit, LLVMOpcode opcode, LLVMValueRef x, 
     LLVMValueRef within = compare_int(unit, LLVMIntULT, count, width);
     if (opcode == LLVMAShr)
         return binary(unit, opcode, x, choose(unit, within, count, int_like(count, width - 1)));
+    /* NVPTX turns the plain form into its clamping shift, which sees only the low 32 bits of a count. */
+    if (width > 32 && unit->job->target.kind == TARGET_PTX)
+        count = binary_int(unit, LLVMAnd, count, width - 1);
     return choose(unit, within, binary(unit, opcode, x, count), int_like(x, 0));
 }
 

@@ -51,7 +51,7 @@ def test_products_stay_pipelined(device, variant):
     if device.target == "sm_80":
         assert "mma.sync" in ptx and "ldmatrix" in ptx and "cp.async.cg" in ptx
     else:
-        assert ptx.count("wgmma.mma_async") == 4 and "wgmma.wait_group.sync.aligned \t1" in ptx
+        assert ptx.count("wgmma.mma_async") == 4 and "wgmma.wait_group.sync.aligned 1" in ptx
         assert "cp.async.bulk.tensor" in ptx and "stmatrix" in ptx
         assert "cp.async.cg" not in ptx and "ld.shared" not in ptx and "st.global" not in ptx
 
@@ -103,7 +103,7 @@ def test_chained_products_stay_overlapped(device, variant):
     weights = np.exp(s - s.max(1, keepdims=True))
     np.testing.assert_allclose(out, weights / weights.sum(1, keepdims=True) @ v, atol=4e-3)
     ptx = kernel.emit("ptx", q, k, v, bias, out)
-    assert "wgmma.wait_group.sync.aligned \t1" in ptx and "bar.arrive" in ptx
+    assert "wgmma.wait_group.sync.aligned 1" in ptx and "bar.arrive" in ptx
     assert "ld.shared" not in ptx and "st.shared" not in ptx
 
 
