@@ -40,6 +40,9 @@ static void emit(struct pack *pack, void *context)
     const struct emit_call *call = context;
     bool is_code = call->format == TILE_FORMAT_ASSEMBLY && pack->kernel->module->device->target.kind == TARGET_PTX;
     const char *text = is_code ? pack_instance(pack)->code->code.bytes : generate_text(pack, call->format);
+    if (pack->guessed && (is_code || call->format == TILE_FORMAT_EXPLANATION))
+        text = arena_printf(&pack->task->arena, "// Any default that depends on an extent takes it to be %d.\n%s",
+                            (int)pack->sampler->value, text);
     task_output(pack->task, text, strlen(text), call->output);
 }
 

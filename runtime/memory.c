@@ -130,9 +130,18 @@ void *memory_scratch(struct task *task, tile_device *device, size_t bytes)
     return allocation->memory;
 }
 
+/* After a reset of the context, a GPU's address may have become somebody else's. */
+static void forget(void *context)
+{
+    struct allocation *allocation = context;
+    if (!allocation->device->memory)
+        free(allocation->base);
+    free(allocation);
+}
+
 void memory_close(tile_device *device)
 {
-    tdestroy(device->allocations, release_quietly);
+    tdestroy(device->allocations, forget);
 }
 
 tile_status tile_copy_async(tile_device *device, void *to, const void *from, size_t bytes, void *stream,

@@ -6,7 +6,7 @@
 
 /* Memory that is freed when the task's work ends; NULL for zero bytes. */
 void *memory_scratch(struct task *task, tile_device *device, size_t bytes);
-/* Frees whatever the caller has not. */
+/* Forgets whatever the caller has not freed. */
 void memory_close(tile_device *device);
 
 #endif

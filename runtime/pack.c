@@ -30,7 +30,7 @@ void pack_start(struct pack *pack, struct task *task, tile_kernel *kernel)
     if (!pack->generation)
         pack->generation = generation_start(task, kernel);
     pack->sampler = NULL;
-    pack->ignores_winners = false;
+    pack->ignores_winners = kernel->module->device->record_path; /* as a bundle made from the record will */
     pack->given = count <= INLINE_PARAMETERS ? pack->inline_given : ARENA_ARRAY(&task->arena, const tile_arg *, count);
     pack_reset(pack);
 }

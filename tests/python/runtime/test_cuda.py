@@ -67,6 +67,14 @@ def test_symbols_are_those_of_their_signatures():
         assert suffix == (f"_v{place + 1}" if place else "") or name == "cuStreamDestroy", name
 
 
+@needs_toolkit
+def test_the_kernel_that_uploads_lists_assembles(tmp_path):
+    lines = re.findall(r'"(.*)\\n"', (SOURCE / "runtime/cuda/memory.c").read_text())
+    (tmp_path / "upload.ptx").write_text("\n".join(lines))
+    report = subprocess.run([Path(NVCC).with_name("ptxas"), "-v", "-arch=sm_90", "upload.ptx"], cwd=tmp_path, capture_output=True, text=True, check=True)
+    assert "'tile_upload'" in report.stderr
+
+
 def build_mock(folder, without=None):
     source = (HERE / "mock_cuda.c").read_text()
     symbols = [name + suffix for name, suffix in FUNCTIONS if name != without]
