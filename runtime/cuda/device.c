@@ -11,9 +11,9 @@ static CUresult hold_primary(struct gpu *gpu, bool start, CUcontext *primary)
     int active;
     pthread_mutex_lock(&gpu->lock);
     CUresult result = gpu->driver->cuDevicePrimaryCtxGetState(gpu->handle, &flags, &active);
-    if (result == CUDA_SUCCESS && (active ? !gpu->retains : start)) {
-        result = gpu->driver->cuDevicePrimaryCtxRetain(&gpu->primary, gpu->handle);
-        gpu->retains += result == CUDA_SUCCESS;
+    if (result == CUDA_SUCCESS && (active ? !gpu->primary : start)) {
+        result = gpu->driver->cuDevicePrimaryCtxRetain(primary, gpu->handle);
+        gpu->primary = result == CUDA_SUCCESS ? *primary : gpu->primary;
     }
     *primary = gpu->primary;
     pthread_mutex_unlock(&gpu->lock);
@@ -75,7 +75,7 @@ static void gpu_close(struct device *device)
     struct gpu *gpu = (struct gpu *)device;
     if (gpu->upload_library)
         gpu_within(gpu, NULL, unload_upload, NULL);
-    while (gpu->retains--)
+    if (gpu->primary) /* only once, even if resets made us retain it again: too few releases harm nobody */
         gpu->driver->cuDevicePrimaryCtxRelease(gpu->handle);
     pthread_mutex_destroy(&gpu->lock);
     free(gpu);

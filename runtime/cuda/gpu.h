@@ -14,8 +14,7 @@ struct gpu {
     int ordinal, multiprocessors, max_shared_bytes;
 
     pthread_mutex_t lock; /* for the rest, and for mapping report buffers */
-    CUcontext primary;
-    int retains; /* of the primary context: one more after each reset */
+    CUcontext primary; /* once we have retained it */
     CUlibrary upload_library;
     CUkernel upload_kernel;
 };

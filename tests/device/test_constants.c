@@ -52,7 +52,7 @@ START_TEST(strings_by_content)
     expect_pair(kernel, tile_str("foo"), 1, 0);
     expect_pair(kernel, tile_str("bar"), 0, 1);
     expect_pair(kernel, tile_str(text), 1, 0);
-    memcpy(text, "bar", 3);
+    memcpy(text, "bar", sizeof text);
     expect_pair(kernel, tile_str(text), 0, 1);
     STATS_ARE(2, 0, 2);
 

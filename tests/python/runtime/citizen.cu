@@ -139,6 +139,7 @@ static void an_assert_leaves_the_context_usable()
     tile_arg x = zeros();
     launch("bump", { tile_vector(x.as.array.data, TILE_INT32, 400), tile_int(1) });
     CHECK(tile_synchronize(device, nullptr, &err) == TILE_EASSERT && strstr(err.message, "too long"));
+    err.message[0] = '\0';
     launch("bump", { x, tile_int(1) });
     OK(tile_synchronize(device, nullptr, &err));
     CHECK(last(x) == 1);

@@ -6,6 +6,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+
 from harness.tools import run_program
 from harness.tree import SOURCE
 
@@ -15,9 +16,10 @@ needs_toolkit = pytest.mark.skipif(not NVCC, reason="no CUDA toolkit")
 FUNCTIONS = re.findall(r'X\((cu\w+), "(\w*)"', (SOURCE / "runtime/cuda/api.h").read_text())
 ADD = ("kernels.add", "x=float32[8]", "y=float32[8]", "out=float32[8]")
 
+STRUCTS = ("CUmemLocation", "CUlaunchAttribute", "CUlaunchConfig")
 # Each is one of our own declarations, then cuda.h's.
 LAYOUTS = [
-    *((f"{f}({t})",) * 2 for f in ("sizeof", "_Alignof") for t in ("CUmemLocation", "CUlaunchAttribute", "CUlaunchConfig")),
+    *((f"{f}({t})",) * 2 for f in ("sizeof", "_Alignof") for t in STRUCTS),
     ("sizeof(CUtensorMap)", "sizeof(CUtensorMap)"),
     ("_Alignof(CUtensorMap) >= 128", "_Alignof(CUtensorMap) <= 128"),
     ("sizeof(CUresult) + sizeof(CUjit_option) + sizeof(CUdeviceptr)",) * 2,
@@ -50,7 +52,7 @@ def test_declarations_agree_with_the_toolkit(tmp_path):
         CUDA_FUNCTIONS(SAME_TYPE)
         CUDA_CONSTANTS(SAME_VALUE)
     """
-    ours, theirs = zip(*LAYOUTS)
+    ours, theirs = zip(*LAYOUTS, strict=True)
     expected = printed_values(tmp_path, [NVCC, "-cudart=none"], checks, theirs)
     assert printed_values(tmp_path, ["cc"], '#include "runtime/cuda/driver.h"', ours) == expected
 
@@ -71,7 +73,13 @@ def test_symbols_are_those_of_their_signatures():
 def test_the_kernel_that_uploads_lists_assembles(tmp_path):
     lines = re.findall(r'"(.*)\\n"', (SOURCE / "runtime/cuda/memory.c").read_text())
     (tmp_path / "upload.ptx").write_text("\n".join(lines))
-    report = subprocess.run([Path(NVCC).with_name("ptxas"), "-v", "-arch=sm_90", "upload.ptx"], cwd=tmp_path, capture_output=True, text=True, check=True)
+    report = subprocess.run(
+        [Path(NVCC).with_name("ptxas"), "-v", "-arch=sm_90", "upload.ptx"],
+        cwd=tmp_path,
+        capture_output=True,
+        text=True,
+        check=True,
+    )
     assert "'tile_upload'" in report.stderr
 
 

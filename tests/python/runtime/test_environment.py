@@ -38,7 +38,7 @@ def test_what_is_recorded_makes_a_bundle_that_fits(tilerun, tilec, tmp_path):
 
     made = tilec(source, "--instances", record, "--target", "cpu", "--emit", "bundle", "-o", bundle)
     assert made.status == 0, made.err
-    for launch, out in zip(launches, expected):
+    for launch, out in zip(launches, expected, strict=True):
         result = tilerun(bundle, *launch, "--device", "cpu", "--print", "y")
         assert (result.status, result.out) == (0, out), result.err
 
