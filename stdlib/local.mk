@@ -5,6 +5,7 @@ nobase_dist_stdlib_DATA = \
 	stdlib/core.tile \
 	stdlib/kernels/_cpu.tile \
 	stdlib/kernels/_rows.tile \
+	stdlib/kernels/_shapes.tile \
 	stdlib/kernels/add.tile \
 	stdlib/kernels/attention.tile \
 	stdlib/kernels/layer_norm.tile \

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from harness import decode, encode
+from harness import TileError, decode, encode
 
 PRECISION = {"float64": 1e-12, "float32": 1e-5, "float16": 2e-3, "bfloat16": 1.6e-2}
 
@@ -109,3 +109,21 @@ def test_attention(device, dtype, queries, keys, dim, causal):
     weights = np.exp(scores - scores.max(3, keepdims=True))
     want = weights / weights.sum(3, keepdims=True) @ exact(v).repeat(2, 1)
     np.testing.assert_allclose(exact(out), want, atol=2 * PRECISION[dtype])
+
+
+@pytest.mark.parametrize(
+    ("name", "shapes", "message"),
+    [
+        ("add", [(4,), (3,), (4,)], "same shape"),
+        ("transpose", [(2, 3), (2, 3)], "reversed"),
+        ("softmax", [(2, 3), (2, 4)], "same shape"),
+        ("layer_norm", [(2, 3), (3,), (2,), (2, 3)], "as long as a row"),
+        ("matmul", [(2, 3), (4, 2), (2, 2)], "as many columns as b has rows"),
+        ("matmul", [(2, 2, 3), (3, 2), (3, 2, 2)], "as long as that of c"),
+        ("attention", [(1, 3, 2, 4), (1, 2, 2, 4), (1, 2, 2, 4), (1, 3, 2, 4)], "multiple of the key heads"),
+    ],
+)
+@pytest.mark.devices("cpu")
+def test_shapes_that_disagree_are_refused(device, name, shapes, message):
+    with pytest.raises(TileError, match=message):
+        device.load(f"kernels.{name}")[name](*(np.zeros(shape, np.float32) for shape in shapes))
