@@ -7,6 +7,7 @@ import argparse
 import ctypes
 import functools
 import os
+import resource
 import statistics
 import subprocess
 import tempfile
@@ -26,6 +27,13 @@ from torch.nn import functional
 SOURCE = Path(__file__).resolve().parents[1]
 SIDE = 4096
 SMALL_LAUNCHES = 20000
+COMPILED = {
+    "add": ("x y out", "float32[:]"),
+    "transpose": ("x out", "float32[:,:]"),
+    "softmax": ("x out", "float32[:,:]"),
+    "matmul": ("a b c", "float16[:,:]"),
+    "attention": ("q k v out", "float16[:,:,:,:]", "D=64"),
+}
 Array = NDArray[np.float32]
 
 
@@ -160,9 +168,31 @@ def measure(launcher: Launcher, work: Work, options: argparse.Namespace) -> None
     print(f"{work.name:12} {1e6 * own / work.repeats:10.6g} us{ratios}", flush=True)
 
 
+def compare_compiles(build: Path, rounds: int) -> None:
+    """Processor time of tilec, from source to assembly, beyond what it takes to start and compile an empty kernel."""
+
+    def seconds(target: str, *arguments: str) -> float:
+        command = [str(build / "tilec"), "--target", target, "--emit", "asm", "-o", os.devnull, *arguments]
+        times = []
+        for _ in range(rounds):
+            start = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+            subprocess.run(command, check=True, env={**os.environ, "TILE_CACHE_DIR": "off"})
+            times.append(sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - start)
+        return statistics.median(times)
+
+    with tempfile.NamedTemporaryFile("w", suffix=".tile") as empty:
+        print("kernel nothing():\n    pass", file=empty, flush=True)
+        start = seconds("cpu", empty.name)
+    print(f"compile      start-up {1e3 * start:.0f} ms")
+    for name, (parameters, kind, *constants) in COMPILED.items():
+        arguments = [f"kernels.{name}", *(f"{p}={kind}" for p in parameters.split()), *constants]
+        cpu, gpu = (seconds(target, *arguments) - start for target in ("cpu", "sm_90a"))
+        print(f"{name:12} {1e3 * cpu:10.0f} ms  sm_90a {1e3 * gpu:.0f} ms ({gpu / cpu:.2f})", flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("only", nargs="*", help="measure only work whose name has one of these")
+    parser.add_argument("only", nargs="*", help="measure only work whose name has one of these; or 'compile'")
     parser.add_argument("--build", type=Path, default=SOURCE / "build")
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--rounds", type=int, default=9)
@@ -177,6 +207,8 @@ def main() -> None:
     for work in all_work():
         if not options.only or any(word in work.name for word in options.only):
             measure(launcher, work, options)
+    if "compile" in options.only:
+        compare_compiles(options.build, options.rounds)
 
 
 if __name__ == "__main__":

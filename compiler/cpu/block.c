@@ -47,7 +47,7 @@ static void emit_take(struct generator *g, const struct ir_op *op)
     place_bind(g, result, place);
 }
 
-/* The places that an `if` or a loop hands its values on in. */
+/* The places that an `if` or a loop hands its values on in; NULL for the scalars of an `if`. */
 struct carried {
     int count;
     struct ir_value *const *results;
@@ -71,6 +71,8 @@ static struct carried carried_by(struct generator *g, const struct ir_op *op)
                          ARENA_ARRAY(g->unit->arena, const struct place *, (size_t)op->nresults) };
     for (int i = 0, end = 0; i < c.count; i++) {
         const struct ir_value *result = op->results[i];
+        if (op->code == IR_IF && is_single(result))
+            continue;
         if (!end && !is_single(result))
             end = end_time(g, op);
         int last_use = tile_of(g, result)->last_use;
@@ -93,6 +95,8 @@ static void assign(struct generator *g, const struct carried *c, struct ir_value
     for (int i = 0; i < c->count; i++)
         surveys[i] = survey_of(g, &values[i], 1);
     for (int i = 0; i < c->count; i++) {
+        if (!c->places[i])
+            continue;
         const struct buffer *buffer = c->places[i]->buffer;
         const struct place *present = tile_of(g, values[i])->place;
         if (buffer && present && present->buffer == buffer)
@@ -108,6 +112,7 @@ static void assign(struct generator *g, const struct carried *c, struct ir_value
             fill_from_place(g, c->places[i], first[i]);
 }
 
+/* Scalars meet in phis: turning the stack slots of thousands of branches into registers takes quadratic time. */
 static void emit_if(struct generator *g, const struct ir_op *op)
 {
     LLVMBuilderRef builder = g->unit->builder;
@@ -118,10 +123,20 @@ static void emit_if(struct generator *g, const struct ir_op *op)
         LLVMPositionBuilderAtEnd(builder, arms[i]);
         emit_block(g, op->regions[i]);
         assign(g, &c, op->regions[i]->last->operands);
+        arms[i] = LLVMGetInsertBlock(builder);
         LLVMBuildBr(builder, after);
     }
     LLVMPositionBuilderAtEnd(builder, after);
-    bind_all(g, &c, c.results);
+    for (int i = 0; i < c.count; i++) {
+        struct tile *result = tile_of(g, op->results[i]);
+        result->place = c.places[i];
+        if (result->place)
+            continue;
+        LLVMValueRef scalars[] = { tile_of(g, op->regions[0]->last->operands[i])->scalar,
+                                   tile_of(g, op->regions[1]->last->operands[i])->scalar };
+        result->scalar = LLVMBuildPhi(builder, LLVMTypeOf(scalars[0]), "");
+        LLVMAddIncoming(result->scalar, scalars, arms, 2);
+    }
 }
 
 static void emit_for(struct generator *g, const struct ir_op *op)
