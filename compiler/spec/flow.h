@@ -28,7 +28,7 @@ void leave_function(struct spec *s, const struct value *result);
 /* Ends the block's run where `failed` holds. */
 void halt(struct spec *s, const struct value *failed);
 
-void run_loop(struct spec *s, const struct stmt *loop);
+void run_loop(struct spec *s, const struct stmt *syntax);
 void leave_iteration(struct spec *s, bool is_break);
 /* The flag that stops the innermost loop; NULL outside any. */
 struct variable *loop_stop_flag(struct spec *s);

@@ -21,8 +21,8 @@ const char *constant_text(struct spec *s, const struct value *value);
 void emit_print(struct spec *s, const struct message *message);
 /* Ends the block with `message`, whose fields are scalars, if any element of `failed` holds. */
 void emit_failure(struct spec *s, struct ir_value *failed, const struct message *message);
-/* `message` is None or what print would take. */
-void emit_assert(struct spec *s, const struct value *condition, const struct value *message);
+/* `text` is None or what print would take. */
+void emit_assert(struct spec *s, const struct value *condition, const struct value *text);
 /* Whether --checked is on, and a check could be made here. */
 bool is_checking(const struct spec *s);
 /* The element of `tile` at the first position where `failed`, of the same shape, holds. */

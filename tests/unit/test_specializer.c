@@ -86,6 +86,7 @@ static const char *const forms[] = {
     "next_power_of_2($)",
     "atomic_update(v, $, lambda old: old + $)",
     "m.tiled_view((4, 4)).store((0, 1), $)",
+    "replace(v.tiled_view(4), traversal_steps=$).atomic_store_add($, $)",
     "v.get_raw_memory().atomic_max_offset($, $)",
 };
 

@@ -33,12 +33,20 @@ static const struct value *builtin_num_tiles(struct spec *s, const struct call *
     return count_tiles(s, array, order[axis], shape.rank ? shape.dims[axis] : 1);
 }
 
+static int64_t want_step(struct spec *s, const struct input *steps, const struct array *array, int axis)
+{
+    struct input item = input_part(steps, want_per_axis(s, steps, array)->items[axis]);
+    int64_t step = want_int(s, &item);
+    if (step < 1 || step > INT32_MAX)
+        fail_input(s, &item, "positive, and below 2^31");
+    return step;
+}
+
 static const struct value *builtin_count_steps(struct spec *s, const struct call *call)
 {
     const struct array *array = want_array(s, &call->inputs[0]);
     int axis = want_axis(s, &call->inputs[1], array->rank);
-    struct input step = input_part(&call->inputs[2], call->inputs[2].value->items[axis]);
-    return count_tiles(s, array, axis, want_int(s, &step));
+    return count_tiles(s, array, axis, want_step(s, &call->inputs[2], array, axis));
 }
 
 static const struct value *builtin_tiling(struct spec *s, const struct call *call)
@@ -49,27 +57,25 @@ static const struct value *builtin_tiling(struct spec *s, const struct call *cal
     if (shape.rank)
         want_per_axis(s, &in[1], array);
     want_member(s, &in[3], "PaddingMode");
-    const struct value *given = is_given(&in[2]) ? want_per_axis(s, &in[2], array) : NULL;
+    if (is_given(&in[2]))
+        want_per_axis(s, &in[2], array);
     const struct value **steps = value_items(s, array->rank);
-    for (int axis = 0; axis < array->rank; axis++) {
-        struct input item =
-            input_part(&in[2], given ? given->items[axis] : value_int(s, shape.rank ? shape.dims[axis] : 1));
-        int64_t step = want_int(s, &item);
-        if (step < 1 || step > INT32_MAX)
-            fail_input(s, &item, "positive, and below 2^31");
-        steps[axis] = value_int(s, step);
-    }
+    for (int axis = 0; axis < array->rank; axis++)
+        steps[axis] = value_int(s, is_given(&in[2]) ? want_step(s, &in[2], array, axis)
+                                   : shape.rank     ? shape.dims[axis]
+                                                    : 1);
     return value_pair(s, VALUE_TUPLE, value_from_shape(s, &shape), value_tuple(s, steps, array->rank));
 }
 
 static const struct value *builtin_starts(struct spec *s, const struct call *call)
 {
     const struct input *in = call->inputs;
-    const struct value *index = want_per_axis(s, &in[1], want_array(s, &in[0]));
+    const struct array *array = want_array(s, &in[0]);
+    const struct value *index = want_per_axis(s, &in[1], array);
     const struct value **starts = value_items(s, index->count);
     for (int axis = 0; axis < index->count; axis++) {
-        struct input item = input_part(&in[1], index->items[axis]), step = input_part(&in[2], in[2].value->items[axis]);
-        starts[axis] = value_tile(s, scaled_start(s, &item, want_int(s, &step)));
+        struct input item = input_part(&in[1], index->items[axis]);
+        starts[axis] = value_tile(s, scaled_start(s, &item, want_step(s, &in[2], array, axis)));
     }
     return value_tuple(s, starts, index->count);
 }

@@ -157,7 +157,11 @@ static const struct value *builtin_atomic_at(struct spec *s, const struct call *
 {
     struct access access = begin_access(s, call, IR_ATOMIC);
     struct ir_shape shape = shape_of(s, call->inputs[2].value);
-    access.how.atomic = call->inputs[3].value->function->builtin->variant;
+    const struct value *operation = call->inputs[3].value;
+    const struct builtin *atomic = operation->kind == VALUE_FUNCTION ? operation->function->builtin : NULL;
+    if (!atomic || atomic->run != builtin_atomic)
+        fail_input(s, &call->inputs[3], "one of the atomics");
+    access.how.atomic = atomic->variant;
     access.how.order = ORDER_RELAXED;
     access.how.scope = SCOPE_DEVICE;
     check_atomic_dtype(s, &access, &call->inputs[2]);
@@ -197,7 +201,7 @@ const struct builtin memory_builtins[] = {
     ATOMIC("atomic_xor", "update", ATOMIC_XOR),
     ATOMIC("atomic_xchg", "update", ATOMIC_XCHG),
     ATOMIC("atomic_cas", "expected, desired", ATOMIC_CAS),
-    /* `operation` is one of the atomics above. */
+
     ACCESS("_atomic_at", "array, index, update, operation", builtin_atomic_at, BY_START),
     { 0 },
 };

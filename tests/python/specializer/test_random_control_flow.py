@@ -78,7 +78,12 @@ class Writer:
         lines = []
         for number in range(FUNCTIONS):
             self.function = number
-            lines += [f"def f{number}(a, b):", "    c, n = 1, a + b + ZERO()", *self.block(3, False), *self.block(2, False)]
+            lines += [
+                f"def f{number}(a, b):",
+                "    c, n = 1, a + b + ZERO()",
+                *self.block(3, False),
+                *self.block(2, False),
+            ]
             lines.append("    return a + 37 * b + 1369 * c")
         return "\n".join(lines)
 

@@ -26,7 +26,9 @@ def points(count):
 
 
 def test_methods_and_operators(device):
-    module = device.load(POINT + """
+    module = device.load(
+        POINT
+        + """
 kernel k(a: Array[Point, 1], out, norms, n):
     p = load(a, bid(0), 16)
     total = zeros(16, Point)
@@ -34,7 +36,8 @@ kernel k(a: Array[Point, 1], out, norms, n):
         total += 2 * p if i % 2 else -p + Point(1)
     store(out, bid(0), replace(total, y=total.y + 1))
     store(norms, bid(0), p.norm2())
-""")
+"""
+    )
     a, out, norms = points(21), np.zeros(21, XY), np.zeros(21, np.float32)
     module.k(a, out, norms, 3, grid=2)
     np.testing.assert_array_equal(out["x"], 2)
@@ -43,7 +46,9 @@ kernel k(a: Array[Point, 1], out, norms, n):
 
 
 def test_tile_operations_apply_to_each_field(device):
-    module = device.load(POINT + """
+    module = device.load(
+        POINT
+        + """
 kernel k(a, out):
     p = load(a, 0, 8)
     grid = p.reshape((2, 4)).T
@@ -53,7 +58,8 @@ kernel k(a, out):
     store(out, (3, 0), scan(p, 0, lambda u, v: u + v, Point(0, 0))[None])
     store(out, (4, 0), broadcast_to(sum(p), (1, 8)))
     scatter(out, (5, arange(8, dtype=int32)), gather(a, 9 - arange(8, dtype=int32), padding_value=Point(7, 8)))
-""")
+"""
+    )
     a, out = points(8), np.zeros((6, 8), XY)
     module.k(a, out)
     for name, other, padding in [("x", -1, 7), ("y", -2, 8)]:
@@ -170,3 +176,24 @@ def test_errors(tilec, tmp_path, body, message):
     path.write_text(f"{POINT}\nkernel k(out):\n    {body}\n")
     result = tilec(path, "out=float32[:]", "--emit", "ir")
     assert result.status == 1 and message in result.err
+
+
+def test_a_carried_tile_becomes_masked(device):
+    kernel = device.load("""
+from masked import Masked, NA
+
+kernel k(x, out, n):
+    t = load(x, 0, 4)
+    latest, total = NA, t
+    for i in range(n):
+        for j in range(2):
+            if j == 1:
+                latest = t + i
+                total += Masked(t, t != i)
+    store(out, (0, 0), where(latest is NA, -1, latest.value)[None])
+    store(out, (1, 0), where(total is NA, -1, total.value)[None])
+""").k
+    x, out = np.arange(4, dtype=np.int32), np.zeros((2, 4), np.int32)
+    for n, expected in [(0, [[-1] * 4, [0, 1, 2, 3]]), (2, [[1, 2, 3, 4], [-1, -1, 6, 9]])]:
+        kernel(x, out, n)
+        assert out.tolist() == expected
