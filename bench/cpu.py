@@ -138,7 +138,7 @@ def all_work() -> Iterator[Work]:
 
 
 def race(entries: Mapping[str, Callable[[], Any]], rounds: int, threads: int) -> dict[str, float]:
-    """Median seconds of each entry, in turns. One thread is timed by its own clock, which a busy machine disturbs less."""
+    """Median seconds of each entry, in turns. One thread is timed by its own clock, which other load disturbs less."""
     clock = time.thread_time if threads == 1 else time.perf_counter
     times: dict[str, list[float]] = {name: [] for name in entries}
     for _ in range(rounds):
