@@ -2,23 +2,43 @@
 
 import argparse
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 
-from accuracy.functions import BESSEL, COMPLEX, REAL
+from accuracy.functions import BESSEL, COMPLEX, REAL, Function
 from accuracy.measure import worst_bessel_errors, worst_errors
 from harness.devices import PLACES
-from harness.kernels import open_device
+from harness.kernels import Device, open_device
 from harness.tree import SOURCE
 
+Run = tuple[Device, str]  # with the dtype of a real number or of a part
 
-def print_table(titles: Sequence[str], columns: Sequence[Iterable[str]]) -> None:
-    print("| " + " | ".join(titles) + " |\n" + "|---" * len(titles) + "|")
-    for row in zip(*columns, strict=True):
-        print("| " + " | ".join(row) + " |")
-    print(flush=True)
+
+def print_table(kind: str, names: Sequence[str], runs: Sequence[Run], measure: Callable[[Run], list[str]]) -> None:
+    titles = [kind, *(f"{part}, {device.kind}" for device, part in runs)]
+    with ThreadPoolExecutor() as pool:
+        rows = [titles, ["---"] * len(titles), *zip(names, *pool.map(measure, runs), strict=True)]
+    print(*("| " + " | ".join(row) + " |" for row in rows), sep="\n", end="\n\n", flush=True)
+
+
+def print_ulps(kind: str, functions: Sequence[Function], narrowest: type, runs: Sequence[Run], samples: int) -> None:
+    def measure(run: Run) -> list[str]:
+        worst = worst_errors(run[0], functions, np.result_type(run[1], narrowest), samples)
+        return [f"{error:.1f}" for error, _ in worst]
+
+    print_table(kind, [f"`{function.name}`" for function in functions], runs, measure)
+
+
+def print_bessel_errors(runs: Sequence[Run], samples: int) -> None:
+    def measure(run: Run) -> list[str]:
+        with ThreadPoolExecutor() as pool:
+            worst = pool.map(lambda function: worst_bessel_errors(run[0], function, run[1], samples), BESSEL)
+            return [f"{max(error for error, _, _ in rows):.0e}" for rows in worst]
+
+    print_table("Bessel", [f"`{f.name}`, {'complex' if f.is_complex else 'real'}" for f in BESSEL], runs, measure)
 
 
 def main() -> None:
@@ -33,17 +53,9 @@ def main() -> None:
     os.environ["TILE_TEST_NO_PTXAS"] = "1"
 
     runs = [(open_device(places[name]), part) for part in ("float32", "float64") for name in options.devices]
-    titles = [f"{part}, {device.kind}" for device, part in runs]
-    for kind, functions, narrowest in (("Real", REAL, np.float32), ("Complex", COMPLEX, np.complex64)):
-        worst = (worst_errors(device, functions, np.result_type(part, narrowest), options.samples) for device, part in runs)
-        columns = [[f"{error:.1f}" for error, _ in column] for column in worst]
-        print_table([kind, *titles], [[f"`{function.name}`" for function in functions], *columns])
-
-    names = [f"`{f.name}`, {'complex' if f.is_complex else 'real'}" for f in BESSEL]
-    columns = [
-        [f"{max(worst_bessel_errors(device, f, part, options.samples // 4))[0]:.0e}" for f in BESSEL] for device, part in runs
-    ]
-    print_table(["Bessel", *titles], [names, *columns])
+    print_ulps("Real", REAL, np.float32, runs, options.samples)
+    print_ulps("Complex", COMPLEX, np.complex64, runs, options.samples)
+    print_bessel_errors(runs, options.samples // 4)
 
 
 if __name__ == "__main__":

@@ -48,13 +48,15 @@ def signs(rng: np.random.Generator, count: int) -> Array:
 def anywhere(rng: np.random.Generator, count: int, info: Any) -> Array:
     """Half from every binade, subnormal ones too, and half from those around 1."""
     exponents = np.where(
-        rng.random(count) < 0.5, rng.uniform(info.minexp - info.nmant, info.maxexp - 1e-3, count), rng.normal(0, 3, count)
+        rng.random(count) < 0.5,
+        rng.uniform(info.minexp - info.nmant, info.maxexp - 1e-3, count),
+        rng.normal(0, 3, count),
     )
-    return signs(rng, count) * np.exp2(exponents)
+    return np.asarray(signs(rng, count) * np.exp2(exponents))
 
 
 def positive(rng: np.random.Generator, count: int, info: Any) -> Array:
-    return np.abs(anywhere(rng, count, info))
+    return np.asarray(np.abs(anywhere(rng, count, info)))
 
 
 def exponent(rng: np.random.Generator, count: int, info: Any) -> Array:

@@ -43,10 +43,13 @@ def ulps(got: Array, exact: Array) -> Array:
         rounded = exact.astype(got.dtype)
         unit = np.ldexp(np.longdouble(info.eps), np.frexp(np.maximum(np.abs(exact), info.tiny))[1] - 1)
         parts = [
-            np.where(np.isfinite(near), have - want, np.where((have == near) | np.isnan(have) & np.isnan(near), 0, np.inf))
+            np.where(
+                np.isfinite(near), have - want, np.where((have == near) | np.isnan(have) & np.isnan(near), 0, np.inf)
+            )
             for have, want, near in ((got.real, exact.real, rounded.real), (got.imag, exact.imag, rounded.imag))
         ]
-        return np.nan_to_num((np.hypot(*parts) / unit).astype(float), nan=np.inf, posinf=np.inf)
+        errors: Array = (np.hypot(*parts) / unit).astype(float)
+    return np.where(np.isnan(errors), np.inf, errors)
 
 
 def worst_errors(device: Device, functions: Sequence[Function], dtype: Any, count: int) -> list[tuple[float, Array]]:

@@ -73,13 +73,24 @@ def test_references_give_the_published_answers():
 
 @pytest.mark.skipif(not os.path.isdir("/usr/include/Random123"), reason="librandom123-dev is not installed")
 def test_references_agree_with_random123(tmp_path):
-    lines = ["#include <Random123/philox.h>", "#include <Random123/threefry.h>", "#include <stdio.h>", "int main(void) {"]
+    lines = [
+        "#include <Random123/philox.h>",
+        "#include <Random123/threefry.h>",
+        "#include <stdio.h>",
+        "int main(void) {",
+    ]
     for function, n, bits in GENERATORS:
         name = f"{function.__name__}{n}x{bits}"
-        for columns in zip(*(words.T for words in inputs(function, n, bits)), strict=True):
-            counter, key = ("{{" + ", ".join(f"{word}u" for word in words) + "}}" for words in columns)
-            call = f"{name}((({name}_ctr_t){counter}), (({name}_key_t){key}))"
-            lines.append(f'for (int i = 0; i < {n}; i++) printf("%llu ", (unsigned long long){call}.v[i]);')
+        counters, keys = (
+            ", ".join("{{" + ", ".join(f"{word}u" for word in column) + "}}" for column in words.T)
+            for words in inputs(function, n, bits)
+        )
+        lines += [
+            f"{name}_ctr_t {name}_counters[] = {{{counters}}};",
+            f"{name}_key_t {name}_keys[] = {{{keys}}};",
+            f"for (int i = 0; i < 32 * {n}; i++)",
+            f'    printf("%llu ", 0ull + {name}({name}_counters[i / {n}], {name}_keys[i / {n}]).v[i % {n}]);',
+        ]
     (tmp_path / "main.c").write_text("\n".join([*lines, "}"]))
     assert run_program("cc", "main.c", cwd=tmp_path).status == 0
     want = [word for generator in GENERATORS for words in answers(*generator) for word in words]

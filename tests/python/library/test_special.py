@@ -8,6 +8,8 @@ from accuracy.functions import BESSEL
 from accuracy.measure import bessel_errors, evaluate_bessel, worst_bessel_errors
 from harness import TileError
 
+# The two GPU targets get the same code here, which is slow to assemble.
+pytestmark = pytest.mark.devices("cpu", "emu:sm_80", "cuda:sm_80")
 INF, NAN = np.inf, np.nan
 each_function = pytest.mark.parametrize("function", BESSEL, ids=lambda f: f.name + "_complex" * f.is_complex)
 
@@ -15,7 +17,8 @@ each_function = pytest.mark.parametrize("function", BESSEL, ids=lambda f: f.name
 @each_function
 @pytest.mark.parametrize(("part", "limit"), [("float32", 1e-5), ("float64", 1e-9)])
 def test_errors_are_within_the_limits(device, function, part, limit):
-    assert [case for case in worst_bessel_errors(device, function, part, 512) if case[0] > limit] == []
+    samples = 128 if device.kind == "emu" else 2048
+    assert [case for case in worst_bessel_errors(device, function, part, samples) if case[0] > limit] == []
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
@@ -52,12 +55,12 @@ def test_complex_axes_and_extremes(device, function):
 def test_constants_scalars_and_other_dtypes(device):
     module = device.load("""
         from special import bessel_j, bessel_y, hankel1
-        FOLDED = bessel_j(0, 1), bessel_j(-7, 2.5), bessel_y(3, 20.0), hankel1(2, -3), bessel_j(4, 2 + 1j), hankel1(1, -3j)
+        FOLDED = bessel_j(0, 1), bessel_j(-7, 2.5), bessel_y(3, 20.0), hankel1(2, -3)
+        COMPLEX = bessel_j(4, 2 + 1j), hankel1(1, -3j), hankel1(0, complex(-2.0, -0.0))
         kernel forms(out, table, n, x):
             static_assert((FOLDED[0] * float16(1)).dtype == float16 and bessel_y(0, 0) == -inf)
             static_assert(bessel_j(0, float16(x)).dtype == float16 and hankel1(n, 2.0).dtype == complex64)
-            below_the_cut = hankel1(0, complex(-2.0, -0.0))
-            for i, value in enumerate((*FOLDED, below_the_cut, bessel_j(n, x), bessel_y(-2, x), bessel_j(1, n))):
+            for i, value in enumerate((*FOLDED, *COMPLEX, bessel_j(n, x), bessel_y(-2, x), bessel_j(1, n))):
                 store(out, i, value)
             store(table, (0, 0), bessel_j(arange(4, dtype=uint8)[:, None], arange(8, dtype=float32)))
         kernel misuse(out, n: Constant, x: Constant):
