@@ -56,12 +56,13 @@ def anywhere(rng: np.random.Generator, count: int, info: Any) -> Array:
 
 
 def positive(rng: np.random.Generator, count: int, info: Any) -> Array:
-    return np.asarray(np.abs(anywhere(rng, count, info)))
+    return np.abs(anywhere(rng, count, info))
 
 
 def exponent(rng: np.random.Generator, count: int, info: Any) -> Array:
     """Up to a little past where exp2 overflows, with small values too."""
-    return rng.uniform(-1.2, 1.2, count) * info.maxexp * np.where(rng.random(count) < 0.5, 1, rng.random(count) ** 12)
+    shrinking = np.where(rng.random(count) < 0.5, 1, rng.random(count) ** 12)
+    return np.asarray(rng.uniform(-1.2, 1.2, count) * info.maxexp * shrinking)
 
 
 def in_plane(real: Sampler, imag: Sampler) -> Sampler:
