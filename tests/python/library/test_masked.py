@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import scipy.special
 
-from harness import Expr
+from harness import Expr, TileError
 
 SOURCE = """
 import math
@@ -115,3 +115,10 @@ def test_paths_merge(device, function, values, valid):
 @pytest.mark.devices("cpu")
 def test_constants_fold(device):
     assert "store" not in device.load(SOURCE).fold.emit("ir")
+
+
+@pytest.mark.devices("cpu")
+@pytest.mark.parametrize("name", ["sum", "cumsum"])
+def test_sums_need_a_fill(device, name):
+    with pytest.raises(TileError, match=f"{name} does not take masked values"):
+        apply(device, {f"{name}(x)": None})
