@@ -17,6 +17,7 @@ void pack_reset(struct pack *pack)
     pack->tables = INLINE_WORDS(pack, inline_tables);
     pack->lists = INLINE_WORDS(pack, inline_lists);
     pack->spans = INLINE_WORDS(pack, inline_spans);
+    pack->items = INLINE_WORDS(pack, inline_items);
     pack->abstract = pack->guessed = pack->missed = false;
 }
 
@@ -157,7 +158,7 @@ static void pack_default(struct pack *pack)
 /* All that a winner depends on beyond its entry: rough sizes, and what is given for the parameters still to come. */
 static uint64_t find_situation(struct pack *pack)
 {
-    struct words *lists[] = { &pack->key, &pack->slots, &pack->tables, &pack->lists, &pack->spans };
+    struct words *lists[] = { &pack->key, &pack->slots, &pack->tables, &pack->lists, &pack->spans, &pack->items };
     size_t counts[COUNT_OF(lists)];
     for (size_t i = 0; i < COUNT_OF(lists); i++)
         counts[i] = lists[i]->count;
@@ -195,6 +196,34 @@ static bool spans_meet(const uint64_t *spans, size_t a, size_t b)
     return spans[2 * a] < spans[2 * b + 1] && spans[2 * b] < spans[2 * a + 1];
 }
 
+struct span_range {
+    const uint64_t *next, *end;
+};
+
+/* An array's span, or those of a list's items. */
+static struct span_range spans_of(const struct pack *pack, size_t array)
+{
+    const uint64_t *list = pack->items.items;
+    for (; list < pack->items.items + pack->items.count; list += 2 + 2 * list[1])
+        if (list[0] == array)
+            return (struct span_range){ list + 2, list + 2 + 2 * list[1] };
+    return (struct span_range){ pack->spans.items + 2 * array, pack->spans.items + 2 * array + 2 };
+}
+
+static bool items_meet(const struct pack *pack, size_t first, size_t second)
+{
+    struct span_range a = spans_of(pack, first), b = spans_of(pack, second);
+    while (a.next < a.end && b.next < b.end) {
+        if (a.next[1] <= b.next[0])
+            a.next += 2;
+        else if (b.next[1] <= a.next[0])
+            b.next += 2;
+        else
+            return true;
+    }
+    return false;
+}
+
 /* Arrays that overlap, directly or through others, share a class. Classes are numbered as they first appear. */
 static void add_overlap_classes(struct pack *pack)
 {
@@ -203,7 +232,8 @@ static void add_overlap_classes(struct pack *pack)
     for (size_t i = 0; i < count; i++) {
         classes[i] = next++;
         for (size_t earlier = 0; earlier < i; earlier++) {
-            if (classes[earlier] == classes[i] || !spans_meet(pack->spans.items, earlier, i))
+            if (classes[earlier] == classes[i] || !spans_meet(pack->spans.items, earlier, i) ||
+                !items_meet(pack, earlier, i))
                 continue;
             uint64_t kept = classes[earlier] < classes[i] ? classes[earlier] : classes[i];
             uint64_t gone = classes[earlier] + classes[i] - kept;

@@ -32,6 +32,7 @@ struct pack {
     struct words tables; /* of lists */
     struct words lists;  /* the slots that hold a table's offset in `tables`, in bytes */
     struct words spans;  /* the first and past-the-last address of each array */
+    struct words items;  /* for each list: its place among the arrays, its length, and its items' spans in order */
     uint64_t size_class;
     struct entry *winners;
     uint64_t situation; /* which of those applies */
@@ -43,6 +44,7 @@ struct pack {
     int first_slots[INLINE_PARAMETERS]; /* in `slots`, of each parameter */
     const tile_arg *inline_given[INLINE_PARAMETERS];
     uint64_t inline_key[256], inline_slots[512], inline_tables[512], inline_lists[16], inline_spans[128];
+    uint64_t inline_items[256];
 };
 
 /* The caller is among the device's readers for as long as it uses the pack or what that leads to. */

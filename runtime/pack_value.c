@@ -5,6 +5,7 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <stdlib.h>
 
 enum { MAX_TUPLE_DEPTH = 200, MAX_ITEMS = 1 << 20, LARGEST_SAMPLE_BITS = 16 };
 
@@ -413,7 +414,13 @@ static bool same_dtype(struct pack *pack, tile_dtype a, tile_dtype b)
     return same;
 }
 
-/* A list is taken to overlap every array: comparing each pair of items would cost more than it could gain. */
+static int compare_spans(const void *a, const void *b)
+{
+    uint64_t first = *(const uint64_t *)a, second = *(const uint64_t *)b;
+    return (first > second) - (first < second);
+}
+
+/* A list's own span is all of memory, so its items decide what it overlaps. */
 static void add_list(struct pack *pack, const tile_arg *arg)
 {
     require_items(pack, arg, 0);
@@ -422,6 +429,9 @@ static void add_list(struct pack *pack, const tile_arg *arg)
     words_add(&pack->lists, pack->slots.count - HEADER_WORDS);
     words_add(&pack->slots, pack->tables.count * sizeof(uint64_t));
     words_add(&pack->slots, arg->as.sequence.count);
+    words_add(&pack->items, pack->spans.count / 2);
+    words_add(&pack->items, arg->as.sequence.count);
+    size_t start = pack->items.count;
     struct placement all = { .last = UINT64_MAX };
     for (size_t i = 0; i < arg->as.sequence.count; i++) {
         const tile_arg *item = &arg->as.sequence.items[i];
@@ -434,7 +444,10 @@ static void add_list(struct pack *pack, const tile_arg *arg)
                         all.layout.rank);
         all.dtype = placement.dtype;
         all.layout = i ? layout_join(all.layout, placement.layout) : placement.layout;
+        words_add(&pack->items, placement.first);
+        words_add(&pack->items, placement.last);
     }
+    qsort(pack->items.items + start, arg->as.sequence.count, 2 * sizeof(uint64_t), compare_spans);
     all.layout.doubts |= arg->flags & TILE_ARG_READ_ONLY ? LAYOUT_READ_ONLY : 0;
     add_placement(pack, ARG_LIST, &all);
 }
