@@ -140,6 +140,14 @@ static int choose_pipelined_blocks(struct plan *plan)
     return 1;
 }
 
+/* Told nothing, ptxas gives such a kernel few registers in the hope of more blocks, and spills nearly everything. */
+static bool fills_an_sm(const struct plan *plan)
+{
+    struct sizes sizes = { 0 };
+    measure(plan->kernel->body, &sizes);
+    return 1 << sizes.tile_bits >= SM_REGISTERS / 2;
+}
+
 void plan_resources(struct plan *plan)
 {
     struct launch_plan *launch = &plan->launch;
@@ -147,6 +155,7 @@ void plan_resources(struct plan *plan)
     plan->shared_limit = shared_memory_limit(&plan->job->target);
     if (!plan->batch_count) {
         plan->min_blocks = (int)lesser(plan->kernel->hints.occupancy, SM_THREADS / launch->threads);
+        plan->min_blocks = (int)greater(plan->min_blocks, fills_an_sm(plan));
         launch->blocks_per_sm = 2;
         return;
     }

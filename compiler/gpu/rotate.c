@@ -66,10 +66,13 @@ static bool *dependents_of(const struct rotation *r, const struct ir_value *sour
     return marks;
 }
 
-static bool find_chain(struct rotation *r)
+/* A tile that something else also uses would have to be loaded twice. */
+static bool find_chain(struct rotation *r, const int *uses)
 {
     struct ir_value *value = r->second->operands[MMA_B];
     for (; is_inside(r, value) && value->op && r->chain_length < MAX_CHAIN; value = value->op->operands[0]) {
+        if (uses[value->id] > 1)
+            return false;
         r->chain[r->chain_length++] = value->op;
         if (opt_is_shape_op(value->op))
             continue;
@@ -119,7 +122,7 @@ static bool can_rotate(struct rotation *r, const struct target *target, int thre
         return false;
     r->is_late[left->id] = uses[left->id] == 1 && ir_defined_by(left, IR_CAST);
     ARENA_PUSH(r->kernel->arena, r->delayed, r->delayed_count, left);
-    return find_chain(r);
+    return find_chain(r, uses);
 }
 
 static struct ir_value **new_map(const struct rotation *r)

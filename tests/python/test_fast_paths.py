@@ -123,3 +123,55 @@ def test_copies_stay_vectorized(device, variant):
     np.testing.assert_array_equal(out, x)
     accesses = [word for word in kernel.emit("ptx", x, out).split() if ".global" in word]
     assert len(accesses) == 2 and all(".v4." in access for access in accesses)
+
+
+GROUPED = """
+kernel grouped(lefts, rights, outs):
+    for g in range(len(outs)):
+        acc = zeros((64, 64), float32)
+        for k in range(num_tiles(lefts[g], 1, (64, 32))):
+            acc = mma(load(lefts[g], (0, k), (64, 32)), load(rights[g], (k, 0), (32, 64)), acc)
+        store(outs[g], (0, 0), acc.astype(float16))
+"""
+
+
+@pytest.mark.parametrize("chained", [False, True])
+def test_lists_are_pipelined_unless_their_items_overlap(device, chained):
+    memory = integers(0, 3, 3, 40, 40) // 2
+    lefts, rights, outs = (list(memory[::-1, i]) for i in range(3))
+    if chained:
+        lefts[2] = outs[1]
+    kernel = device.load(GROUPED).grouped
+    kernel(lefts, rights, outs)
+    for left, right, out in zip(lefts, rights, outs, strict=True):
+        np.testing.assert_array_equal(out, left.astype(np.float64) @ right)
+    assert kernel.emit("explain", lefts, rights, outs).count("by the producer") == 2 - chained
+
+
+LATENT = """
+kernel latent(q, kv, out):
+    queries, acc = load(q, (0, 0), (64, 512)), zeros((64, 512), float32)
+    for j in range(num_tiles(kv, 0, (64, 512))):
+        keys = load(kv, (j, 0), (64, 512))
+        acc = mma(clip(mma(queries, keys.T, zeros((64, 64), float32))), keys, acc)
+    store(out, (0, 0), acc.astype(float16))
+
+def clip(s):
+    return min(max(s, -1), 1).astype(float16)
+"""
+
+
+@pytest.mark.devices("sm_90a")
+def test_a_tile_that_feeds_two_products_is_loaded_once(device):
+    q, kv, out = integers(0, 40, 512), integers(1, 136, 512), np.zeros((40, 512), np.float16)
+    kernel = device.load(LATENT).latent
+    kernel(q, kv, out)
+    np.testing.assert_array_equal(out, np.clip(q.astype(np.float64) @ kv.T, -1, 1) @ kv)
+    loads = [line for line in kernel.emit("explain", q, kv, out).splitlines() if "from kv" in line]
+    assert len(loads) == 1 and "by the producer" in loads[0]
+
+
+def test_the_longest_rows_may_use_every_register(device):
+    x = integers(0, 8)
+    kernel = device.load("kernel center(x):\n    t = load(x, 0, 32768)\n    store(x, 0, t - max(t))").center
+    assert ".minnctapersm 1" in kernel.emit("ptx", x)
