@@ -31,10 +31,28 @@ const struct value *make_closure(struct spec *s, const struct ast_function *synt
     return value_function(s, function);
 }
 
+/* The nearest keyword, or else the first few. */
+static const char *suggest_keyword(struct spec *s, const struct ast_function *syntax, const char *wanted)
+{
+    enum { MAX_LISTED = 12 };
+    struct suggestion suggestion = { .wanted = wanted };
+    const char *list = "";
+    int count = 0;
+    for (int i = 0; i < syntax->parameter_count; i++) {
+        const struct ast_parameter *parameter = &syntax->parameters[i];
+        if (parameter->passing != PASS_EITHER && parameter->passing != PASS_KEYWORD_ONLY)
+            continue;
+        suggestion_offer(&suggestion, parameter->name);
+        if (count++ <= MAX_LISTED)
+            list = arena_printf(s->arena, "%s%s%s", list, count > 1 ? ", " : "; it has ",
+                                count > MAX_LISTED ? "..." : parameter->name);
+    }
+    return suggestion.best ? suggestion_text(s->arena, &suggestion) : list;
+}
+
 static void bind_keyword(struct spec *s, const struct ast_function *syntax, struct input *bound,
                          const struct input *argument)
 {
-    struct suggestion suggestion = { .wanted = argument->name };
     charge(s, syntax->parameter_count / 8);
     for (int i = 0; i < syntax->parameter_count; i++) {
         const struct ast_parameter *parameter = &syntax->parameters[i];
@@ -47,11 +65,13 @@ static void bind_keyword(struct spec *s, const struct ast_function *syntax, stru
         bound[i] = *argument;
         return;
     }
-    for (int i = 0; i < syntax->parameter_count; i++)
-        if (syntax->parameters[i].passing == PASS_EITHER || syntax->parameters[i].passing == PASS_KEYWORD_ONLY)
-            suggestion_offer(&suggestion, syntax->parameters[i].name);
     fail_at(s, argument->span, "%s() has no parameter '%s'%s", syntax->name, argument->name,
-            suggestion_text(s->arena, &suggestion));
+            suggest_keyword(s, syntax, argument->name));
+}
+
+static bool takes_tuple(const struct ast_parameter *parameter)
+{
+    return strcmp(parameter->name, "shape") == 0 || strcmp(parameter->name, "axes") == 0;
 }
 
 static void bind_positional(struct spec *s, const struct ast_function *syntax, struct input *bound,
@@ -71,6 +91,9 @@ static void bind_positional(struct spec *s, const struct ast_function *syntax, s
         const char *hint = i < syntax->parameter_count ? arena_printf(s->arena, "; '%s' and what follows go by keyword",
                                                                       syntax->parameters[i].name)
                                                        : "";
+        if (i && !*hint && takes_tuple(&syntax->parameters[i - 1]))
+            hint = arena_printf(s->arena, "; '%s' is one tuple, so put parentheses around its items",
+                                syntax->parameters[i - 1].name);
         fail(s, "%s() takes %d positional argument%s, got %d%s", syntax->name, i, i == 1 ? "" : "s", count, hint);
     }
 }

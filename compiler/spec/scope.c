@@ -221,6 +221,26 @@ static void suggest_members(struct spec *s, const struct module *module, struct 
         suggest_builtins(suggestion);
 }
 
+/* For a name that needs an import, or is another language's; otherwise NULL. */
+static const char *advice_for(struct spec *s, const char *name)
+{
+    static const struct {
+        const char *names, *before, *after;
+    } advice[] = {
+        { " ct np torch ", "add 'import core as ", "' at the top of the file" },
+        { " math special random compare sorting ", "add 'import ", "' at the top of the file" },
+        { " erf sigmoid round log1p expm1 fma isinf isfinite ", "add 'import math', and use math.", "" },
+        { " sort argsort top_k ", "add 'import sorting', and use sorting.", "" },
+        { " tl program_id num_programs static_range ", "porting.md in the manual translates Triton's '", "'" },
+        { " dot ", "use mma() or '@' in place of ", "()" },
+    };
+    const char *word = arena_printf(s->arena, " %s ", name);
+    for (size_t i = 0; i < COUNT_OF(advice); i++)
+        if (strstr(advice[i].names, word))
+            return arena_printf(s->arena, "; %s%s%s", advice[i].before, name, advice[i].after);
+    return NULL;
+}
+
 const struct value *module_member(struct spec *s, const struct module *module, const char *name)
 {
     const struct decl *decl = module_find(module, name);
@@ -231,15 +251,13 @@ const struct value *module_member(struct spec *s, const struct module *module, c
         return value;
     struct suggestion suggestion = { .wanted = name };
     suggest_members(s, module, &suggestion);
-    fail(s, "the module '%s' has no '%s'%s", module->name, name, suggestion_text(s->arena, &suggestion));
+    const char *advice = module == s->program->core ? advice_for(s, name) : NULL;
+    fail(s, "the module '%s' has no '%s'%s", module->name, name,
+         advice ? advice : suggestion_text(s->arena, &suggestion));
 }
 
 static _Noreturn void fail_unknown(struct spec *s, const char *name)
 {
-    if (strcmp(name, "ct") == 0)
-        fail(s, "unknown name 'ct'; add 'import core as ct' at the top of the file");
-    if (strcmp(name, "math") == 0)
-        fail(s, "unknown name 'math'; add 'import math' at the top of the file");
     struct suggestion suggestion = { .wanted = name };
     for (const struct frame *frame = s->frame; frame; frame = frame->enclosing) {
         for (size_t i = 0; i < frame->variables.capacity; i++) {
@@ -250,7 +268,8 @@ static _Noreturn void fail_unknown(struct spec *s, const char *name)
     }
     suggest_members(s, s->frame->module, &suggestion);
     suggest_members(s, s->program->core, &suggestion);
-    fail(s, "unknown name '%s'%s", name, suggestion_text(s->arena, &suggestion));
+    const char *advice = advice_for(s, name);
+    fail(s, "unknown name '%s'%s", name, advice ? advice : suggestion_text(s->arena, &suggestion));
 }
 
 static struct ir_value *check_in_reach(struct spec *s, void *name, struct ir_value *tile, struct ir_value *same)

@@ -33,6 +33,12 @@ NAMES = [
     ("t.sum()", "sum"),
     ("t.to(float16)", "astype"),
     ("load(a, (0, 0), (4, 4), paddingmode=PaddingMode.ZERO)", "did you mean 'padding_mode'"),
+    ("gather(line, i, other=0)", "'other'", "mask, padding_value"),
+    ("t.reshape(8, 4)", "'shape' is one tuple"),
+    ("zeros(4, np.float32)", "import core as np"),
+    ("ct.erf(t)", "math.erf"),
+    ("ct.program_id(0)", "Triton"),
+    ("next_power_of_2(2**70 + 1)", "2**64"),
     ("y = x  # here\nx = 1", "'x'"),
 ]
 CALLS = [
