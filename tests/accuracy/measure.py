@@ -82,7 +82,7 @@ def bessel_errors(function: Bessel, orders: Array, x: Array, got: Array) -> Arra
         amplitude = np.where(np.abs(x) > np.abs(orders) + 0.5, np.abs(function.reference(np.abs(orders) + 1, x)), 0)
         scale = np.maximum(np.abs(exact), amplitude)
         errors = np.nan_to_num(np.abs(got - exact) / scale, nan=np.inf, posinf=np.inf)
-    return np.where((scale > max(info.tiny, 1e-280)) & (scale < min(info.max / 2, 1e280)), errors, 0)
+    return np.where((scale > max(float(info.tiny), 1e-280)) & (scale < min(float(info.max) / 2, 1e280)), errors, 0)
 
 
 def worst_bessel_errors(device: Device, function: Bessel, part: Any, count: int) -> list[tuple[float, int, complex]]:
