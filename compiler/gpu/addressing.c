@@ -62,6 +62,39 @@ bool access_is_on_grid(const struct plan *plan, const struct ir_op *access)
     return covered == low_bits(index_bit_count(&access->as.access.shape));
 }
 
+/* An axis's coordinates, as `base` (NULL for zero) plus a range. */
+struct span {
+    const struct ir_value *base;
+    int64_t first, end;
+};
+
+static struct span span_of(const struct ir_op *access, int view_axis)
+{
+    struct span span = { .base = access_index(access, view_axis) };
+    const struct ir_op *sum = ir_defined_by(span.base, IR_ADD);
+    int64_t offset;
+    if (ir_const_int(sum ? sum->operands[1] : span.base, &offset) && offset == (int32_t)offset)
+        span = (struct span){ .base = sum ? sum->operands[0] : NULL, .first = offset };
+    span.end = span.first + bit(__builtin_popcount(access_along(access, view_axis)));
+    return span;
+}
+
+bool accesses_are_disjoint(const struct ir_op *a, const struct ir_op *b)
+{
+    if (ir_access_view(a) != ir_access_view(b) || ir_access_view(a)->as.view.self_overlap ||
+        enclosing_loop(ir_access_view(a)->block))
+        return !(ir_access_view(a)->as.view.regions & ir_access_view(b)->as.view.regions);
+    for (int axis = 0; axis < view_rank(a); axis++) {
+        struct span x = span_of(a, axis), y = span_of(b, axis);
+        bool is_fixed = !x.base || (is_uniform(x.base) && !enclosing_loop(defining_block(x.base)));
+        /* Without bounds checks, a coordinate may run on into the next row. */
+        bool is_bounded = (a->as.access.checked & b->as.access.checked) == low_bits(view_rank(a));
+        if (x.base == y.base && is_fixed && is_bounded && (x.end <= y.first || y.end <= x.first))
+            return true;
+    }
+    return false;
+}
+
 bool access_pads_with_zero(const struct ir_op *access)
 {
     const struct ir_op *padding = ir_defined_by(access->operands[ACCESS_VALUE], IR_CONST);

@@ -22,6 +22,8 @@ uint32_t access_bit_at(const struct plan *plan, const struct ir_op *access, int6
 uint32_t access_inner_axis(const struct plan *plan, const struct ir_op *access);
 /* Whether each axis's start is a multiple of the tile's extent, so that any two such tiles coincide or are disjoint. */
 bool access_is_on_grid(const struct plan *plan, const struct ir_op *access);
+/* Whether the two never touch the same element, in any iterations. */
+bool accesses_are_disjoint(const struct ir_op *a, const struct ir_op *b);
 bool access_pads_with_zero(const struct ir_op *access);
 
 /* Elements of one thread that lie side by side in memory. */

@@ -40,8 +40,7 @@ static bool must_wait(const struct emitter *e, const struct ir_op *access)
 {
     for (int i = 0; i < e->unsynced.count; i++) {
         const struct ir_op *earlier = e->unsynced.ops[i];
-        if ((earlier->code != IR_LOAD || access->code != IR_LOAD) &&
-            (ir_access_view(earlier)->as.view.regions & ir_access_view(access)->as.view.regions) &&
+        if ((earlier->code != IR_LOAD || access->code != IR_LOAD) && !accesses_are_disjoint(earlier, access) &&
             !stay_in_threads(e->plan, earlier, access) && !commute(e->plan, earlier, access))
             return true;
     }

@@ -3,7 +3,7 @@
 #include "compiler/gpu/addressing.h"
 #include "compiler/gpu/emit.h"
 
-enum { UNROLLED_COPIES = 16 };
+enum { UNROLLED_COPIES = 16, ELEMENTS_IN_FLIGHT = 32 };
 
 static LLVMValueRef full_barrier(const struct emitter *e, const struct ring *ring, LLVMValueRef stage)
 {
@@ -103,7 +103,7 @@ static void fill_with_threads(struct emitter *e, const struct ir_op *load)
         layout.threads.image[i] &= ~vector.bits;
 
     uint32_t rest = layout_register_bits(&layout) & ~vector.bits;
-    for (int kept = log2_of(UNROLLED_COPIES) - (copies ? 0 : log2_of(vector.count)); rest; rest &= rest - 1)
+    for (int kept = log2_of(copies ? UNROLLED_COPIES : ELEMENTS_IN_FLIGHT / vector.count); rest; rest &= rest - 1)
         rolled |= kept-- > 0 ? 0 : lowest_bit(rest);
     roll_register_bits(&layout, rolled);
     struct rolled_loop loop = begin_rolled(e, WARPGROUP_BITS, __builtin_popcount(rolled), NULL, 0);

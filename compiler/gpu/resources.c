@@ -51,7 +51,8 @@ int choose_thread_bits(const struct job *job)
     }
     /* Four elements a thread up to four warps, sixteen up to eight, and thirty-two beyond. */
     int bits = sizes.tile_bits;
-    return (int)greater(greater(lesser(bits - 2, 7), lesser(bits - 4, 8)), greater(lesser(bits - 5, MAX_THREAD_BITS), LANE_BITS));
+    return (int)greater(greater(lesser(bits - 2, 7), lesser(bits - 4, 8)),
+                        greater(lesser(bits - 5, MAX_THREAD_BITS), LANE_BITS));
 }
 
 int shared_memory_limit(const struct target *target)

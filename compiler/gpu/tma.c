@@ -176,8 +176,7 @@ static bool has_array_to_itself(const struct plan *plan, const struct ir_op *sto
         const struct ir_op *op = plan->ops[i];
         if (ir_op_class(op) != IR_ACCESS)
             continue;
-        if (op->as.access.order > ORDER_RELAXED ||
-            (op != store && (ir_access_view(op)->as.view.regions & view->regions)))
+        if (op->as.access.order > ORDER_RELAXED || (op != store && !accesses_are_disjoint(op, store)))
             return false;
     }
     return !view->self_overlap && store->as.access.order == ORDER_WEAK;
@@ -191,7 +190,10 @@ static const char *why_not_tma_store(const struct plan *plan, const struct ir_op
     const struct ir_value *extent = ir_view_extent(ir_access_view(store), contiguous_view_axis(plan, store));
     if (plan->facts[extent->id].divisor < VECTOR_BYTES / dtype_size(access_dtype(store)))
         return "rows are not a multiple of 16 bytes long, so it would write past them";
-    if (!access_is_on_grid(plan, store))
+    bool may_start_before = false;
+    for (int axis = 0; axis < ir_access_view(store)->as.view.rank; axis++)
+        may_start_before |= plan->facts[access_index(store, axis)->id].min < 0;
+    if ((may_start_before || enclosing_loop(store->block)) && !access_is_on_grid(plan, store))
         return "its start is not known to be a multiple of the tile";
     return has_array_to_itself(plan, store) ? NULL : "other accesses depend on its order";
 }

@@ -89,6 +89,13 @@ def test_matmul(device, dtype, m, n, k):
     assert_close(c, exact(a) @ exact(b), dtype)
 
 
+@pytest.mark.parametrize("options", [{"TM": 128, "TN": 192}, {"TM": 128, "TN": 192, "CLUSTER": 2}], ids=str)
+def test_matmul_in_two_pieces(device, options):
+    a, b, c = randn(0, "float16", 300, 136), randn(1, "float16", 136, 520), poisoned("float16", 300, 520)
+    device.load("kernels.matmul").matmul(a, b, c, **options)
+    assert_close(c, exact(a) @ exact(b), "float16")
+
+
 def test_matmul_of_batches(device):
     a, b, c = randn(0, "float16", 3, 70, 72), randn(1, "float16", 72, 136), poisoned("float16", 3, 70, 136)
     device.load("kernels.matmul").matmul(a, b, c)
