@@ -47,6 +47,10 @@ class Work:
     repeats: int = 1
 
 
+class Operand(ctypes.Structure):
+    _fields_ = (("data", ctypes.c_void_p), ("shape", ctypes.POINTER(ctypes.c_long)), ("rank", ctypes.c_int))
+
+
 class Launcher:
     def __init__(self, build: Path) -> None:
         with tempfile.TemporaryDirectory() as folder:
@@ -61,17 +65,12 @@ class Launcher:
         kernel = ctypes.c_void_p()
         if error := self.library.launcher_open(work.module.encode(), ctypes.byref(kernel)):
             raise SystemExit(error.decode())
-        pointer_in = ctypes.pythonapi.PyCapsule_GetPointer
-        pointer_in.restype, pointer_in.argtypes = ctypes.c_void_p, [ctypes.py_object, ctypes.c_char_p]
-        capsules = [array.__dlpack__() for array in work.arrays]
-        tensors = (ctypes.c_void_p * len(capsules))(*(pointer_in(capsule, b"dltensor") for capsule in capsules))
+        arrays = (Operand * len(work.arrays))(*(Operand(a.ctypes.data, a.ctypes.shape, a.ndim) for a in work.arrays))
         names = (ctypes.c_char_p * len(constants))(*(name.encode() for name in constants))
         values = (ctypes.c_int64 * len(constants))(*constants.values())
 
         def launch() -> None:
-            if error := self.library.launcher_run(
-                kernel, tensors, len(capsules), names, values, len(names), work.repeats
-            ):
+            if error := self.library.launcher_run(kernel, arrays, len(arrays), names, values, len(names), work.repeats):
                 raise SystemExit(error.decode())
 
         return launch

@@ -3,10 +3,17 @@
 
 enum { MAX_ARGUMENTS = 16 };
 
-/* The arguments are DLPack tensors, then integer Constants by name. Both give NULL, or what went wrong. */
+/* A float32 array in C order. */
+struct operand {
+    void *data;
+    const int64_t *shape;
+    int rank;
+};
+
+/* The arguments are arrays, then integer Constants by name. Both give NULL, or what went wrong. */
 TILE_API const char *launcher_open(const char *path, tile_kernel **kernel);
-TILE_API const char *launcher_run(tile_kernel *kernel, void *const *tensors, int tensor_count, const char *const *names,
-                                  const int64_t *values, int name_count, int repeats);
+TILE_API const char *launcher_run(tile_kernel *kernel, const struct operand *arrays, int array_count,
+                                  const char *const *names, const int64_t *values, int name_count, int repeats);
 
 static _Thread_local tile_error error;
 
@@ -21,15 +28,15 @@ const char *launcher_open(const char *path, tile_kernel **kernel)
     return status == TILE_OK && tile_module_kernel(module, NULL, kernel, &error) == TILE_OK ? NULL : error.message;
 }
 
-const char *launcher_run(tile_kernel *kernel, void *const *tensors, int tensor_count, const char *const *names,
+const char *launcher_run(tile_kernel *kernel, const struct operand *arrays, int array_count, const char *const *names,
                          const int64_t *values, int name_count, int repeats)
 {
-    if (tensor_count + name_count > MAX_ARGUMENTS)
+    if (array_count + name_count > MAX_ARGUMENTS)
         return "too many arguments";
     tile_arg args[MAX_ARGUMENTS];
     size_t count = 0;
-    for (int i = 0; i < tensor_count; i++)
-        args[count++] = tile_dlpack(tensors[i]);
+    for (int i = 0; i < array_count; i++)
+        args[count++] = tile_array(arrays[i].data, TILE_FLOAT32, arrays[i].rank, arrays[i].shape, NULL);
     for (int i = 0; i < name_count; i++)
         args[count++] = tile_named(names[i], tile_int(values[i]));
     for (int i = 0; i < repeats; i++)

@@ -79,8 +79,12 @@ static void run_blocks(const struct grid_run *run, void *scratch, int64_t first,
 {
     const struct launch_header *header = run->header;
     cpu_entry *entry = (cpu_entry *)run->program->code.entry;
-    int32_t x = (int32_t)first % header->count[0], rows = (int32_t)first / header->count[0];
-    int32_t y = rows % header->count[1], z = rows / header->count[1];
+    int32_t x = 0, y = 0, z = 0;
+    if (first > 0) { /* the divisions would show in the smallest launches */
+        x = (int32_t)(first % header->count[0]);
+        y = (int32_t)(first / header->count[0] % header->count[1]);
+        z = (int32_t)(first / header->count[0] / header->count[1]);
+    }
     float_mode mode = enter_default_mode();
     for (int64_t block = first; block < end; block++) {
         entry(header, scratch, header->first[0] + x, header->first[1] + y, header->first[2] + z);
