@@ -272,25 +272,29 @@ def count_atomically(w: Writer) -> None:
 
 def reuse_memory(w: Writer) -> None:
     """Reads and writes one buffer through overlapping views, which only program order makes right."""
-    if w.blocks > 1:
-        return
-    shape, dtype = w.shape(w.pick(1, 2, 2)), w.dtype()
+    shape, dtype = w.pick(w.shape(1), w.shape(2), (32, 32), (1024,)), w.dtype()
     names = [w.array(dtype, [w.extent(2 * max(shape) if max(shape) <= 128 else 2 * size) for size in shape])] * 2
     if w.chance(0.5):
         view = tuple(w.pick(slice(None), slice(1, None), slice(None, None, -1)) for _ in shape)
         w.arrays.append(Array(w.name("a"), dtype, view, base=names[0]))
         names[1] = w.arrays[-1].name
-    for writes in w.pick("lsl", "sl", "ls", "lssl", "slsl"):
-        array, index = w.pick(*names), spell([w.below(2) for _ in shape])
-        options = ", order=(1, 0)" if len(shape) == 2 and w.chance(0.3) else ""
-        if writes == "s":
-            w.line(f"store({array}, {index}, {w.operand(dtype, shape, small=True).text}{options})")
-        else:
-            observe(w, w.define(f"load({array}, {index}, {shape}{options})", dtype, shape, True))
+    with loop(w, plain=True) if w.depth < MAX_DEPTH and w.chance(0.3) else contextlib.nullcontext():
+        for step in w.pick("lsl", "sl", "ls", "lssl", "slsl"):
+            touch_memory(w, w.pick(*names), dtype, shape, writes=step == "s")
+
+
+def touch_memory(w: Writer, array: str, dtype: str, shape: Shape, writes: bool) -> None:
+    suffix = w.pick("", "_at")
+    index = spell([w.pick("0", w.below(1 + size // 2) if suffix else w.below(2)) for size in shape])
+    options = ", order=(1, 0)" if len(shape) == 2 and w.chance(0.4) else ""
+    if writes:
+        w.line(f"store{suffix}({array}, {index}, {w.operand(dtype, shape, small=True).text}{options})")
+    else:
+        observe(w, w.define(f"load{suffix}({array}, {index}, {shape}{options})", dtype, shape, True))
 
 
 SIMPLE: list[Callable[[Writer], None]] = [load, select, cut_and_join, product, update_atomically, count_atomically]
-SIMPLE += [gather, rearrange, reuse_memory] * 2 + [fold] * 3 + [arithmetic] * 4
+SIMPLE += [gather, rearrange] * 2 + [fold] * 3 + [arithmetic] * 4
 NESTING: list[Callable[[Writer], None]] = [control, control, control, product_loop, attention_loop]
 
 
@@ -298,6 +302,8 @@ def statement(w: Writer) -> None:
     may_nest = w.depth < MAX_DEPTH
     if w.multiplies and w.chance(0.6):
         w.pick(product, *[product_loop, product_loop, attention_loop, control] * may_nest)(w)
+    elif w.blocks == 1 and w.chance(0.15):
+        reuse_memory(w)
     else:
         w.pick(*SIMPLE, *NESTING * may_nest)(w)
     if w.values and w.chance(0.15):
