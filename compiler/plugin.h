@@ -26,7 +26,8 @@ struct host_code {
 
 /* Any thread may call any of these at any time. */
 struct plugin {
-    /* Fills job->code, or with JOB_FAILED job->error. It returns normally, and leaves the arena's `unwind` as it was. */
+    /* Fills job->code, or with JOB_FAILED job->error. It returns normally, and leaves the arena's `unwind` as it was.
+     */
     enum job_status (*run)(struct job *job);
     /* What host code depends on beyond compiler_identity: the processor, its features and the vector math at hand. */
     const char *host;

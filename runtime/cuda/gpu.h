@@ -14,7 +14,7 @@ struct gpu {
     int ordinal, multiprocessors, max_shared_bytes;
 
     pthread_mutex_t lock; /* for the rest, and for mapping report buffers */
-    CUcontext primary; /* once we have retained it */
+    CUcontext primary;    /* once we have retained it */
     CUlibrary upload_library;
     CUkernel upload_kernel;
 };

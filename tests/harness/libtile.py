@@ -7,7 +7,9 @@ from typing import Any
 
 from harness.tree import Tree
 
-Kind = enum.IntEnum("Kind", "NONE BOOL INT FLOAT COMPLEX SCALAR STR DTYPE ENUM FUNCTION TUPLE LIST ARRAY DLPACK ABSTRACT")
+Kind = enum.IntEnum(
+    "Kind", "NONE BOOL INT FLOAT COMPLEX SCALAR STR DTYPE ENUM FUNCTION TUPLE LIST ARRAY DLPACK ABSTRACT"
+)
 READ_ONLY, UNSIGNED = 1, 2
 FORMATS = ["ir", "llvm", "ptx", "explain", "passes"]
 DEFAULT_GRID = (-(2**63),) * 3
