@@ -170,6 +170,19 @@ static LLVMValueRef library(struct unit *unit, const struct ir_op *op, const LLV
     return result ? result : lanes_call_each(unit, name, type, operands, (unsigned)op->noperands);
 }
 
+/* A leg that dwarfs the other is the result. libdevice may round it up, and so overflow on the largest float64. */
+static LLVMValueRef gpu_hypot(struct unit *unit, const struct ir_op *op, const LLVMValueRef *operands)
+{
+    LLVMValueRef result = library(unit, op, operands);
+    for (int i = 0; i < 2; i++) {
+        LLVMValueRef leg = lanes_intrinsic(unit, "llvm.fabs", &operands[i], 1);
+        LLVMValueRef other = lanes_intrinsic(unit, "llvm.fabs", &operands[1 - i], 1);
+        LLVMValueRef margin = binary(unit, LLVMFSub, leg, binary_real(unit, LLVMFMul, other, 0x1p27));
+        result = choose(unit, compare_real(unit, LLVMRealOGT, margin, 0), leg, result);
+    }
+    return result;
+}
+
 LLVMValueRef lower_math(struct unit *unit, const struct ir_op *op, const LLVMValueRef *operands)
 {
     enum ir_math function = op->as.arith.function;
@@ -189,6 +202,8 @@ LLVMValueRef lower_math(struct unit *unit, const struct ir_op *op, const LLVMVal
     case MATH_LOG:
     case MATH_LOG2:
         return is_single ? logarithm(unit, x, function == MATH_LOG2) : library(unit, op, operands);
+    case MATH_HYPOT:
+        return on_gpu(unit) && !is_single ? gpu_hypot(unit, op, operands) : library(unit, op, operands);
     case MATH_FLOOR:
     case MATH_CEIL:
     case MATH_TRUNC:

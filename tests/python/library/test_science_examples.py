@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 import scipy.special
 
-from harness.ptxas import find_ptxas
 from harness.tools import run_program
 from harness.tree import SOURCE
 
@@ -48,10 +47,10 @@ def test_helmholtz(device, part, k, tolerance):
 
 
 def build_nullable(tree, folder):
-    if not find_ptxas():
+    nvcc = shutil.which("nvcc") or shutil.which("nvcc", path="/usr/local/cuda/bin")
+    if not nvcc:
         pytest.skip("no CUDA toolkit")
     shutil.copytree(EXAMPLES / "nullable", folder, dirs_exist_ok=True)
-    nvcc = find_ptxas().removesuffix("ptxas") + "nvcc"
     made = run_program("make", f"TILEC={tree.bin}/tilec", f"NVCC={nvcc}", cwd=folder, env={"MAKEFLAGS": ""})
     assert made.status == 0 and "revenue returns Masked[float32]" in made.err, made.out + made.err
     return folder / "apply"
