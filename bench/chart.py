@@ -26,7 +26,8 @@ def draw(results: list[Result], path: Path) -> None:
 
 def row(result: Result) -> str:
     peers = ", ".join(f"{name} {figure:.4g}" for name, figure in result["figures"].items() if name != "tilec")
-    return f"| `{result['name']}` | {result['ratio']:.2f} | {result['figures']['tilec']:.4g} | {peers} | {result['unit']} |"
+    name, ours = result["name"], result["figures"]["tilec"]
+    return f"| `{name}` | {result['ratio']:.2f} | {ours:.4g} | {peers} | {result['unit']} |"
 
 
 def main() -> None:

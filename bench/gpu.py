@@ -16,6 +16,8 @@ os.environ.update(TRITON_CACHE_DIR=tempfile.mkdtemp(), TILE_CACHE_DIR=tempfile.m
 
 import torch
 import triton
+
+import triton_peers as peers
 import workloads
 from workloads import WORKLOADS, Run, Workload
 
@@ -65,7 +67,7 @@ def milliseconds(action: Callable[[], object]) -> float:
 
 def first_launches() -> dict[str, dict[str, float]]:
     """Compile and launch, in a process that has compiled before, of instances that no workload has used."""
-    peers, kernel, randn = workloads.triton_peers, workloads.kernel, workloads.randn
+    kernel, randn = workloads.kernel, workloads.randn
     x, a, q = randn(1024, dtype=torch.float16), randn(1024, 1024), randn(1, 1, 256, 128)
     y, c, out = torch.empty_like(x), torch.empty_like(a), torch.empty_like(q)
     launches: dict[str, tuple[Callable[[], object], Callable[[], object]]] = {
@@ -81,7 +83,9 @@ def first_launches() -> dict[str, dict[str, float]]:
             lambda: workloads.triton_attention((q, q, q, out), True, 128, 128, 8, 1),
         ),
     }
-    times = {name: {"tilec": milliseconds(ours), "triton": milliseconds(peer)} for name, (ours, peer) in launches.items()}
+    times = {
+        name: {"tilec": milliseconds(ours), "triton": milliseconds(peer)} for name, (ours, peer) in launches.items()
+    }
     del times["warm-up"]
     return times
 

@@ -48,7 +48,16 @@ def transpose(x: tl.tensor, out: tl.tensor, n: tl.tensor, B: tl.constexpr) -> No
 
 
 @triton.jit
-def matmul(a: tl.tensor, b: tl.tensor, c: tl.tensor, n: tl.tensor, SMS: tl.constexpr, BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr) -> None:
+def matmul(
+    a: tl.tensor,
+    b: tl.tensor,
+    c: tl.tensor,
+    n: tl.tensor,
+    SMS: tl.constexpr,
+    BM: tl.constexpr,
+    BN: tl.constexpr,
+    BK: tl.constexpr,
+) -> None:
     rows, cols = tl.cdiv(n, BM), tl.cdiv(n, BN)
     for t in tl.range(tl.program_id(0), rows * cols, SMS, flatten=True):
         first = t // (8 * cols) * 8
@@ -61,7 +70,19 @@ def matmul(a: tl.tensor, b: tl.tensor, c: tl.tensor, n: tl.tensor, SMS: tl.const
 
 
 @triton.jit
-def attend(state: tl.tensor, q: tl.tensor, k: tl.tensor, v: tl.tensor, base: tl.tensor, rows: tl.tensor, lo: tl.tensor, hi: tl.tensor, scale: tl.tensor, BN: tl.constexpr, MASK: tl.constexpr) -> tl.tensor:
+def attend(
+    state: tl.tensor,
+    q: tl.tensor,
+    k: tl.tensor,
+    v: tl.tensor,
+    base: tl.tensor,
+    rows: tl.tensor,
+    lo: tl.tensor,
+    hi: tl.tensor,
+    scale: tl.tensor,
+    BN: tl.constexpr,
+    MASK: tl.constexpr,
+) -> tl.tensor:
     acc, total, top = state
     for j in range(lo, hi, BN):
         s = tl.dot(q, k.load([base + j, 0]).T)
@@ -77,7 +98,18 @@ def attend(state: tl.tensor, q: tl.tensor, k: tl.tensor, v: tl.tensor, base: tl.
 
 
 @triton.jit
-def attention(qd: tl.tensor, k: tl.tensor, v: tl.tensor, out: tl.tensor, S: tl.tensor, scale: tl.tensor, D: tl.constexpr, BM: tl.constexpr, BN: tl.constexpr, CAUSAL: tl.constexpr) -> None:
+def attention(
+    qd: tl.tensor,
+    k: tl.tensor,
+    v: tl.tensor,
+    out: tl.tensor,
+    S: tl.tensor,
+    scale: tl.tensor,
+    D: tl.constexpr,
+    BM: tl.constexpr,
+    BN: tl.constexpr,
+    CAUSAL: tl.constexpr,
+) -> None:
     m, base = tl.program_id(0) * BM, tl.program_id(1) * S
     q, rows = qd.load([base + m, 0]), m + tl.arange(0, BM)
     state = tl.zeros((BM, D), tl.float32), tl.zeros((BM,), tl.float32), tl.full((BM,), -float("inf"), tl.float32)

@@ -6,13 +6,14 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import tilec
 import torch
 import torch.nn.functional as F
 import triton
-import triton_peers
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from triton.tools.tensor_descriptor import TensorDescriptor
+
+import tilec
+import triton_peers
 
 BENCH = Path(__file__).parent
 EXAMPLES = BENCH.parent / "examples"
@@ -54,7 +55,9 @@ def add(source: Path | None = None, n: int = 1 << 26) -> Workload:
         triton_peers.add[(triton.cdiv(n, block),)](x, y, out, n, block, num_warps=warps)
 
     search = partial(triton_peers.fastest, launch, [(1024, 4), (2048, 8), (4096, 8)])
-    return Workload(kernel("add", source), (x, y), out, 12 * n, "TB/s", lambda: x + y, {"torch": lambda: x + y}, {}, search)
+    return Workload(
+        kernel("add", source), (x, y), out, 12 * n, "TB/s", lambda: x + y, {"torch": lambda: x + y}, {}, search
+    )
 
 
 def rows(name: str, source: Path | None = None, n: int = 4096) -> Workload:
@@ -72,7 +75,11 @@ def rows(name: str, source: Path | None = None, n: int = 4096) -> Workload:
 
     warps = [(1,), (2,), (4,)] if n <= 1024 else [(4,), (8,), (16,)] if n <= 16384 else [(16,), (32,)]
     return Workload(
-        kernel(name, source), inputs, out, 4 * m * n, "TB/s",
+        kernel(name, source),
+        inputs,
+        out,
+        4 * m * n,
+        "TB/s",
         lambda: in_torch(*(t.float() for t in inputs)),
         {"torch": lambda: in_torch(*inputs)},
         triton=partial(triton_peers.fastest, launch, warps),
@@ -91,7 +98,13 @@ def transpose(source: Path | None = None, n: int = 8192) -> Workload:
 
 
 def matmul(
-    m: int, n: int, k: int, dtype: torch.dtype = BF16, transposed: bool = False, batch: tuple[int, ...] = (), target: str | None = None,
+    m: int,
+    n: int,
+    k: int,
+    dtype: torch.dtype = BF16,
+    transposed: bool = False,
+    batch: tuple[int, ...] = (),
+    target: str | None = None,
 ) -> Workload:
     """With `transposed`, B is stored as (N, K), which cuBLAS requires for 8-bit operands."""
     scale = 32 if dtype == torch.int8 else 1
@@ -107,39 +120,61 @@ def matmul(
 
     constants: dict[str, object] = {"tf32": True} if dtype == torch.float32 else {}
     return Workload(
-        kernel("matmul", target=target), (a, b), torch.empty_like(cublas()), 2 * a.numel() * n, "TFLOP/s",
-        lambda: a.double() @ b.double(), {"cublas": cublas}, constants,
+        kernel("matmul", target=target),
+        (a, b),
+        torch.empty_like(cublas()),
+        2 * a.numel() * n,
+        "TFLOP/s",
+        lambda: a.double() @ b.double(),
+        {"cublas": cublas},
+        constants,
     )
 
 
-def triton_matmul(a: torch.Tensor, b: torch.Tensor, out: torch.Tensor, bm: int, bn: int, warps: int, stages: int) -> None:
+def triton_matmul(
+    a: torch.Tensor, b: torch.Tensor, out: torch.Tensor, bm: int, bn: int, warps: int, stages: int
+) -> None:
     n, sms = len(a), torch.cuda.get_device_properties(0).multi_processor_count
     views = (TensorDescriptor.from_tensor(t, box) for t, box in ((a, [bm, 64]), (b, [64, bn]), (out, [bm, bn])))
-    triton_peers.matmul[(min(sms, n // bm * (n // bn)),)](*views, n, sms, bm, bn, 64, num_warps=warps, num_stages=stages)
+    triton_peers.matmul[(min(sms, n // bm * (n // bn)),)](
+        *views, n, sms, bm, bn, 64, num_warps=warps, num_stages=stages
+    )
 
 
 def square_matmul(n: int) -> Workload:
     work = matmul(n, n, n)
     configs = [(128, 256, 8, 3), (128, 256, 8, 4), (128, 128, 4, 4), (128, 128, 8, 5)]
-    work.triton = partial(triton_peers.fastest, partial(triton_matmul, *work.inputs, work.out), configs)
+    work.triton = partial(
+        triton_peers.fastest, partial(triton_matmul, work.inputs[0], work.inputs[1], work.out), configs
+    )
     return work
 
 
-def linear(n: int = 4096) -> Workload:
+def linear(form: str, n: int = 4096) -> Workload:
     x, w, bias = randn(n, n), randn(n, n) / n**0.5, randn(n)
 
     def in_torch(*inputs: torch.Tensor) -> torch.Tensor:
-        return F.gelu(F.linear(*inputs), approximate="tanh")
+        return F.gelu(F.linear(*inputs), approximate="none" if form == "erf" else "tanh")
 
     return Workload(
-        kernel("linear", BENCH / "linear.tile"), (x, w, bias), randn(n, n), 2 * n**3, "TFLOP/s",
-        lambda: in_torch(x.double(), w.double(), bias.double()), {"torch": lambda: in_torch(x, w, bias)},
+        kernel("linear", BENCH / "linear.tile"),
+        (x, w, bias),
+        randn(n, n),
+        2 * n**3,
+        "TFLOP/s",
+        lambda: in_torch(x.double(), w.double(), bias.double()),
+        {"torch": lambda: in_torch(x, w, bias)},
+        {"form": form},
     )
 
 
-def triton_attention(tensors: tuple[torch.Tensor, ...], causal: bool, bm: int, bn: int, warps: int, stages: int) -> None:
+def triton_attention(
+    tensors: tuple[torch.Tensor, ...], causal: bool, bm: int, bn: int, warps: int, stages: int
+) -> None:
     b, h, s, d = tensors[0].shape
-    views = (TensorDescriptor.from_tensor(t.view(-1, d), [n, d]) for t, n in zip(tensors, (bm, bn, bn, bm), strict=True))
+    views = (
+        TensorDescriptor.from_tensor(t.view(-1, d), [n, d]) for t, n in zip(tensors, (bm, bn, bn, bm), strict=True)
+    )
     triton_peers.attention[(s // bm, b * h)](
         *views, s, 1.4426950409 / d**0.5, d, bm, bn, causal, num_warps=warps, num_stages=stages
     )
@@ -159,7 +194,9 @@ def attention(causal: bool = False, b: int = 4, s: int = 4096, d: int = 128, key
             return F.scaled_dot_product_attention(q.float(), keys, values, is_causal=causal)
 
     flops = 4 * b * h * s * s * d / (2 if causal else 1)
-    return Workload(kernel("attention"), (q, k, v), out, flops, "TFLOP/s", reference, {"cudnn": cudnn}, {"causal": causal})
+    return Workload(
+        kernel("attention"), (q, k, v), out, flops, "TFLOP/s", reference, {"cudnn": cudnn}, {"causal": causal}
+    )
 
 
 def standard_attention(causal: bool) -> Workload:
@@ -195,8 +232,14 @@ def example(name: str, build: Callable[[], Workload]) -> Workload:
     """The cuTile-style kernel in examples/, against the standard library's."""
     standard = build()
     return Workload(
-        kernel(name, EXAMPLES / f"{name}.tile"), standard.inputs, standard.out, standard.work, standard.unit,
-        standard.reference, {"stdlib": standard.ours}, standard.constants,
+        kernel(name, EXAMPLES / f"{name}.tile"),
+        standard.inputs,
+        standard.out,
+        standard.work,
+        standard.unit,
+        standard.reference,
+        {"stdlib": standard.ours},
+        standard.constants,
     )
 
 
@@ -210,6 +253,7 @@ WORKLOADS: dict[str, Callable[[], Workload]] = {
     **{f"{name}_gather": partial(rows, name, GATHERS) for name in ROW_KERNELS},
     "transpose_gather": partial(transpose, GATHERS),
     **{f"{name}_{n}": partial(rows, name, n=n) for name in ROW_KERNELS for n in (1000, 5120, 65536)},
+    **{f"softmax_gather_{n}": partial(rows, "softmax", GATHERS, n) for n in (1000, 5120, 65536)},
     **{f"matmul_{n}": partial(square_matmul, n) for n in (2048, 4096, 8192)},
     "matmul_1024": partial(matmul, 1024, 1024, 1024),
     "matmul_16x8192x8192": partial(matmul, 16, 8192, 8192),
@@ -223,7 +267,7 @@ WORKLOADS: dict[str, Callable[[], Workload]] = {
     "matmul_fp8": partial(matmul, 4096, 4096, 4096, torch.float8_e4m3fn, transposed=True),
     "matmul_int8": partial(matmul, 4096, 4096, 4096, torch.int8, transposed=True),
     "matmul_sm_80": partial(matmul, 4096, 4096, 4096, target="sm_80"),
-    "linear_gelu": linear,
+    **{f"linear_gelu_{form}": partial(linear, form) for form in ("erf", "tanh", "fast_tanh")},
     "attention": partial(standard_attention, False),
     "attention_causal": partial(standard_attention, True),
     "attention_dim_64": partial(attention, d=64),

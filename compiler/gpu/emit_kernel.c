@@ -3,8 +3,6 @@
 
 #include <stddef.h>
 
-enum { GROUP_ROWS = 16 };
-
 static LLVMValueRef header_axis(struct emitter *e, size_t field, int axis)
 {
     return HW(e, parameter, (int)(field + sizeof(int32_t) * axis), e->unit->i32);
@@ -30,7 +28,7 @@ static void place_block(struct emitter *e, LLVMValueRef number, const LLVMValueR
     LLVMValueRef positions[3], rows = counts[0], first_row = int32(e, 0);
     positions[2] = divide(e, &number, compute(e, LLVMMul, counts[0], counts[1]));
     if (e->plan->block_order == ORDER_GROUPED) {
-        LLVMValueRef height = smaller(e, counts[0], int32(e, GROUP_ROWS));
+        LLVMValueRef height = smaller(e, counts[0], int32(e, e->plan->group_rows));
         first_row = compute(e, LLVMMul, divide(e, &number, compute(e, LLVMMul, height, counts[1])), height);
         rows = smaller(e, compute(e, LLVMSub, counts[0], first_row), height);
     }

@@ -5,14 +5,14 @@
 #include "compiler/gpu/rewrite.h"
 #include "compiler/opt/opt.h"
 
-enum { ELEMENTS_PER_THREAD = 128, MAX_TILE_ELEMENTS = 32768, MIN_TILE_ELEMENTS = 1024, PIECE_ELEMENTS = 8192 };
+enum { ELEMENTS_PER_THREAD = 128, MAX_TILE_ELEMENTS = 32768, MIN_TILE_ELEMENTS = 1024 };
 
 /* ptxas does the real optimization; LLVM only has to tidy up, and must not hoist tiles out of loops. */
 static const char passes[] = "function(sroa,early-cse,instcombine<no-verify-fixpoint>,simplifycfg,early-cse,adce)";
 
 static void split_large_tiles(struct job *job, int64_t max_elements)
 {
-    struct opt_tile_limits limits = { max_elements, lesser(PIECE_ELEMENTS, max_elements / 4),
+    struct opt_tile_limits limits = { max_elements, max_elements / 2,
                                       lesser(shared_memory_limit(&job->target) * 3 / 5, max_elements * 4) };
     opt_note(job, "split_large_tiles", opt_split_large_tiles(job->kernel, &limits));
 }

@@ -138,6 +138,7 @@ struct plan {
     int ring_bytes, shared_limit;
     int min_blocks, producer_registers, consumer_registers;
     enum block_order block_order;
+    int group_rows;
 };
 
 static inline struct op_plan *plan_of(const struct ir_op *op)
@@ -153,6 +154,11 @@ static inline struct value_plan *plan_value(const struct plan *plan, const struc
 static inline bool is_uniform(const struct ir_value *value)
 {
     return index_bit_count(&value->shape) == 0;
+}
+
+static inline int tile_bytes(const struct ir_value *value)
+{
+    return dtype_size(value->dtype) << index_bit_count(&value->shape);
 }
 
 static inline bool has_wgmma(const struct target *target)

@@ -167,17 +167,24 @@ static bool has_one_user(const struct plan *plan, const struct ir_value *value)
     return plan_value(plan, value)->user_count == 1;
 }
 
+/* Whether the loop around this product holds no other, and no loop. */
+static bool is_alone(const struct plan *plan, const struct ir_op *op)
+{
+    const struct op_plan *loop = plan_of(op->block->owner);
+    for (int i = loop->position + 1; i < loop->end; i++)
+        if (plan->ops[i] != op && (plan->ops[i]->code == IR_MMA || ir_is_loop(plan->ops[i])))
+            return false;
+    return true;
+}
+
 /* Whether the product can run on into the next iteration, while that one's product is issued. */
 static bool can_stay_running(const struct plan *plan, const struct ir_op *op)
 {
     const struct ir_op *loop = op->block->owner;
     const struct ir_value *acc = op->operands[MMA_ACC];
-    if (loop->code != IR_FOR || acc->op || acc->block != op->block || !has_one_user(plan, acc) ||
+    if (loop->code != IR_FOR || !is_alone(plan, op) || acc->op || acc->block != op->block || !has_one_user(plan, acc) ||
         !has_one_user(plan, op->results[0]) || loop_carried(loop, acc->index - 1).next != op->results[0])
         return false;
-    for (int i = plan_of(loop)->position + 1; i < plan_of(loop)->end; i++)
-        if (plan->ops[i] != op && (plan->ops[i]->code == IR_MMA || ir_is_loop(plan->ops[i])))
-            return false;
     for (int i = MMA_A; i <= MMA_B; i++) {
         struct linear_map map;
         const struct ir_value *origin = plan_origin(plan, op->operands[i], &map);
@@ -226,8 +233,8 @@ void plan_overlap(struct plan *plan)
 
         /* Two warpgroups take turns on the tensor cores, so that one's element-wise work hides behind the other's
          * products. */
-        const struct ir_op *partner = issued_with(plan, op);
-        if (partner && !mma->passes_turn && plan->thread_bits == WARPGROUP_BITS + 1) {
+        const struct ir_op *partner = is_alone(plan, op) ? op : issued_with(plan, op);
+        if (partner && !mma->stays_running && !mma->passes_turn && plan->thread_bits == WARPGROUP_BITS + 1) {
             mma->takes_turn = plan_of(partner)->mma->passes_turn = true;
             plan->takes_turns = true;
         }

@@ -11,19 +11,24 @@ static unsigned work_sources(const struct plan *plan)
     return sources;
 }
 
-/* Whether one streamed operand is shared along each of the grid's first two axes. */
-static bool shares_along_both_axes(const struct plan *plan)
+/* The bytes that a step streams in, which depend on `axis` and not on the other of the grid's first two. */
+static int bytes_private_to(const struct plan *plan, unsigned axis)
 {
-    unsigned alone = 0;
+    int bytes = 0;
     for (int i = 0; i < plan->op_count; i++) {
         const struct ir_op *op = plan->ops[i];
-        if (!plan_of(op)->staged || !plan_of(op)->staged->batch->ring->is_cycled)
-            continue;
-        unsigned axes = plan_value(plan, op->results[0])->sources & (FROM_BID_X | FROM_BID_Y);
-        if (axes != (FROM_BID_X | FROM_BID_Y))
-            alone |= axes;
+        if (plan_of(op)->staged && plan_of(op)->staged->batch->ring->is_cycled &&
+            (plan_value(plan, op->results[0])->sources & (FROM_BID_X | FROM_BID_Y)) == axis)
+            bytes += tile_bytes(op->results[0]);
     }
-    return alone == (FROM_BID_X | FROM_BID_Y);
+    return bytes;
+}
+
+/* A wave of blocks reads least when its rows and its columns bring in as many bytes as each other. */
+static int group_rows(const struct plan *plan)
+{
+    int row_bytes = bytes_private_to(plan, FROM_BID_X), column_bytes = bytes_private_to(plan, FROM_BID_Y);
+    return !row_bytes || !column_bytes ? 0 : row_bytes > column_bytes ? 8 : 16;
 }
 
 bool wants_multicast(const struct plan *plan, const struct ir_op *load)
@@ -70,7 +75,8 @@ void plan_schedule(struct plan *plan)
     if (!plan->batch_count || plan->synchronizes || (work & FROM_MEMORY))
         return;
     plan->launch.schedule = SCHEDULE_PERSISTENT;
-    if (shares_along_both_axes(plan))
+    plan->group_rows = group_rows(plan);
+    if (plan->group_rows)
         plan->block_order = ORDER_GROUPED;
     else if (work & (FROM_BID_X | FROM_BID_Y | FROM_BID_Z))
         plan->block_order = ORDER_BALANCED;

@@ -6,11 +6,6 @@
 
 enum { MIN_INDIRECT_BYTES = 1024, MAX_SEARCH_DEPTH = 12, MIN_COPY_BYTES = 4 };
 
-static int tile_bytes(const struct ir_value *value)
-{
-    return dtype_size(value->dtype) << index_bit_count(&value->shape);
-}
-
 enum feeding { FEEDS_NOTHING, FEEDS_INDIRECTLY, FEEDS_DIRECTLY };
 
 /* Whether the elements of `value` reach a product's operand, as they are or through arithmetic. */

@@ -26,7 +26,11 @@ PRODUCTS = {
     "mask": (STEP, "where(rows >= columns, acc, 0)", lambda c, bias: np.tril(c)),
     "cast": (f"acc = mma({LEFT}.astype(float16), {RIGHT}.astype(a.dtype), acc)", "acc", lambda c, bias: c),
     "order": (f"acc = mma({LEFT}, load(b, (n, k), (128, 64), order='F').T, acc)", "acc", lambda c, bias: c),
-    "unit axes": (f"acc = mma(load(a, (0, m, 0, k), (1, 128, 1, 64)).reshape((128, 64)), {RIGHT}, acc)", "acc", lambda c, bias: c),
+    "unit axes": (
+        f"acc = mma(load(a, (0, m, 0, k), (1, 128, 1, 64)).reshape((128, 64)), {RIGHT}, acc)",
+        "acc",
+        lambda c, bias: c,
+    ),
     "gather": (
         "acc = mma(gather(a, (rows, depths[None, :])), gather(b, (depths[:, None], columns)), acc)",
         "acc",
@@ -42,7 +46,12 @@ def integers(seed, *shape):
 @pytest.mark.parametrize("variant", PRODUCTS)
 def test_products_stay_pipelined(device, variant):
     step, result, reference = PRODUCTS[variant]
-    a, b, bias, c = integers(0, 200, 136), integers(1, 136, 136), integers(2, 136), np.full((200, 136), np.nan, np.float16)
+    a, b, bias, c = (
+        integers(0, 200, 136),
+        integers(1, 136, 136),
+        integers(2, 136),
+        np.full((200, 136), np.nan, np.float16),
+    )
     arguments = (a.reshape(1, 200, 1, 136) if variant == "unit axes" else a, b, bias, c)
     kernel = device.load(PRODUCT.format(step=step, result=result)).product
     kernel(*arguments)
@@ -111,7 +120,7 @@ COPIES = {
     "tile": "store(out, (bid(0), 0), load(x, (bid(0), 0), (1, 1024)))",
     "gather": "scatter(out, (bid(0), j), gather(x, (bid(0), j)))",
     "masked": "scatter(out, (bid(0), j), gather(x, (bid(0), j), mask=j < x.shape[1]), mask=j < out.shape[1])",
-    "slices": "store(out.slice(0, bid(0), bid(0) + 1), (0, 0), load(x.slice(0, bid(0), x.shape[0]), (0, 0), (1, 1024)))",
+    "slices": "store(out.slice(0, bid(0), bid(0) + 1), (0, 0), load(x.slice(0, bid(0), 3), (0, 0), (1, 1024)))",
 }
 
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+
 from harness import TileError, decode, encode
 
 PRECISION = {"float64": 1e-12, "float32": 1e-5, "float16": 2e-3, "bfloat16": 1.6e-2}
@@ -104,7 +105,8 @@ def test_matmul_of_batches(device):
 
 @pytest.mark.parametrize("causal", [False, True])
 @pytest.mark.parametrize(
-    ("dtype", "queries", "keys", "dim"), [("bfloat16", 300, 400, 128), ("float16", 33, 130, 40), ("float32", 70, 70, 20)]
+    ("dtype", "queries", "keys", "dim"),
+    [("bfloat16", 300, 400, 128), ("float16", 33, 130, 40), ("float32", 70, 70, 20)],
 )
 def test_attention(device, dtype, queries, keys, dim, causal):
     q, k, v = randn(0, dtype, 1, 4, queries, dim), randn(1, dtype, 1, 2, keys, dim), randn(2, dtype, 1, 2, keys, dim)

@@ -5,6 +5,7 @@ Operands are small integers, so that every sum is exact.
 
 import numpy as np
 import pytest
+
 from harness import Expr, decode, encode
 
 PRODUCT = """
@@ -51,7 +52,17 @@ def test_dtypes_and_orders(device, dtype, cast, result, depth, orders):
 
 @pytest.mark.parametrize(
     "tile",
-    [(1, 1, 16), (4, 8, 32), (16, 4, 16), (32, 32, 4), (64, 8, 16), (64, 16, 32), (64, 256, 32), (256, 64, 128), (256, 256, 16)],
+    [
+        (1, 1, 16),
+        (4, 8, 32),
+        (16, 4, 16),
+        (32, 32, 4),
+        (64, 8, 16),
+        (64, 16, 32),
+        (64, 256, 32),
+        (256, 64, 128),
+        (256, 256, 16),
+    ],
 )
 def test_tile_shapes(device, tile):
     a, b = integers(0, tile[0] * 2 - 1, 136), integers(1, 136, 8 * -(-tile[1] // 6))
@@ -69,7 +80,9 @@ def test_every_trip_count_of_a_persistent_product(device):
         np.testing.assert_array_equal(decode(c), decode(encode(a @ b, "bfloat16")))
 
 
-@pytest.mark.parametrize("hints", [{"num_warps": 1}, {"num_warps": 16}, {"num_stages": 1}, {"occupancy": 2}, {"num_ctas": 2}], ids=str)
+@pytest.mark.parametrize(
+    "hints", [{"num_warps": 1}, {"num_warps": 16}, {"num_stages": 1}, {"occupancy": 2}, {"num_ctas": 2}], ids=str
+)
 def test_hints_change_nothing(device, hints):
     a, b, c = integers(0, 600, 200), integers(1, 200, 136), np.full((600, 136), np.nan, np.float32)
     device.load(PRODUCT).product(stored(a, "float16"), stored(b, "float16"), c, 128, 128, 32, **hints)
