@@ -197,6 +197,10 @@ void emit_thread_access(struct emitter *e, const struct ir_op *access);
 void emit_copy(struct emitter *e, const struct ir_op *load, const struct shared_tile *tile,
                const struct layout *layout);
 
+/* emit_divide.c */
+bool divides_by_few(const struct emitter *e, const struct ir_op *op, const struct layout *layout);
+LLVMValueRef *emit_division(struct emitter *e, const struct ir_op *op, const struct layout *layout);
+
 /* emit_fold.c, emit_pick.c */
 void emit_reduction(struct emitter *e, const struct ir_op *op);
 void emit_prefix_scan(struct emitter *e, const struct ir_op *op);

@@ -175,7 +175,7 @@ LLVMValueRef *compute_tile(struct emitter *e, const struct ir_op *op, const stru
         return emit_leaf(e, op, layout);
     if (opt_is_shape_op(op) || plan_value(e->plan, op->results[0])->residence == RENAMED)
         return emit_renaming(e, op, layout);
-    return emit_elementwise(e, op, layout);
+    return divides_by_few(e, op, layout) ? emit_division(e, op, layout) : emit_elementwise(e, op, layout);
 }
 
 static LLVMValueRef *read_ring(struct emitter *e, const struct ir_value *value, const struct layout *layout)

@@ -6,6 +6,7 @@ libgpu_la_SOURCES = \
 	compiler/gpu/emit.h \
 	compiler/gpu/emit_access.c \
 	compiler/gpu/emit_control.c \
+	compiler/gpu/emit_divide.c \
 	compiler/gpu/emit_fold.c \
 	compiler/gpu/emit_kernel.c \
 	compiler/gpu/emit_mma.c \

@@ -59,3 +59,21 @@ def test_transposes_and_picks(device, dtype, shape, origin, order):
     np.testing.assert_array_equal(turned, x.T)
     np.testing.assert_array_equal(halves, np.roll(x, shape[1] // 2, 1))
     np.testing.assert_array_equal(picked, x.ravel()[np.arange(shape[1]) * 3 % x.size] + x[1])
+
+
+def test_rows_over_one_divisor_are_rounded_correctly(device):
+    rng = np.random.default_rng(0)
+    x = np.ldexp(rng.uniform(-2, 2, (256, 1024)), rng.integers(-70, 70, (256, 1024))).astype(np.float32)
+    d = np.ldexp(rng.uniform(-2, 2, 256), rng.integers(-45, 45, 256)).astype(np.float32)
+    special = np.array([0, -0.0, np.inf, -np.inf, np.nan, 1e-45, -1e-38, 3e38, np.nextafter(np.float32(2), 0)], np.float32)
+    d[: len(special)], x[:, 0], x[:, 1], x[:64, 500 : 500 + len(special)] = special, 0, -0.0, special
+    out = np.zeros_like(x)
+    source = """
+kernel divide(x, d, out):
+    store(out, (bid(0), 0), load(x, (bid(0), 0), (1, 1024)) / load(d, bid(0), ()))
+"""
+    device.load(source).divide(x, d, out, grid=256)
+    with np.errstate(all="ignore"):
+        want = x / d[:, None]
+    np.testing.assert_array_equal(out, want)
+    np.testing.assert_array_equal(np.signbit(out)[want == 0], np.signbit(want)[want == 0])
