@@ -40,7 +40,8 @@ static LLVMValueRef quotient_by_reciprocal(struct unit *unit, LLVMValueRef x, LL
 LLVMValueRef *emit_division(struct emitter *e, const struct ir_op *op, const struct layout *layout)
 {
     const LLVMValueRef *x = tile_in(e, op->operands[0], layout), *d = tile_in(e, op->operands[1], layout);
-    int count = layout_register_count(layout), distinct = layout_register_of(layout, e->plan->varying[op->operands[1]->id]);
+    int count = layout_register_count(layout),
+        distinct = layout_register_of(layout, e->plan->varying[op->operands[1]->id]);
     LLVMValueRef *quick = new_values(e, count), *careful = new_values(e, count), *reciprocals = new_values(e, count);
     LLVMValueRef safe = are_moderate(e, x, count, DIVIDEND_EXPONENT, true);
     for (int reg = 0; reg < count; reg++) {

@@ -65,7 +65,9 @@ def test_rows_over_one_divisor_are_rounded_correctly(device):
     rng = np.random.default_rng(0)
     x = np.ldexp(rng.uniform(-2, 2, (256, 1024)), rng.integers(-70, 70, (256, 1024))).astype(np.float32)
     d = np.ldexp(rng.uniform(-2, 2, 256), rng.integers(-45, 45, 256)).astype(np.float32)
-    special = np.array([0, -0.0, np.inf, -np.inf, np.nan, 1e-45, -1e-38, 3e38, np.nextafter(np.float32(2), 0)], np.float32)
+    special = np.array(
+        [0, -0.0, np.inf, -np.inf, np.nan, 1e-45, -1e-38, 3e38, np.nextafter(np.float32(2), 0)], np.float32
+    )
     d[: len(special)], x[:, 0], x[:, 1], x[:64, 500 : 500 + len(special)] = special, 0, -0.0, special
     out = np.zeros_like(x)
     source = """
