@@ -10,6 +10,7 @@ enum {
     TMA_PRODUCER_REGISTERS = 40,
     COPY_PRODUCER_REGISTERS = 72,
     RESERVED_SHARED_BYTES = 1024, /* the driver's, in each block */
+    WORKING_REGISTERS = 64, /* beside the accumulators */
     MAX_DEPTH = 8,
     DEPTH_FOR_TWO_BLOCKS = 4,
 };
@@ -92,18 +93,20 @@ static int fit_rings(struct plan *plan, int blocks)
     return plan->ring_bytes > room ? 0 : depth;
 }
 
-/* Words that one consumer thread keeps for accumulators. */
+/* Words that one consumer thread keeps for the products of one block of code, which may all be live at once. */
 static int accumulator_registers(const struct plan *plan)
 {
-    int most = 0;
+    const struct ir_block *block = NULL;
+    int most = 0, sum = 0;
     for (int i = 0; i < plan->op_count; i++) {
         const struct ir_op *op = plan->ops[i];
         if (op->code != IR_MMA)
             continue;
-        int own = layout_register_count(&plan_of(op)->mma->layouts[MMA_ACC]) * dtype_size(op->results[0]->dtype) / 4;
         bool chained = plan_value(plan, op->operands[MMA_A])->sources & FROM_MMA;
-        most =
-            (int)greater(most, chained ? own + layout_register_count(&plan_of(op)->mma->layouts[MMA_A]) * 3 / 2 : own);
+        int bytes = tile_bytes(op->results[0]) + (chained ? tile_bytes(op->operands[MMA_A]) : 0);
+        sum = (op->block == block ? sum : 0) + (bytes >> plan->thread_bits) / 4;
+        most = (int)greater(most, sum);
+        block = op->block;
     }
     return most;
 }
@@ -130,7 +133,6 @@ static int consumer_registers(const struct plan *plan, int blocks)
 
 static int choose_pipelined_blocks(struct plan *plan)
 {
-    enum { WORKING_REGISTERS = 64 };
     int hint = plan->kernel->hints.occupancy;
     int wanted = hint > 0 ? (int)lesser(hint, 2) : plan->thread_bits == WARPGROUP_BITS ? 2 : 1;
     /* ptxas needs every wgmma to fit the registers that a thread has at launch. */
@@ -156,6 +158,9 @@ void plan_resources(struct plan *plan)
     plan->shared_limit = shared_memory_limit(&plan->job->target);
     if (!plan->batch_count) {
         plan->min_blocks = (int)lesser(plan->kernel->hints.occupancy, SM_THREADS / launch->threads);
+        while (plan->has_products && plan->min_blocks > 1 &&
+               registers_at_launch(plan, plan->min_blocks) < accumulator_registers(plan) + WORKING_REGISTERS)
+            plan->min_blocks--;
         plan->min_blocks = (int)greater(plan->min_blocks, fills_an_sm(plan));
         launch->blocks_per_sm = 2;
         return;
