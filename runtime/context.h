@@ -19,6 +19,7 @@ struct tile_device {
     bool verbose;
     char *record_path;
     struct disk disk;
+    atomic_int pinned_count;
     atomic_int references; /* the caller's, and each module's */
 
     pthread_mutex_t lock; /* for all that follows; taken after a kernel's lock */

@@ -4,7 +4,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-enum { MAX_OUTER_BLOCKS = 65535, MAX_PIECE_BLOCKS = 1 << 30, MAX_PIECE_WORKSPACE = 1 << 30 };
+enum { MAX_OUTER_BLOCKS = 65535, MAX_PIECE_BLOCKS = 1 << 30, MAX_PIECE_WORKSPACE = 1 << 30, FREE_PINS = 1024 };
 
 struct launch_call {
     tile_instance request;
@@ -108,14 +108,22 @@ static void point_at_tables(struct pack *pack, uint64_t address)
         pack_slots(pack)[pack->lists.items[i]] += address;
 }
 
+/* Asking the driver slows every launch, so the first pieces of code are pinned unasked. */
+static void pin_if_captured(struct cached_code *code, void *stream)
+{
+    tile_device *device = code->device;
+    if (device->pinned_count >= FREE_PINS && !device->memory->capturing(device->backend, stream))
+        return;
+    device->pinned_count += !atomic_exchange(&code->pinned, true);
+}
+
 static void queue(struct pack *pack, struct cached_code *code, struct launch *launch)
 {
     struct task *task = pack->task;
     const tile_device *device = code->device;
     uint64_t tables = 0;
-    if (launch->stream && !atomic_load_explicit(&code->pinned, memory_order_relaxed) &&
-        device->memory->capturing(device->backend, launch->stream))
-        code->pinned = true;
+    if (launch->stream && !atomic_load_explicit(&code->pinned, memory_order_relaxed))
+        pin_if_captured(code, launch->stream);
     if (code->report_buffer) {
         launch->reports = code->report_buffer;
         launch->report_bytes = reports_size(&code->reports);
