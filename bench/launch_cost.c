@@ -1,14 +1,19 @@
-/* What a warm tile_launch costs the host, beside a bare cuLaunchKernel of an empty kernel with as many bytes of
- * parameters. The two take turns in batches too short to fill the GPU's queue; each figure is a median.
- * "new sizes" has other extents at each launch, so that it cannot take the short cut for a repeated launch. */
+/* What a warm tile_launch costs the host. The ways of launching take turns, in batches too short to fill the GPU's
+ * queue, and each figure is a median.
+ *
+ *   tile_launch  the same extents each time, with the arrays changing places
+ *   new sizes    other extents each time, which rules out every short cut
+ *   bare         cuLaunchKernel of the very same kernel, with parameters that are ready made
+ *   empty        cuLaunchKernel of a kernel that does nothing */
 #include "runtime/cuda/driver.h"
 
+#include <dlfcn.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
 
-enum { BATCH = 200, ROUNDS = 301, MANY_INSTANCES = 10000, ROWS = 512, SIDE = 256 };
+enum { BATCH = 200, ROUNDS = 151, MANY_INSTANCES = 10000, ROWS = 512, SIDE = 256 };
 
 /* `tag` makes new instances without making new code. */
 static const char source[] =
@@ -61,18 +66,44 @@ static double median(double *samples)
     return samples[ROUNDS / 2];
 }
 
-static CUfunction empty_kernel(struct bench *bench, int parameter_bytes)
-{
-    char ptx[200];
-    CUlibrary library;
-    CUkernel kernel;
+/* CUDA_KERNEL_NODE_PARAMS */
+struct bare_launch {
     CUfunction function;
-    snprintf(ptx, sizeof ptx, ".version 7.0\n.target sm_80\n.address_size 64\n.entry empty(.param .b8 p[%d]) { ret; }",
-             parameter_bytes);
+    unsigned grid[3], block[3], shared_bytes;
+    void **parameters, **extra;
+    CUkernel kernel;
+    CUcontext context;
+};
+
+static struct bare_launch empty_launch(struct bench *bench)
+{
+    static const char ptx[] = ".version 7.0\n.target sm_80\n.address_size 64\n.entry empty(.param .b64 p[3]) { ret; }";
+    static void *parameters[1];
+    struct bare_launch launch = { .grid = { 1, 1, 1 }, .block = { 128, 1, 1 }, .parameters = parameters };
+    CUlibrary library;
+    parameters[0] = bench->memory;
     check_cuda(bench, bench->driver->cuLibraryLoadData(&library, ptx, NULL, NULL, 0, NULL, NULL, 0));
-    check_cuda(bench, bench->driver->cuLibraryGetKernel(&kernel, library, "empty"));
-    check_cuda(bench, bench->driver->cuKernelGetFunction(&function, kernel));
-    return function;
+    check_cuda(bench, bench->driver->cuLibraryGetKernel(&launch.kernel, library, "empty"));
+    check_cuda(bench, bench->driver->cuKernelGetFunction(&launch.function, launch.kernel));
+    return launch;
+}
+
+#define DRIVER_CALL(name, types, ...) ((CUresult(*) types)dlsym(dlopen("libcuda.so.1", RTLD_LAZY), name))(__VA_ARGS__)
+
+/* What libtile asks of the driver, read back from a graph that is kept for the sake of its parameters. */
+static struct bare_launch captured_launch(struct bench *bench, tile_kernel *kernel, const tile_arg *args)
+{
+    struct bare_launch launch = { 0 };
+    void *stream = bench->options.stream, *graph, *node;
+    size_t count = 1;
+    check_cuda(bench, DRIVER_CALL("cuStreamBeginCapture_v2", (void *, int), stream, CU_STREAM_CAPTURE_MODE_RELAXED));
+    check(bench, tile_launch(kernel, tile_default_grid(), args, 3, &bench->options, &bench->err));
+    check_cuda(bench, DRIVER_CALL("cuStreamEndCapture", (void *, void **), stream, &graph));
+    check_cuda(bench, DRIVER_CALL("cuGraphGetNodes", (void *, void **, size_t *), graph, &node, &count));
+    check_cuda(bench, DRIVER_CALL("cuGraphKernelNodeGetParams_v2", (void *, struct bare_launch *), node, &launch));
+    if (launch.kernel)
+        check_cuda(bench, bench->driver->cuKernelGetFunction(&launch.function, launch.kernel));
+    return launch;
 }
 
 static double finish_batch(struct bench *bench, double started)
@@ -82,22 +113,24 @@ static double finish_batch(struct bench *bench, double started)
     return each;
 }
 
-static double time_bare(struct bench *bench, CUfunction function)
+static double time_bare(struct bench *bench, const struct bare_launch *launch)
 {
-    char bytes[1024] = { 0 };
-    void *parameters[] = { bytes };
+    const unsigned *grid = launch->grid, *block = launch->block;
     double started = microseconds();
     for (int i = 0; i < BATCH; i++)
-        check_cuda(bench, bench->driver->cuLaunchKernel(function, 1, 1, 1, 128, 1, 1, 0, bench->options.stream,
-                                                        parameters, NULL));
+        check_cuda(bench, bench->driver->cuLaunchKernel(launch->function, grid[0], grid[1], grid[2], block[0], block[1],
+                                                        block[2], launch->shared_bytes, bench->options.stream,
+                                                        launch->parameters, NULL));
     return finish_batch(bench, started);
 }
 
-static void make_args(const struct bench *bench, bool matrices, int shorter, tile_arg *args)
+static void make_args(const struct bench *bench, bool matrices, int turn, int shorter, tile_arg *args)
 {
-    for (int i = 0; i < 3; i++)
-        args[i] = matrices ? tile_matrix(bench->memory[i], TILE_BFLOAT16, i == 1 ? SIDE : ROWS - shorter, SIDE)
-                           : tile_vector(bench->memory[i], TILE_FLOAT32, 1024 - 4 * shorter);
+    for (int i = 0; i < 3; i++) {
+        void *data = bench->memory[(i + turn) % 3];
+        args[i] = matrices ? tile_matrix(data, TILE_BFLOAT16, i == 1 ? SIDE : ROWS - shorter, SIDE)
+                           : tile_vector(data, TILE_FLOAT32, 1024 - 4 * shorter);
+    }
 }
 
 /* Making the arguments is part of the cost. */
@@ -106,7 +139,7 @@ static double time_tile(struct bench *bench, tile_kernel *kernel, bool matrices,
     double started = microseconds();
     for (int i = 0; i < BATCH; i++) {
         tile_arg args[3];
-        make_args(bench, matrices, new_sizes ? i : 0, args);
+        make_args(bench, matrices, i, new_sizes ? i : 0, args);
         check(bench, tile_launch(kernel, tile_default_grid(), args, 3, &bench->options, &bench->err));
     }
     return finish_batch(bench, started);
@@ -114,18 +147,24 @@ static double time_tile(struct bench *bench, tile_kernel *kernel, bool matrices,
 
 static void measure(struct bench *bench, const char *label, tile_kernel *kernel, bool matrices)
 {
-    /* The header, the arrays' slots and, for matrices, their tensor maps. */
-    CUfunction empty = bench->driver ? empty_kernel(bench, matrices ? 56 + 3 * (40 + 128) : 56 + 3 * 24) : NULL;
-    double ours[ROUNDS], bare[ROUNDS], extra[ROUNDS], varied[ROUNDS];
+    tile_arg args[3];
+    struct bare_launch same = { 0 }, nothing = { 0 };
+    make_args(bench, matrices, 0, 0, args);
+    if (bench->driver) {
+        same = captured_launch(bench, kernel, args);
+        nothing = empty_launch(bench);
+    }
+    double ours[ROUNDS], varied[ROUNDS], bare[ROUNDS], empty[ROUNDS], extra[ROUNDS];
     for (int round = 0; round < ROUNDS; round++) {
         ours[round] = time_tile(bench, kernel, matrices, false);
-        bare[round] = empty ? time_bare(bench, empty) : 0;
-        extra[round] = ours[round] - bare[round];
+        bare[round] = bench->driver ? time_bare(bench, &same) : 0;
         varied[round] = time_tile(bench, kernel, matrices, true);
+        empty[round] = bench->driver ? time_bare(bench, &nothing) : 0;
+        extra[round] = ours[round] - bare[round];
     }
     printf("%-26s %11.3f %10.3f", label, median(ours), median(varied));
-    if (empty)
-        printf(" %8.3f %+8.3f", median(bare), median(extra));
+    if (bench->driver)
+        printf(" %8.3f %8.3f %+10.3f", median(bare), median(empty), median(extra));
     printf("\n");
 }
 
@@ -139,7 +178,7 @@ static void measure_work(struct bench *bench, const char *name, bool matrices)
     check(bench, tile_module_kernel(module, name, &kernel, &bench->err));
     snprintf(label, sizeof label, "%s, 1 instance", name);
     measure(bench, label, kernel, matrices);
-    make_args(bench, matrices, 0, args);
+    make_args(bench, matrices, 0, 0, args);
     for (int tag = 1; tag < MANY_INSTANCES; tag++) {
         args[3] = tile_int(tag);
         check(bench, tile_compile(kernel, args, 4, NULL, &bench->err));
@@ -167,7 +206,8 @@ int main(int argc, char **argv)
         check_cuda(&bench, bench.driver->cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING));
         bench.options.stream = stream;
     }
-    printf("%-26s %11s %10s%s\n", "microseconds", "tile_launch", "new sizes", bench.driver ? "     bare    extra" : "");
+    printf("%-26s %11s %10s%s\n", "microseconds", "tile_launch", "new sizes",
+           bench.driver ? "     bare    empty  over bare" : "");
     measure_work(&bench, "add", false);
     if (bench.driver)
         measure_work(&bench, "matmul", true);

@@ -24,6 +24,7 @@ libruntime_la_SOURCES = \
 	runtime/cuda/gpu.h \
 	runtime/cuda/memory.c \
 	runtime/cuda/program.c \
+	runtime/cuda/tensor_map.c runtime/cuda/tensor_map.h \
 	runtime/device.h \
 	runtime/disk.c runtime/disk.h \
 	runtime/dtype.c runtime/dtype.h \

@@ -45,6 +45,7 @@
     X(cuTensorMapEncodeTiled, "", 12000,                                                                               \
       (CUtensorMap *, CUtensorMapDataType, uint32_t, void *, const uint64_t *, const uint64_t *, const uint32_t *,     \
        const uint32_t *, CUtensorMapInterleave, CUtensorMapSwizzle, CUtensorMapL2promotion, CUtensorMapFloatOOBfill))  \
+    X(cuTensorMapReplaceAddress, "", 12000, (CUtensorMap *, void *))                                                   \
     X(cuMemAlloc, "_v2", 3020, (CUdeviceptr *, size_t))                                                                \
     X(cuMemAllocManaged, "", 6000, (CUdeviceptr *, size_t, unsigned))                                                  \
     X(cuMemHostAlloc, "", 2020, (void **, size_t, unsigned))                                                           \

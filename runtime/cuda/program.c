@@ -1,19 +1,29 @@
 /* Loading PTX and launching it. A CUkernel belongs to no context, so one program serves them all and survives a reset.
  * The driver is given the PTX whole: linking it would compile relocatable code, which is much slower. */
 #include "runtime/cuda/gpu.h"
+#include "runtime/cuda/tensor_map.h"
 #include "runtime/target.h"
 
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { ERROR_LOG_BYTES = 1024, INFO_LOG_BYTES = 8192, ERROR_OPTIONS = 2, ALL_OPTIONS = 5 };
+enum {
+    ERROR_LOG_BYTES = 1024,
+    INFO_LOG_BYTES = 8192,
+    ERROR_OPTIONS = 2,
+    ALL_OPTIONS = 5,
+    DEFAULT_SHARED_LIMIT = 48 * 1024
+};
 
 struct program {
     const struct code *code;
     CUlibrary library;
     CUkernel kernel;
     int resident; /* blocks that fit on the GPU at once, for SCHEDULE_PERSISTENT */
+
+    atomic_flag maps_busy;
+    struct tensor_map *maps; /* of the last launch */
 
     void *reports;
     _Atomic CUdeviceptr reports_address;
@@ -65,8 +75,9 @@ static CUresult assemble(struct gpu *gpu, void *context)
                                        gpu->base.verbose ? ALL_OPTIONS : ERROR_OPTIONS, NULL, NULL, 0));
     CUDA_TRY(driver->cuLibraryGetKernel(&program->kernel, program->library, code->entry));
     CUDA_TRY(driver->cuKernelGetFunction(&function, program->kernel)); /* or a lazy driver would wait for a launch */
-    CUDA_TRY(driver->cuKernelSetAttribute(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, code->plan.shared_bytes,
-                                          program->kernel, gpu->handle));
+    if (code->plan.shared_bytes > DEFAULT_SHARED_LIMIT)
+        CUDA_TRY(driver->cuKernelSetAttribute(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, code->plan.shared_bytes,
+                                              program->kernel, gpu->handle));
     if (gpu->base.verbose)
         log_assembly(gpu, program, function);
     return code->plan.schedule == SCHEDULE_PERSISTENT ? find_residency(gpu, program, function) : CUDA_SUCCESS;
@@ -104,6 +115,13 @@ tile_status gpu_load(struct device *device, const struct code *code, void **prog
         .values = { loaded->error_log, (void *)(ERROR_LOG_BYTES - 1), loaded->info_log, (void *)(INFO_LOG_BYTES - 1),
                     (void *)1 },
     };
+    size_t map_bytes = code->plan.tensor_map_count * sizeof *loaded->maps;
+    if (map_bytes && !(loaded->maps = aligned_alloc(alignof(struct tensor_map), map_bytes))) {
+        free(loaded);
+        return FAIL_NO_MEMORY(err);
+    }
+    for (int i = 0; i < code->plan.tensor_map_count; i++)
+        loaded->maps[i].valid = false;
     CUresult result = gpu_within(gpu, NULL, assemble, loaded);
     if (result == CUDA_SUCCESS) {
         *program = loaded;
@@ -128,29 +146,8 @@ void gpu_unload(struct device *device, void *program)
 {
     if (((struct program *)program)->library)
         gpu_within((struct gpu *)device, NULL, unload, program);
+    free(((struct program *)program)->maps);
     free(program);
-}
-
-static CUresult encode_tensor_map(const struct cuda_driver *driver, const struct tensor_map_recipe *recipe,
-                                  const struct launch_header *header, CUtensorMap *map)
-{
-    static const CUtensorMapDataType types[] = { CU_TENSOR_MAP_DATA_TYPE_UINT8, CU_TENSOR_MAP_DATA_TYPE_UINT16,
-                                                 CU_TENSOR_MAP_DATA_TYPE_UINT32, CU_TENSOR_MAP_DATA_TYPE_UINT64 };
-    static const CUtensorMapSwizzle swizzles[] = { [0] = CU_TENSOR_MAP_SWIZZLE_NONE,
-                                                   [32 / 32] = CU_TENSOR_MAP_SWIZZLE_32B,
-                                                   [64 / 32] = CU_TENSOR_MAP_SWIZZLE_64B,
-                                                   [128 / 32] = CU_TENSOR_MAP_SWIZZLE_128B };
-    static const uint32_t steps[TENSOR_MAP_MAX_RANK] = { 1, 1, 1, 1, 1 };
-    uint64_t extents[TENSOR_MAP_MAX_RANK], strides[TENSOR_MAP_MAX_RANK] = { 0 };
-    for (int axis = 0; axis < recipe->rank; axis++)
-        extents[axis] = launch_value_get(header, recipe->extents[axis]);
-    for (int axis = 1; axis < recipe->rank; axis++)
-        strides[axis - 1] = launch_value_get(header, recipe->strides[axis]);
-    return driver->cuTensorMapEncodeTiled(
-        map, recipe->rounds_to_tf32 ? CU_TENSOR_MAP_DATA_TYPE_TFLOAT32 : types[__builtin_ctz(recipe->element_size)],
-        recipe->rank, (void *)(uintptr_t)launch_value_get(header, recipe->address), extents, strides,
-        (const uint32_t *)recipe->box, steps, CU_TENSOR_MAP_INTERLEAVE_NONE, swizzles[recipe->swizzle / 32],
-        CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
 }
 
 struct submission {
@@ -159,18 +156,17 @@ struct submission {
     uint32_t grid[3];
 };
 
-static CUresult submit(const struct gpu *gpu, const struct submission *submission)
+static CUresult submit_with(const struct gpu *gpu, const struct submission *submission, struct tensor_map *maps)
 {
     const struct launch *launch = submission->launch;
     const struct launch_plan *plan = &submission->program->code->plan;
     const uint32_t *grid = submission->grid;
     CUfunction function = (CUfunction)submission->program->kernel;
-    CUtensorMap maps[MAX_TENSOR_MAPS];
     void *parameters[1 + MAX_TENSOR_MAPS];
     parameters[0] = launch->header;
     for (int i = 0; i < plan->tensor_map_count; i++) {
-        CUDA_TRY(encode_tensor_map(gpu->driver, &plan->tensor_maps[i], launch->header, &maps[i]));
-        parameters[1 + i] = &maps[i];
+        CUDA_TRY(tensor_map_update(gpu->driver, &plan->tensor_maps[i], launch->header, &maps[i]));
+        parameters[1 + i] = &maps[i].encoded;
     }
     if (!launch->dependent || gpu->base.target.sm < HOPPER_SM) /* older code has no way to wait */
         return gpu->driver->cuLaunchKernel(function, grid[0], grid[1], grid[2], plan->threads, 1, 1, plan->shared_bytes,
@@ -180,6 +176,27 @@ static CUresult submit(const struct gpu *gpu, const struct submission *submissio
         { grid[0], grid[1], grid[2] }, { plan->threads, 1, 1 }, plan->shared_bytes, launch->stream, &early, 1
     };
     return gpu->driver->cuLaunchKernelEx(&config, function, parameters, NULL);
+}
+
+static CUresult submit_with_fresh_maps(const struct gpu *gpu, const struct submission *submission)
+{
+    struct tensor_map maps[MAX_TENSOR_MAPS];
+    for (int i = 0; i < MAX_TENSOR_MAPS; i++)
+        maps[i].valid = false;
+    return submit_with(gpu, submission, maps);
+}
+
+/* A thread that finds the program's own maps in use does not wait for them. */
+static CUresult submit(const struct gpu *gpu, const struct submission *submission)
+{
+    struct program *program = submission->program;
+    if (!program->maps)
+        return submit_with(gpu, submission, NULL);
+    if (atomic_flag_test_and_set_explicit(&program->maps_busy, memory_order_acquire))
+        return submit_with_fresh_maps(gpu, submission);
+    CUresult result = submit_with(gpu, submission, program->maps);
+    atomic_flag_clear_explicit(&program->maps_busy, memory_order_release);
+    return result;
 }
 
 /* A mapping ends with the context that made it, and a context's id is never used again. */

@@ -134,6 +134,30 @@ static void dependent_launch()
     }
 }
 
+// One instance, whose tensor maps must follow each change of address and of extents.
+static void tensor_maps_follow_their_arrays()
+{
+    tile_module *library;
+    OK(tile_module_load(device, "kernels.matmul", nullptr, &library, &err));
+    const int side = 128, bytes = side * side;
+    void *operands[2], *c;
+    for (int i = 0; i < 2; i++) {
+        OK(cudaMalloc(&operands[i], bytes));
+        OK(cudaMemset(operands[i], i + 1, bytes));
+    }
+    OK(cudaMalloc(&c, 4 * bytes));
+    for (int turn = 0; turn < 8; turn++) {
+        int which = turn / 2 % 2, depth = turn < 4 ? side : side / 2;
+        int64_t shape[] = { side, depth }, transposed[] = { depth, side }, strides[] = { 1, depth };
+        tile_arg args[] = { tile_array(operands[which], TILE_INT8, 2, shape, nullptr),
+                            tile_array(operands[1], TILE_INT8, 2, transposed, strides),
+                            tile_matrix(c, TILE_INT32, side, side) };
+        OK(tile_launch(tile_module_kernel_at(library, 0), tile_default_grid(), args, 3, nullptr, &err));
+        CHECK(last(args[2]) == (which + 1) * 2 * depth);
+    }
+    tile_module_free(library);
+}
+
 static void an_assert_leaves_the_context_usable()
 {
     tile_arg x = zeros();
@@ -195,6 +219,7 @@ int main()
     RUN(threads_with_no_context);
     RUN(first_launches_under_capture);
     RUN(dependent_launch);
+    RUN(tensor_maps_follow_their_arrays);
     RUN(an_assert_leaves_the_context_usable);
     RUN(a_context_of_the_callers);
     RUN(after_a_reset);
