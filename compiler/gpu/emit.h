@@ -90,6 +90,7 @@ struct emitter {
     bool has_turn;
     struct ring_cursor *cursors;
     struct batch_state *batches;
+    LLVMValueRef mailbox_phase; /* a stack slot */
     struct waiting_store *waiting_stores;
 };
 
@@ -241,6 +242,11 @@ void finish_batches(struct emitter *e, const struct ir_op *user);
 void release_finished_batches(struct emitter *e);
 void release_slot(struct emitter *e, const struct ring *ring, LLVMValueRef stage, LLVMValueRef predicate);
 struct shared_operand staged_operand(struct emitter *e, const struct ir_op *load);
+
+/* emit_mailbox.c */
+void prepare_mailbox(struct emitter *e);
+/* The consumers post the op's results, and the producer takes them. */
+void hand_over(struct emitter *e, const struct ir_op *op);
 
 /* emit_tma.c */
 void emit_tma_load(struct emitter *e, const struct ir_op *load, LLVMValueRef offset, LLVMValueRef mbarrier);

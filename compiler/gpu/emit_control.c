@@ -76,9 +76,12 @@ static void emit_ops(struct emitter *e, const struct ir_block *block)
             await_batches(e, op);
         if (op->code == IR_YIELD)
             break;
-        emit_op(e, op);
+        if (!e->is_producer || !plan_of(op)->hands_over)
+            emit_op(e, op);
         if (!e->is_producer)
             finish_batches(e, op);
+        if (plan_of(op)->hands_over)
+            hand_over(e, op);
     }
 }
 

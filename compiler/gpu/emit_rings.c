@@ -26,6 +26,9 @@ void emit_ring_setup(struct emitter *e)
     for (int i = 0; i < plan->batch_count; i++)
         e->batches[i].previous_stage = new_variable(e, int32(e, 0));
 
+    if (plan->has_mailbox)
+        prepare_mailbox(e);
+
     LLVMBasicBlockRef after = begin_when(e, compare_int(e->unit, LLVMIntEQ, e->thread, 0));
     for (int i = 0; i < plan->launch.tensor_map_count; i++)
         HW(e, tma_prefetch_map, i);

@@ -115,7 +115,7 @@ void wait_before_control(struct emitter *e, const struct ir_op *op)
     pass_turn(e);
     for (int i = plan_of(op)->position; i < plan_of(op)->end && e->running_count; i++) {
         const struct ir_op *inner = e->plan->ops[i];
-        if (ir_is_loop(inner) || inner->code == IR_MMA || plan_of(inner)->staged)
+        if (ir_is_loop(inner) || inner->code == IR_MMA || plan_of(inner)->staged || plan_of(inner)->hands_over)
             wait_for_products(e, 0);
         for (int j = 0; j < inner->noperands; j++) {
             struct linear_map map;

@@ -9,6 +9,7 @@ libgpu_la_SOURCES = \
 	compiler/gpu/emit_divide.c \
 	compiler/gpu/emit_fold.c \
 	compiler/gpu/emit_kernel.c \
+	compiler/gpu/emit_mailbox.c \
 	compiler/gpu/emit_mma.c \
 	compiler/gpu/emit_operands.c \
 	compiler/gpu/emit_order.c \

@@ -19,7 +19,7 @@ enum source {
     FROM_BID_Z = 4,
     FROM_MEMORY = 8,
     FROM_MMA = 16,
-    FROM_CONSUMERS = 32, /* something that the producer cannot work out alone */
+    FROM_CONSUMERS = 32, /* a tile that the producer cannot work out; any scalar can be handed to it */
 };
 
 struct value_plan {
@@ -92,7 +92,11 @@ struct mma_plan {
 struct op_plan {
     int position, end; /* in program order; `end` is past its regions */
     bool for_producer;
-    bool is_stable;       /* a load of memory that nothing changes under it */
+    bool is_stable;    /* a load of memory that nothing changes under it */
+    bool is_unwritten; /* a load of memory that is stable from one acquire of a scalar to the next */
+    bool acquires;
+    bool needs_consumers; /* the producer cannot run it */
+    bool hands_over;      /* its results go to the producer, through the mailbox */
     struct layout layout; /* of an access */
     struct staged_load *staged;
     struct tma_plan *tma;
@@ -134,7 +138,7 @@ struct plan {
     struct batch **batches;
     struct ring **rings;
     int batch_count, ring_count;
-    bool producer_uses_threads, takes_turns;
+    bool producer_uses_threads, takes_turns, has_mailbox;
     int ring_bytes, shared_limit;
     int min_blocks, producer_registers, consumer_registers;
     enum block_order block_order;
@@ -209,6 +213,9 @@ void plan_schedule(struct plan *plan);
 
 /* explain.c */
 void plan_explain(const struct plan *plan, struct text *text);
+
+/* Offsets in shared memory of one scalar on its way to the producer, and of the mbarriers on either side of it. */
+enum { MAILBOX_VALUE = 0, MAILBOX_POSTED = 8, MAILBOX_TAKEN = 16, MAILBOX_BYTES = 24 };
 
 enum { WARP_STAGING_BYTES = 4096, CLUSTER_BLOCKS = 2 };
 

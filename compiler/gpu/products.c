@@ -167,12 +167,13 @@ static bool has_one_user(const struct plan *plan, const struct ir_value *value)
     return plan_value(plan, value)->user_count == 1;
 }
 
-/* Whether the loop around this product holds no other, and no loop. */
+/* Whether the loop around this product holds no other, no loop, and nothing that the producer waits for. */
 static bool is_alone(const struct plan *plan, const struct ir_op *op)
 {
     const struct op_plan *loop = plan_of(op->block->owner);
     for (int i = loop->position + 1; i < loop->end; i++)
-        if (plan->ops[i] != op && (plan->ops[i]->code == IR_MMA || ir_is_loop(plan->ops[i])))
+        if (plan->ops[i] != op &&
+            (plan->ops[i]->code == IR_MMA || ir_is_loop(plan->ops[i]) || plan_of(plan->ops[i])->hands_over))
             return false;
     return true;
 }

@@ -65,7 +65,7 @@ int shared_memory_limit(const struct target *target)
 /* Lays the rings out with room for `depth` steps of a loop, and `outer_depth` of what is loaded outside one. */
 static int place_rings(struct plan *plan, int depth, int outer_depth)
 {
-    int offset = 0;
+    int offset = plan->has_mailbox ? MAILBOX_BYTES : 0;
     for (int i = 0; i < plan->ring_count; i++) {
         struct ring *ring = plan->rings[i];
         ring->stages = ring->live_slots * (ring->is_cycled ? depth : outer_depth);

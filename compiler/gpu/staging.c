@@ -1,7 +1,8 @@
 /* Chooses the loads that a producer warpgroup runs ahead of the rest of the kernel, and the rings that they fill.
  *
  * The producer follows the kernel's own control flow, and works out only what those loads depend on. Both sides
- * therefore meet the same loads in the same order, whatever loops and branches lie around them. */
+ * therefore meet the same loads in the same order, whatever loops and branches lie around them. A scalar that it cannot
+ * work out, such as the result of a reduction or an atomic, is handed to it. */
 #include "compiler/gpu/addressing.h"
 
 enum { MIN_INDIRECT_BYTES = 1024, MAX_SEARCH_DEPTH = 12, MIN_COPY_BYTES = 4 };
@@ -49,13 +50,11 @@ static const struct ir_value *control_of(const struct ir_op *op)
 
 static const char *why_producer_cannot_run(const struct plan *plan, const struct ir_op *load)
 {
-    if (!plan_of(load)->is_stable)
+    if (!plan_of(load)->is_unwritten)
         return "its array may change while the kernel runs; keep inputs apart from outputs";
-    if (plan_value(plan, load->results[0])->sources & FROM_CONSUMERS)
-        return "its position depends on tile arithmetic; compute it from scalars and read-only arrays";
-    for (const struct ir_op *op = load->block->owner; op; op = op->block->owner)
-        if (plan_value(plan, control_of(op))->sources & FROM_CONSUMERS)
-            return "whether it runs depends on tile arithmetic; branch on scalars and read-only arrays";
+    for (int i = 0; i < load->noperands; i++)
+        if (plan_value(plan, load->operands[i])->sources & FROM_CONSUMERS)
+            return "its indices depend on tile arithmetic; compute them from scalars and read-only arrays";
     return NULL;
 }
 
@@ -189,6 +188,8 @@ static void need_op(struct slice *slice, const struct ir_op *op)
         plan_of(op)->for_producer = true;
         if (ir_op_class(op) == IR_CONTROL)
             need_value(slice, control_of(op));
+        else if (plan_of(op)->needs_consumers && !plan_of(op)->staged && op->nresults)
+            slice->plan->has_mailbox = plan_of(op)->hands_over = true;
         else
             for (int i = 0; i < op->noperands; i++)
                 need_value(slice, op->operands[i]);
@@ -214,29 +215,24 @@ static void need_inputs(struct slice *slice, const struct ir_value *value)
 static void slice_producer(struct plan *plan)
 {
     struct slice slice = { .plan = plan };
+    bool follows_acquires = false;
     for (int i = 0; i < plan->op_count; i++) {
         const struct ir_op *op = plan->ops[i];
         if (plan_of(op)->staged || op->code == IR_GRID_WAIT)
             need_op(&slice, op);
+        follows_acquires |= plan_of(op)->staged && !plan_of(op)->is_stable;
     }
+    for (int i = 0; i < plan->op_count && follows_acquires; i++)
+        if (plan_of(plan->ops[i])->acquires)
+            need_value(&slice, plan->ops[i]->results[0]);
     for (int done = 0; done < slice.count; done++)
         need_inputs(&slice, slice.values[done]);
 }
 
-static bool producer_can_wait_for_grid(const struct plan *plan)
-{
-    for (int i = 0; i < plan->op_count; i++)
-        if (plan->ops[i]->code == IR_GRID_WAIT)
-            for (const struct ir_op *op = plan->ops[i]->block->owner; op; op = op->block->owner)
-                if (plan_value(plan, control_of(op))->sources & FROM_CONSUMERS)
-                    return false;
-    return true;
-}
-
 void plan_staging(struct plan *plan)
 {
-    bool possible = plan->budget.pipeline && plan->thread_bits >= WARPGROUP_BITS &&
-                    plan->thread_bits <= WARPGROUP_BITS + 2 && producer_can_wait_for_grid(plan);
+    bool possible =
+        plan->budget.pipeline && plan->thread_bits >= WARPGROUP_BITS && plan->thread_bits <= WARPGROUP_BITS + 2;
     for (int i = 0; i < plan->op_count; i++) {
         struct ir_op *op = plan->ops[i];
         if (op->code != IR_LOAD || !is_worth_staging(plan, op))

@@ -70,25 +70,30 @@ static bool acquires(const struct plan *plan, const struct ir_op *op)
 static void find_stable_loads(struct plan *plan)
 {
     int first_unstable = plan->op_count;
+    bool acquires_tiles = false;
     for (int i = 0; i < plan->op_count; i++) {
         struct ir_op *op = plan->ops[i];
         plan->synchronizes |= op->code == IR_GRID_WAIT || acquires(plan, op) ||
                               (op->code == IR_LOAD && op->as.access.order != ORDER_WEAK);
         if (!acquires(plan, op))
             continue;
+        plan_of(op)->acquires = true;
+        acquires_tiles |= !is_uniform(op->results[0]);
         for (struct ir_op *loop = op; loop; loop = enclosing_loop(loop->block))
             first_unstable = (int)lesser(first_unstable, plan_of(loop)->position);
     }
-    for (int i = 0; i < first_unstable; i++) {
+    for (int i = 0; i < (acquires_tiles ? first_unstable : plan->op_count); i++) {
         const struct ir_op *op = plan->ops[i];
-        plan_of(op)->is_stable = op->code == IR_LOAD && op->as.access.order == ORDER_WEAK &&
-                                 !(ir_access_view(op)->as.view.regions & plan->written_regions);
+        plan_of(op)->is_unwritten = op->code == IR_LOAD && op->as.access.order == ORDER_WEAK &&
+                                    !(ir_access_view(op)->as.view.regions & plan->written_regions);
+        plan_of(op)->is_stable = plan_of(op)->is_unwritten && i < first_unstable;
     }
 }
 
 static bool add_sources(struct plan *plan, const struct ir_value *value, unsigned sources)
 {
     unsigned *known = &plan_value(plan, value)->sources;
+    sources &= is_uniform(value) ? ~FROM_CONSUMERS : ~0;
     bool grows = sources & ~*known;
     *known |= sources;
     return grows;
@@ -102,7 +107,7 @@ static unsigned sources_of(const struct plan *plan, const struct ir_value *value
 /* The producer carries scalars only. */
 static bool merge_sources(struct plan *plan, const struct ir_value *value, unsigned sources)
 {
-    return add_sources(plan, value, sources | (is_uniform(value) ? 0 : FROM_CONSUMERS));
+    return add_sources(plan, value, sources | FROM_CONSUMERS);
 }
 
 static bool spread_through_control(struct plan *plan, const struct ir_op *op)
@@ -146,6 +151,7 @@ static bool spread_sources(struct plan *plan, const struct ir_op *op)
         sources |= sources_of(plan, op->operands[i]);
         depth = (int)greater(depth, plan_value(plan, op->operands[i])->depth);
     }
+    plan_of(op)->needs_consumers = sources & FROM_CONSUMERS;
     for (int i = 0; i < op->nresults; i++) {
         plan_value(plan, op->results[i])->depth = is_uniform(op->results[i]) ? 0 : depth + 1;
         add_sources(plan, op->results[i], sources | (depth > MAX_DEMAND_DEPTH ? FROM_CONSUMERS : 0));

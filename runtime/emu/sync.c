@@ -107,6 +107,7 @@ void emu_signal(struct emu_port *port, int64_t which)
         thread->now.copy_commits++;
         break;
     case HW_FENCE_MBARRIER_INIT: /* memory is coherent here, and launches never overlap */
+    case HW_FENCE_GLOBAL_PROXY:
     case HW_GRID_WAIT:
     case HW_GRID_LAUNCH_DEPENDENTS:
         break;

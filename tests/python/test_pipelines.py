@@ -152,6 +152,40 @@ kernel carried(a, b, c):
         x = tile(a, 0, k + 1)
     store(c, (0, 0), acc)
 
+kernel searching(a, b, c, wanted):
+    acc = zeros((64, 64), float32)
+    counts = cumsum(load(wanted, 0, 8))
+    for n in range(max(counts)):
+        k = argmax(counts > n)
+        acc = mma(tile(a, 0, k), tile(b, k, 0), acc)
+    store(c, (0, 0), acc)
+
+kernel drawing(a, b, c, counter):
+    acc = zeros((64, 64), float32)
+    while True:
+        k = atomic_add(counter, 0, 1)
+        if k >= 5:
+            break
+        acc = mma(tile(a, 0, k), tile(b, k, 0), acc)
+    store(c, (0, 0), acc)
+
+kernel locking(a, b, c, lock):
+    for first in range(0, 5, 3):
+        acc = zeros((64, 64), float32)
+        for k in range(first, first + 3):
+            acc = mma(tile(a, 0, k), tile(b, k, 0), acc)
+        while atomic_cas(lock, 0, 0, 1, memory_order=MemoryOrder.ACQUIRE):
+            pass
+        store(c, (0, 0), acc + tile(c, 0, 0) if first else acc)
+        atomic_xchg(lock, 0, 0, memory_order=MemoryOrder.RELEASE)
+
+kernel doubting(a, b, c):
+    acc = zeros((64, 64), float32)
+    for k in range(5):
+        if any(mma(tile(a, 0, k), tile(b, k, 0), acc) != acc):
+            acc = mma(tile(a, 0, k), tile(b, k, 0), acc)
+    store(c, (0, 0), acc)
+
 kernel in_place(a, b):
     for k in range(3):
         store(a, (0, 0), mma(tile(a, 0, 0), tile(b, 0, 0), zeros((64, 64), float32)).astype(a.dtype).T)
@@ -171,6 +205,18 @@ def test_irregular_loops(device, name):
     }.get(name, ((), left @ right))
     getattr(device.load(IRREGULAR), name)(stored(a, "float16"), stored(b, "float16"), c, *extra)
     np.testing.assert_array_equal(c, want)
+
+
+@pytest.mark.parametrize("name", ["searching", "drawing", "locking", "doubting"])
+@pytest.mark.parametrize("depth", [296, 299])
+def test_loads_that_wait_for_a_scalar_stay_pipelined(device, name, depth):
+    a, b, c = integers(0, 64, depth), integers(1, depth, 64), np.full((64, 64), np.nan, np.float32)
+    wanted = np.array([1, 0, 2, 1, 1] if name == "searching" else [1] * 5, np.int32)
+    extra = {"searching": [wanted], "doubting": []}.get(name, [np.zeros(1, np.int64)])
+    kernel, arguments = device.load(IRREGULAR)[name], (a.astype(np.float16), b.astype(np.float16), c, *extra)
+    kernel(*arguments)
+    np.testing.assert_array_equal(c, a * wanted.repeat(64)[:depth] @ b)
+    assert "not pipelined" not in kernel.emit("explain", *arguments)
 
 
 def test_a_loop_reads_what_it_stored(device):

@@ -43,7 +43,7 @@ void hw_check_signal(struct hw *hw, enum hw_signal signal)
         require_sm90a(hw, "wgmma");
     else if (signal == HW_CLUSTER_SYNC || signal == HW_FENCE_MBARRIER_INIT)
         hw_require_sm90(hw, "a cluster barrier or fence");
-    else if (signal == HW_FENCE_ASYNC_PROXY || signal == HW_TMA_COMMIT)
+    else if (signal == HW_FENCE_ASYNC_PROXY || signal == HW_FENCE_GLOBAL_PROXY || signal == HW_TMA_COMMIT)
         hw_require_sm90(hw, "the asynchronous proxy");
 }
 

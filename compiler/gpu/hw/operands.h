@@ -13,6 +13,7 @@ enum hw_signal {
     HW_CLUSTER_SYNC,           /* barrier.cluster.arrive and wait, by every thread */
     HW_FENCE_MBARRIER_INIT,    /* fence.mbarrier_init.release.cluster */
     HW_FENCE_ASYNC_PROXY,      /* fence.proxy.async.shared::cta */
+    HW_FENCE_GLOBAL_PROXY,     /* fence.proxy.async.global */
     HW_WGMMA_FENCE,            /* wgmma.fence */
     HW_WGMMA_COMMIT,           /* wgmma.commit_group */
     HW_TMA_COMMIT,             /* cp.async.bulk.commit_group */

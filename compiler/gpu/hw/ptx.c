@@ -108,6 +108,7 @@ static void send_signal(struct hw *hw, enum hw_signal which)
         [HW_CLUSTER_SYNC] = { "barrier.cluster.arrive; barrier.cluster.wait", 78 },
         [HW_FENCE_MBARRIER_INIT] = { "fence.mbarrier_init.release.cluster", 80 },
         [HW_FENCE_ASYNC_PROXY] = { "fence.proxy.async.shared::cta", 80 },
+        [HW_FENCE_GLOBAL_PROXY] = { "fence.proxy.async.global", 80 },
         [HW_WGMMA_FENCE] = { "wgmma.fence.sync.aligned", 80 },
         [HW_WGMMA_COMMIT] = { "wgmma.commit_group.sync.aligned", 80 },
         [HW_TMA_COMMIT] = { "cp.async.bulk.commit_group", 80 },
