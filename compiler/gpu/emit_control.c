@@ -184,7 +184,6 @@ static void emit_loop(struct emitter *e, const struct ir_op *op)
 static void emit_value(struct emitter *e, const struct ir_op *op)
 {
     const struct ir_value *value = op->results[0];
-    wait_before_defining(e, value);
     if (is_uniform(value) || (!e->is_producer && plan_value(e->plan, value)->residence == IN_REGISTERS))
         define(e, value, compute_tile(e, op, layout_of(e, value)), layout_of(e, value));
 }
@@ -203,6 +202,8 @@ static void emit_any_access(struct emitter *e, const struct ir_op *op)
 
 static void emit_op(struct emitter *e, const struct ir_op *op)
 {
+    for (int i = 0; i < op->nresults; i++)
+        wait_before_defining(e, op->results[i]);
     if (ir_op_class(op) == IR_CONTROL) {
         wait_before_control(e, op);
         (op->code == IR_IF ? emit_if : emit_loop)(e, op);

@@ -104,7 +104,8 @@ void wait_before_defining(struct emitter *e, const struct ir_value *value)
         struct linear_map map;
         const struct ir_value *left = plan_origin(e->plan, e->running[i].op->operands[MMA_A], &map);
         const struct ir_op *loop = left->op ? NULL : left->block->owner;
-        if (loop && *ir_yielded(left->block, left->index - (loop->code == IR_FOR)) == value)
+        struct ir_value *next = loop ? *ir_yielded(left->block, left->index - (loop->code == IR_FOR)) : NULL;
+        if (next && plan_origin(e->plan, next, &map) == value)
             wait_for_value(e, e->running[i].op->results[0]);
     }
 }
