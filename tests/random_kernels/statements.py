@@ -192,7 +192,8 @@ def loop(w: Writer, plain: bool) -> Iterator[str]:
         if not plain and w.chance(0.3):
             with w.block(f"if {w.mask(())}:"):
                 w.line(w.pick("break", "break", "continue", "continue", "return"))
-        yield counter
+        # The same number, by way of a tile.
+        yield f"max(arange(4, dtype=int32) + {counter} - 3, axis=0)" if w.chance(0.15) else counter
 
 
 def product_loop(w: Writer) -> None:
