@@ -299,12 +299,9 @@ static void mbarrier_wait(struct hw *hw, LLVMValueRef offset, LLVMValueRef parit
     unit_need_ptx(hw->unit, 71);
     struct assembly wait = { .hw = hw };
     const char *mbarrier = assembly_shared(&wait, offset);
-    const char *test =
-        arena_printf(hw->unit->arena, "mbarrier.%s_wait.parity.shared.b64 over, %s, %s;",
-                     hw_is_sm90_or_later(hw) ? "try" : "test", mbarrier, assembly_integer(&wait, parity));
-    /* compute-sanitizer misses a phase that completes during a test_wait, and reports races unless it sees another. */
-    assembly_emit(&wait, "{ .reg .pred over;\nagain: %s\n@!over bra again;%s }", test,
-                  hw_is_sm90_or_later(hw) ? "" : arena_printf(hw->unit->arena, "\n%s\n@!over bra again;", test));
+    assembly_emit(&wait,
+                  "{ .reg .pred over;\nagain: mbarrier.%s_wait.parity.shared.b64 over, %s, %s;\n@!over bra again; }",
+                  hw_is_sm90_or_later(hw) ? "try" : "test", mbarrier, assembly_integer(&wait, parity));
 }
 
 static void copy_async(struct hw *hw, LLVMValueRef offset, LLVMValueRef address, int bytes, LLVMValueRef valid_bytes)
