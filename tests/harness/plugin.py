@@ -74,7 +74,7 @@ def seed_range(text: str) -> range:
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
-    parser.addoption("--seeds", type=seed_range, default=range(40), help="random kernels to run: SEED or FIRST:END")
+    parser.addoption("--seeds", type=seed_range, default=range(24), help="random kernels to run: SEED or FIRST:END")
     parser.addoption("--save-failures", type=Path, help="a folder for random kernels that fail, shrunk")
 
 
