@@ -10,7 +10,7 @@ enum {
     TMA_PRODUCER_REGISTERS = 40,
     COPY_PRODUCER_REGISTERS = 72,
     RESERVED_SHARED_BYTES = 1024, /* the driver's, in each block */
-    WORKING_REGISTERS = 64, /* beside the accumulators */
+    WORKING_REGISTERS = 64,       /* beside the accumulators */
     MAX_DEPTH = 8,
     DEPTH_FOR_TWO_BLOCKS = 4,
 };

@@ -153,6 +153,8 @@ const struct value *get_item(struct spec *s, const struct value *object, const s
                  describe(s, index));
         return value_dtype(s, record_layout(s, object->record, as_dtype(s, index)));
     default:
+        if (value_identical(s, object, core_value(s, "tuple")))
+            return object; /* tuple[int, ...] in an annotation */
         if (!value_is_numeric(object))
             fail(s, "%s cannot be subscripted", describe(s, object));
         return value_tile(s, subscript_tile(s, tile_of(s, object), index));

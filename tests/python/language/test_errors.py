@@ -123,6 +123,8 @@ DTYPES = [
     ("t + a", "array"),
     ("t.astype('float16')", "dtype"),
     ("t.astype(float4_e2m1fn)", "not supported yet"),
+    ("zeros(4, float8_e8m0fnu)", "not supported yet"),
+    ("float8_e5m3fnu(1)", "not supported yet"),
     ("add(float64(t), 1, flush_to_zero=True)", "float32"),
     ("add(t, t, rounding_mode=RoundingMode.APPROX)", "APPROX"),
     ("exp(float16(t), rounding_mode=RoundingMode.APPROX)", "float32"),
