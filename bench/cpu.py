@@ -52,9 +52,9 @@ class Operand(ctypes.Structure):
 
 
 class Launcher:
-    def __init__(self, build: Path) -> None:
+    def __init__(self, libraries: Path) -> None:
         with tempfile.TemporaryDirectory() as folder:
-            shim, libraries = f"{folder}/launcher.so", (build / ".libs").resolve()
+            shim = f"{folder}/launcher.so"
             flags = ["-O2", "-shared", "-fPIC", f"-I{SOURCE}/runtime", f"-L{libraries}", f"-Wl,-rpath,{libraries}"]
             subprocess.run(["cc", *flags, str(SOURCE / "bench/cpu_launcher.c"), "-ltile", "-o", shim], check=True)
             self.library = ctypes.CDLL(shim)
@@ -167,11 +167,11 @@ def measure(launcher: Launcher, work: Work, options: argparse.Namespace) -> None
     print(f"{work.name:12} {1e6 * own / work.repeats:10.6g} us{ratios}", flush=True)
 
 
-def compare_compiles(build: Path, rounds: int) -> None:
+def compare_compiles(tilec: Path, rounds: int) -> None:
     """Processor time of tilec, from source to assembly, beyond what it takes to start and compile an empty kernel."""
 
     def seconds(target: str, *arguments: str) -> float:
-        command = [str(build / "tilec"), "--target", target, "--emit", "asm", "-o", os.devnull, *arguments]
+        command = [str(tilec), "--target", target, "--emit", "asm", "-o", os.devnull, *arguments]
         times = []
         for _ in range(rounds):
             start = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
@@ -193,6 +193,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("only", nargs="*", help="measure only work whose name has one of these; or 'compile'")
     parser.add_argument("--build", type=Path, default=SOURCE / "build")
+    parser.add_argument("--prefix", type=Path, help="an installed tree, in place of the build")
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--rounds", type=int, default=9)
     parser.add_argument("--set", action="append", default=[], metavar="NAME=INT", help="a Constant for our kernel")
@@ -202,12 +203,12 @@ def main() -> None:
     blas = [pool for pool in threadpoolctl.threadpool_info() if pool["internal_api"] == "openblas"]
     kernels = ", ".join(f"OpenBLAS {pool['version']} ({pool['architecture']} kernels)" for pool in blas)
     print(f"{options.threads} thread(s); NumPy {np.__version__}, PyTorch {torch.__version__}, {kernels}")
-    launcher = Launcher(options.build)
+    launcher = Launcher((options.prefix / "lib" if options.prefix else options.build / ".libs").resolve())
     for work in all_work():
         if not options.only or any(word in work.name for word in options.only):
             measure(launcher, work, options)
     if "compile" in options.only:
-        compare_compiles(options.build, options.rounds)
+        compare_compiles((options.prefix / "bin" if options.prefix else options.build) / "tilec", options.rounds)
 
 
 if __name__ == "__main__":
