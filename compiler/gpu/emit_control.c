@@ -94,7 +94,7 @@ static LLVMValueRef *emit_region(struct emitter *e, const struct ir_block *block
     e->shared_was_read = true;
     emit_ops(e, block);
     if (owner)
-        yielded = flatten(e, owner, block->last->operands + (owner->code == IR_LOOP));
+        yielded = flatten(e, owner, owner->code == IR_LOOP ? block->last->operands + 1 : block->last->operands);
     if (owner && owner->code == IR_LOOP)
         yielded[places_before(e, owner, owner->nresults)] = scalar_of(e, block->last->operands[0]);
     if (!e->is_producer) {
