@@ -2,7 +2,7 @@
 #ifndef TILE_RUNTIME_ARRAY_H
 #define TILE_RUNTIME_ARRAY_H
 
-#include "runtime/tile.h"
+#include "runtime/error.h"
 
 #include <stdbool.h>
 
@@ -28,9 +28,6 @@ static inline bool arg_is_array(const tile_arg *arg)
 
 /* Returns NULL, or what is wrong, as words to follow the argument's name. */
 const char *array_resolve(const tile_arg *arg, struct array *array);
-
-/* What a launch does for each array is marked so, and then compiled afresh for each common rank. */
-#define HOT_INLINE static inline __attribute__((always_inline))
 
 /* The rest of array_resolve, once `data` and `item_size` are set. `strides` count elements, and may be NULL. */
 HOT_INLINE const char *array_set_axes(struct array *array, int rank, const int64_t *shape, const int64_t *strides)

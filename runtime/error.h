@@ -13,6 +13,9 @@ PRINTF_LIKE(3, 0) void error_vset(tile_error *err, tile_status status, const cha
 #define FAIL(err, status, ...) (error_set(err, status, __VA_ARGS__), (status))
 #define FAIL_NO_MEMORY(err) FAIL(err, TILE_ENOMEM, "out of memory")
 
+/* For the path of a warm launch. Each frame above the driver's deep calls costs a mispredicted return. */
+#define HOT_INLINE static inline __attribute__((always_inline))
+
 /* Returns from the caller if `call` fails. */
 #define TRY(call)                                                                                                      \
     do {                                                                                                               \

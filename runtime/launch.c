@@ -11,6 +11,7 @@ struct launch_call {
     tile_grid grid;
     tile_launch_opts options;
     bool hit;
+    struct fingerprint fingerprint;
 };
 
 static void require_slot(struct pack *pack, const struct spec_requirement *requirement, int64_t value)
@@ -67,8 +68,8 @@ static int64_t smaller(int64_t a, int64_t b)
 }
 
 /* The extents of the largest piece of the header's grid. */
-static void choose_piece(const tile_device *device, const struct launch_plan *plan, const int32_t grid[3],
-                         int64_t piece[3])
+HOT_INLINE void choose_piece(const tile_device *device, const struct launch_plan *plan, const int32_t grid[3],
+                             int64_t piece[3])
 {
     int64_t room = plan->cluster > 1 ? MAX_PIECE_BLOCKS / plan->cluster : MAX_PIECE_BLOCKS;
     if (plan->workspace_bytes && plan->schedule != SCHEDULE_PERSISTENT && device->target.kind != TARGET_CPU)
@@ -82,8 +83,8 @@ static void choose_piece(const tile_device *device, const struct launch_plan *pl
     }
 }
 
-static tile_status launch_pieces(const tile_device *device, const struct cached_code *code, struct launch *launch,
-                                 tile_error *err)
+HOT_INLINE tile_status launch_pieces(const tile_device *device, const struct cached_code *code, struct launch *launch,
+                                     tile_error *err)
 {
     struct launch_header *header = launch->header;
     int64_t piece[3];
@@ -117,17 +118,23 @@ static void pin_if_captured(struct cached_code *code, void *stream)
     device->pinned_count += !atomic_exchange(&code->pinned, true);
 }
 
-static void queue(struct pack *pack, struct cached_code *code, struct launch *launch)
+/* For a device that queues launches. */
+HOT_INLINE void attach(struct cached_code *code, struct launch *launch)
 {
-    struct task *task = pack->task;
-    const tile_device *device = code->device;
-    uint64_t tables = 0;
     if (launch->stream && !atomic_load_explicit(&code->pinned, memory_order_relaxed))
         pin_if_captured(code, launch->stream);
     if (code->report_buffer) {
         launch->reports = code->report_buffer;
         launch->report_bytes = reports_size(&code->reports);
     }
+}
+
+static void queue(struct pack *pack, struct cached_code *code, struct launch *launch)
+{
+    struct task *task = pack->task;
+    const tile_device *device = code->device;
+    uint64_t tables = 0;
+    attach(code, launch);
     if (pack->tables.count) {
         task_check(task, device->memory->upload(device->backend, pack->tables.items, pack->tables.count, launch->stream,
                                                 &tables, task->err));
@@ -155,50 +162,61 @@ static void run_now(struct pack *pack, const struct cached_code *code, struct la
         reports_deliver(task, code, reports);
 }
 
-/* Fills the slots, and replaces a default grid. */
-static const struct instance *prepare(struct pack *pack, struct launch_call *call)
+/* The launch has no header if the grid is empty. */
+HOT_INLINE tile_status set_up(const struct launch_call *call, uint64_t *words, size_t count, struct launch *launch,
+                              tile_error *err)
 {
-    struct fingerprint fingerprint;
-    const struct instance *instance = recall_find(pack, &call->request, &fingerprint, &call->grid);
-    call->hit = instance;
-    if (instance)
-        return instance;
-    pack_arguments(pack, call->request.args, call->request.nargs);
-    instance = pack_instance(pack);
-    call->hit = !pack->missed;
-    const struct contract *contract = &instance->contract;
-    check_requirements(pack, contract);
-    if (grid_is_default(call->grid))
-        call->grid = default_grid(pack, contract);
-    else if (contract->grid && contract->grid->refusals.count)
-        default_grid(pack, contract); /* for its asserts */
-    recall_keep(pack, &call->request, &fingerprint, instance, call->grid);
-    return instance;
+    const tile_grid *grid = &call->grid;
+    if (((uint64_t)grid->x | (uint64_t)grid->y | (uint64_t)grid->z) > INT32_MAX)
+        return FAIL(err, TILE_EARG,
+                    "the grid of '%s' is (%" PRId64 ", %" PRId64 ", %" PRId64 "), but each extent must be from 0 to %d",
+                    call->request.kernel->info.name, grid->x, grid->y, grid->z, INT32_MAX);
+    struct launch_header *header = (struct launch_header *)words;
+    *header = (struct launch_header){ .grid = { (int32_t)grid->x, (int32_t)grid->y, (int32_t)grid->z } };
+    *launch = (struct launch){ .header = grid->x && grid->y && grid->z ? header : NULL,
+                               .bytes = count * sizeof *words,
+                               .stream = call->options.stream,
+                               .dependent = call->options.dependent };
+    return TILE_OK;
 }
 
-static void launch_kernel(struct task *task, void *context)
+static void launch_afresh(struct task *task, void *context)
 {
     struct launch_call *call = context;
     struct pack pack;
     pack_start(&pack, task, call->request.kernel);
-    const struct instance *instance = prepare(&pack, call);
-    add_externs(&pack, &instance->contract);
-    tile_grid grid = call->grid;
-    if (((uint64_t)grid.x | (uint64_t)grid.y | (uint64_t)grid.z) > INT32_MAX)
-        task_fail(task, TILE_EARG,
-                  "the grid of '%s' is (%" PRId64 ", %" PRId64 ", %" PRId64 "), but each extent must be from 0 to %d",
-                  pack.kernel->info.name, grid.x, grid.y, grid.z, INT32_MAX);
-    if (!grid.x || !grid.y || !grid.z)
-        return;
-    struct launch launch = { .header = (struct launch_header *)pack.slots.items,
-                             .bytes = pack.slots.count * sizeof(uint64_t),
-                             .stream = call->options.stream,
-                             .dependent = call->options.dependent };
-    *launch.header = (struct launch_header){ .grid = { (int32_t)grid.x, (int32_t)grid.y, (int32_t)grid.z } };
-    if (instance->code->device->memory)
+    pack_arguments(&pack, call->request.args, call->request.nargs);
+    const struct instance *instance = pack_instance(&pack);
+    const struct contract *contract = &instance->contract;
+    bool is_queued = instance->code->device->memory;
+    call->hit = !pack.missed;
+    check_requirements(&pack, contract);
+    add_externs(&pack, contract);
+    if (grid_is_default(call->grid))
+        call->grid = default_grid(&pack, contract);
+    else if (contract->grid && contract->grid->refusals.count)
+        default_grid(&pack, contract);                                            /* for its asserts */
+    if (!contract->extern_count && (is_queued || !instance->code->reports.count)) /* all that launch_again can do */
+        recall_keep(&pack, &call->request, &call->fingerprint, instance, call->grid);
+
+    struct launch launch;
+    task_check(task, set_up(call, pack.slots.items, pack.slots.count, &launch, task->err));
+    if (launch.header && is_queued)
         queue(&pack, instance->code, &launch);
-    else
+    else if (launch.header)
         run_now(&pack, instance->code, &launch);
+}
+
+HOT_INLINE tile_status launch_again(const struct launch_call *call, struct cached_code *code,
+                                    struct recalled_slots *slots, tile_error *err)
+{
+    struct launch launch;
+    TRY(set_up(call, slots->words, slots->count, &launch, err));
+    if (!launch.header)
+        return TILE_OK;
+    if (code->device->memory)
+        attach(code, &launch);
+    return launch_pieces(code->device, code, &launch, err);
 }
 
 tile_status tile_launch(tile_kernel *kernel, tile_grid grid, const tile_arg *args, size_t nargs,
@@ -209,13 +227,20 @@ tile_status tile_launch(tile_kernel *kernel, tile_grid grid, const tile_arg *arg
     tile_device *device = kernel->module->device;
     if (!device->backend)
         return device_require_real(device, err);
-    struct launch_call call = { .request = { kernel, args, nargs }, .grid = grid };
-    if (opts && opts->size >= sizeof *opts)
-        call.options = *opts;
-    else if (opts)
+    struct launch_call call; /* too large to zero */
+    call.request = (tile_instance){ kernel, args, nargs };
+    call.grid = grid;
+    call.options = opts && opts->size >= sizeof *opts ? *opts : (tile_launch_opts){ 0 };
+    if (opts && opts->size < sizeof *opts)
         sized_read(&call.options, sizeof call.options, opts);
+
+    struct recalled_slots slots;
     reader_count *count = readers_enter(&device->readers);
-    tile_status status = task_run(launch_kernel, &call, err);
+    const struct instance *recalled =
+        recall_find(kernel->generation, &call.request, &call.fingerprint, &slots, &call.grid);
+    call.hit = recalled;
+    tile_status status =
+        recalled ? launch_again(&call, recalled->code, &slots, err) : task_run(launch_afresh, &call, err);
     readers_leave(count, call.hit);
     return status;
 }

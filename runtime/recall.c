@@ -64,11 +64,10 @@ static inline uint64_t *add_argument(uint64_t *next, const uint64_t *end, const 
     }
 }
 
-static void take_fingerprint(const struct pack *pack, const tile_instance *request, bool default_grid,
-                             struct fingerprint *fingerprint)
+static void take_fingerprint(const tile_instance *request, bool default_grid, struct fingerprint *fingerprint)
 {
     uint64_t *next = fingerprint->words, hash = (uint64_t)pthread_self();
-    *next++ = 2 * atomic_load_explicit(&pack->generation->tunings, memory_order_acquire) + default_grid;
+    *next++ = 2 * atomic_load_explicit(&fingerprint->generation->tunings, memory_order_acquire) + default_grid;
     next = request->args ? next : NULL;
     for (size_t i = 0; next && i < request->nargs; i++)
         next = add_argument(next, fingerprint->words + RECALL_WORDS, &request->args[i]);
@@ -79,9 +78,9 @@ static void take_fingerprint(const struct pack *pack, const tile_instance *reque
 }
 
 /* NULL rather than wait. Threads mostly keep out of each other's way, since the hash includes the thread. */
-static struct recollection *borrow(const struct pack *pack, const struct fingerprint *fingerprint)
+static struct recollection *borrow(const struct fingerprint *fingerprint)
 {
-    struct recollection *recollection = &pack->generation->recent[fingerprint->hash >> (64 - RECALL_BITS)];
+    struct recollection *recollection = &fingerprint->generation->recent[fingerprint->hash >> (64 - RECALL_BITS)];
     bool taken = !fingerprint->count || atomic_flag_test_and_set_explicit(&recollection->busy, memory_order_acquire);
     return taken ? NULL : recollection;
 }
@@ -104,11 +103,14 @@ static inline uint64_t find_overlaps(const struct recollection *recollection, co
     return overlaps;
 }
 
-const struct instance *recall_find(struct pack *pack, const tile_instance *request, struct fingerprint *fingerprint,
-                                   tile_grid *grid)
+const struct instance *recall_find(struct generation *generation, const tile_instance *request,
+                                   struct fingerprint *fingerprint, struct recalled_slots *slots, tile_grid *grid)
 {
-    take_fingerprint(pack, request, grid_is_default(*grid), fingerprint);
-    struct recollection *recollection = borrow(pack, fingerprint);
+    fingerprint->generation = generation;
+    if (!generation)
+        return NULL;
+    take_fingerprint(request, grid_is_default(*grid), fingerprint);
+    struct recollection *recollection = borrow(fingerprint);
     if (!recollection)
         return NULL;
     const struct instance *instance = NULL;
@@ -116,11 +118,10 @@ const struct instance *recall_find(struct pack *pack, const tile_instance *reque
     for (size_t i = 0; i < fingerprint->count; i++)
         differences |= recollection->fingerprint.words[i] ^ fingerprint->words[i];
     if (!differences && find_overlaps(recollection, request->args) == recollection->overlaps) {
-        uint64_t *slots = pack->slots.items;
-        pack->slots.count = recollection->slot_count;
-        memcpy(slots, recollection->slots, pack->slots.count * sizeof *slots);
+        slots->count = recollection->slots.count;
+        memcpy(slots->words, recollection->slots.words, slots->count * sizeof *slots->words);
         for (int i = 0; i < recollection->array_count; i++)
-            slots[recollection->arrays[i].slot] =
+            slots->words[recollection->arrays[i].slot] =
                 (uintptr_t)request->args[recollection->arrays[i].argument].as.array.data;
         if (grid_is_default(*grid))
             *grid = recollection->grid;
@@ -148,15 +149,15 @@ static void keep_arrays(struct recollection *recollection, const struct pack *pa
 void recall_keep(const struct pack *pack, const tile_instance *request, const struct fingerprint *fingerprint,
                  const struct instance *instance, tile_grid grid)
 {
-    bool fits = pack->slots.count <= RECALL_WORDS && pack->spans.count / 2 <= RECALL_ARRAYS &&
-                pack->kernel->info.parameter_count <= INLINE_PARAMETERS;
-    struct recollection *recollection = fits ? borrow(pack, fingerprint) : NULL;
+    bool fits = fingerprint->generation == pack->generation && pack->slots.count <= RECALL_WORDS &&
+                pack->spans.count / 2 <= RECALL_ARRAYS && pack->kernel->info.parameter_count <= INLINE_PARAMETERS;
+    struct recollection *recollection = fits ? borrow(fingerprint) : NULL;
     if (!recollection)
         return;
     recollection->instance = instance;
     recollection->grid = grid;
-    recollection->slot_count = pack->slots.count;
-    memcpy(recollection->slots, pack->slots.items, pack->slots.count * sizeof *pack->slots.items);
+    recollection->slots.count = pack->slots.count;
+    memcpy(recollection->slots.words, pack->slots.items, pack->slots.count * sizeof *pack->slots.items);
     recollection->fingerprint.count = fingerprint->count;
     memcpy(recollection->fingerprint.words, fingerprint->words, fingerprint->count * sizeof *fingerprint->words);
     keep_arrays(recollection, pack, request->args);

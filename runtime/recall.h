@@ -11,8 +11,14 @@ enum { RECALL_BITS = 4, RECALL_WORDS = 64, RECALL_ARRAYS = 8 };
 
 /* All that the results depend on, short of how the arrays overlap. */
 struct fingerprint {
+    struct generation *generation;
     size_t count; /* 0 if the arguments are too many or too intricate */
     uint64_t hash;
+    uint64_t words[RECALL_WORDS];
+};
+
+struct recalled_slots {
+    size_t count;
     uint64_t words[RECALL_WORDS];
 };
 
@@ -26,8 +32,7 @@ struct recollection {
         int argument, slot;
         int64_t low, high;
     } arrays[RECALL_ARRAYS];
-    size_t slot_count;
-    uint64_t slots[RECALL_WORDS];
+    struct recalled_slots slots;
     struct fingerprint fingerprint;
 };
 
@@ -38,9 +43,10 @@ static inline bool grid_is_default(tile_grid grid)
 
 struct pack;
 
-/* Takes the fingerprint. If a recent launch had it, fills the pack's slots and `grid`, and returns the instance. */
-const struct instance *recall_find(struct pack *pack, const tile_instance *request, struct fingerprint *fingerprint,
-                                   tile_grid *grid);
+/* Takes the fingerprint. If a recent launch had it, returns the instance, fills `slots` as a pack would, and replaces a
+ * default grid. `generation` may be NULL. */
+const struct instance *recall_find(struct generation *generation, const tile_instance *request,
+                                   struct fingerprint *fingerprint, struct recalled_slots *slots, tile_grid *grid);
 /* For a launch that went the long way, and passed every check. */
 void recall_keep(const struct pack *pack, const tile_instance *request, const struct fingerprint *fingerprint,
                  const struct instance *instance, tile_grid grid);

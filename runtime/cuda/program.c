@@ -156,7 +156,7 @@ struct submission {
     uint32_t grid[3];
 };
 
-static CUresult submit_with(const struct gpu *gpu, const struct submission *submission, struct tensor_map *maps)
+HOT_INLINE CUresult submit_with(const struct gpu *gpu, const struct submission *submission, struct tensor_map *maps)
 {
     const struct launch *launch = submission->launch;
     const struct launch_plan *plan = &submission->program->code->plan;
@@ -178,7 +178,8 @@ static CUresult submit_with(const struct gpu *gpu, const struct submission *subm
     return gpu->driver->cuLaunchKernelEx(&config, function, parameters, NULL);
 }
 
-static CUresult submit_with_fresh_maps(const struct gpu *gpu, const struct submission *submission)
+__attribute__((noinline)) static CUresult submit_with_fresh_maps(const struct gpu *gpu,
+                                                                 const struct submission *submission)
 {
     struct tensor_map maps[MAX_TENSOR_MAPS];
     for (int i = 0; i < MAX_TENSOR_MAPS; i++)
@@ -187,7 +188,7 @@ static CUresult submit_with_fresh_maps(const struct gpu *gpu, const struct submi
 }
 
 /* A thread that finds the program's own maps in use does not wait for them. */
-static CUresult submit(const struct gpu *gpu, const struct submission *submission)
+HOT_INLINE CUresult submit(const struct gpu *gpu, const struct submission *submission)
 {
     struct program *program = submission->program;
     if (!program->maps)
