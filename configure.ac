@@ -46,6 +46,9 @@ AC_ARG_ENABLE([sanitizers],
 AS_IF([test "$enable_sanitizers" = yes], [enable_sanitizers=address,undefined])
 AS_IF([test "$enable_sanitizers" != no],
       [SANITIZER_CFLAGS="-fsanitize=$enable_sanitizers -fno-sanitize-recover=all -fno-omit-frame-pointer"])
+dnl Clang's pointer check also stops at NULL + 0, which is how loops find the end of an empty list. GCC's does not.
+AS_IF([test "$enable_sanitizers" != no],
+      [AC_CHECK_DECL([__clang__], [SANITIZER_CFLAGS="$SANITIZER_CFLAGS -fno-sanitize=pointer-overflow"])])
 AC_ARG_ENABLE([fuzzers], [AS_HELP_STRING([--enable-fuzzers], [build the libFuzzer targets; needs CC=clang])],
     [], [enable_fuzzers=no])
 AS_IF([test "$enable_fuzzers" = yes], [SANITIZER_CFLAGS="$SANITIZER_CFLAGS -fsanitize=fuzzer-no-link"])

@@ -53,6 +53,8 @@ static bool comparable(tile_dtype a, tile_dtype b, bool strict)
         return !x && !y && (a == b || !strict);
     if (x->nfields != y->nfields || ((strict || !x->nfields) && x->size != y->size))
         return false;
+    if (!x->nfields)
+        return true;
     for (const tile_field *f = x->fields, *g = y->fields; f != x->fields + x->nfields; f++, g++)
         if (strcmp(f->name, g->name) != 0 || (strict && f->offset != g->offset) ||
             !comparable(f->dtype, g->dtype, strict))

@@ -239,7 +239,7 @@ static const tile_arg *first_use(const struct instances *instances, const tile_k
 struct bindings bind_arguments(struct tool *tool, const char *prefix, const struct instances *instances,
                                const tile_kernel *kernel)
 {
-    struct bindings bindings = { 0 };
+    struct bindings bindings = { .items = TOOL_NEW(tool, struct binding) }; /* not NULL even if empty */
     const tile_param *param;
     bool positional = true;
     for (size_t i = 0; (param = tile_kernel_param(kernel, i)); i++) {

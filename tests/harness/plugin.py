@@ -12,7 +12,7 @@ import pytest
 from harness.cases import read_cases
 from harness.devices import HOST, PLACES, Place, parse_devices
 from harness.kernels import Device, open_device
-from harness.tools import Result, run_program, stop_tool_server
+from harness.tools import OWN_PROGRAM, Result, run_program, stop_tool_server
 from harness.tree import SOURCE, Tree
 
 EXIT_SKIPPED = 77
@@ -56,7 +56,7 @@ class CheckProgram(pytest.File):
         if not program.exists():
             pytest.fail(f"{program} is not built: add it to check_PROGRAMS, and make check", pytrace=False)
         with tempfile.TemporaryDirectory() as cache:
-            env = {"TILE_CACHE_DIR": cache}
+            env = OWN_PROGRAM | {"TILE_CACHE_DIR": cache}
             if place != HOST:
                 env |= {"TILE_DEVICE": place.kind, "TILE_TEST_TARGET": place.target}
             if place.kind == "cuda":

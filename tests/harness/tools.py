@@ -13,6 +13,8 @@ from typing import IO
 from harness.tree import Tree
 
 TIME_LIMIT = 240
+# Our own programs bring their sanitizer with them, and are checked for leaks, unlike Python.
+OWN_PROGRAM = {"LD_PRELOAD": "", "ASAN_OPTIONS": "detect_leaks=1:allocator_may_return_null=1"}
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,9 @@ class ToolServer:
         self.channel.settimeout(TIME_LIMIT)
         with theirs:
             program = Tree.from_environment().programs / "tests/toolserver"
-            self.process = subprocess.Popen([program], stdin=theirs.fileno(), stdout=self.out, stderr=self.err)
+            self.process = subprocess.Popen(
+                [program], stdin=theirs.fileno(), stdout=self.out, stderr=self.err, env=os.environ | OWN_PROGRAM
+            )
 
     def run(self, folder: Path, command: Sequence[str]) -> Result:
         words = [str(len(command)), str(folder), *command]
