@@ -16,6 +16,12 @@ static LLVMValueRef empty_barrier(const struct emitter *e, const struct ring *ri
                          ring->barriers + MBARRIER_BYTES * ring->stages);
 }
 
+/* One lane can speak for its warp, but compute-sanitizer reports a race unless each that reads arrives itself. */
+static int arriving_lanes(const struct ring *ring)
+{
+    return ring->is_multicast ? CLUSTER_BLOCKS : ring->is_read_by_threads ? WARP_SIZE : 1;
+}
+
 void emit_ring_setup(struct emitter *e)
 {
     const struct plan *plan = e->plan;
@@ -37,7 +43,7 @@ void emit_ring_setup(struct emitter *e)
         for (int stage = 0; stage < ring->stages; stage++) {
             HW(e, mbarrier_init, full_barrier(e, ring, int32(e, stage)), ring->fill == FILL_TMA ? 1 : WARPGROUP_SIZE);
             HW(e, mbarrier_init, empty_barrier(e, ring, int32(e, stage)),
-               (ring->is_multicast ? CLUSTER_BLOCKS : 1) << (plan->thread_bits - LANE_BITS));
+               arriving_lanes(ring) << (plan->thread_bits - LANE_BITS));
         }
     }
     if (plan->launch.tensor_map_count)
@@ -177,7 +183,7 @@ void await_batches(struct emitter *e, const struct ir_op *user)
 void release_slot(struct emitter *e, const struct ring *ring, LLVMValueRef stage, LLVMValueRef predicate)
 {
     LLVMValueRef lane = compute_const(e, LLVMAnd, e->thread, WARP_SIZE - 1);
-    LLVMValueRef arrives = compare_int(e->unit, LLVMIntULT, lane, ring->is_multicast ? CLUSTER_BLOCKS : 1);
+    LLVMValueRef arrives = compare_int(e->unit, LLVMIntULT, lane, arriving_lanes(ring));
     HW(e, signal, HW_WARP_SYNC);
     HW(e, mbarrier_arrive, empty_barrier(e, ring, stage), ring->is_multicast ? lane : NULL,
        both(e, arrives, predicate));

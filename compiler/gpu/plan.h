@@ -50,6 +50,7 @@ struct ring {
     int slot_bytes;
     bool is_private, is_cycled; /* held across a loop by one batch; used in a loop */
     bool is_multicast;          /* filled by both blocks of a cluster, so emptied by both */
+    bool is_read_by_threads;    /* not by wgmma alone */
     int live_slots;             /* the most that one step needs at once */
     int stages, offset, barriers;
 };
@@ -199,6 +200,8 @@ void plan_overlap(struct plan *plan);
 uint32_t mma_translate(const struct mma_axes *from, const struct mma_axes *to, uint32_t index);
 /* The index in an operand of the element at depth `k` that the accumulator's `index` needs. */
 uint32_t mma_operand_index(const struct mma_plan *plan, int role, uint32_t index, uint32_t k);
+/* Whether `op` is a wgmma that reads that operand straight from its ring. */
+bool mma_reads_ring(const struct plan *plan, const struct ir_op *op, int role);
 /* Whether wgmma can read that operand from those panels, and how. */
 bool mma_descriptor_form(const struct ir_op *mma, int role, const struct panels *panels, struct descriptor_form *form);
 

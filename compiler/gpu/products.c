@@ -162,6 +162,18 @@ static bool is_wgmma(const struct ir_op *op)
     return op->code == IR_MMA && plan_of(op)->mma->unit == MMA_WARPGROUP;
 }
 
+bool mma_reads_ring(const struct plan *plan, const struct ir_op *op, int role)
+{
+    struct linear_map map;
+    const struct ir_value *origin = plan_origin(plan, op->operands[role], &map);
+    if (!is_wgmma(op) || role == MMA_ACC || plan_value(plan, origin)->residence != IN_RING)
+        return false;
+    struct panels panels = plan_of(origin->op)->staged->panels;
+    struct descriptor_form form;
+    panels.plain = map_compose(&panels.plain, &map);
+    return mma_descriptor_form(op, role, &panels, &form);
+}
+
 static bool has_one_user(const struct plan *plan, const struct ir_value *value)
 {
     return plan_value(plan, value)->user_count == 1;
@@ -189,14 +201,9 @@ static bool can_stay_running(const struct plan *plan, const struct ir_op *op)
     for (int i = MMA_A; i <= MMA_B; i++) {
         struct linear_map map;
         const struct ir_value *origin = plan_origin(plan, op->operands[i], &map);
-        if (plan_value(plan, origin)->residence != IN_RING)
+        if (!mma_reads_ring(plan, op, i))
             return false;
         const struct batch *batch = plan_of(origin->op)->staged->batch;
-        struct panels panels = plan_of(origin->op)->staged->panels;
-        struct descriptor_form form;
-        panels.plain = map_compose(&panels.plain, &map);
-        if (!mma_descriptor_form(op, i, &panels, &form))
-            return false;
         if (origin->op->block == op->block &&
             (batch->last_user != op || batch->ring->stages < 3 * batch->ring->live_slots))
             return false;

@@ -75,6 +75,20 @@ static void find_user_range(const struct plan *plan, const struct ir_value *valu
     }
 }
 
+static bool is_read_by_threads(const struct plan *plan, const struct ir_value *value)
+{
+    const struct value_plan *known = plan_value(plan, value);
+    for (int i = 0; i < known->user_count; i++) {
+        const struct ir_op *user = known->users[i];
+        bool renames = user->nresults == 1 && plan_value(plan, user->results[0])->residence == RENAMED;
+        for (int role = 0; role < user->noperands; role++)
+            if (user->operands[role] == value &&
+                (renames ? is_read_by_threads(plan, user->results[0]) : !mma_reads_ring(plan, user, role)))
+                return true;
+    }
+    return false;
+}
+
 static void join_batch(struct plan *plan, struct ir_op *load)
 {
     struct staged_load *staged = plan_of(load)->staged;
@@ -150,6 +164,8 @@ static void choose_ring(struct plan *plan, struct batch *batch)
         batch->ring = arena_copy(plan->arena, &wanted, 1, sizeof wanted);
         ARENA_PUSH(plan->arena, plan->rings, plan->ring_count, batch->ring);
     }
+    for (int i = 0; i < batch->load_count; i++)
+        batch->ring->is_read_by_threads |= is_read_by_threads(plan, batch->loads[i]->results[0]);
     batch->ring->is_cycled |= !wanted.is_private && enclosing_loop(batch->loads[0]->block);
 }
 
