@@ -36,7 +36,7 @@ def main() -> None:
     parser.add_argument("chart", type=Path, help="a .png or .svg file to write")
     options = parser.parse_args()
     results = json.loads(options.figures.read_text())
-    draw([result for result in results if result["unit"] != "ms"], options.chart)
+    draw([result for result in results if "/" in result["unit"]], options.chart)
     print("| Workload | Ratio | tilec | Peers | Unit |\n|---|---|---|---|---|")
     print("\n".join(map(row, results)))
 

@@ -8,6 +8,7 @@ import os
 import statistics
 import tempfile
 import time
+from collections import deque
 from collections.abc import Callable
 from pathlib import Path
 
@@ -90,9 +91,23 @@ def first_launches() -> dict[str, dict[str, float]]:
     return times
 
 
+def warm_launches(rounds: int, count: int = 20000) -> dict[str, float]:
+    """Microseconds of host time for a launch on three tensors, from Python."""
+    x, y, out = (workloads.randn(1024, dtype=torch.float32) for _ in range(3))
+    add = workloads.kernel("add")
+    launches = {"tilec": lambda: add(x, y, out), "triton": lambda: peers.add[(2,)](x, y, out, 1024, 512)}
+
+    def cost(launch: Callable[[], object]) -> float:
+        launch()
+        return milliseconds(lambda: deque((launch() for _ in range(count)), maxlen=0)) * 1e3 / count
+
+    times = [{name: cost(launch) for name, launch in launches.items()} for _ in range(rounds)]
+    return {name: statistics.median(turn[name] for turn in times) for name in launches}
+
+
 def report(name: str, unit: str, figures: dict[str, float]) -> dict[str, object]:
     others = [figure for entry, figure in figures.items() if entry != "tilec"]
-    ratio = min(others) / figures["tilec"] if unit == "ms" else figures["tilec"] / max(others)
+    ratio = min(others) / figures["tilec"] if "/" not in unit else figures["tilec"] / max(others)
     print(f"{name:26}{ratio:6.3f}  {unit:8}", "  ".join(f"{entry} {x:.4g}" for entry, x in figures.items()), flush=True)
     return {"name": name, "unit": unit, "ratio": ratio, "figures": figures}
 
@@ -112,6 +127,8 @@ def main() -> None:
     results = []
     if wanted("first_launch"):
         results += [report(f"first_launch_{name}", "ms", times) for name, times in first_launches().items()]
+    if wanted("warm_launch"):
+        results.append(report("warm_launch", "µs", warm_launches(options.rounds)))
     for name in filter(wanted, WORKLOADS):
         work = WORKLOADS[name]()
         results.append(report(name, work.unit, race(work, entries(work, not options.no_triton), options.rounds)))
