@@ -180,13 +180,25 @@ HOT_INLINE tile_status set_up(const struct launch_call *call, uint64_t *words, s
     return TILE_OK;
 }
 
+static const struct instance *choose_instance(struct pack *pack, struct launch_call *call)
+{
+    pack->grid = call->grid;
+    pack_arguments(pack, call->request.args, call->request.nargs);
+    const struct instance *instance = pack_instance(pack);
+    if (!pack->needs_default_grid || grid_equal(default_grid(pack, &instance->contract), call->grid))
+        return instance;
+    pack_reset(pack);
+    pack->ignores_winners = true;
+    pack_arguments(pack, call->request.args, call->request.nargs);
+    return pack_instance(pack);
+}
+
 static void launch_afresh(struct task *task, void *context)
 {
     struct launch_call *call = context;
     struct pack pack;
     pack_start(&pack, task, call->request.kernel);
-    pack_arguments(&pack, call->request.args, call->request.nargs);
-    const struct instance *instance = pack_instance(&pack);
+    const struct instance *instance = choose_instance(&pack, call);
     const struct contract *contract = &instance->contract;
     bool is_queued = instance->code->device->memory;
     call->hit = !pack.missed;

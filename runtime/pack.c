@@ -18,7 +18,7 @@ void pack_reset(struct pack *pack)
     pack->lists = INLINE_WORDS(pack, inline_lists);
     pack->spans = INLINE_WORDS(pack, inline_spans);
     pack->items = INLINE_WORDS(pack, inline_items);
-    pack->abstract = pack->guessed = pack->missed = false;
+    pack->needs_default_grid = pack->abstract = pack->guessed = pack->missed = false;
 }
 
 void pack_start(struct pack *pack, struct task *task, tile_kernel *kernel)
@@ -31,6 +31,7 @@ void pack_start(struct pack *pack, struct task *task, tile_kernel *kernel)
     if (!pack->generation)
         pack->generation = generation_start(task, kernel);
     pack->sampler = NULL;
+    pack->grid = tile_default_grid();
     pack->ignores_winners = kernel->module->device->record_path; /* as a bundle made from the record will */
     pack->given = count <= INLINE_PARAMETERS ? pack->inline_given : ARENA_ARRAY(&task->arena, const tile_arg *, count);
     pack_reset(pack);
@@ -175,11 +176,38 @@ static uint64_t find_situation(struct pack *pack)
     return situation;
 }
 
+/* A caller's grid may suit only some values of the Constants that are left open. Hints suit any grid. */
+static bool grid_limits_choice(const struct pack *pack)
+{
+    const struct spec_kernel *info = &pack->kernel->info;
+    for (int i = 0; i < info->tunable_count && !grid_is_default(pack->grid); i++)
+        if (info->tunables[i].parameter >= 0 && !pack->given[info->tunables[i].parameter])
+            return true;
+    return false;
+}
+
+static uint64_t on_grid(uint64_t situation, tile_grid grid)
+{
+    return hash_words(situation, (uint64_t[]){ grid.x, grid.y, grid.z }, 3);
+}
+
+static const int *find_choices(struct pack *pack, const struct winners *winners)
+{
+    uint64_t situation = find_situation(pack);
+    bool limited = grid_limits_choice(pack);
+    const int *choices = limited ? winners_find(winners, on_grid(situation, pack->grid)) : NULL;
+    if (choices)
+        return choices;
+    choices = winners_find(winners, situation);
+    pack->needs_default_grid = limited && choices;
+    return choices;
+}
+
 static void apply_tuning(struct pack *pack)
 {
     const tile_kernel *kernel = pack->kernel;
     const struct winners *winners = find_entry(pack, ENTRY_WINNERS)->winners;
-    const int *choices = winners ? winners_find(winners, find_situation(pack)) : NULL;
+    const int *choices = winners ? find_choices(pack, winners) : NULL;
     for (int i = 0; choices && i < kernel->info.tunable_count; i++) {
         const struct spec_tunable *tunable = &kernel->info.tunables[i];
         if (choices[i] == NO_CHOICE)
@@ -265,6 +293,8 @@ void pack_situation(struct pack *pack, const tile_arg *args, size_t nargs)
     pack_until(pack, pack->kernel->first_tuned);
     pack->winners = find_entry(pack, ENTRY_WINNERS);
     pack->situation = find_situation(pack);
+    if (grid_limits_choice(pack))
+        pack->situation = on_grid(pack->situation, pack->grid);
 }
 
 void pack_arguments(struct pack *pack, const tile_arg *args, size_t nargs)

@@ -20,6 +20,7 @@ struct pack {
     struct generation *generation;
     struct sampler *sampler; /* NULL refuses abstract arguments */
     bool ignores_winners;
+    tile_grid grid; /* the caller's, which tile_default_grid leaves to the kernel */
 
     const tile_arg **given;  /* for each parameter, or NULL */
     int parameter;           /* the one in hand */
@@ -35,7 +36,8 @@ struct pack {
     struct words items;  /* for each list: its place among the arrays, its length, and its items' spans in order */
     uint64_t size_class;
     struct entry *winners;
-    uint64_t situation; /* which of those applies */
+    uint64_t situation;      /* which of those applies */
+    bool needs_default_grid; /* a winner chose Constants, and was tried on no other grid */
     bool abstract;
     bool guessed; /* a default may have come from the sampler */
     bool missed;

@@ -117,6 +117,8 @@ const struct instance *recall_find(struct generation *generation, const tile_ins
     uint64_t differences = recollection->fingerprint.count ^ fingerprint->count;
     for (size_t i = 0; i < fingerprint->count; i++)
         differences |= recollection->fingerprint.words[i] ^ fingerprint->words[i];
+    if (!grid_is_default(*grid) && request->kernel->first_tuned >= 0) /* the grid decides which winner applies */
+        differences |= !grid_equal(*grid, recollection->grid);
     if (!differences && find_overlaps(recollection, request->args) == recollection->overlaps) {
         slots->count = recollection->slots.count;
         memcpy(slots->words, recollection->slots.words, slots->count * sizeof *slots->words);

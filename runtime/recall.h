@@ -41,6 +41,11 @@ static inline bool grid_is_default(tile_grid grid)
     return grid.x == tile_default_grid().x;
 }
 
+static inline bool grid_equal(tile_grid a, tile_grid b)
+{
+    return a.x == b.x && a.y == b.y && a.z == b.z;
+}
+
 struct pack;
 
 /* Takes the fingerprint. If a recent launch had it, returns the instance, fills `slots` as a pack would, and replaces a

@@ -536,7 +536,8 @@ typedef struct tile_tune_opts {
 } tile_tune_opts;
 
 /* Times the kernel's @tune candidates for whatever `args` leaves out, over the kernel's @grid or `grid`, and leaves
- * the arrays as one launch would. Later launches of about this size, in any process, use the winner.
+ * the arrays as one launch would. Later launches of about this size, in any process, use the winner. If it chose
+ * Constants, a launch that names a grid uses it only on the grid that was tuned, or on what @grid gives for them.
  * `table`, if not NULL, gets a line for each candidate, for people. */
 TILE_API tile_status tile_tune(tile_kernel *kernel, tile_grid grid, const tile_arg *args, size_t nargs,
                                const tile_tune_opts *opts, tile_buffer *table, tile_error *err);

@@ -234,6 +234,7 @@ static void tune(struct task *task, void *context)
     struct pack *pack = pack_new(task, search->request.kernel);
     tile_device *device = pack->kernel->module->device;
     task_check(task, device_require_real(device, task->err));
+    pack->grid = search->grid;
     pack_situation(pack, search->request.args, search->request.nargs);
     list_candidates(search, pack);
     if (pack->winners->winners) /* or the old winner would stand in for the defaults */

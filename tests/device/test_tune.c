@@ -62,6 +62,42 @@ START_TEST(remembers_by_size_class)
     }
 }
 
+/* The defaults fail on 31 elements, so the one candidate wins. */
+static const char halving[] = "@tune(N=(8,))\n"
+                              "@grid(cdiv(x.shape[0], N))\n"
+                              "kernel k(x, N: Constant[int] = 16):\n"
+                              "    assert N == 8 or x.shape[0] != 31\n"
+                              "    store(x, bid(0), full(N, N, int32))\n";
+
+static int32_t tile_size_on(tile_kernel *kernel, tile_grid grid, tile_arg x)
+{
+    OK(tile_launch(kernel, grid, &x, 1, NULL, &err));
+    return int_at(x, 0);
+}
+
+START_TEST(a_callers_grid_keeps_the_constants_that_it_suits)
+{
+    tile_kernel *kernel = load_kernel(halving);
+    tile_arg x = ints(30, NULL);
+    OK(tile_tune(kernel, tile_default_grid(), ARGS(ints(31, NULL)), NULL, NULL, &err));
+    for (int round = 0; round < 2; round++) {
+        ck_assert_int_eq(tile_size_on(kernel, tile_blocks(2, 1, 1), x), 16);
+        ck_assert_int_eq(int_at(x, 29), 16);
+        ck_assert_int_eq(tile_size_on(kernel, tile_blocks(4, 1, 1), x), 8);
+        ck_assert_int_eq(tile_size_on(kernel, tile_default_grid(), x), 8);
+    }
+}
+
+START_TEST(a_winner_on_a_callers_grid_serves_that_grid)
+{
+    tile_kernel *kernel = load_kernel(halving);
+    tile_arg x = ints(30, NULL);
+    OK(tile_tune(kernel, tile_blocks(5, 1, 1), ARGS(ints(31, NULL)), NULL, NULL, &err));
+    ck_assert_int_eq(tile_size_on(kernel, tile_blocks(5, 1, 1), x), 8);
+    ck_assert_int_eq(tile_size_on(kernel, tile_blocks(2, 1, 1), x), 16);
+    ck_assert_int_eq(tile_size_on(kernel, tile_default_grid(), x), 16);
+}
+
 START_TEST(times_launches)
 {
     tile_arg x = ints(8, NULL);
@@ -76,5 +112,7 @@ void add_tests(TCase *tests)
     use_device(tests, NULL);
     tcase_add_test(tests, skips_rejects_and_leaves_one_launch);
     tcase_add_test(tests, remembers_by_size_class);
+    tcase_add_test(tests, a_callers_grid_keeps_the_constants_that_it_suits);
+    tcase_add_test(tests, a_winner_on_a_callers_grid_serves_that_grid);
     tcase_add_test(tests, times_launches);
 }
