@@ -6,11 +6,12 @@
 
 #include <math.h>
 
-enum { SAMPLES = 1024 };
+enum { SAMPLES = 1024, NAN_BYTE = 0xFF, UNLIKELY_BYTE = 0xA5 };
 
 struct saved_array {
     struct array array;
     size_t bytes;
+    bool may_blank;
     char *original, *expected, *actual; /* each is all that the array spans */
 };
 
@@ -20,21 +21,75 @@ static void read_span(const struct snapshot *snapshot, const struct saved_array 
                                          snapshot->stream, snapshot->task->err));
 }
 
-void snapshot_add(struct snapshot *snapshot, const tile_arg *arg)
+static void each_array(struct snapshot *snapshot, const tile_arg *arg,
+                       void (*visit)(struct snapshot *snapshot, const struct array *array))
 {
-    struct arena *arena = &snapshot->task->arena;
     bool is_sequence = arg->kind == TILE_KIND_TUPLE || arg->kind == TILE_KIND_LIST;
     for (size_t i = 0; is_sequence && i < arg->as.sequence.count; i++)
-        snapshot_add(snapshot, &arg->as.sequence.items[i]);
-    struct saved_array saved;
-    if (array_resolve(arg, &saved.array) || saved.array.empty || saved.array.read_only)
+        each_array(snapshot, &arg->as.sequence.items[i], visit);
+    struct array array;
+    if (!array_resolve(arg, &array) && !array.empty)
+        visit(snapshot, &array);
+}
+
+static void save(struct snapshot *snapshot, const struct array *array)
+{
+    struct arena *arena = &snapshot->task->arena;
+    if (array->read_only)
         return;
-    saved.bytes = saved.array.high - saved.array.low;
+    struct saved_array saved = { .array = *array, .bytes = array->high - array->low, .may_blank = true };
     saved.original = arena_alloc(arena, saved.bytes, 1);
     saved.expected = arena_alloc(arena, saved.bytes, 1);
     saved.actual = arena_alloc(arena, saved.bytes, 1);
     read_span(snapshot, &saved, saved.original);
     ARENA_PUSH(arena, snapshot->arrays, snapshot->count, saved);
+}
+
+void snapshot_add(struct snapshot *snapshot, const tile_arg *arg)
+{
+    each_array(snapshot, arg, save);
+}
+
+static void protect(struct snapshot *snapshot, const struct array *read)
+{
+    for (int i = 0; i < snapshot->count; i++) {
+        const struct array *array = &snapshot->arrays[i].array;
+        if ((uintptr_t)(array->data + array->low) < (uintptr_t)(read->data + read->high) &&
+            (uintptr_t)(read->data + read->low) < (uintptr_t)(array->data + array->high))
+            snapshot->arrays[i].may_blank = false;
+    }
+}
+
+void snapshot_protect(struct snapshot *snapshot, const tile_arg *arg)
+{
+    each_array(snapshot, arg, protect);
+}
+
+/* The gaps between an array's elements keep what they had. */
+static void blank_elements(const struct array *array, char *first, int axis, int byte)
+{
+    if (axis == array->rank)
+        memset(first, byte, array->item_size);
+    for (int64_t i = 0; axis < array->rank && i < (array->strides[axis] ? array->shape[axis] : 1); i++)
+        blank_elements(array, first + i * array->strides[axis], axis + 1, byte);
+}
+
+void snapshot_blank(const struct snapshot *snapshot)
+{
+    for (int i = 0; i < snapshot->count; i++) {
+        const struct saved_array *saved = &snapshot->arrays[i];
+        const struct array *array = &saved->array;
+        if (!saved->may_blank)
+            continue;
+        bool is_float = dtype_is_builtin(array->dtype) && dtype_is_float(dtype_element(array->dtype)->dtype);
+        int byte = is_float ? NAN_BYTE : UNLIKELY_BYTE;
+        if (array->dense)
+            memset(saved->actual, byte, saved->bytes);
+        else
+            blank_elements(array, (char *)memcpy(saved->actual, saved->original, saved->bytes) - array->low, 0, byte);
+        task_check(snapshot->task, tile_copy(snapshot->device, array->data + array->low, saved->actual, saved->bytes,
+                                             snapshot->stream, snapshot->task->err));
+    }
 }
 
 tile_status snapshot_restore(const struct snapshot *snapshot, tile_error *err)

@@ -116,15 +116,22 @@ static void compile_all(struct search *search)
         pthread_join(threads[--started], NULL);
 }
 
+static unsigned access_by_any(const struct search *search, size_t arg)
+{
+    unsigned access = 0;
+    for (size_t i = 0; i < search->count; i++)
+        access |= search->candidates[i].access[arg];
+    return access;
+}
+
 static void save_written_arrays(struct search *search)
 {
-    for (size_t arg = 0; arg < search->request.nargs; arg++) {
-        bool written = false;
-        for (size_t i = 0; i < search->count; i++)
-            written |= search->candidates[i].access[arg] & TILE_WRITES;
-        if (written)
+    for (size_t arg = 0; arg < search->request.nargs; arg++)
+        if (access_by_any(search, arg) & TILE_WRITES)
             snapshot_add(&search->snapshot, &search->request.args[arg]);
-    }
+    for (size_t arg = 0; arg < search->request.nargs; arg++)
+        if (access_by_any(search, arg) & TILE_READS)
+            snapshot_protect(&search->snapshot, &search->request.args[arg]);
 }
 
 static tile_launch_opts launch_options(const struct search *search)
@@ -132,10 +139,13 @@ static tile_launch_opts launch_options(const struct search *search)
     return (tile_launch_opts){ .size = sizeof(tile_launch_opts), .stream = search->options.stream };
 }
 
-static tile_status run_afresh(const struct search *search, const struct candidate *candidate, tile_error *err)
+static tile_status run_afresh(const struct search *search, const struct candidate *candidate, bool is_trial,
+                              tile_error *err)
 {
     tile_launch_opts options = launch_options(search);
     TRY(snapshot_restore(&search->snapshot, err));
+    if (is_trial)
+        snapshot_blank(&search->snapshot);
     TRY(tile_launch(search->request.kernel, search->grid, candidate->args, candidate->nargs, &options, err));
     return tile_synchronize(search->snapshot.device, options.stream, err);
 }
@@ -146,7 +156,7 @@ static void try_candidate(struct search *search, struct candidate *candidate, bo
     tile_error err;
     tile_launch_opts options = launch_options(search);
     tile_timing timing = { .size = sizeof timing };
-    if (run_afresh(search, candidate, &err) != TILE_OK) {
+    if (run_afresh(search, candidate, true, &err) != TILE_OK) {
         reject(candidate, "failed", err.message);
         return;
     }
@@ -223,7 +233,7 @@ static const struct candidate *find_best(struct task *task, struct search *searc
     if (best)
         return best;
     /* One candidate's error in full says more than a line from each. */
-    task_check(task, run_afresh(search, &search->candidates[1], task->err));
+    task_check(task, run_afresh(search, &search->candidates[1], false, task->err));
     undo_launches(&search->snapshot);
     task_fail(task, TILE_EARG, "no candidate works:\n%s", make_table(&task->arena, search, NULL));
 }
@@ -242,7 +252,7 @@ static void tune(struct task *task, void *context)
     search->snapshot = (struct snapshot){ .task = task, .device = device, .stream = search->options.stream };
 
     const struct candidate *best = find_best(task, search);
-    task_check(task, run_afresh(search, best, task->err));
+    task_check(task, run_afresh(search, best, false, task->err));
     winners_remember(pack, best->choices);
     const char *table = make_table(&task->arena, search, best);
     if (search->table)

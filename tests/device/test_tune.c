@@ -98,6 +98,31 @@ START_TEST(a_winner_on_a_callers_grid_serves_that_grid)
     ck_assert_int_eq(tile_size_on(kernel, tile_default_grid(), x), 16);
 }
 
+static const char copying[] = "@tune(N=(4,))\n"
+                              "kernel k(x, out, N: Constant[int] = 8):\n"
+                              "    store(out, 0, load(x, 0, N) * 2)\n";
+
+static bool is_rejected(const tile_arg *args, size_t nargs)
+{
+    tile_buffer table;
+    OK(tile_tune(load_kernel(copying), tile_blocks(1, 1, 1), args, nargs, NULL, &table, &err));
+    bool rejected = strstr(table.data, "rejected: its results disagree");
+    tile_buffer_free(&table);
+    return rejected;
+}
+
+START_TEST(an_output_that_is_right_already_hides_nothing)
+{
+    tile_arg x = ints(8, NULL), out = ints(16, (int32_t[16]){ [15] = 7 });
+    ck_assert(is_rejected(ARGS(x, out)));
+    ck_assert(is_rejected(ARGS(as_floats(x), as_floats(out))));
+    ck_assert(is_rejected(ARGS(x, tile_array(out.as.array.data, TILE_INT32, 1, (int64_t[]){ 8 }, (int64_t[]){ 2 }))));
+    ck_assert(!is_rejected(ARGS(x, slice(out, 0, 4))));
+    ck_assert(!is_rejected(ARGS(x, x))); /* an input keeps its zeros, on which the two agree */
+    for (int i = 0; i < 16; i++)
+        ck_assert_int_eq(int_at(out, i), i == 15 ? 7 : 0);
+}
+
 START_TEST(times_launches)
 {
     tile_arg x = ints(8, NULL);
@@ -114,5 +139,6 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, remembers_by_size_class);
     tcase_add_test(tests, a_callers_grid_keeps_the_constants_that_it_suits);
     tcase_add_test(tests, a_winner_on_a_callers_grid_serves_that_grid);
+    tcase_add_test(tests, an_output_that_is_right_already_hides_nothing);
     tcase_add_test(tests, times_launches);
 }
