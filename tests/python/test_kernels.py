@@ -136,3 +136,12 @@ def test_attention(device, dtype, queries, keys, dim, causal):
 def test_shapes_that_disagree_are_refused(device, name, shapes, message):
     with pytest.raises(TileError, match=message):
         device.load(f"kernels.{name}")[name](*(np.zeros(shape, np.float32) for shape in shapes))
+
+
+@pytest.mark.devices("cpu")
+def test_tiles_too_short_for_a_row_are_refused(device):
+    x, out = np.zeros((1, 1, 2, 32), np.float32), np.zeros((1, 1, 2, 32), np.float32)
+    with pytest.raises(TileError, match="at least as long as a row"):
+        device.load("kernels.softmax").softmax(x[0, 0], out[0, 0], N=16, WHOLE=True)
+    with pytest.raises(TileError, match="at least the dim"):
+        device.load("kernels.attention").attention(x, x, x, out, D=16)
