@@ -66,6 +66,13 @@ static bool acquires(const struct plan *plan, const struct ir_op *op)
            (op->as.access.order == ORDER_ACQUIRE || op->as.access.order == ORDER_ACQ_REL);
 }
 
+/* An atomic that a loop repeats until it likes the result may be waiting for another block, whatever its order. */
+static bool may_spin(const struct plan *plan, const struct ir_op *op)
+{
+    const struct ir_op *loop = enclosing_loop(op->block);
+    return op->code == IR_ATOMIC && loop && loop->code == IR_LOOP && plan_value(plan, op->results[0])->user_count;
+}
+
 /* After an acquire, even an array that this kernel never writes may have changed. */
 static void find_stable_loads(struct plan *plan)
 {
@@ -73,7 +80,7 @@ static void find_stable_loads(struct plan *plan)
     bool acquires_tiles = false;
     for (int i = 0; i < plan->op_count; i++) {
         struct ir_op *op = plan->ops[i];
-        plan->synchronizes |= op->code == IR_GRID_WAIT || acquires(plan, op) ||
+        plan->synchronizes |= op->code == IR_GRID_WAIT || acquires(plan, op) || may_spin(plan, op) ||
                               (op->code == IR_LOAD && op->as.access.order != ORDER_WEAK);
         if (!acquires(plan, op))
             continue;

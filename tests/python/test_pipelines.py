@@ -226,3 +226,19 @@ def test_a_loop_reads_what_it_stored(device):
     for _ in range(3):
         values = (values @ b).T
     np.testing.assert_array_equal(a, values)
+
+
+def test_blocks_may_wait_for_earlier_ones(device):
+    source = """
+kernel in_turn(a, b, c, turn):
+    acc = zeros((64, 64), float32)
+    for k in range(bid(0) + 1):
+        acc = mma(load(a, (0, k), (64, 64)), load(b, (k, 0), (64, 64)), acc)
+    while atomic_cas(turn, 0, bid(0), bid(0) + 1, memory_order=MemoryOrder.RELAXED) != bid(0):
+        pass
+    store(c, (bid(0), 0), acc)
+"""
+    a, b = integers(0, 64, 64), integers(1, 64, 64)
+    c, turn = np.full((20 * 64, 64), np.nan, np.float32), np.zeros(1, np.int32)
+    device.load(source).in_turn(stored(a, "float16"), stored(b, "float16"), c, turn, grid=20)
+    np.testing.assert_array_equal(c, np.tile(a @ b, (20, 1)))
