@@ -123,7 +123,7 @@ SQUARE = in_plane(between(-2, 2), between(-2, 2))
 COMPLEX = [
     Function("*", "x * y", np.multiply, (SQUARE, SQUARE)),
     Function("/", "x / y", np.divide, (PLANE, PLANE)),
-    Function("**", "x ** y", np.power, (SQUARE, SQUARE), 24),
+    Function("**", "x ** y", np.power, (SQUARE, SQUARE), 8),
     Function("abs", "abs(x)", np.abs, (PLANE,)),
     real("sqrt", np.sqrt, PLANE),
     real("exp", np.exp, TALL, limit=8),

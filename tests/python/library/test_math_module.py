@@ -6,7 +6,7 @@ import math
 import numpy as np
 import pytest
 
-from accuracy.functions import COMPLEX, EXACT, REAL
+from accuracy.functions import COMPLEX, EXACT, PLANE, REAL, SQUARE, Function, between, in_plane
 from accuracy.measure import evaluate, exact_values, ulps, worst_errors
 from harness import Expr, TileError, decode, encode
 
@@ -98,6 +98,13 @@ def test_complex_division_and_powers_at_the_edges(device):
     np.testing.assert_array_equal(out.view(np.float32), quotients.view(np.float32))
     z = bases.astype(complex)
     np.testing.assert_allclose(powers, [z**0, z**5, z**0, z**0.5, (z + 1) ** -3, 2**z], 1e-6, 1e-7)
+
+
+def test_complex_powers_of_any_base_and_large_exponents(device):
+    wide = in_plane(between(-50, 50), between(-50, 50))
+    powers = [Function("**", "x ** y", np.power, samplers) for samplers in ((PLANE, SQUARE), (SQUARE, wide))]
+    for error, arguments in worst_errors(device, powers, np.complex128, SAMPLES):
+        assert error <= 8, arguments
 
 
 @pytest.mark.devices("cpu")
