@@ -31,6 +31,8 @@ static void list_scalars(struct unit *unit, struct passing *p, const struct elem
     }
     /* CUDA aligns a complex number to its whole size. */
     int64_t alignment = parts ? dtype_size(type->dtype) * (unit->job->target.kind == TARGET_PTX ? parts : 1) : 1;
+    if (parts == 2 && (offset | p->type->size) % alignment != 0)
+        alignment = dtype_size(type->dtype); /* laid out as a pair of its parts */
     if (alignment > p->alignment && offset % alignment == 0 && p->type->size % alignment == 0)
         p->alignment = alignment;
     for (int i = 0; i < type->field_count; i++)

@@ -62,6 +62,16 @@ def test_return_types_are_inferred(function, name, arguments, result):
     assemble(compiled.out)
 
 
+@pytest.mark.parametrize(
+    ("dtype", "alignment", "size"),
+    [("Masked[float32]", 4, 8), ("complex64", 8, 8), ("Masked[complex64]", 4, 12), ("Masked[complex128]", 8, 24)],
+)
+def test_structs_are_aligned_as_in_c(function, dtype, alignment, size):
+    ptx = function("shifted", f"x={dtype}").out
+    for name in ("func_retval0", "shifted_param_0"):
+        assert f".param .align {alignment} .b8 {name}[{size}]" in ptx
+
+
 def test_returns_must_agree(function):
     result = function("mixed", "x=int32")
     assert result.status == 1 and "return" in result.err
