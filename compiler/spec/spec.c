@@ -59,10 +59,23 @@ struct kernel_list {
     int count;
 };
 
+/* The loader has checked every other import, but does not know the builtins. */
+static void check_core_imports(struct spec *s, const struct decl_list *decls)
+{
+    for (int i = 0; i < decls->count; i++) {
+        const struct decl *decl = decls->items[i];
+        if (decl->kind != DECL_FROM || decl->import.module != s->program->core)
+            continue;
+        s->span = decl->span;
+        module_member(s, s->program->core, decl->import.member);
+    }
+}
+
 static void list_kernels(struct spec *s, void *result)
 {
     struct kernel_list *list = result;
     const struct decl_list *decls = &s->program->main->decls;
+    check_core_imports(s, decls);
     for (int i = 0; i < decls->count; i++)
         if (decls->items[i]->kind == DECL_KERNEL)
             ARENA_PUSH(s->arena, list->names, list->count, decls->items[i]->name);

@@ -67,6 +67,9 @@ def test_syntax_only_looks_no_further(tilec):
     assert succeed(tilec("a.tile", "--syntax-only")) == ""
     Path("a.tile").write_text("import nowhere\n")
     assert tilec("a.tile", "--syntax-only").err.startswith("a.tile:1:")
+    Path("a.tile").write_text("from core import load, float32, Constant, inf\nfrom core import stoer\n")
+    error = tilec("a.tile", "--syntax-only").err
+    assert error.startswith("a.tile:2:") and "has no 'stoer'" in error and "'store'" in error
 
 
 def test_make_rebuilds_when_an_import_changes(tilec):
