@@ -95,12 +95,11 @@ static tile_dtype dtype_named(struct arguments *arguments, const char *name)
 static const char *after_dtype(struct arguments *arguments, const char *text, tile_dtype *dtype)
 {
     const char *end = *text == '{' ? skip_group(text) : skip_name(text, true);
-    if (strncmp(text, MASKED "[", strlen(MASKED "[")) == 0)
-        end = skip_group(end);
-    if (end == text || *end != '[')
-        return NULL;
-    *dtype = dtype_named(arguments, tool_substring(arguments->scope.tool, text, end));
-    return *dtype ? end : NULL;
+    /* The first brackets may belong to the dtype, as in vec3[float32][8]. */
+    for (int groups = 0; groups < 2 && end != text && *end == '['; groups++, end = skip_group(end))
+        if ((*dtype = dtype_named(arguments, tool_substring(arguments->scope.tool, text, end))))
+            return end;
+    return NULL;
 }
 
 bool value_is_array(struct arguments *arguments, const char *text)

@@ -2,6 +2,7 @@
 
 import ast
 import shlex
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -194,3 +195,9 @@ def test_expect(run, actual, expected, complaint):
     result = run(f"keep {arguments}", status=int(bool(complaint)))
     assert complaint in result.err if complaint else result.err == ""
     assert result.out == ""
+
+
+def test_a_dtype_may_have_brackets_of_its_own(tilerun):
+    Path("v.tile").write_text("from vector import vec2\nkernel k(x, out):\n    store(out, 0, (load(x, 0, 4) + 1).y)\n")
+    result = tilerun("v.tile", "x=vec2[int16][5][2:]", "out=int16[3]")
+    assert (result.status, result.out) == (0, "out = [1, 1, 1]\n")
