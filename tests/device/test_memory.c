@@ -55,6 +55,36 @@ START_TEST(refusals)
     REFUSED(tile_free(device, memory, &err), TILE_EARG, "freed before");
 }
 
+static tile_comparison compared(tile_device *holder, tile_arg a, tile_arg b, int strict)
+{
+    tile_compare_opts opts = { .size = sizeof opts, .strict = strict };
+    tile_comparison result = { .size = sizeof result };
+    OK(tile_compare(holder, &a, &b, &opts, &result, &err));
+    return result;
+}
+
+START_TEST(arrays_compare_by_exact_value_or_strictly)
+{
+    int64_t whole[] = { 1, -2, (INT64_C(1) << 53) + 1 };
+    double real[] = { 1, -2, 0x1p53 };
+    uint64_t natural[] = { 1, (uint64_t)-2 };
+    tile_arg two_whole = tile_vector(whole, TILE_INT64, 2), two_real = tile_vector(real, TILE_FLOAT64, 2);
+    ck_assert(compared(NULL, two_whole, two_real, 0).equal);
+    ck_assert(!compared(NULL, two_whole, two_real, 1).equal);
+    ck_assert(compared(NULL, two_real, two_real, 1).equal);
+    ck_assert(!compared(NULL, two_whole, tile_vector(natural, TILE_UINT64, 2), 0).equal);
+    ck_assert(!compared(NULL, two_whole, tile_vector(whole, TILE_INT64, 3), 0).equal);
+    tile_comparison past_a_double =
+        compared(NULL, tile_vector(whole, TILE_INT64, 3), tile_vector(real, TILE_FLOAT64, 3), 0);
+    ck_assert(!past_a_double.equal && past_a_double.mismatches == 1 && past_a_double.worst[0] == 2);
+
+    tile_arg zeros = ints(3, NULL);
+    ck_assert(compared(device, zeros, as_floats(zeros), 0).equal);
+    ck_assert(!compared(device, zeros, as_floats(zeros), 1).equal);
+    tile_comparison on_device = compared(device, zeros, ints(3, (int32_t[]){ 1, 7, 0 }), 1);
+    ck_assert(!on_device.equal && on_device.mismatches == 2 && on_device.worst[0] == 1);
+}
+
 /* The sanitizers end the process on a huge request, unless told to do as malloc does. */
 __attribute__((visibility("default"))) const char *__asan_default_options(void); /* NOLINT */
 __attribute__((visibility("default"), alias("__asan_default_options"))) const char *
@@ -71,4 +101,5 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, copies);
     tcase_add_test(tests, zero_bytes);
     tcase_add_test(tests, refusals);
+    tcase_add_test(tests, arrays_compare_by_exact_value_or_strictly);
 }
