@@ -8,25 +8,17 @@ from harness import TileError, decode, encode
 PRECISION = {"float64": 1e-12, "float32": 1e-5, "float16": 2e-3, "bfloat16": 1.6e-2}
 
 
-def make(values, dtype):
-    return encode(values, dtype) if dtype not in np.sctypeDict else values.astype(dtype)
-
-
-def exact(array):
-    return array.astype(np.float64) if array.dtype.kind == "f" else decode(array)
-
-
 def randn(seed, dtype, *shape):
-    return make(np.random.default_rng(seed).standard_normal(shape), dtype)
+    return encode(np.random.default_rng(seed).standard_normal(shape), dtype)
 
 
 def poisoned(dtype, *shape):
-    return make(np.full(shape, np.nan), dtype)
+    return encode(np.full(shape, np.nan), dtype)
 
 
 def assert_close(got, want, dtype):
     tolerance = PRECISION[dtype]
-    np.testing.assert_allclose(exact(got), want, rtol=tolerance, atol=tolerance * np.abs(want).max(initial=0) / 8)
+    np.testing.assert_allclose(decode(got), want, rtol=tolerance, atol=tolerance * np.abs(want).max(initial=0) / 8)
 
 
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
@@ -35,14 +27,14 @@ def test_add(device, dtype):
     for n in (0, 1, 4096, 100_003):
         x, y, out = randn(0, dtype, n), randn(1, dtype, n), poisoned(dtype, n)
         module.add(x, y, out)
-        assert_close(out, exact(x) + exact(y), dtype)
+        assert_close(out, decode(x) + decode(y), dtype)
 
 
 @pytest.mark.parametrize(("dtype", "shape"), [("float32", (1000, 777)), ("bfloat16", (200, 136)), ("float16", (1, 3))])
 def test_transpose(device, dtype, shape):
     x, out = randn(0, dtype, *shape), poisoned(dtype, *shape[::-1])
     device.load("kernels.transpose").transpose(x, out)
-    np.testing.assert_array_equal(exact(out), exact(x).T)
+    np.testing.assert_array_equal(decode(out), decode(x).T)
 
 
 ROWS = [("float32", (100, 777)), ("bfloat16", (9, 5120)), ("float64", (37, 5)), ("float16", (3, 40_008))]
@@ -52,9 +44,9 @@ ROWS = [("float32", (100, 777)), ("bfloat16", (9, 5120)), ("float64", (37, 5)), 
 def test_softmax(device, dtype, shape):
     values = np.random.default_rng(0).standard_normal(shape) * 3
     values[0, : shape[1] // 2] = -np.inf
-    x, out = make(values, dtype), poisoned(dtype, *shape)
+    x, out = encode(values, dtype), poisoned(dtype, *shape)
     device.load("kernels.softmax").softmax(x, out)
-    powers = np.exp(exact(x) - exact(x).max(1, keepdims=True))
+    powers = np.exp(decode(x) - decode(x).max(1, keepdims=True))
     assert_close(out, powers / powers.sum(1, keepdims=True), dtype)
 
 
@@ -62,16 +54,16 @@ def test_softmax(device, dtype, shape):
 def test_rms_norm(device, dtype, shape):
     x, w, out = randn(0, dtype, *shape), randn(1, dtype, shape[1]), poisoned(dtype, *shape)
     device.load("kernels.rms_norm").rms_norm(x, w, out, 0.25)
-    assert_close(out, exact(x) / np.sqrt((exact(x) ** 2).mean(1, keepdims=True) + 0.25) * exact(w), dtype)
+    assert_close(out, decode(x) / np.sqrt((decode(x) ** 2).mean(1, keepdims=True) + 0.25) * decode(w), dtype)
 
 
 @pytest.mark.parametrize(("dtype", "shape"), ROWS)
 def test_layer_norm(device, dtype, shape):
-    x = make(np.random.default_rng(0).standard_normal(shape) + np.linspace(2, 4, shape[1]), dtype)
+    x = encode(np.random.default_rng(0).standard_normal(shape) + np.linspace(2, 4, shape[1]), dtype)
     w, b, out = randn(1, dtype, shape[1]), randn(2, dtype, shape[1]), poisoned(dtype, *shape)
     device.load("kernels.layer_norm").layer_norm(x, w, b, out, 0.25)
-    centred = exact(x) - exact(x).mean(1, keepdims=True)
-    assert_close(out, centred / np.sqrt(exact(x).var(1, keepdims=True) + 0.25) * exact(w) + exact(b), dtype)
+    centred = decode(x) - decode(x).mean(1, keepdims=True)
+    assert_close(out, centred / np.sqrt(decode(x).var(1, keepdims=True) + 0.25) * decode(w) + decode(b), dtype)
 
 
 @pytest.mark.parametrize(
@@ -87,20 +79,20 @@ def test_layer_norm(device, dtype, shape):
 def test_matmul(device, dtype, m, n, k):
     a, b, c = randn(0, dtype, m, k), randn(1, dtype, k, n), poisoned(dtype, m, n)
     device.load("kernels.matmul").matmul(a, b, c)
-    assert_close(c, exact(a) @ exact(b), dtype)
+    assert_close(c, decode(a) @ decode(b), dtype)
 
 
 @pytest.mark.parametrize("options", [{"TM": 128, "TN": 192}, {"TM": 128, "TN": 192, "CLUSTER": 2}], ids=str)
 def test_matmul_in_two_pieces(device, options):
     a, b, c = randn(0, "float16", 300, 136), randn(1, "float16", 136, 520), poisoned("float16", 300, 520)
     device.load("kernels.matmul").matmul(a, b, c, **options)
-    assert_close(c, exact(a) @ exact(b), "float16")
+    assert_close(c, decode(a) @ decode(b), "float16")
 
 
 def test_matmul_of_batches(device):
     a, b, c = randn(0, "float16", 3, 70, 72), randn(1, "float16", 72, 136), poisoned("float16", 3, 70, 136)
     device.load("kernels.matmul").matmul(a, b, c)
-    assert_close(c, exact(a) @ exact(b), "float16")
+    assert_close(c, decode(a) @ decode(b), "float16")
 
 
 @pytest.mark.parametrize("causal", [False, True])
@@ -112,12 +104,12 @@ def test_attention(device, dtype, queries, keys, dim, causal):
     q, k, v = randn(0, dtype, 1, 4, queries, dim), randn(1, dtype, 1, 2, keys, dim), randn(2, dtype, 1, 2, keys, dim)
     out = poisoned(dtype, *q.shape)
     device.load("kernels.attention").attention(q, k, v, out, causal)
-    scores = exact(q) @ exact(k).repeat(2, 1).swapaxes(2, 3) / np.sqrt(dim)
+    scores = decode(q) @ decode(k).repeat(2, 1).swapaxes(2, 3) / np.sqrt(dim)
     if causal:
         scores = np.where(np.tri(queries, keys, dtype=bool), scores, -np.inf)
     weights = np.exp(scores - scores.max(3, keepdims=True))
-    want = weights / weights.sum(3, keepdims=True) @ exact(v).repeat(2, 1)
-    np.testing.assert_allclose(exact(out), want, atol=2 * PRECISION[dtype])
+    want = weights / weights.sum(3, keepdims=True) @ decode(v).repeat(2, 1)
+    np.testing.assert_allclose(decode(out), want, atol=2 * PRECISION[dtype])
 
 
 @pytest.mark.parametrize(

@@ -27,7 +27,7 @@ def integers(seed, *shape):
 
 def stored(values, dtype, order="C"):
     rows = values if order == "C" else values.T.copy()
-    array = rows.astype(dtype) if dtype in np.sctypeDict else encode(rows, dtype)
+    array = encode(rows, dtype)
     return array if order == "C" else array.T
 
 
