@@ -128,8 +128,6 @@ static void offer(struct assigner *a, const struct ir_value *value, const struct
     ARENA_PUSH(a->plan->arena, a->queue, a->queued, value);
 }
 
-/* Breadth first, and edges that keep every element before those that lose some: a row's maximum should take its
- * layout from the row, not hand one to it. */
 static void spread(struct assigner *a)
 {
     while (a->done < a->queued) {

@@ -5,7 +5,7 @@
  * work out, such as the result of a reduction or an atomic, is handed to it. */
 #include "compiler/gpu/addressing.h"
 
-enum { MIN_INDIRECT_BYTES = 1024, MAX_SEARCH_DEPTH = 12, MIN_COPY_BYTES = 4 };
+enum { MIN_INDIRECT_BYTES = 1024, MAX_SEARCH_STEPS = 144, MIN_COPY_BYTES = 4 };
 
 enum feeding { FEEDS_NOTHING, FEEDS_INDIRECTLY, FEEDS_DIRECTLY };
 
@@ -135,7 +135,7 @@ static void stage(struct plan *plan, struct ir_op *load)
 static bool is_worth_staging(const struct plan *plan, const struct ir_op *load)
 {
     const struct ir_value *tile = load->results[0];
-    int steps_left = MAX_SEARCH_DEPTH * MAX_SEARCH_DEPTH;
+    int steps_left = MAX_SEARCH_STEPS;
     enum feeding feeding = is_uniform(tile) ? FEEDS_NOTHING : feeds_product(plan, tile, &steps_left);
     return feeding == FEEDS_DIRECTLY || (feeding == FEEDS_INDIRECTLY && tile_bytes(tile) >= MIN_INDIRECT_BYTES);
 }
