@@ -10,7 +10,7 @@ enum { HEADER_WORDS = sizeof(struct launch_header) / sizeof(uint64_t), INLINE_PA
 
 /* Stands in for what an abstract argument leaves open, should a default depend on it. */
 struct sampler {
-    int64_t value; /* of every extent and scalar; 0 for powers of two drawn with `seed` */
+    int64_t value; /* of every extent and scalar; 0 for numbers of every magnitude, drawn with `seed` */
     uint64_t seed;
 };
 

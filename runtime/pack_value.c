@@ -231,7 +231,12 @@ static int64_t draw_sample(struct pack *pack)
         pack_refuse(pack, "is only a type, but a launch needs a value");
     pack->abstract = true;
     sampler->seed = hash_words(sampler->seed, &(uint64_t){ 1 }, 1);
-    return sampler->value ? sampler->value : (int64_t)1 << sampler->seed % (LARGEST_SAMPLE_BITS + 1);
+    if (sampler->value)
+        return sampler->value;
+    /* Defaults test both magnitude and divisibility, so each power of two gets a random number of further bits. */
+    uint64_t power = UINT64_C(1) << sampler->seed % (LARGEST_SAMPLE_BITS + 1);
+    uint64_t grain = UINT64_C(1) << (sampler->seed >> 16) % (LARGEST_SAMPLE_BITS + 1);
+    return (int64_t)(power + (sampler->seed >> 32) % power / grain * grain);
 }
 
 /* A slot for each scalar in a value of `dtype`. With no `bytes`, each is a sample. */

@@ -199,3 +199,10 @@ def test_passes_shows_a_gather_as_a_tile_load(tilec, tmp_path):
     result = tilec(source, "x=float32[:]", "y=float32[:]", "--emit", "passes")
     first, *_, last = result.out.split("# after ")[1:]
     assert "iota" in first and "iota" not in last
+
+
+def test_a_bundle_covers_defaults_that_no_power_of_two_gives(tilec, tilerun, tmp_path):
+    source = "kernel mark(x, THIRDS: Constant[bool] = x.shape[0] % 3 == 0):\n    store(x, 0, 1 + THIRDS)\n"
+    (tmp_path / "mark.tile").write_text(source)
+    succeed(tilec(tmp_path / "mark.tile", "x=int32[:]", "--target=cpu", "--emit=bundle", "-o", tmp_path / "mark.tileb"))
+    assert tilerun(tmp_path / "mark.tileb", "x=int32[3]", "--device=cpu", "--print=x").out == "x = [2, 0, 0]\n"
