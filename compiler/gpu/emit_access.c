@@ -270,6 +270,13 @@ static bool has_earlier_effects(const struct plan *plan, const struct ir_op *acc
     return false;
 }
 
+static void fence_owners(const struct accessor *a)
+{
+    LLVMBasicBlockRef after = begin_when(a->e, a->owner);
+    HW(a->e, fence, a->op->as.access.scope);
+    end_when(a->e, after);
+}
+
 /* Orders belong to the block: a barrier gathers its threads, and one fence serves all of a thread's elements. */
 void emit_thread_access(struct emitter *e, const struct ir_op *access)
 {
@@ -285,18 +292,14 @@ void emit_thread_access(struct emitter *e, const struct ir_op *access)
     a.owner = only_owners ? owns_elements(e, layout) : NULL;
     if ((order == ORDER_RELEASE || order == ORDER_ACQ_REL) && has_earlier_effects(e->plan, access)) {
         emit_barrier(e);
-        LLVMBasicBlockRef after = begin_when(e, a.owner);
-        HW(e, fence, access->as.access.scope);
-        end_when(e, after);
+        fence_owners(&a);
     }
     order_access(e, access);
     LLVMValueRef *results = access->code == IR_ATOMIC ? update_elements(&a, expected, is_used) : move_elements(&a);
     if (!is_used)
         return;
     if (order == ORDER_ACQUIRE || order == ORDER_ACQ_REL) {
-        LLVMBasicBlockRef after = begin_when(e, a.owner);
-        HW(e, fence, access->as.access.scope);
-        end_when(e, after);
+        fence_owners(&a);
         emit_barrier(e);
     }
     define(e, access->results[0], a.owner ? exchange(e, access_dtype(access), results, layout, layout) : results,

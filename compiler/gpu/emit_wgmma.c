@@ -160,14 +160,20 @@ static bool is_zero(const struct ir_value *value)
     return ir_defined_by(value, IR_CONST) && value->op->as.bits == 0;
 }
 
+/* The index bits of A that tell one instruction's part from another's. */
+static uint32_t left_operand_steps(const struct ir_op *op)
+{
+    const struct mma_plan *plan = plan_of(op)->mma;
+    return steps_from(plan->axes[MMA_A].k, MMA_K_BYTES / dtype_size(op->operands[MMA_A]->dtype)) |
+           mma_translate(&plan->axes[MMA_ACC], &plan->axes[MMA_A], instruction_bits(plan));
+}
+
 /* Packs the whole of A, an instruction's four words after another's, in the order that `issue` takes them. */
 static LLVMValueRef *pack_left_operand(struct emitter *e, const struct ir_op *op)
 {
     const struct mma_plan *plan = plan_of(op)->mma;
     const LLVMValueRef *registers = tile_in(e, op->operands[MMA_A], &plan->layouts[MMA_A]);
-    uint32_t depth = MMA_K_BYTES / dtype_size(op->operands[MMA_A]->dtype), index = 0;
-    uint32_t steps = steps_from(plan->axes[MMA_A].k, depth) |
-                     mma_translate(&plan->axes[MMA_ACC], &plan->axes[MMA_A], instruction_bits(plan));
+    uint32_t steps = left_operand_steps(op), index = 0;
     int count = 0;
     LLVMValueRef *words = new_values(e, 4 << __builtin_popcount(steps));
     do {
@@ -186,9 +192,7 @@ static void issue(struct emitter *e, const struct running_product *product, cons
     struct descriptor b = describe(e, op, MMA_B, &product->operands[MMA_B]);
     uint32_t depth = MMA_K_BYTES / dtype_size(op->operands[MMA_A]->dtype), index = 0;
     uint32_t total = bit(__builtin_popcount(plan->axes[MMA_A].k));
-    struct linear_map a_steps = map_keeping(
-        plan->layouts[MMA_A].bits, steps_from(plan->axes[MMA_A].k, depth) |
-                                       mma_translate(&plan->axes[MMA_ACC], &plan->axes[MMA_A], instruction_bits(plan)));
+    struct linear_map a_steps = map_keeping(plan->layouts[MMA_A].bits, left_operand_steps(op));
     HW(e, signal, HW_WGMMA_FENCE);
     for (uint32_t k = 0; k < total; k += depth) {
         do {
