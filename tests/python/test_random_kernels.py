@@ -2,11 +2,14 @@
 
 import shlex
 from dataclasses import replace
+from functools import partial
 
 import pytest
 
+from random_kernels.case import Case, Line
 from random_kernels.shrink import shrink
 from random_kernels.statements import generate
+from random_kernels.worker import Worker
 
 
 def pytest_generate_tests(metafunc):
@@ -14,33 +17,56 @@ def pytest_generate_tests(metafunc):
         metafunc.parametrize("seed", metafunc.config.getoption("seeds"))
 
 
-def test_agrees_with_numpy(device, seed, tmp_path, pytestconfig):
+@pytest.fixture(scope="module")
+def worker():
+    worker = Worker()
+    yield worker
+    assert worker.stop() == 0
+
+
+@pytest.mark.timeout(0)  # the worker and the shrinker have limits of their own
+def test_agrees_with_numpy(place, seed, worker, tmp_path_factory, pytestconfig):
     case = generate(seed)
-    for variant in [case] + [replace(case, constant_scalars=True)] * bool(case.scalars):
-        if variant.failure(device):
-            small = shrink(variant, lambda candidate: candidate.failure(device))
-            folder = (pytestconfig.getoption("save_failures") or tmp_path) / f"{seed}-{device.kind}-{device.target}"
-            pytest.fail(f"{small.failure(device)}\n{small.save(folder)}", pytrace=False)
-
-
-class Saboteur:
-    """A device that runs other source than it is given."""
-
-    def __init__(self, device, old, new):
-        self.load = lambda source: device.load(source.replace(old, new))
-        self.free_modules = device.free_modules
+    for constant_scalars in [False] + [True] * bool(case.scalars):
+        failure = partial(Case.failure, run=partial(worker.run, place), constant_scalars=constant_scalars)
+        if first := failure(case):
+            small, message = shrink(case, first, failure)
+            folder = pytestconfig.getoption("save_failures") or tmp_path_factory.getbasetemp()
+            text = small.save(folder / f"{seed}-{place.kind}-{place.target}", constant_scalars)
+            pytest.fail(f"{message}\n{text}", pytrace=False)
 
 
 @pytest.mark.devices("cpu")
-def test_a_fault_is_caught_shrunk_and_saved(device, tilerun, tmp_path):
-    faulty = Saboteur(device, "cumsum(", "-cumsum(")
+def test_a_fault_is_caught_shrunk_and_saved(place, worker, tilerun, tmp_path):
+    def failure(case):
+        negate = lambda launch: replace(launch, source=launch.source.replace("cumsum(", "-cumsum("))  # noqa: E731
+        return case.failure(lambda launch: worker.run(place, negate(launch)))
+
     cases = (generate(seed) for seed in range(1000))
-    case = next(c for c in cases if "cumsum(" in c.body and len(c.lines) > 12 and c.failure(faulty))
-    small = shrink(case, lambda candidate: candidate.failure(faulty))
-    assert small.failure(faulty).startswith("wrong result")
+    case = next(c for c in cases if "cumsum(" in c.body and len(c.lines) > 12 and failure(c))
+    small, message = shrink(case, failure(case), failure)
+    assert message.startswith("wrong result")
     assert len(small.lines) <= 6
 
     run, *expectations = [line.split(": ", 1)[1] for line in small.save(tmp_path).splitlines() if line[0] == "#"]
     arguments = shlex.split(run) + [f"--expect={text.replace(' ', '')}" for text in expectations]
     assert expectations
     assert tilerun("random.tile", *arguments, "--device=cpu", cwd=tmp_path).status == 0
+
+
+@pytest.mark.devices("cpu")
+@pytest.mark.parametrize(
+    ("statement", "time_limit", "report"),
+    [
+        ("{a}.get_raw_memory().store_offset(int64(1) << 58, zeros((), {a}.dtype))", 120, "crash: "),
+        ("while {a}.shape[0] >= 0: atomic_add({a}, (0,) * {a}.ndim, 1)", 2, "hang: "),
+    ],
+)
+def test_the_run_survives(place, worker, monkeypatch, statement, time_limit, report):
+    case, array = next((c, a) for c in map(generate, range(100)) for a in c.arrays[-1:] if a.dtype == "int32")
+    spoilt = replace(case, lines=(Line(0, statement.format(a=array.name)), *case.lines))
+    source = spoilt.source(constant_scalars=False)
+    with monkeypatch.context() as patch:
+        patch.setattr(worker, "time_limit", time_limit)
+        assert case.failure(lambda launch: worker.run(place, replace(launch, source=source))).startswith(report)
+    assert case.failure(partial(worker.run, place)) is None

@@ -2,21 +2,23 @@
 
 import re
 import shlex
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pytest
 from numpy.typing import NDArray
 
-from harness import TileError, decode, encode
-from harness.floats import FORMATS
-from harness.kernels import Device
+from harness import decode, encode
+from harness.floats import FORMATS, tile_name
 from random_kernels.reference import Memory, Shape, evaluate
 from random_kernels.tiles import Tile, is_float
 
 ALIGNMENT = 256
+
+Buffers = dict[str, NDArray[Any]]
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,46 @@ class Array:
         return f"{self.name}={source}[{','.join([f'*{self.repeats}'] * bool(self.repeats) + parts)}]"
 
 
+def allocate(arrays: Sequence[Array], contents: Buffers) -> tuple[Buffers, Buffers]:
+    """New buffers, and the arguments that view them."""
+    buffers = {array.name: array.place(contents[array.name]) for array in arrays if not array.base}
+    views: Buffers = {}
+    for array in arrays:
+        views[array.name] = array.viewing(views[array.base] if array.base else buffers[array.name])
+    return buffers, views
+
+
+@dataclass(frozen=True)
+class Launch:
+    """All that a device is told."""
+
+    source: str
+    arrays: Sequence[Array]
+    contents: Buffers
+    scalars: Sequence[int]
+    grid: Shape
+
+    def arguments(self) -> tuple[Buffers, list[Any]]:
+        buffers, views = allocate(self.arrays, self.contents)
+        return buffers, [*views.values(), *self.scalars]
+
+
+Run = Callable[[Launch], Buffers | str]  # gives the buffers afterwards, or what went wrong
+
+
+def difference(name: str, actual: NDArray[Any], wanted: NDArray[Any]) -> str | None:
+    """By value: the signs of zeros and the payloads of NaNs may differ."""
+    if np.array_equal(actual.view(f"u{actual.itemsize}"), wanted.view(f"u{wanted.itemsize}")):
+        return None
+    if is_float(tile_name(wanted.dtype)):
+        actual, wanted = decode(actual), decode(wanted)
+    wrong = np.argwhere((actual != wanted) & ((actual == actual) | (wanted == wanted)))
+    if not len(wrong):
+        return None
+    at = tuple(map(int, wrong[0]))
+    return f"wrong result\n{len(wrong)} in the buffer of {name}; at {at}, {actual[at]} for {wanted[at]}"
+
+
 @dataclass(frozen=True)
 class Case:
     seed: int
@@ -74,68 +116,64 @@ class Case:
     all_scalars: dict[str, int]
     grid: Shape
     hints: str = ""
-    constant_scalars: bool = False
 
-    @property
+    @cached_property
     def body(self) -> str:
         return "".join("    " * (1 + line.depth) + line.text + "\n" for line in self.lines)
 
-    @property
+    @cached_property
     def arrays(self) -> list[Array]:
         names = set(re.findall(r"\w+", self.body))
         names |= {array.base for array in self.all_arrays if array.name in names}
         return [array for array in self.all_arrays if array.name in names]
 
-    @property
+    @cached_property
     def scalars(self) -> dict[str, int]:
         names = set(re.findall(r"\w+", self.body))
         return {name: value for name, value in self.all_scalars.items() if name in names}
 
-    def source(self) -> str:
-        annotation = "Constant[int]" if self.constant_scalars else "int"
+    def source(self, constant_scalars: bool) -> str:
+        annotation = "Constant[int]" if constant_scalars else "int"
         parameters = [array.name for array in self.arrays] + [f"{name}: {annotation}" for name in self.scalars]
         hints = f"@hints({self.hints})\n" if self.hints else ""
         return f"{hints}kernel random({', '.join(parameters)}):\n{self.body}"
 
-    def allocate(self, encoded: bool) -> tuple[dict[str, NDArray[Any]], dict[str, NDArray[Any]]]:
-        """The buffers, and the arguments that view them."""
-        buffers: dict[str, NDArray[Any]] = {}
-        views: dict[str, NDArray[Any]] = {}
-        for array in self.arrays:
-            if not array.base:
-                values = array.contents(self.seed)
-                buffers[array.name] = array.place(encode(values, array.dtype) if encoded else values)
-            views[array.name] = array.viewing(views[array.base] if array.base else buffers[array.name])
-        return buffers, views
+    @cached_property
+    def before(self) -> Buffers:
+        return {array.name: array.contents(self.seed) for array in self.arrays if not array.base}
 
-    def expected(self) -> tuple[dict[str, NDArray[Any]], dict[str, NDArray[Any]]]:
-        buffers, views = self.allocate(encoded=False)
+    @cached_property
+    def after(self) -> Buffers:
+        """According to NumPy. Raises Unspecified if the language allows more than one result."""
+        buffers, views = allocate(self.arrays, self.before)
         arguments: dict[str, Any] = {array.name: Memory(views[array.name], array.dtype) for array in self.arrays}
         evaluate(self.body, arguments | {name: Tile(value, "int32") for name, value in self.scalars.items()}, self.grid)
-        return buffers, views
+        return buffers
 
-    def failure(self, device: Device) -> str | None:
-        """What goes wrong on `device`. Buffers are compared whole, so a write between a view's elements shows."""
-        expected, _ = self.expected()
-        buffers, views = self.allocate(encoded=True)
-        try:
-            device.load(self.source())["random"](*views.values(), *self.scalars.values(), grid=self.grid)
-        except (TileError, pytest.fail.Exception) as error:
-            return f"error: {error}"
-        finally:
-            device.free_modules()
-        for name, wanted in expected.items():
-            actual = decode(buffers[name]) if wanted.dtype.kind == "f" else buffers[name]
-            if len(wrong := np.argwhere(actual != wanted)):
-                at = tuple(map(int, wrong[0]))
-                return f"wrong result\n{len(wrong)} in the buffer of {name}; at {at}, {actual[at]} for {wanted[at]}"
-        return None
+    @cached_property
+    def encoded(self) -> tuple[Buffers, Buffers]:
+        """`before` and `after`, as a device holds them."""
+        before: Buffers = {}
+        after: Buffers = {}
+        for array in self.arrays:
+            if not array.base:
+                old, new = self.before[array.name], self.after[array.name]
+                before[array.name] = array.place(encode(old, array.dtype))
+                after[array.name] = before[array.name] if np.array_equal(old, new) else encode(new, array.dtype)
+        return before, after
 
-    def save(self, folder: Path) -> str:
+    def failure(self, run: Run, constant_scalars: bool = False) -> str | None:
+        """What goes wrong. Buffers are compared whole, so a write between a view's elements shows."""
+        before, after = self.encoded
+        actual = run(Launch(self.source(constant_scalars), self.arrays, before, [*self.scalars.values()], self.grid))
+        if isinstance(actual, str):
+            return actual
+        return next(filter(None, (difference(name, actual[name], after[name]) for name in after)), None)
+
+    def save(self, folder: Path, constant_scalars: bool = False) -> str:
         """Writes a language test and its data, and returns the test's text."""
         folder.mkdir(parents=True, exist_ok=True)
-        buffers, before = self.allocate(encoded=False)
-        _, after = self.expected()
+        (buffers, before), (_, after) = allocate(self.arrays, self.before), allocate(self.arrays, self.after)
         arguments = [array.spelling() for array in self.arrays] + [f"{n}={value}" for n, value in self.scalars.items()]
         text = f"# run: {shlex.join(arguments)} --grid {','.join(map(str, self.grid))}\n"
         for array in self.arrays:
@@ -146,5 +184,6 @@ class Case:
             if not np.array_equal(before[array.name], after[array.name]):
                 np.save(folder / f"{array.name}_expected", after[array.name])
                 text += f"# expect: {array.name} = {array.name}_expected.npy\n"
-        (folder / "random.tile").write_text(text + self.source())
-        return text + self.source()
+        text += self.source(constant_scalars)
+        (folder / "random.tile").write_text(text)
+        return text

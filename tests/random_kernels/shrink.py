@@ -1,11 +1,14 @@
 """Makes a failing case small, by dropping and simplifying lines for as long as it fails in the same way."""
 
 import re
+import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from random_kernels.case import Case, Line
 from random_kernels.tiles import Unspecified
+
+TIME_LIMIT = 60
 
 
 def variants(lines: tuple[Line, ...], at: int) -> Iterator[tuple[Line, ...]]:
@@ -19,18 +22,24 @@ def variants(lines: tuple[Line, ...], at: int) -> Iterator[tuple[Line, ...]]:
         yield (*lines[:at], Line(line.depth, text), *unindented, *lines[end:])
 
 
-def kind_of(failure: str | None) -> str:
-    return re.sub(r"\d+", "", (failure or "").split("\n")[0])
+def kind_of(failure: str) -> str:
+    return re.sub(r"\d+", "", failure.split("\n")[0])
 
 
-def shrink(case: Case, failure: Callable[[Case], str | None]) -> Case:
-    kind = kind_of(failure(case))
+def shrink(case: Case, message: str, failure: Callable[[Case], str | None]) -> tuple[Case, str]:
+    """`message` is how `case` failed. Gives the same for the small case."""
+    deadline = time.monotonic() + TIME_LIMIT * (not message.startswith("hang"))
 
     def fails_alike(candidate: Case) -> bool:
+        nonlocal message
         try:
-            return kind_of(failure(candidate)) == kind
+            found = failure(candidate) if time.monotonic() < deadline else None
         except (NameError, SyntaxError, Unspecified):
             return False
+        if not found or kind_of(found) != kind_of(message):
+            return False
+        message = found
+        return True
 
     while True:
         before = case
@@ -40,4 +49,4 @@ def shrink(case: Case, failure: Callable[[Case], str | None]) -> Case:
         for simpler in (replace(case, hints=""), replace(case, grid=(1, 1, 1))):
             case = simpler if simpler != case and fails_alike(simpler) else case
         if case == before:
-            return case
+            return case, message

@@ -1,6 +1,7 @@
 """The kinds of statement that random kernels are made of. Blocks never race, and every result is fully specified."""
 
 import contextlib
+import functools
 import itertools
 import math
 from collections.abc import Callable, Iterator
@@ -324,11 +325,11 @@ def write_kernel(seed: int, attempt: int) -> Case:
 
 def is_specified(case: Case) -> bool:
     try:
-        case.expected()
+        return bool(case.after)
     except Unspecified:
         return False
-    return True
 
 
+@functools.lru_cache(1)  # each device asks in turn
 def generate(seed: int) -> Case:
     return next(filter(is_specified, (write_kernel(seed, attempt) for attempt in itertools.count())))

@@ -28,6 +28,8 @@ def require_exact(magnitudes: NDArray[Any], dtype: str) -> None:
 
 def convert(data: NDArray[Any], dtype: str) -> NDArray[Any]:
     if is_float(dtype):
+        if dtype in ("float32", "float64"):
+            return data.astype(dtype).astype(float)
         return np.asarray(decode(encode(data, dtype)))
     if data.dtype.kind != "f" or dtype == "bool":
         return data.astype(dtype)
