@@ -3,16 +3,13 @@ AM_CPPFLAGS = -D_GNU_SOURCE -I$(top_srcdir) -I$(top_builddir) -I$(top_srcdir)/ru
 AM_CFLAGS = -std=c11 -fvisibility=hidden -pthread $(WARNING_CFLAGS) $(SANITIZER_CFLAGS)
 
 # Each folder's local.mk appends to these.
-bin_PROGRAMS =
 check_LTLIBRARIES =
 check_PROGRAMS =
-lib_LTLIBRARIES =
 noinst_LTLIBRARIES =
 noinst_PROGRAMS =
-pkglib_LTLIBRARIES =
 BUILT_SOURCES =
 CLEANFILES =
-EXTRA_DIST = README README.md quickstart .ci .clang-format .clang-tidy mypy.ini ruff.toml
+EXTRA_DIST = README quickstart .ci .clang-format .clang-tidy mypy.ini ruff.toml
 LINT_CPPFLAGS =
 
 include lang/local.mk
@@ -37,6 +34,7 @@ include docs/local.mk
 include bench/local.mk
 include python/local.mk
 include packaging/local.mk
+include packaging/binaries.mk
 
 # For .ci/lint, which works from the top source folder.
 print-cppflags:

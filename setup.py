@@ -30,7 +30,7 @@ def install_toolchain(work: Path) -> Path:
 def carry(prefix: Path, folder: Path) -> None:
     """Copies what libtile needs at run time. A wheel has no links, so the library goes by its soname alone."""
     shutil.rmtree(folder, ignore_errors=True)
-    unwanted = shutil.ignore_patterns("*.la", "libtile.so", "libtile.so.*.*", "pkgconfig", "cmake")
+    unwanted = shutil.ignore_patterns("libtile.so", "libtile.so.*.*", "pkgconfig", "cmake")
     for part in ("lib", "share/tilec"):
         shutil.copytree(prefix / part, folder / part, ignore=unwanted)
 

@@ -7,7 +7,7 @@ LINT_CPPFLAGS += -DLLVM_LIBRARY='"$(LLVM_LIBRARY)"'
 noinst_LTLIBRARIES += libjob.la
 libjob_la_SOURCES = compiler/code.h compiler/job.c compiler/job.h compiler/plugin.h
 
-pkglib_LTLIBRARIES += tile-codegen.la
+noinst_LTLIBRARIES += tile-codegen.la
 tile_codegen_la_SOURCES = compiler/plugin.c
 tile_codegen_la_LIBADD = libgpu.la libgpuhw.la libcpu.la libllvm.la libopt.la libjob.la libidentity.la libir.la libbase.la
-tile_codegen_la_LDFLAGS = -module -avoid-version -no-undefined -Wl,-z,nodelete
+tile_codegen_la_LDFLAGS = $(SHARED_LDFLAGS) -module -avoid-version -Wl,-z,nodelete

@@ -1,5 +1,8 @@
-EXTRA_DIST += $(wildcard $(srcdir)/examples/*.tile)
-EXTRA_DIST += examples/nullable
+EXAMPLES = $(wildcard $(srcdir)/examples/*.tile) \
+	examples/callback.c examples/graph.cpp examples/host.c \
+	examples/aot/Makefile examples/aot/instances.txt examples/aot/ops.tile examples/aot/saxpy.c \
+	examples/nullable/Makefile examples/nullable/apply.cu examples/nullable/revenue.tile
 
-check_PROGRAMS += examples/callback
+check_PROGRAMS += examples/callback examples/host
 examples_callback_LDADD = libtile.la
+examples_host_LDADD = libtile.la

@@ -9,6 +9,10 @@ vimsyntaxdir = $(vimdir)/syntax
 vimdetectdir = $(vimdir)/ftdetect
 editorsdir = $(pkgdatadir)/editors
 
+# Outside /usr, the loader would not find libtile unless told.
+link_with_path = -Wl,-rpath,$${libdir}
+run_path = $(if $(filter /usr/lib% /lib/% /lib64/%,$(firstword $(libdir))/),,$(link_with_path))
+
 pkgconfig_DATA = packaging/tile.pc
 cmake_DATA = packaging/tile-config.cmake packaging/tile-config-version.cmake
 dist_completion_DATA = packaging/completion/tilec
@@ -19,6 +23,7 @@ dist_editors_DATA = packaging/tile.tmLanguage.json
 $(pkgconfig_DATA) $(cmake_DATA): packaging/%: packaging/%.in Makefile
 	$(AM_V_GEN)$(MKDIR_P) packaging && sed \
 	    -e 's|@VERSION[@]|$(VERSION)|' \
+	    -e 's|@RUN_PATH[@]|$(run_path)|' \
 	    -e 's|@LIB_TO_INCLUDE[@]|$(call relative,$(libdir),$(includedir))|' \
 	    -e 's|@LIB_TO_BIN[@]|$(call relative,$(libdir),$(bindir))|' $< >$@
 CLEANFILES += $(pkgconfig_DATA) $(cmake_DATA)

@@ -1,8 +1,8 @@
-lib_LTLIBRARIES += libtile.la
+noinst_LTLIBRARIES += libtile.la
 include_HEADERS = runtime/tile.h
 libtile_la_SOURCES =
 libtile_la_LIBADD = libruntime.la
-libtile_la_LDFLAGS = -version-info 0:0:0 -no-undefined -Wl,--version-script=$(srcdir)/runtime/libtile.map
+libtile_la_LDFLAGS = $(SHARED_LDFLAGS) -version-info 0:0:0 -Wl,--version-script=$(srcdir)/runtime/libtile.map
 EXTRA_libtile_la_DEPENDENCIES = runtime/libtile.map
 EXTRA_DIST += runtime/libtile.map
 
@@ -100,8 +100,6 @@ tests_unit_test_host_functions_LDADD = $(HOST_TEST_LIBS)
 check_PROGRAMS += tests/unit/test_formula
 tests_unit_test_formula_LDADD = libruntime.la $(UNIT_LIBS)
 
-check_PROGRAMS += examples/host bench/launch_cost
-examples_host_LDADD = libtile.la
+check_PROGRAMS += bench/launch_cost
 bench_launch_cost_SOURCES = bench/launch_cost.c runtime/cuda/driver.c runtime/error.c
 bench_launch_cost_LDADD = libtile.la -ldl
-EXTRA_DIST += examples/graph.cpp

@@ -11,13 +11,6 @@ test-programs: $(check_PROGRAMS) tests/toolserver
 check-local: test-programs
 	$(srcdir)/tests/run --build . $(TESTFLAGS)
 
-# Puts the test programs where `tests/run --prefix` looks for them.
-install-tests: $(check_PROGRAMS) tests/toolserver
-	for program in $^; do \
-	    folder="$(DESTDIR)$(pkglibexecdir)/$$(dirname $$program)"; \
-	    $(MKDIR_P) "$$folder" && \
-	    $(LIBTOOL) --quiet --mode=install $(INSTALL_PROGRAM) $$program "$$folder" || exit; \
-	done
-.PHONY: test-programs install-tests
+.PHONY: test-programs
 
-EXTRA_DIST += tests/README.md tests/run tests/pytest.ini tests/harness tests/lang tests/python tests/random_kernels tests/accuracy
+EXTRA_DIST += tests/run tests/pytest.ini tests/harness tests/lang tests/python tests/random_kernels tests/accuracy

@@ -19,7 +19,7 @@ libtools_la_SOURCES = \
 	tools/words.c tools/words.h
 TOOL_LIBS = libtools.la libtile.la -lm
 
-bin_PROGRAMS += tilec tilerun
+noinst_PROGRAMS += tilec tilerun
 tilec_SOURCES = tools/main.c
 tilec_CPPFLAGS = $(AM_CPPFLAGS) -DTOOL=tilec
 tilec_LDADD = $(TOOL_LIBS)
@@ -32,5 +32,3 @@ LINT_CPPFLAGS += -DTOOL=tilec
 
 noinst_PROGRAMS += tests/toolserver
 tests_toolserver_LDADD = $(TOOL_LIBS)
-
-EXTRA_DIST += examples/aot

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shlex
 import shutil
 from pathlib import Path
 
@@ -40,33 +41,62 @@ def test_the_library_has_its_soname_and_needs_neither_llvm_nor_cuda(tree):
     assert not re.search(r"NEEDED.*(LLVM|cuda)", dynamic)
 
 
-def test_a_moved_install_works(tree, tmp_path):
-    """One test, since installing relinks in the build folder and so cannot run twice at once."""
+def make(tree, goal, stage):
     if not tree.build:
         pytest.skip("this needs the build folder")
-    output("make", "-C", tree.build, "install", f"DESTDIR={tmp_path}/stage", env={"MAKEFLAGS": ""})
-    prefix = tmp_path / "moved"
-    next((tmp_path / "stage").glob("**/bin/tilerun")).parent.parent.rename(prefix)
-    libdir = next(prefix.glob("**/libtile.so")).parent
-    assert (
-        output(prefix / "bin/tilerun", "kernels.add", "x=int8[1]:2", "y=x", "out=int8[1]", env=CLEAN) == "out = [4]\n"
-    )
+    output("make", "-C", tree.build, goal, f"DESTDIR={stage}", env={"MAKEFLAGS": ""})
 
+
+@pytest.fixture
+def prefix(tree, tmp_path):
+    """Installed in one folder and moved to another. Both names have a space."""
+    stage = tmp_path / "a stage"
+    make(tree, "install", stage)
     (tmp_path / "main.c").write_text(MANUAL_EXAMPLE.replace("\\e", "\\"))
-    flags = output("pkg-config", "--cflags", "--libs", "tile", env={"PKG_CONFIG_PATH": f"{libdir}/pkgconfig"})
-    output("cc", "-std=c99", "-Wall", "-Werror", "main.c", *flags.split(), cwd=tmp_path)
-    assert output(tmp_path / "a.out", env={"LD_LIBRARY_PATH": str(libdir)}) == "2 4 6\n"
+    return next(stage.glob("**/bin/tilerun")).parent.parent.rename(tmp_path / "a prefix")
 
-    if not shutil.which("cmake"):
-        pytest.skip("there is no cmake, for the last part")
+
+def test_the_tools_find_the_plugin_and_the_standard_library(prefix):
+    arguments = ["kernels.add", "x=int8[1]:2", "y=x", "out=int8[1]"]
+    assert output(prefix / "bin/tilerun", *arguments, env=CLEAN) == "out = [4]\n"
+    [run_path] = re.findall(r"PATH\).*\[(.*)\]", output("readelf", "-d", prefix / "bin/tilerun"))
+    assert re.fullmatch(r"\$ORIGIN[^:]*", run_path)
+
+
+def test_pkg_config(tree, prefix, tmp_path):
+    folder = next(prefix.glob("**/tile.pc")).parent
+    flags = output("pkg-config", "--cflags", "--libs", "tile", env={"PKG_CONFIG_PATH": str(folder)})
+    output("cc", "-std=c99", "-Wall", "-Werror", "main.c", *shlex.split(flags), cwd=tmp_path)
+    for_the_system = re.search(r"^prefix = /usr$", (tree.build / "Makefile").read_text(), re.MULTILINE)
+    env = CLEAN | {"LD_LIBRARY_PATH": str(folder.parent) if for_the_system else ""}
+    assert output(tmp_path / "a.out", env=env) == "2 4 6\n"
+
+
+@needs("cmake")
+def test_cmake(prefix, tmp_path):
     (tmp_path / "CMakeLists.txt").write_text(
-        "cmake_minimum_required(VERSION 3.16)\nproject(demo C)\nfind_package(tile 0.1 REQUIRED)\n"
-        "add_executable(demo main.c)\ntarget_link_libraries(demo tile::tile)\n"
+        "cmake_minimum_required(VERSION 3.16)\nproject(demo CXX)\nfind_package(tile 0.1 REQUIRED)\n"
+        "add_executable(demo main.cpp)\ntarget_link_libraries(demo tile::tile)\n"
         "add_custom_target(version ALL tile::tilec --version)\n"
     )
-    output("cmake", "-S", tmp_path, "-B", tmp_path / "out", f"-DCMAKE_PREFIX_PATH={prefix}")
+    (tmp_path / "main.c").rename(tmp_path / "main.cpp")
+    output("cmake", "-S", tmp_path, "-B", tmp_path / "out", f"-DCMAKE_PREFIX_PATH={prefix}", env={"MAKEFLAGS": ""})
     assert "tilec 0." in output("cmake", "--build", tmp_path / "out", env={"MAKEFLAGS": ""})
     assert output(tmp_path / "out/demo", env=CLEAN) == "2 4 6\n"
+
+
+def test_the_installed_manual_has_no_broken_link(prefix):
+    pages = list(prefix.glob("share/doc/tilec/**/*.md"))
+    links = [page.parent / link for page in pages for link in re.findall(r"\]\(([\w./]+)[#)]", page.read_text())]
+    assert len(links) > 20
+    assert [link for link in links if not link.exists()] == []
+
+
+def test_uninstall_leaves_no_file(tree, tmp_path):
+    stage = tmp_path / "a stage"
+    make(tree, "install", stage)
+    make(tree, "uninstall", stage)
+    assert [path for path in stage.rglob("*") if not path.is_dir()] == []
 
 
 @pytest.mark.parametrize(
