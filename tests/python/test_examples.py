@@ -1,5 +1,7 @@
 """Each kernel in examples/ against a float64 reference, at sizes that no tile divides."""
 
+import os
+import re
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +10,7 @@ from scipy.ndimage import correlate
 from scipy.special import expit, logsumexp, softmax
 
 from harness import decode, encode
+from harness.tools import run_program
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
@@ -44,6 +47,24 @@ def attend(q, k, v, causal=False):
     if causal:
         scores = np.where(np.tri(*scores.shape[-2:], dtype=bool), scores, -np.inf)
     return softmax(scores, axis=-1) @ wide(v)
+
+
+@pytest.mark.parametrize(
+    "path", [path for path in sorted(EXAMPLES.glob("*.tile")) if "\nkernel " in path.read_text()], ids=lambda p: p.name
+)
+def test_the_command_in_the_docstring_runs(tree, path):
+    command = re.search(r"^    tilerun (.*\\\n)*.*", path.read_text(), re.MULTILINE)[0]
+    env = {"PATH": f"{tree.bin}:{os.environ['PATH']}", "TILE_DEVICE": "cpu"}
+    result = run_program("sh", "-c", command, cwd=EXAMPLES, env=env)
+    assert result.status == 0, result.err
+    assert re.match(r"\w+ = \[", result.out) and "nan" not in result.out
+
+
+def test_the_kernel_in_the_readme(device, normal):
+    source = re.search(r"^```\n(.*?)^```", (EXAMPLES.parent / "README.md").read_text(), re.MULTILINE | re.DOTALL)[1]
+    a, b, c = normal(150, 136), normal(136, 264), unset(150, 264)
+    device.load(source).matmul(a, b, c)
+    assert_close(c, wide(a) @ wide(b), 1e-4)
 
 
 @pytest.mark.parametrize(
