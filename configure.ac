@@ -17,7 +17,7 @@ AS_IF([test -z "$FLEX" || test -z "$BISON"], [AC_MSG_ERROR([flex and bison are n
 AC_CHECK_HEADER([xxhash.h], [], [AC_MSG_ERROR([xxhash.h is needed (Debian: libxxhash-dev)])])
 
 dnl Check is linked statically where it can be, so that the test programs run on hosts that lack it.
-PKG_CHECK_MODULES_STATIC([CHECK], [check], [have_check=yes], [have_check=no])
+PKG_CHECK_MODULES_STATIC([CHECK], [check], [have_check=yes], [have_check="no: make check needs it (Debian: check)"])
 AS_IF([test -f "$($CC -print-file-name=libsubunit.a)"],
       [CHECK_LIBS=$(echo "$CHECK_LIBS" | sed 's/-lsubunit/-l:libsubunit.a/')])
 
@@ -79,7 +79,7 @@ AC_MSG_NOTICE([summary
   C compiler:    $CC $CFLAGS
   LLVM:          $llvm_version ($LLVM_CONFIG)
   CUDA toolkit:  ${PTXAS:-none: GPU kernels run, but not those that need its math library}
-  Check:         $have_check
+  Check library: $have_check
   Sanitizers:    $enable_sanitizers
   Fuzzers:       $enable_fuzzers
 ])

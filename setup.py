@@ -5,6 +5,7 @@ import re
 import runpy
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 from setuptools import Extension, setup
@@ -16,14 +17,21 @@ CARRIED = "_toolchain"
 compile_extension = runpy.run_path(str(SOURCE / "python/build_package.py"))["compile_extension"]
 
 
+def run(folder: Path, *command: str) -> None:
+    try:
+        subprocess.run(command, cwd=folder, check=True)
+    except (OSError, subprocess.CalledProcessError) as error:
+        sys.exit(f"libtile could not be built: {error}\ndocs/installing.md lists the packages that it needs.")
+
+
 def install_toolchain(work: Path) -> Path:
     prefix = work / "prefix"
     work.mkdir(parents=True, exist_ok=True)
     if not (SOURCE / "configure").exists():
-        subprocess.run(["autoreconf", "--install"], cwd=SOURCE, check=True)
+        run(SOURCE, "autoreconf", "--install")
     configure = os.path.relpath(SOURCE / "configure", work)
-    subprocess.run(["sh", configure, f"--prefix={prefix}", "CFLAGS=-O2"], cwd=work, check=True)
-    subprocess.run(["make", f"-j{os.cpu_count() or 1}", "install"], cwd=work, check=True)
+    run(work, "sh", configure, f"--prefix={prefix}", f"--libdir={prefix}/lib", "CFLAGS=-O2")
+    run(work, "make", f"-j{len(os.sched_getaffinity(0))}", "install")
     return prefix
 
 
@@ -31,7 +39,7 @@ def carry(prefix: Path, folder: Path) -> None:
     """Copies what libtile needs at run time. A wheel has no links, so the library goes by its soname alone."""
     shutil.rmtree(folder, ignore_errors=True)
     unwanted = shutil.ignore_patterns("libtile.so", "libtile.so.*.*", "pkgconfig", "cmake")
-    for part in ("lib", "share/tilec"):
+    for part in ("lib", "share/tilec/stdlib"):
         shutil.copytree(prefix / part, folder / part, ignore=unwanted)
 
 
