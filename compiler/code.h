@@ -1,4 +1,5 @@
-/* What a code generator produces, and how a device launches it. Plain data, so that it can be stored. */
+/* What a code generator produces, and how a device launches it. Plain data, so that it can be stored.
+ * Bundles last for ever, so the way in which a kernel is called cannot change. */
 #ifndef TILE_COMPILER_CODE_H
 #define TILE_COMPILER_CODE_H
 
@@ -46,7 +47,6 @@ struct tensor_map_recipe {
 
 enum schedule {
     SCHEDULE_GRID,      /* the hardware grid is `count` */
-    SCHEDULE_LINEAR,    /* one axis of as many blocks; the kernel picks which bid each takes */
     SCHEDULE_PERSISTENT /* one axis of at most blocks_per_sm for each SM; each loops over bids */
 };
 
@@ -55,7 +55,7 @@ struct launch_plan {
     int32_t threads, shared_bytes;
     enum schedule schedule;
     int32_t blocks_per_sm;
-    /* Blocks per cluster, which the code declares itself. Above 1, the schedule is not SCHEDULE_GRID, and
+    /* Blocks per cluster, which the code declares itself. Above 1, the schedule is SCHEDULE_PERSISTENT, and
      * count[0] is rounded up to a multiple of it when counting hardware blocks, whose number is one too. */
     int32_t cluster;
     int64_t workspace_bytes;

@@ -5,7 +5,7 @@ libidentity_la_CPPFLAGS = $(AM_CPPFLAGS) -DLLVM_LIBRARY='"$(LLVM_LIBRARY)"'
 LINT_CPPFLAGS += -DLLVM_LIBRARY='"$(LLVM_LIBRARY)"'
 
 noinst_LTLIBRARIES += libjob.la
-libjob_la_SOURCES = compiler/code.h compiler/job.c compiler/job.h compiler/plugin.h
+libjob_la_SOURCES = compiler/code.h compiler/job.c compiler/job.h compiler/plugin.h compiler/stored.h
 
 noinst_LTLIBRARIES += tile-codegen.la
 tile_codegen_la_SOURCES = compiler/plugin.c

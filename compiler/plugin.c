@@ -64,12 +64,13 @@ static enum job_status run(struct job *job)
     return status;
 }
 
-static struct plugin plugin = { .run = run, .load = jit_load, .unload = jit_unload };
+static struct plugin plugin = { .run = run, .processor_lacks = host_lacks, .load = jit_load, .unload = jit_unload };
 
 static void start(void)
 {
     LLVMInstallFatalErrorHandler(abandon_job);
     plugin.host = host_get()->description;
+    plugin.processor = host_get()->processor;
 }
 
 const struct plugin *tile_codegen_open(void)

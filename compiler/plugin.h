@@ -31,6 +31,10 @@ struct plugin {
     enum job_status (*run)(struct job *job);
     /* What host code depends on beyond compiler_identity: the processor, its features and the vector math at hand. */
     const char *host;
+    /* For a bundle: the architecture, model and features that host code is made for, as "x86_64 x86-64 +sse2,-avx". */
+    const char *processor;
+    /* The first word or feature in another such text that this processor does not have, or NULL. */
+    const char *(*processor_lacks)(const char *processor);
     /* Binds the math library, the compiler's helpers and `symbols`. Keeps no pointer into `code`.
      * On failure nothing is left to unload, and `loaded->error` says why. */
     bool (*load)(struct host_code *loaded, const struct code *code, const struct host_symbol *symbols, size_t count);

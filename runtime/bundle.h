@@ -16,7 +16,7 @@ static inline bool is_bundle(const void *bytes, size_t size)
 /* The start of a SECTION_TARGET. */
 struct stored_target {
     struct target target;
-    const char *host; /* as compile_host */
+    const char *needs; /* as bundle_needs */
     bool checked;
     int kernel_count;
 };
@@ -46,6 +46,8 @@ void wire_target(struct wire *wire, struct stored_target *target);
 void wire_kernel(struct wire *wire, struct spec_kernel *kernel);
 void wire_instance(struct wire *wire, struct stored_instance *instance, int parameter_count);
 
+/* What code for the device asks of a machine, beyond its target. */
+const char *bundle_needs(struct task *task, const tile_device *device);
 /* Fills in an empty module. */
 void bundle_read(struct task *task, tile_module *module, const void *bytes, size_t size);
 

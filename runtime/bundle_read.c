@@ -26,6 +26,25 @@ static const char *describe_target(struct arena *arena, struct target target)
     return arena_printf(arena, "%s%s", target.kind == TARGET_EMULATOR ? "the emulator as " : "", name);
 }
 
+const char *bundle_needs(struct task *task, const tile_device *device)
+{
+    if (device->target.kind == TARGET_PTX)
+        return "";
+    const char *processor = compile_plugin(task)->processor;
+    /* The emulator is for tests, so what its code calls may change. */
+    return device->target.kind == TARGET_CPU ? processor
+                                             : arena_printf(&task->arena, "%s %s", tile_version(), processor);
+}
+
+/* NULL if the device meets the needs. */
+static const char *unmet_need(struct task *task, const tile_device *device, const char *needs)
+{
+    if (device->target.kind != TARGET_CPU)
+        return strcmp(needs, bundle_needs(task, device)) == 0 ? NULL : "another processor or version of libtile";
+    const char *lacking = compile_plugin(task)->processor_lacks(needs);
+    return lacking ? arena_string(&task->arena, lacking, strcspn(lacking, " ,")) : NULL;
+}
+
 /* Returns NULL, or what the section is for if the module's device cannot use it. */
 static const char *read_section(struct wire *section, tile_module *module)
 {
@@ -35,8 +54,9 @@ static const char *read_section(struct wire *section, tile_module *module)
     const char *target = describe_target(&task->arena, head.target);
     if (!target_runs_on(head.target, module->device->target))
         return target;
-    if (strcmp(head.host, compile_host(task, module->device)) != 0)
-        return arena_printf(&task->arena, "%s (with another processor or version of libtile)", target);
+    const char *unmet = unmet_need(task, module->device, head.needs);
+    if (unmet)
+        return arena_printf(&task->arena, "%s (with %s)", target, unmet);
     module->checked = head.checked;
     module_make_kernels(module, head.kernel_count);
     for (int i = 0; i < head.kernel_count; i++)

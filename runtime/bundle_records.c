@@ -1,20 +1,21 @@
 /* A bundle's records. Reading checks all that a launch will rely on, short of the code itself. */
 #include "runtime/bundle.h"
 #include "runtime/dtype.h"
-
-_Static_assert(ARG_TYPED == 5 && ARG_TUPLE == 10 && ARG_LIST == 13 && PARAMETER_CONSTANT == 3 && CONSTANT_ENUM == 7 &&
-                   TARGET_EMULATOR == 2 && SCHEDULE_PERSISTENT == 2 && STEP_JUMP_UNLESS == 4 && ROUND_FULL == 6 &&
-                   MATH_RINT == 24 && MATH_FMOD == 28 && DT_E5M2 == 15,
-               "bundles store these numbers, so new ones go at the end");
+#include "runtime/key.h"
 
 enum { MAX_DEPTH = 200, STORED_STRUCT = -1 };
 
-/* A step's op is stored as its index here. */
-static const enum ir_opcode stored_ops[] = {
-    IR_ADD, IR_SUB, IR_MUL, IR_MUL_HIGH, IR_DIV,  IR_FLOOR_DIV, IR_MOD,  IR_FMA, IR_MIN,
-    IR_MAX, IR_NEG, IR_ABS, IR_AND,      IR_OR,   IR_XOR,       IR_SHL,  IR_SHR, IR_EQ,
-    IR_NE,  IR_LT,  IR_LE,  IR_SELECT,   IR_CAST, IR_BITCAST,   IR_MATH,
-};
+/* Like those of compiler/stored.h, these may only grow at their ends. */
+static const struct numbering argument_kinds =
+    NUMBERING(ARG_NONE, ARG_BOOL, ARG_INT, ARG_FLOAT, ARG_COMPLEX, ARG_TYPED, ARG_STRING, ARG_DTYPE, ARG_ENUM,
+              ARG_FUNCTION, ARG_TUPLE, ARG_SCALAR, ARG_ARRAY, ARG_LIST);
+static const struct numbering parameter_kinds =
+    NUMBERING(PARAMETER_ANY, PARAMETER_SCALAR, PARAMETER_ARRAY, PARAMETER_CONSTANT);
+static const struct numbering constant_kinds =
+    NUMBERING(CONSTANT_ANY, CONSTANT_INT, CONSTANT_FLOAT, CONSTANT_BOOL, CONSTANT_STRING, CONSTANT_DTYPE,
+              CONSTANT_TUPLE, CONSTANT_ENUM);
+static const struct numbering step_kinds = NUMBERING(STEP_COMPUTE, STEP_SLOT, STEP_MOVE, STEP_JUMP, STEP_JUMP_UNLESS);
+static const struct numbering target_kinds = NUMBERING(TARGET_CPU, TARGET_PTX, TARGET_EMULATOR);
 
 /* `element` may be NULL. */
 static const struct element_type *wire_element(struct wire *wire, const struct element_type *element, int depth)
@@ -64,7 +65,8 @@ static const struct array_facts *wire_facts(struct wire *wire, const struct arra
 /* No part of it is of a kind past `last`. */
 static void wire_argument(struct wire *wire, struct argument *value, enum argument_kind last, int depth)
 {
-    enum argument_kind kind = value->kind = (enum argument_kind)wire_ranged(wire, value->kind, ARG_NONE, last);
+    enum argument_kind kind = value->kind = wire_enum(wire, &argument_kinds, value->kind);
+    wire_require(wire, kind <= last);
     if (kind == ARG_TYPED || kind == ARG_DTYPE || kind >= ARG_SCALAR) {
         value->element = wire_element(wire, value->element, 0);
         wire_require(wire, value->element && (kind != ARG_TYPED || dtype_builtin(value->element)));
@@ -100,13 +102,10 @@ static const char **wire_strings(struct wire *wire, const char *const *given, in
 
 static void wire_computation(struct wire *wire, struct step *step)
 {
-    size_t op = 0;
-    while (op + 1 < COUNT_OF(stored_ops) && stored_ops[op] != step->code)
-        op++;
-    step->code = stored_ops[wire_ranged(wire, (int64_t)op, 0, COUNT_OF(stored_ops) - 1)];
-    step->input = (enum dtype)wire_ranged(wire, step->input, 0, DTYPE_COUNT - 1);
-    step->arith.function = (enum ir_math)wire_ranged(wire, step->arith.function, 0, MATH_FMOD);
-    step->arith.rounding = (enum ir_rounding)wire_ranged(wire, step->arith.rounding, 0, ROUND_FULL);
+    step->code = wire_enum(wire, &stored_ops, step->code);
+    step->input = wire_enum(wire, &stored_dtypes, step->input);
+    step->arith.function = wire_enum(wire, &stored_functions, step->arith.function);
+    step->arith.rounding = wire_enum(wire, &stored_roundings, step->arith.rounding);
     step->arith.flush_to_zero = wire_bool(wire, step->arith.flush_to_zero);
     step->arith.propagate_nan = wire_bool(wire, step->arith.propagate_nan);
 }
@@ -114,8 +113,8 @@ static void wire_computation(struct wire *wire, struct step *step)
 static void wire_step(struct wire *wire, struct step *step, int step_count, int slot_count)
 {
     enum step_kind kind = step->kind > STEP_JUMP_UNLESS ? STEP_COMPUTE : step->kind;
-    step->kind = kind = (enum step_kind)wire_ranged(wire, kind, STEP_COMPUTE, STEP_JUMP_UNLESS);
-    step->result = (enum dtype)wire_ranged(wire, step->result, 0, DTYPE_COUNT - 1);
+    step->kind = kind = wire_enum(wire, &step_kinds, kind);
+    step->result = wire_enum(wire, &stored_dtypes, step->result);
     step->target = wire_ranged(wire, step->target, 0, kind >= STEP_JUMP ? step_count : FORMULA_MAX_REGISTERS - 1);
     for (int i = 0; i < (kind == STEP_COMPUTE ? 3 : 1); i++)
         step->operands[i] =
@@ -204,6 +203,17 @@ static void wire_contract(struct wire *wire, struct contract *contract, const st
     contract->externs = wire_strings(wire, contract->externs, &contract->extern_count);
 }
 
+/* One that this version lacks can be left out, since hints only choose among instances. */
+static uint64_t wire_hints(struct wire *wire, uint64_t given)
+{
+    uint64_t hints = 0;
+    for (int hint = 0, count = wire_count(wire, HINT_COUNT); hint < count; hint++) {
+        uint64_t value = wire_ranged(wire, hint < HINT_COUNT ? hint_get(given, hint) : 0, 0, MAX_HINT);
+        hints |= hint < HINT_COUNT ? value << hint * HINT_BITS : 0;
+    }
+    return hints;
+}
+
 void wire_instance(struct wire *wire, struct stored_instance *instance, int parameter_count)
 {
     struct argument *arguments =
@@ -218,7 +228,7 @@ void wire_instance(struct wire *wire, struct stored_instance *instance, int para
         wire_default(wire, &instance->defaults[i], slot_count);
         slot_count += argument_slot_count(&arguments[i]);
     }
-    instance->hints = wire_number(wire, (int64_t)instance->hints);
+    instance->hints = wire_hints(wire, instance->hints);
     wire_contract(wire, &instance->contract, &instance->signature, slot_count);
 
     struct report_table *reports = &instance->reports;
@@ -231,8 +241,8 @@ static void wire_parameter(struct wire *wire, struct spec_parameter *parameter)
 {
     parameter->name = wire_string(wire, parameter->name);
     parameter->annotation = wire_string(wire, parameter->annotation);
-    parameter->kind = (enum parameter_kind)wire_ranged(wire, parameter->kind, PARAMETER_ANY, PARAMETER_CONSTANT);
-    parameter->constant = (enum constant_kind)wire_ranged(wire, parameter->constant, CONSTANT_ANY, CONSTANT_ENUM);
+    parameter->kind = wire_enum(wire, &parameter_kinds, parameter->kind);
+    parameter->constant = wire_enum(wire, &constant_kinds, parameter->constant);
     parameter->element = wire_element(wire, parameter->element, 0);
     parameter->rank = (int)wire_ranged(wire, parameter->rank, -1, MAX_RANK);
     parameter->optional = wire_bool(wire, parameter->optional);
@@ -258,10 +268,10 @@ void wire_kernel(struct wire *wire, struct spec_kernel *kernel)
 
 void wire_target(struct wire *wire, struct stored_target *target)
 {
-    target->target.kind = (enum target_kind)wire_ranged(wire, target->target.kind, TARGET_CPU, TARGET_EMULATOR);
+    target->target.kind = wire_enum(wire, &target_kinds, target->target.kind);
     target->target.sm = (int)wire_ranged(wire, target->target.sm, 0, INT16_MAX);
     target->target.arch_specific = wire_bool(wire, target->target.arch_specific);
-    target->host = wire_string(wire, target->host);
+    target->needs = wire_string(wire, target->needs);
     target->checked = wire_bool(wire, target->checked);
     target->kernel_count = wire_count(wire, target->kernel_count);
 }

@@ -189,7 +189,7 @@ static void write_section(struct wire *bundle, const struct bundle_call *call, t
             task_check(task, task_attempt(task, add_request, &addition));
     }
 
-    struct stored_target head = { module->device->target, compile_host(task, module->device), module->checked, 0 };
+    struct stored_target head = { module->device->target, bundle_needs(task, module->device), module->checked, 0 };
     for (int i = 0; i < module->kernel_count; i++)
         head.kernel_count += section.kernels[i].count > 0;
     struct wire wire = wire_writer(task);

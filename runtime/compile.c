@@ -7,7 +7,7 @@
 #include "runtime/value.h"
 
 /* Changes whenever wire_code does. */
-#define CACHE_FORMAT "code 1"
+#define CACHE_FORMAT "code 2"
 
 struct spec_context compile_context(struct task *task, const tile_module *module)
 {
@@ -125,7 +125,7 @@ static void describe_failure(struct diag *diag, struct task *task, void *context
     diag_fail(diag, span.source || !decl ? span : decl->span, "%s", failed->job->error);
 }
 
-static const struct plugin *require_plugin(struct task *task)
+const struct plugin *compile_plugin(struct task *task)
 {
     const struct plugin *plugin = plugin_open(task->err);
     if (!plugin)
@@ -141,19 +141,12 @@ void compile_generate(struct task *task, const struct specialization *specializa
         job->target.kind = TARGET_PTX; /* what the GPU that it stands for would run */
     job->function = specialization->function;
     job->line_info = specialization->module->line_info;
-    enum job_status status = require_plugin(task)->run(job);
+    enum job_status status = compile_plugin(task)->run(job);
     if (status == JOB_NO_MEMORY)
         arena_unwind(&task->arena, UNWIND_NO_MEMORY);
     if (status == JOB_FAILED)
         task_fail(task, TILE_ECOMPILE, "%s",
                   compile_diagnose(task, &task->arena, describe_failure, &(struct failed_job){ specialization, job }));
-}
-
-const char *compile_host(struct task *task, const tile_device *device)
-{
-    if (device->target.kind == TARGET_PTX)
-        return "";
-    return arena_printf(&task->arena, "%s %s", tile_version(), require_plugin(task)->host);
 }
 
 static void add_c_type(struct text *key, const struct job_function *function)
@@ -174,7 +167,7 @@ static struct ir_hash code_key(struct task *task, const struct specialization *s
     struct text key = { .arena = &task->arena };
     text_append(&key, (const char *)&hash, sizeof hash);
     text_printf(&key, CACHE_FORMAT ";%d;%s;%d;%s;", (int)device->target.kind, device->target_name, module->line_info,
-                compile_host(task, device));
+                device->target.kind == TARGET_PTX ? "" : compile_plugin(task)->host);
     if (specialization->function)
         add_c_type(&key, specialization->function);
     compiler_identity(&key, install_plugin_path(), device->target.kind);

@@ -42,7 +42,6 @@ struct cached_code *compile_code(struct task *task, const struct specialization 
 struct instance compile_instance(struct task *task, const tile_kernel *kernel, const struct signature *signature,
                                  uint64_t hints);
 
-/* What code for the device depends on beyond its target: for the CPU or the emulator, the processor and our version. */
-const char *compile_host(struct task *task, const tile_device *device);
+const struct plugin *compile_plugin(struct task *task);
 
 #endif

@@ -4,6 +4,7 @@
 #include "runtime/install.h"
 #include "runtime/instances.h"
 #include "runtime/memory.h"
+#include "runtime/sized.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -103,11 +104,11 @@ static tile_status set_up(tile_device *device, const char *name, const tile_devi
 tile_status tile_device_open(const char *name, const tile_device_opts *opts, tile_device **device, tile_error *err)
 {
     tile_device_opts options;
-    sized_read(&options, sizeof options, opts);
     install_library_folder(); /* now, while a relative path to libtile still holds */
     if (!device)
         return FAIL(err, TILE_EARG, "there is nowhere to put the device");
     *device = NULL;
+    TRY(sized_read(&options, sizeof options, opts, err));
     tile_device *opened = aligned_alloc(alignof(tile_device), sizeof *opened);
     if (!opened)
         return FAIL_NO_MEMORY(err);

@@ -84,7 +84,7 @@ static inline void launch_hardware_grid(const struct launch_plan *plan, const st
     }
     int64_t cluster = plan->cluster > 1 ? plan->cluster : 1;
     int64_t blocks = (header->count[0] + cluster - 1) / cluster * cluster * header->count[1] * header->count[2];
-    if (plan->schedule == SCHEDULE_PERSISTENT && blocks > resident)
+    if (blocks > resident)
         blocks = resident > cluster ? resident / cluster * cluster : cluster;
     grid[0] = (uint32_t)blocks;
     grid[1] = grid[2] = 1;

@@ -3,7 +3,7 @@
 #include "runtime/array.h"
 #include "runtime/dtype.h"
 #include "runtime/error.h"
-#include "runtime/task.h"
+#include "runtime/sized.h"
 
 #include <float.h>
 #include <math.h>
@@ -209,9 +209,10 @@ tile_status tile_compare(tile_device *device, const tile_arg *a, const tile_arg 
                          tile_comparison *result, tile_error *err)
 {
     tile_compare_opts options;
-    sized_read(&options, sizeof options, opts);
+    TRY(sized_read(&options, sizeof options, opts, err));
     if (!result)
         return FAIL(err, TILE_EARG, "`result` is NULL");
+    TRY(sized_check(result, sizeof *result, err));
     if (!(options.rtol >= 0 && options.atol >= 0))
         return FAIL(err, TILE_EARG, "a tolerance cannot be negative or NaN");
     struct array first, second;

@@ -7,7 +7,6 @@
 
 enum { FORMULA_MAX_REGISTERS = 2048, FORMULA_MAX_STEPS = 65535, FORMULA_MAX_RESULTS = 64 };
 
-/* Bundles store the first five numbers. */
 enum step_kind {
     STEP_COMPUTE,     /* target = `code` of the operands */
     STEP_SLOT,        /* target = the low bytes of slot operands[0] */

@@ -1,6 +1,7 @@
 /* Functions that cross between the language and C: a def compiled alone, and an extern def bound to the host's. */
 #include "runtime/compile.h"
 #include "runtime/pack.h"
+#include "runtime/sized.h"
 #include "runtime/value.h"
 
 struct def_call {
@@ -129,6 +130,7 @@ tile_status tile_compile_def(tile_module *module, const char *name, const tile_a
 {
     if (!module || !name)
         return FAIL(err, TILE_EARG, "the module or the name is NULL");
+    TRY(sized_check(def, sizeof *def, err));
     return task_run(compile_def, &(struct def_call){ module, name, args, nargs, def }, err);
 }
 

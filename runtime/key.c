@@ -1,5 +1,6 @@
 #include "runtime/key.h"
 
+/* Bundles store hints in this order. */
 static const struct {
     const char *name;
     size_t offset;

@@ -1,5 +1,6 @@
 #include "runtime/pack.h"
 #include "runtime/reports.h"
+#include "runtime/sized.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -242,9 +243,10 @@ tile_status tile_launch(tile_kernel *kernel, tile_grid grid, const tile_arg *arg
     struct launch_call call; /* too large to zero */
     call.request = (tile_instance){ kernel, args, nargs };
     call.grid = grid;
-    call.options = opts && opts->size >= sizeof *opts ? *opts : (tile_launch_opts){ 0 };
-    if (opts && opts->size < sizeof *opts)
-        sized_read(&call.options, sizeof call.options, opts);
+    if (opts && opts->size == sizeof *opts)
+        call.options = *opts;
+    else
+        TRY(sized_read(&call.options, sizeof call.options, opts, err));
 
     struct recalled_slots slots;
     reader_count *count = readers_enter(&device->readers);
@@ -281,7 +283,7 @@ tile_status tile_compile(tile_kernel *kernel, const tile_arg *args, size_t nargs
                          tile_error *err)
 {
     struct compile_call call = { .args = args, .nargs = nargs };
-    sized_read(&call.info, sizeof call.info, info);
+    TRY(sized_read(&call.info, sizeof call.info, info, err));
     TRY(pack_typical(&(tile_instance){ kernel, args, nargs }, compile_only, &call, err));
     sized_write(info, &call.info, sizeof call.info);
     return TILE_OK;

@@ -49,6 +49,7 @@ libruntime_la_SOURCES = \
 	runtime/recall.c runtime/recall.h \
 	runtime/reflect.c \
 	runtime/reports.c runtime/reports.h \
+	runtime/sized.c runtime/sized.h \
 	runtime/snapshot.c runtime/snapshot.h \
 	runtime/spell.c \
 	runtime/target.c runtime/target.h \

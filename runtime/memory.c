@@ -2,6 +2,7 @@
 
 #include "runtime/context.h"
 #include "runtime/reports.h"
+#include "runtime/sized.h"
 
 #include <search.h>
 #include <stdlib.h>
@@ -68,10 +69,10 @@ tile_status tile_alloc(tile_device *device, size_t count, size_t item_size, cons
 {
     tile_alloc_opts options;
     size_t bytes;
-    sized_read(&options, sizeof options, opts);
     if (!memory)
         return FAIL(err, TILE_EARG, "there is nowhere to put the address");
     *memory = NULL;
+    TRY(sized_read(&options, sizeof options, opts, err));
     TRY(device_require_real(device, err));
     if (__builtin_mul_overflow(count, item_size, &bytes))
         return FAIL(err, TILE_EARG, "the size of %zu items of %zu bytes overflows", count, item_size);

@@ -3,6 +3,7 @@
 #include "runtime/bundle.h"
 #include "runtime/compile.h"
 #include "runtime/install.h"
+#include "runtime/sized.h"
 
 #include <fcntl.h>
 #include <stdlib.h>
@@ -214,7 +215,7 @@ static tile_status load_module(struct loading *loading, const tile_module_opts *
         *module = NULL;
     if (!loading->device || !module || (!loading->path && !loading->data))
         return FAIL(err, TILE_EARG, "the device, the source or the place for the module is NULL");
-    sized_read(&loading->options, sizeof loading->options, opts);
+    TRY(sized_read(&loading->options, sizeof loading->options, opts, err));
     tile_status status = task_run(load, loading, err);
     if (status == TILE_OK)
         *module = loading->module;

@@ -119,26 +119,6 @@ void tile_buffer_free(tile_buffer *buffer)
     *buffer = (tile_buffer){ NULL, 0 };
 }
 
-static size_t common_size(const void *given, size_t size)
-{
-    size_t stated = given ? *(const size_t *)given : 0;
-    return stated < size ? stated : size;
-}
-
-void sized_read(void *copy, size_t size, const void *given)
-{
-    memset(copy, 0, size);
-    if (given)
-        memcpy(copy, given, common_size(given, size));
-}
-
-void sized_write(void *given, const void *value, size_t size)
-{
-    size = common_size(given, size);
-    if (size > sizeof(size_t))
-        memcpy((size_t *)given + 1, (const size_t *)value + 1, size - sizeof(size_t));
-}
-
 const char *copy_string(struct arena *arena, const char *string)
 {
     return arena_string(arena, string, strlen(string));

@@ -43,10 +43,6 @@ void task_lock(struct task *task, pthread_mutex_t *lock, struct arena *guarded);
 /* Hands a copy of the bytes to the library's caller. */
 void task_output(struct task *task, const void *bytes, size_t size, tile_buffer *output);
 
-/* A struct led by its size may come from an older or a newer tile.h. `given` may be NULL. */
-void sized_read(void *copy, size_t size, const void *given);
-void sized_write(void *given, const void *value, size_t size);
-
 const char *copy_string(struct arena *arena, const char *string);
 const char **copy_strings(struct arena *arena, const char *const *strings, int count);
 

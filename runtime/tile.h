@@ -4,6 +4,8 @@
  * Any function may be called from any thread, on the same handles, as long as no handle is freed while in use.
  * Nothing passed in is kept after a call returns, except where a comment says so.
  * Options may be NULL. Otherwise zero the struct and set `size` to its sizeof; results are set up the same way.
+ * Later versions add members to those structs and to tile_param, and values to the enums. An option or a flag that
+ * this version lacks is refused, not ignored.
  * The library never prints (a kernel's `print` and TILE_LOG aside), exits or aborts. */
 #ifndef TILE_H
 #define TILE_H
@@ -49,7 +51,7 @@ TILE_API void tile_buffer_free(tile_buffer *buffer);
 
 /* ---- Dtypes ---- */
 
-/* One of the constants below, or what tile_struct_dtype returns. */
+/* One of the constants below, which stay under 4096, or what tile_struct_dtype returns. */
 typedef uintptr_t tile_dtype;
 
 enum {
@@ -495,8 +497,8 @@ static inline tile_grid tile_default_grid(void)
 
 typedef struct tile_launch_opts {
     size_t size;
-    void *stream;  /* a CUstream or cudaStream_t, which may be capturing */
-    int dependent; /* may start before the stream's previous kernel ends: see grid_dependency_control_wait */
+    void *stream;      /* a CUstream or cudaStream_t, which may be capturing */
+    int64_t dependent; /* may start before the stream's previous kernel ends: see grid_dependency_control_wait */
 } tile_launch_opts;
 
 /* Runs `kernel` over `grid`. Trailing arguments that have defaults may be left out.
@@ -521,7 +523,7 @@ TILE_API tile_status tile_compile(tile_kernel *kernel, const tile_arg *args, siz
 typedef struct tile_timing {
     size_t size;
     double median, fastest, slowest; /* seconds */
-    int runs;
+    int64_t runs;
 } tile_timing;
 
 /* Launches many times, each with the device's data caches cold, and waits. The arrays keep the effect of them all. */

@@ -1,5 +1,6 @@
 #include "runtime/memory.h"
 #include "runtime/module.h"
+#include "runtime/sized.h"
 
 #include <stdlib.h>
 #include <unistd.h>
@@ -72,6 +73,7 @@ tile_status tile_time(tile_kernel *kernel, tile_grid grid, const tile_arg *args,
                       const tile_launch_opts *opts, tile_timing *timing, tile_error *err)
 {
     struct timed_launch call = { .request = { kernel, args, nargs }, .grid = grid, .timing = timing };
-    sized_read(&call.options, sizeof call.options, opts);
+    TRY(sized_read(&call.options, sizeof call.options, opts, err));
+    TRY(sized_check(timing, sizeof *timing, err));
     return task_run(time_launches, &call, err);
 }

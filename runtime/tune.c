@@ -1,4 +1,5 @@
 /* The tuner: a search over @tune's candidates, each passed to an ordinary launch by name. */
+#include "runtime/sized.h"
 #include "runtime/snapshot.h"
 #include "runtime/value.h"
 #include "runtime/winners.h"
@@ -263,8 +264,8 @@ tile_status tile_tune(tile_kernel *kernel, tile_grid grid, const tile_arg *args,
                       const tile_tune_opts *opts, tile_buffer *table, tile_error *err)
 {
     struct search search = { .request = { kernel, args, nargs }, .grid = grid, .table = table };
-    sized_read(&search.options, sizeof search.options, opts);
     if (table)
         *table = (tile_buffer){ NULL, 0 };
+    TRY(sized_read(&search.options, sizeof search.options, opts, err));
     return task_run(tune, &search, err);
 }

@@ -5,6 +5,8 @@
 
 enum { MAX_THREADS = 1024, MAX_CLUSTER = 16, MAX_BOX = 256, MAX_SWIZZLE = 128 };
 
+static const struct numbering schedules = NUMBERING(SCHEDULE_GRID, SCHEDULE_PERSISTENT);
+
 struct wire wire_writer(struct task *task)
 {
     struct text *out = ARENA_NEW(&task->arena, struct text);
@@ -20,7 +22,8 @@ struct wire wire_reader(struct task *task, struct arena *arena, const void *byte
 void wire_require(struct wire *wire, bool valid)
 {
     if (!valid)
-        task_fail(wire->task, TILE_EIO, "the bundle is damaged: it holds a value that cannot be right");
+        task_fail(wire->task, TILE_EIO,
+                  "the bundle is damaged, or is for a later libtile: it holds a value that this one does not know");
 }
 
 /* Signed LEB128. */
@@ -63,6 +66,12 @@ int64_t wire_ranged(struct wire *wire, int64_t value, int64_t min, int64_t max)
 bool wire_bool(struct wire *wire, bool value)
 {
     return wire_ranged(wire, value, 0, 1);
+}
+
+int wire_enum(struct wire *wire, const struct numbering *numbering, int value)
+{
+    int64_t number = wire_ranged(wire, stored_number(numbering, value), 0, numbering->count - 1);
+    return wire_is_reading(wire) ? numbering->values[number] : value;
 }
 
 /* Each item takes a byte at least, which bounds what damaged input can ask for. */
@@ -143,7 +152,7 @@ void wire_code(struct wire *wire, struct code *code, int slot_count)
     code->bytes = wire_bytes(wire, code->bytes, &code->size);
     plan->threads = (int32_t)wire_ranged(wire, plan->threads, 0, MAX_THREADS);
     plan->shared_bytes = (int32_t)wire_ranged(wire, plan->shared_bytes, 0, INT32_MAX);
-    plan->schedule = (enum schedule)wire_ranged(wire, plan->schedule, SCHEDULE_GRID, SCHEDULE_PERSISTENT);
+    plan->schedule = wire_enum(wire, &schedules, plan->schedule);
     plan->blocks_per_sm = (int32_t)wire_ranged(wire, plan->blocks_per_sm, 0, MAX_THREADS);
     plan->cluster = (int32_t)wire_ranged(wire, plan->cluster, 0, MAX_CLUSTER);
     plan->workspace_bytes = wire_ranged(wire, plan->workspace_bytes, 0, (int64_t)1 << 40);

@@ -1,9 +1,10 @@
-/* The byte format that cache entries and bundles share: see docs/bundles.md. */
+/* The byte format that cache entries, tuning results and bundles share: see docs/bundles.md. */
 #ifndef TILE_RUNTIME_WIRE_H
 #define TILE_RUNTIME_WIRE_H
 
 #include "compiler/code.h"
 #include "compiler/ir/hash.h"
+#include "compiler/stored.h"
 #include "runtime/task.h"
 
 /* One function describes each record for both directions, so that they cannot drift apart. */
@@ -29,6 +30,7 @@ void wire_require(struct wire *wire, bool valid);
 int64_t wire_number(struct wire *wire, int64_t value);
 int64_t wire_ranged(struct wire *wire, int64_t value, int64_t min, int64_t max);
 bool wire_bool(struct wire *wire, bool value);
+int wire_enum(struct wire *wire, const struct numbering *numbering, int value);
 /* What is read is a terminated copy. */
 const void *wire_bytes(struct wire *wire, const void *bytes, size_t *size);
 const char *wire_string(struct wire *wire, const char *string);

@@ -115,7 +115,7 @@ void launch_bench(struct launch *launch, const char *flops)
                                &tool->err));
     printf("%s on %s: median %s (%s to %s, %d runs), %s", tile_kernel_name(launch->kernel),
            tile_device_name(launch->device), with_unit(tool, timing.median, "s"), with_unit(tool, timing.fastest, "s"),
-           with_unit(tool, timing.slowest, "s"), timing.runs, with_unit(tool, bytes / timing.median, "B/s"));
+           with_unit(tool, timing.slowest, "s"), (int)timing.runs, with_unit(tool, bytes / timing.median, "B/s"));
     if (flops)
         printf(", %s", with_unit(tool, operations / timing.median, "FLOP/s"));
     putchar('\n');

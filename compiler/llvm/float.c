@@ -1,6 +1,7 @@
 /* Floating-point arithmetic, with every rounding mode and flag. */
 #include "compiler/llvm/host.h"
 #include "compiler/llvm/parts.h"
+#include "compiler/stored.h"
 
 #include <float.h>
 
@@ -90,9 +91,11 @@ static LLVMValueRef by_folder(struct unit *unit, const struct ir_op *op, enum dt
         bits[i] = lanes_convert(unit, LLVMZExt, lanes_bits(unit, operands[i < op->noperands ? i : 0]), unit->i64);
     LLVMValueRef result =
         lanes_call_each(unit, HOST_FOLD_HELPER, unit->i64,
-                        VALUES(lower_constant(unit, DT_I32, op->code),
-                               lower_constant(unit, DT_I32, op->as.arith.function), lower_constant(unit, DT_I32, dtype),
-                               lower_constant(unit, DT_I32, op->as.arith.rounding), bits[0], bits[1], bits[2]));
+                        VALUES(lower_constant(unit, DT_I32, stored_number(&stored_ops, op->code)),
+                               lower_constant(unit, DT_I32, stored_number(&stored_functions, op->as.arith.function)),
+                               lower_constant(unit, DT_I32, stored_number(&stored_dtypes, dtype)),
+                               lower_constant(unit, DT_I32, stored_number(&stored_roundings, op->as.arith.rounding)),
+                               bits[0], bits[1], bits[2]));
     result = lanes_convert(unit, LLVMTrunc, result, lane_type(lanes_bits(unit, operands[0])));
     return lanes_convert(unit, LLVMBitCast, result, lower_carrier(unit, dtype));
 }

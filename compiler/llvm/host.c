@@ -1,6 +1,7 @@
 #include "compiler/llvm/host.h"
 
 #include "compiler/ir/fold.h"
+#include "compiler/stored.h"
 
 #include <dlfcn.h>
 #include <gnu/lib-names.h>
@@ -14,6 +15,7 @@
 
 static pthread_once_t once = PTHREAD_ONCE_INIT;
 static struct host host;
+static const char *all_features; /* whatever TILE_MAX_ISA says */
 static void *libm, *libmvec;
 
 static bool has_feature(const char *feature)
@@ -51,6 +53,11 @@ static void describe_x86(void)
         host.vector_math_isa = (char)(avx512 ? 'e' : avx2 ? 'd' : 'b');
 }
 
+static bool is_x86(void)
+{
+    return strncmp(host.triple, "x86_64", strlen("x86_64")) == 0;
+}
+
 static void detect(void)
 {
     LLVMInitializeNativeTarget();
@@ -61,8 +68,11 @@ static void detect(void)
                           .features = LLVMGetHostCPUFeatures(),
                           .vector_bytes = 16,
                           .vector_registers = 32 };
-    if (strncmp(host.triple, "x86_64", strlen("x86_64")) == 0)
+    all_features = host.features;
+    if (is_x86())
         describe_x86();
+    (void)snprintf(host.processor, sizeof host.processor, "%.*s %s %s", (int)strcspn(host.triple, "-"), host.triple,
+                   host.cpu, host.features);
     (void)snprintf(host.description, sizeof host.description, "%s %s glibc %s libmvec %d %s", host.triple, host.cpu,
                    gnu_get_libc_version(), host.vector_math_isa, host.features);
 }
@@ -73,11 +83,37 @@ const struct host *host_get(void)
     return &host;
 }
 
-static uint64_t fold_rounded(enum ir_opcode code, enum ir_math function, enum dtype dtype, enum ir_rounding rounding,
-                             uint64_t x, uint64_t y, uint64_t z)
+static bool is_absent(const char *feature, size_t length)
 {
-    struct ir_arith arith = { .function = function, .rounding = rounding };
-    return fold_elementwise(code, dtype, dtype, (const uint64_t[]){ x, y, z }, &arith);
+    for (const char *at = all_features; (at = strchr(at, '-')); at++)
+        if ((at == all_features || at[-1] == ',') && strcspn(at + 1, ",") == length && !memcmp(at + 1, feature, length))
+            return true;
+    return false;
+}
+
+/* Each LLVM knows other features, so only one that is said to be absent counts. Beyond x86, a model implies more. */
+const char *host_lacks(const char *processor)
+{
+    const char *own = host_get()->processor;
+    for (int word = 0; word < 2; word++) {
+        size_t length = strcspn(processor, " ");
+        if (!processor[length] || ((word == 0 || !is_x86()) && strncmp(processor, own, length + 1) != 0))
+            return processor;
+        processor += length + 1;
+        own += strcspn(own, " ") + 1;
+    }
+    for (const char *at = processor; (at = strchr(at, '+')); at++)
+        if (is_absent(at + 1, strcspn(at + 1, ",")))
+            return at + 1;
+    return NULL;
+}
+
+static uint64_t fold_rounded(int op, int function, int dtype, int rounding, uint64_t x, uint64_t y, uint64_t z)
+{
+    struct ir_arith arith = { .function = stored_functions.values[function],
+                              .rounding = stored_roundings.values[rounding] };
+    enum dtype type = stored_dtypes.values[dtype];
+    return fold_elementwise(stored_ops.values[op], type, type, (const uint64_t[]){ x, y, z }, &arith);
 }
 
 void *host_find_function(const char *name)

@@ -48,6 +48,15 @@ START_TEST(refusals)
     REFUSED(tile_alloc(device, SIZE_MAX, 1, NULL, &memory, &err), TILE_ENOMEM, "out of memory");
     REFUSED(tile_alloc(device, 1ULL << 60, 1, NULL, &memory, &err), TILE_ENOMEM, "out of memory");
     ck_assert_ptr_null(memory);
+    opts.size = 0;
+    REFUSED(tile_alloc(device, 1, 1, &opts, &memory, &err), TILE_EARG, "set that to its sizeof");
+    struct {
+        tile_alloc_opts known;
+        size_t later;
+    } newer = { { .size = sizeof newer }, 1 };
+    REFUSED(tile_alloc(device, 0, 1, &newer.known, &memory, &err), TILE_EARG, "an option is set that libtile");
+    newer.later = 0;
+    OK(tile_alloc(device, 0, 1, &newer.known, &memory, &err));
     opts.size = offsetof(tile_alloc_opts, alignment); /* as an older program would have it */
     OK(tile_alloc(device, 1, 1, &opts, &memory, &err));
     ck_assert_uint_eq((uintptr_t)memory % 256, 0);

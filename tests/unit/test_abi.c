@@ -1,4 +1,8 @@
 /* Programs that are already built depend on every number here. Structs led by `size` may only grow at their end. */
+#include "compiler/cpu/abi.h"
+#include "compiler/llvm/host.h"
+#include "compiler/spec/report.h"
+#include "compiler/stored.h"
 #include "runtime/tile.h"
 #include "tests/unit/unit.h"
 
@@ -127,9 +131,71 @@ START_TEST(growing_structs_keep_their_start)
 }
 END_TEST
 
-void add_tests(TCase *tests)
+/* A member that was added in padding would not change `size`, and would be read from programs that never set it. */
+#define ENDS_WITH(type, member) ck_assert_uint_eq(offsetof(type, member) + sizeof(type){ 0 }.member, sizeof(type))
+
+START_TEST(growing_structs_end_without_padding)
+{
+    ENDS_WITH(tile_device_opts, print_context);
+    ENDS_WITH(tile_stats, last_miss);
+    ENDS_WITH(tile_alloc_opts, alignment);
+    ENDS_WITH(tile_module_opts, name);
+    ENDS_WITH(tile_launch_opts, dependent);
+    ENDS_WITH(tile_compile_info, access);
+    ENDS_WITH(tile_timing, runs);
+    ENDS_WITH(tile_tune_opts, progress_context);
+    ENDS_WITH(tile_def, address);
+    ENDS_WITH(tile_compare_opts, atol);
+    ENDS_WITH(tile_comparison, worst);
+}
+END_TEST
+
+/* The code in a bundle has these built in. */
+START_TEST(what_stored_code_shares_with_the_runtime)
+{
+    ck_assert_uint_eq(sizeof(struct launch_header), 56);
+    AT(struct launch_header, grid, 0);
+    AT(struct launch_header, first, 12);
+    AT(struct launch_header, count, 24);
+    AT(struct launch_header, reports, 40);
+    AT(struct launch_header, workspace, 48);
+    ck_assert_uint_eq(sizeof(struct report_header), 256);
+    AT(struct report_header, capacity, 0);
+    AT(struct report_header, used, 8);
+    AT(struct report_header, failures, 16);
+    AT(struct report_header, failure, 24);
+    AT(struct cpu_copy, array, 8);
+    AT(struct cpu_copy, rank, 16);
+    AT(struct cpu_copy, element_size, 24);
+    AT(struct cpu_copy, padding, 32);
+    AT(struct cpu_copy, axes, 40);
+    ck_assert_uint_eq(sizeof(struct cpu_copy_axis), 40);
+    AT(struct cpu_copy_axis, buffer_stride, 8);
+    AT(struct cpu_copy_axis, start, 16);
+    AT(struct cpu_copy_axis, extent, 24);
+    AT(struct cpu_copy_axis, stride, 32);
+    ck_assert_int_eq(CPU_SCRATCH_ALIGNMENT % 256, 0);
+    ck_assert_str_eq(CPU_COPY_IN " " CPU_COPY_OUT " " CPU_RELAX " " HOST_FOLD_HELPER,
+                     "tile_copy_in tile_copy_out tile_relax tile_fold_rounded");
+}
+END_TEST
+
+#define IS_STORED(numbering, value) ck_assert_int_lt(stored_number(&(numbering), value), (numbering).count);
+#define DTYPE_IS_STORED(id, ...) IS_STORED(stored_dtypes, DT_##id)
+#define FUNCTION_IS_STORED(id, ...) IS_STORED(stored_functions, MATH_##id)
+#define OP_IS_STORED(id, text, group, ...)                                                                             \
+    if ((group) == IR_ELEMENTWISE && IR_##id != IR_ASSUME)                                                             \
+    IS_STORED(stored_ops, IR_##id)
+
+START_TEST(all_that_a_formula_can_hold_has_a_number){ DTYPES(DTYPE_IS_STORED) IR_MATH_FUNCTIONS(FUNCTION_IS_STORED)
+                                                          IR_OPS(OP_IS_STORED) } END_TEST
+
+    void add_tests(TCase *tests)
 {
     tcase_add_test(tests, constants_keep_their_values);
     tcase_add_test(tests, fixed_structs_keep_their_layout);
     tcase_add_test(tests, growing_structs_keep_their_start);
+    tcase_add_test(tests, growing_structs_end_without_padding);
+    tcase_add_test(tests, what_stored_code_shares_with_the_runtime);
+    tcase_add_test(tests, all_that_a_formula_can_hold_has_a_number);
 }

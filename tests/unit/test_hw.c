@@ -276,11 +276,11 @@ static void workspace_body(struct rig *rig)
 
 START_TEST(schedules_size_the_grid)
 {
-    static const uint32_t blocks[] = { [SCHEDULE_GRID] = 11, [SCHEDULE_LINEAR] = 12, [SCHEDULE_PERSISTENT] = 6 };
+    static const uint32_t blocks[] = { 11, 6, 12 }; /* the grid; two for each SM; whole clusters */
     struct rig_kernel kernel = kernel_on_words(workspace_body, 32, 0);
     kernel.count = 11;
-    kernel.plan.schedule = _i;
-    kernel.plan.cluster = _i == SCHEDULE_LINEAR ? 4 : 1;
+    kernel.plan.schedule = _i ? SCHEDULE_PERSISTENT : SCHEDULE_GRID;
+    kernel.plan.cluster = _i == 2 ? 4 : 1;
     kernel.plan.blocks_per_sm = 2;
     kernel.plan.workspace_bytes = 256;
     rig_run(&kernel);
@@ -298,5 +298,5 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, copies_fill_with_zeros_and_arrive);
     tcase_add_loop_test(tests, atomics_combine, 0, 2);
     tcase_add_test(tests, spinning_blocks_let_others_run);
-    tcase_add_loop_test(tests, schedules_size_the_grid, SCHEDULE_GRID, SCHEDULE_PERSISTENT + 1);
+    tcase_add_loop_test(tests, schedules_size_the_grid, 0, 3);
 }

@@ -173,6 +173,13 @@ def test_a_bundle_needs_only_the_driver(mocked, sm, target):
     assert "tile-codegen" not in result.err
 
 
+def test_version_one_keeps_its_launch_plans(mocked):
+    arguments = "product", "a=float16[400,72]", "b=float16[72,136]", "c=float32[400,136]"
+    log = mocked(HERE / "version1_gpu.tileb", *arguments).err
+    assert "type 1, rank 2, extents 72,400, stride 144\n" in log
+    assert "launch 10,1,1" in log  # persistent, on the mock's ten multiprocessors
+
+
 @pytest.mark.devices("cuda")
 def test_version_one_runs(place, tilerun):
     arguments = (HERE / "version1.tileb", "x=int32[1000]", "--device", "cuda", "--target", place.target)
