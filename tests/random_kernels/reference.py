@@ -10,13 +10,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from random_kernels.tiles import Tile, Unspecified, is_float, operator, require_exact
+from harness import decode, encode
+from random_kernels.tiles import Tile, Unspecified, fields_of, is_float, operator, require_exact, require_whole
 
 INTEGERS = ["int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"]
 FLOATS = ["float16", "bfloat16", "float32", "float64"]
-PRODUCT_ONLY = ["tfloat32", "float8_e4m3fn", "float8_e5m2"]
+RESTRICTED = ["tfloat32", "float8_e4m3fn", "float8_e5m2"]
+
+ATOMICS: dict[str, np.ufunc] = {"add": np.add, "max": np.fmax, "min": np.fmin}
+ATOMICS |= {"and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor}
 
 Shape = tuple[int, ...]
+Axes = int | Shape | None
 
 
 class DType(str):
@@ -30,6 +35,24 @@ class Memory:
 
     data: NDArray[Any]
     dtype: str
+
+    def __getattr__(self, field: str) -> "Memory":
+        return Memory(self.data[field], fields_of(self.dtype)[field])
+
+    @functools.cached_property
+    def magnitudes(self) -> NDArray[Any]:
+        """Bounds what atomic additions can reach, in any order."""
+        return np.asarray(np.abs(self.data))
+
+    def tiled_view(self, shape: Shape, traversal_steps: Shape) -> SimpleNamespace:
+        def places(index: Shape) -> list[Any]:
+            return tile_coordinates(tile_start(index, traversal_steps), shape, None)
+
+        def updating(name: str) -> Callable[[Shape, Tile], Tile]:
+            return lambda index, tile: atomic(ATOMICS[name], self, places(index), tile)
+
+        updates = {f"atomic_store_{name}": updating(name) for name in ATOMICS}
+        return SimpleNamespace(load=lambda index: gather(self, places(index)), **updates)
 
     @property
     def shape(self) -> tuple[Tile, ...]:
@@ -52,25 +75,51 @@ def plain(value: Any) -> NDArray[Any]:
     return value.data if isinstance(value, Tile) else np.asarray(value)
 
 
-def gather(array: Memory, indices: Sequence[Any], mask: Tile | None = None, padding_value: Any = 0) -> Tile:
+def gather(array: Memory, indices: Sequence[Any], mask: Tile | None = None, padding_value: Any = 0) -> Any:
+    if fields := fields_of(array.dtype):
+        return SimpleNamespace(**{name: gather(getattr(array, name), indices, mask) for name in fields})
     active, places = array.locate(indices, mask)
     result = np.array(np.broadcast_to(plain(padding_value), active.shape), array.data.dtype)
     result[active] = array.data[places]
     return Tile(result, array.dtype)
 
 
-def scatter(array: Memory, indices: Sequence[Any], value: Tile, mask: Tile | None = None) -> None:
+def scatter(array: Memory, indices: Sequence[Any], value: Any, mask: Tile | None = None) -> None:
+    if fields := fields_of(array.dtype):
+        for name in fields:
+            scatter(getattr(array, name), indices, getattr(value, name), mask)
+        return
     active, places = array.locate(indices, mask)
     array.data[places] = values = np.broadcast_to(value.data, active.shape)[active]
-    if not np.array_equal(array.data[places], values):
+    if not np.array_equal(array.data[places], values, equal_nan=is_float(array.dtype)):
         raise Unspecified
 
 
-def atomic(function: np.ufunc, array: Memory, indices: Sequence[Any], value: Tile, mask: Tile | None = None) -> Tile:
+def atomic(
+    function: np.ufunc, array: Memory, indices: Sequence[Any], value: Tile, mask: Tile | None = None, **_: Any
+) -> Any:
     """The old values are right only if no place comes twice."""
     old = gather(array, indices, mask)
     active, places = array.locate(indices, mask)
-    function.at(array.data, places, np.broadcast_to(value.data, active.shape)[active])
+    values = np.broadcast_to(value.data, active.shape)[active]
+    if function is np.add and is_float(array.dtype):
+        require_whole(array.dtype, values)
+        np.add.at(array.magnitudes, places, np.abs(values))
+        require_exact(array.magnitudes, array.dtype)
+    function.at(array.data, places, values)
+    return old
+
+
+def atomic_update(array: Memory, indices: Sequence[Any], func: Callable[[Tile], Tile], mask: Tile | None = None) -> Any:
+    """No place may come twice."""
+    old = gather(array, indices, mask)
+    scatter(array, indices, func(old), mask)
+    return old
+
+
+def atomic_cas(array: Memory, indices: Sequence[Any], expected: Tile, desired: Tile, mask: Tile | None = None) -> Any:
+    old = gather(array, indices, mask, expected)
+    scatter(array, indices, where(old == expected, desired, old), mask)
     return old
 
 
@@ -83,20 +132,30 @@ def tile_start(index: Sequence[Any], shape: Shape) -> list[int]:
     return [int(at) * size for at, size in zip(index, shape or (1,) * len(index), strict=True)]
 
 
-def load_at(array: Memory, start: Shape, shape: Shape, order: Shape | None = None, padding_mode: float = 0) -> Tile:
+def load_at(array: Memory, start: Shape, shape: Shape, order: Shape | None = None, padding_mode: float = 0) -> Any:
     return gather(array, tile_coordinates(start, shape, order), padding_value=padding_mode)
 
 
-def load(array: Memory, index: Shape, shape: Shape, check_bounds: bool = True, **options: Any) -> Tile:
-    return load_at(array, tuple(tile_start(index, shape)), shape, **options)
+def load(
+    array: Memory, index: Shape, shape: Shape, order: Shape | None = None, padding_mode: float = 0, **_: Any
+) -> Any:
+    return load_at(array, tuple(tile_start(index, shape)), shape, order, padding_mode)
 
 
-def store_at(array: Memory, start: Sequence[Any], tile: Tile, order: Shape | None = None) -> None:
-    scatter(array, tile_coordinates(start, tile.shape, order), tile)
+def load_advanced_indexing(array: Memory, indices: Sequence[Any]) -> Any:
+    return gather(array, np.ix_(*map(plain, indices)))
 
 
-def store(array: Memory, index: Shape, tile: Tile, order: Shape | None = None) -> None:
-    store_at(array, tile_start(index, tile.shape), tile, order)
+def shape_of(value: Any) -> Shape:
+    return value.shape if isinstance(value, Tile) else shape_of(value.f0)
+
+
+def store_at(array: Memory, start: Sequence[Any], tile: Any, order: Shape | None = None) -> None:
+    scatter(array, tile_coordinates(start, shape_of(tile), order), tile)
+
+
+def store(array: Memory, index: Shape, tile: Any, order: Shape | None = None, **_: Any) -> None:
+    store_at(array, tile_start(index, shape_of(tile)), tile, order)
 
 
 def sub_tile(index: Shape, shape: Shape) -> tuple[slice, ...]:
@@ -113,34 +172,90 @@ def rearranging(function: Callable[..., Any]) -> Callable[..., Tile]:
     return lambda x, *arguments, **options: Tile(function(x.data, *arguments, **options), x.dtype)
 
 
-def summable(x: Tile, axis: int) -> NDArray[Any]:
+def summable(x: Tile, axis: Axes) -> Tile:
     if is_float(x.dtype):
+        require_whole(x.dtype, x.data)
         require_exact(np.abs(x.data).sum(axis), "float64" if x.dtype == "float64" else "float32")
-    return x.data
+    return x.astype("int32") if x.dtype == "bool" else x
 
 
-def total(x: Tile, axis: int, keepdims: bool = False) -> Tile:
-    return Tile(summable(x, axis).sum(axis, x.data.dtype, keepdims=keepdims), x.dtype)
+def multipliable(x: Tile, axis: Axes) -> Tile:
+    if is_float(x.dtype) and not np.all(np.abs(x.data) == 1):
+        raise Unspecified
+    return x
 
 
-def cumsum(x: Tile, axis: int, reverse: bool = False) -> Tile:
-    flipped = (axis,) if reverse else ()
-    return Tile(np.flip(np.flip(summable(x, axis), flipped).cumsum(axis, x.data.dtype), flipped), x.dtype)
+def totalling(function: np.ufunc, checked: Callable[[Tile, Axes], Tile]) -> Callable[..., Tile]:
+    def total(x: Tile, axis: Axes, keepdims: bool = False) -> Tile:
+        x = checked(x, axis)
+        return Tile(function.reduce(x.data, axis, x.data.dtype, keepdims=keepdims), x.dtype)
+
+    return total
 
 
-def scan(x: Tile, axis: int, func: Callable[[Tile, Tile], Tile], identity: int, reverse: bool = False) -> Tile:
-    lines = np.moveaxis(x.data.copy(), axis, 0)
-    running = x.like(identity)
-    for at in range(len(lines))[:: -1 if reverse else 1]:
-        running = func(running, Tile(lines[at], x.dtype))
-        lines[at] = running.data
-    return Tile(np.moveaxis(lines, 0, axis), x.dtype)
+def accumulating(function: np.ufunc, checked: Callable[[Tile, Axes], Tile]) -> Callable[..., Tile]:
+    def accumulate(x: Tile, axis: int, reverse: bool = False) -> Tile:
+        x, flipped = checked(x, axis), (axis,) if reverse else ()
+        return Tile(np.flip(function.accumulate(np.flip(x.data, flipped), axis, x.data.dtype), flipped), x.dtype)
+
+    return accumulate
+
+
+def extreme(skipping: np.ufunc, propagating: np.ufunc) -> Callable[..., Tile]:
+    def reduce(x: Tile, axis: Axes, keepdims: bool = False, propagate_nan: bool = False) -> Tile:
+        return Tile((propagating if propagate_nan else skipping).reduce(x.data, axis, keepdims=keepdims), x.dtype)
+
+    return reduce
+
+
+def position(find: Callable[..., Tile]) -> Callable[..., Tile]:
+    def reduce(x: Tile, axis: int | None, keepdims: bool = False, propagate_nan: bool = False) -> Tile:
+        best = find(x, axis, True, propagate_nan).data
+        return Tile(((x.data == best) | (np.isnan(x.data) & np.isnan(best))).argmax(axis, keepdims=keepdims), "int32")
+
+    return reduce
+
+
+def scan(x: Any, axis: int, func: Callable[..., Any], identity: Any, reverse: bool = False) -> Any:
+    """Doubles the reach at each step, which an associative `func` allows."""
+    tiles = x if isinstance(x, tuple) else (x,)
+    lines = [Tile(np.moveaxis(tile.data, axis, 0)[:: -1 if reverse else 1], tile.dtype) for tile in tiles]
+    for reach in 2 ** np.arange(tiles[0].shape[axis].bit_length() - 1):
+        joined = func(*(line[:-reach] for line in lines), *(line[reach:] for line in lines))
+        for line, new in zip(lines, joined if isinstance(x, tuple) else (joined,), strict=True):
+            line.data[reach:] = new.data
+    results = tuple(Tile(np.moveaxis(line.data[:: -1 if reverse else 1], 0, axis), line.dtype) for line in lines)
+    return results if isinstance(x, tuple) else results[0]
+
+
+def reduce(x: Any, axis: int, func: Callable[..., Any], identity: Any, keepdims: bool = False) -> Any:
+    def last(tile: Tile) -> Tile:
+        return Tile(tile.data.take([-1] if keepdims else -1, axis), tile.dtype)
+
+    scanned = scan(x, axis, func, identity)
+    return tuple(map(last, scanned)) if isinstance(x, tuple) else last(scanned)
 
 
 def mma(x: Tile, y: Tile, acc: Tile) -> Tile:
     left, right = x.data.astype(np.float64), y.data.astype(np.float64)
-    require_exact(np.abs(left) @ np.abs(right) + np.abs(acc.data), acc.dtype)
+    if is_float(acc.dtype):
+        require_whole(acc.dtype, left, right, acc.data)
+        require_exact(np.abs(left) @ np.abs(right) + np.abs(acc.data), acc.dtype)
     return Tile(acc.data + (left @ right).astype(np.int64), acc.dtype)
+
+
+def matmul(x: Tile, y: Tile) -> Tile:
+    summed = "int32" if not is_float(x.dtype) else "float64" if x.dtype == "float64" else "float32"
+    return mma(x, y, Tile(0, summed)).astype(x.dtype)
+
+
+def bitcast(x: Tile, dtype: str) -> Tile:
+    bits = encode(x.data, x.dtype).view(encode(0, dtype).dtype)
+    return Tile(decode(bits) if is_float(dtype) else bits, dtype)
+
+
+def cdiv(x: Tile, y: Any) -> Tile:
+    return Tile((x // y).data + ((x % y).data != 0), x.dtype)
 
 
 def where(condition: Tile, x: Tile, y: Any) -> Tile:
@@ -152,26 +267,38 @@ def counted(*bounds: Any) -> Iterator[Tile]:
 
 
 BUILTINS: dict[str, Any] = {
-    **{name: DType(name) for name in ["bool", *INTEGERS, *FLOATS, *PRODUCT_ONLY]},
+    **{name: DType(name) for name in ["bool", *INTEGERS, *FLOATS, *RESTRICTED]},
     **{function.__name__: function for function in (gather, scatter, load, load_at, store, store_at, insert)},
-    **{function.__name__: function for function in (cumsum, scan, mma, where)},
+    **{function.__name__: function for function in (scan, reduce, mma, matmul, where, bitcast, cdiv)},
+    **{function.__name__: function for function in (atomic_update, atomic_cas, load_advanced_indexing)},
     **{function.__name__: rearranging(function) for function in (np.reshape, np.broadcast_to)},
-    "PaddingMode": SimpleNamespace(NEG_INF=-math.inf),
+    **{function.__name__: rearranging(function) for function in (np.floor, np.ceil, np.sqrt)},
+    **{f"atomic_{name}": functools.partial(atomic, function) for name, function in ATOMICS.items()},
+    "MemoryOrder": SimpleNamespace(RELAXED=None),
+    "PaddingMode": SimpleNamespace(NEG_INF=-math.inf, POS_INF=math.inf, NAN=math.nan),
+    "Slice": lambda start, length: int(start) + np.arange(length),
+    "all": lambda x, axis, keepdims: Tile(x.data.all(axis, keepdims=keepdims), "bool"),
+    "any": lambda x, axis, keepdims: Tile(x.data.any(axis, keepdims=keepdims), "bool"),
     "arange": lambda size, dtype: Tile(np.arange(size), dtype),
-    "argmax": lambda x, axis, keepdims=False: Tile(x.data.argmax(axis, keepdims=keepdims), "int32"),
-    "atomic_add": functools.partial(atomic, np.add),
-    "atomic_max": functools.partial(atomic, np.maximum),
-    "atomic_xor": functools.partial(atomic, np.bitwise_xor),
+    "argmax": position(extreme(np.fmax, np.maximum)),
+    "argmin": position(extreme(np.fmin, np.minimum)),
+    "assume_divisible_by": lambda x, divisor: x,
+    "atomic_xchg": lambda array, indices, new, mask=None: atomic_update(array, indices, lambda _: new, mask),
     "cat": lambda tiles, axis: Tile(np.concatenate([tile.data for tile in tiles], axis), tiles[0].dtype),
+    "cumprod": accumulating(np.multiply, multipliable),
+    "cumsum": accumulating(np.add, summable),
     "extract": lambda x, index, shape: x[sub_tile(index, shape)],
     "full": lambda shape, value, dtype: Tile(np.full(shape, plain(value)), dtype),
-    "max": rearranging(np.max),
-    "maximum": operator(np.maximum),
-    "min": rearranging(np.min),
-    "minimum": operator(np.minimum),
+    "isnan": lambda x: Tile(np.isnan(x.data), "bool"),
+    "max": extreme(np.fmax, np.maximum),
+    "maximum": operator(np.fmax),
+    "min": extreme(np.fmin, np.minimum),
+    "minimum": operator(np.fmin),
     "permute": rearranging(np.transpose),
+    "prod": totalling(np.multiply, multipliable),
     "range": counted,
-    "sum": total,
+    "replace": lambda record, **changes: SimpleNamespace(**vars(record) | changes),
+    "sum": totalling(np.add, summable),
 }
 
 

@@ -17,11 +17,21 @@ class Unspecified(Exception):
 
 
 def is_float(dtype: str) -> bool:
-    return "float" in dtype
+    return "float" in dtype and "," not in dtype
+
+
+def fields_of(dtype: str) -> dict[str, str]:
+    """A struct's dtype is spelt as NumPy spells one: its fields' dtypes, with commas between."""
+    return {f"f{at}": field for at, field in enumerate(dtype.split(","))} if "," in dtype else {}
+
+
+def require_whole(dtype: str, *arrays: NDArray[Any]) -> None:
+    if is_float(dtype) and not all(np.array_equal(data, np.floor(data)) for data in arrays):
+        raise Unspecified
 
 
 def require_exact(magnitudes: NDArray[Any], dtype: str) -> None:
-    """Only then can neither fusing nor reordering change a result."""
+    """For whole numbers. Only then can neither fusing nor reordering change a result."""
     if is_float(dtype) and not np.all(magnitudes <= EXACT_UP_TO[dtype]):
         raise Unspecified
 
@@ -51,10 +61,20 @@ def operator(function: Callable[..., Any], dtype: str = "") -> Callable[["Tile",
     def apply(x: "Tile", y: Any) -> "Tile":
         result = function(x.data, x.like(y).data)
         if function is np.multiply:
+            require_whole(x.dtype, x.data, x.like(y).data)
             require_exact(np.abs(result), x.dtype)
         return Tile(result, dtype or x.dtype)
 
     return apply
+
+
+def quotient(x: "Tile", y: Any) -> "Tile":
+    """A float64 quotient, rounded again, is the correctly rounded one of any narrower float."""
+    dtype = x.dtype if is_float(x.dtype) else "float32"
+    divisor = x.like(y).astype(dtype).data
+    if not divisor.all():  # the sign of a zero is not always specified
+        raise Unspecified
+    return Tile(x.astype(dtype).data / divisor, dtype)
 
 
 class Tile:
@@ -93,10 +113,16 @@ class Tile:
     def __invert__(self) -> "Tile":
         return Tile(~self.data, self.dtype)
 
+    def __floordiv__(self, other: Any) -> "Tile":
+        if is_float(self.dtype):
+            return Tile(np.floor(quotient(self, other).data), self.dtype)
+        return Tile(self.data // self.like(other).data, self.dtype)
+
+    __truediv__ = quotient
+    __pow__ = operator(np.power)
     __add__ = operator(np.add)
     __sub__ = operator(np.subtract)
     __mul__ = operator(np.multiply)
-    __floordiv__ = operator(np.floor_divide)
     __mod__ = operator(np.mod)
     __and__ = operator(np.bitwise_and)
     __or__ = operator(np.bitwise_or)

@@ -4,17 +4,20 @@ import contextlib
 import math
 import random
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from random_kernels.case import Array, Line
-from random_kernels.reference import FLOATS, INTEGERS, Shape
-from random_kernels.tiles import is_float
+from random_kernels.reference import FLOATS, INTEGERS, RESTRICTED, Shape
+from random_kernels.tiles import Tile, fields_of, is_float
 
 T = TypeVar("T")
 
 MAX_INPUTS = 8
 EDGE_SCALARS = [-(2**31), 2**31 - 1, 2**31 - 20, 2**30, -1, 0, 1, 16, 64]
+EDGE_FLOATS = [0.0, -0.0, 0.1, -2.5, 1.0625001, 255.9, 65520.0, 2.0**31, -3e38, 1e-40, math.inf, math.nan]
+EDGE_INT64S = [-(2**63), 2**63 - 1, 2**32, 2**31, 2**53 + 1, -(2**31) - 1, -7, 1]
+PADDINGS = {"NEG_INF": "maximum", "POS_INF": "minimum", "NAN": "maximum"}  # and what makes each a small number
 
 
 @dataclass(frozen=True)
@@ -48,8 +51,14 @@ class Writer:
         self.multiplies = self.chance(0.4)  # most statements are matrix products
         self.size_bits = self.pick(*[6, 9, 9, 11, 11, 13] * 4, 16)
         self.tidy = self.chance(0.7 if self.multiplies else 0.3)  # arrays are as the fastest code wants them
-        self.scalars = {"s0": self.random.randrange(7), "s1": self.random.randrange(-9, 80)}
-        self.scalars["s2"] = self.random.choice(EDGE_SCALARS)
+        self.grain = self.pick(*[16] * 5, 8, 4, 2, 1)  # or nearly: tidy rows start at multiples of this many elements
+        self.packed = self.chance(0.4)  # structs are
+        self.rough = self.chance(0.5)  # floats that need not be small may be anything
+        integers = [self.random.randrange(7), self.random.randrange(-9, 80), self.pick(*EDGE_SCALARS)]
+        self.scalars = {f"s{at}": Tile(value, "int32") for at, value in enumerate(integers)}
+        self.scalars["s3"] = Tile(self.pick(*EDGE_FLOATS), "float32")
+        self.scalars["s4"] = Tile(self.pick(*EDGE_INT64S), "int64")
+        self.scalars["s5"] = Tile(self.chance(0.5), "bool")
 
     def pick(self, *choices: T) -> T:
         return self.random.choice(choices)
@@ -76,13 +85,16 @@ class Writer:
 
     def define(self, text: str, dtype: str, shape: Shape, small: bool = False) -> Value:
         value = Value(self.name("v"), dtype, shape, small)
+        if fields_of(dtype):  # few statements take a struct
+            self.line(f"{value.text} = {text}")
+            return value
         alike = [old.text for old in self.values if (old.dtype, old.shape) == (dtype, shape) and old.text in text]
         self.line(f"{value.text} = {text}", *(f"{value.text} = {x}" for x in [f"full({shape}, 1, {dtype})", *alike]))
         self.values.append(value)
         return value
 
     def dtype(self) -> str:
-        return self.pick(*INTEGERS, *FLOATS, *["int32", "float32", "float16"] * 3, "bool")
+        return self.pick(*INTEGERS, *FLOATS, *["int32", "float32", "float16"] * 3, "bool", self.pick(*RESTRICTED))
 
     def shape(self, rank: int | None = None) -> Shape:
         dims = [1] * (self.pick(0, 1, 1, 2, 2, 2, 2, 3, 4) if rank is None else rank)
@@ -97,26 +109,33 @@ class Writer:
     def extent(self, length: int) -> int:
         """`length`, or somewhat less."""
         if self.tidy:
-            return length - 16 * self.random.randrange(2) if length > 16 else length
+            return length - self.grain * self.random.randrange(2) if length > self.grain else length
         return 0 if self.chance(0.01) else self.pick(length, self.random.randint((length + 1) // 2, length))
 
     def view(self, extent: int) -> tuple[int, slice]:
         """A buffer's extent, and a slice of it that has `extent` elements."""
         if self.chance(0.9 if self.tidy else 0.5):
             return extent, slice(None)
-        start, step = (16, 1) if self.tidy else (self.pick(0, 1, 3, 16), self.pick(1, 1, 1, 2))
+        start, step = (self.grain, 1) if self.tidy else (self.pick(0, 1, 3, 16), self.pick(1, 1, 1, 2))
         if not self.tidy and self.chance(0.15):
             return extent, slice(None, None, -1)
         return start + extent * step + self.pick(0, 16), slice(start, start + extent * step, step)
 
-    def array(self, dtype: str, extents: Sequence[int], read_only: bool = False) -> str:
+    def array(self, dtype: str, extents: Sequence[int], read_only: bool = False, reach: float = 3) -> str:
         repeats = extents[0] if read_only and len(extents) > 1 and self.chance(0.05) else 0
         views = [self.view(extent) for extent in extents[bool(repeats) :]]
         if math.prod(size for size, _ in views) > 8 * math.prod(extents) + 4096:
             views[:-1] = [(extent, slice(None)) for extent in extents[bool(repeats) : -1]]
         sizes, slices = zip(*views, strict=True)
-        self.arrays.append(Array(self.name("a"), dtype, slices, sizes, self.chance(0.12), repeats=repeats))
+        fortran = self.chance(0.12)
+        self.arrays.append(Array(self.name("a"), dtype, slices, sizes, fortran, "", repeats, reach, self.packed))
         return self.arrays[-1].name
+
+    def one_of_last(self, count: int) -> str:
+        """Makes a list of the latest arrays, and gives an item of it."""
+        name = self.name("l")
+        self.arrays[-count:] = [replace(array, member_of=name) for array in self.arrays[-count:]]
+        return f"{name}[{self.pick(self.below(count), f'{self.scalar()} % len({name})')}]"
 
     def scalar(self) -> str:
         """A run-time int32 that is mostly small, and not negative."""
@@ -125,7 +144,10 @@ class Writer:
         return self.pick(*blocks, "int32(s0)", *self.counters * 3, *(f"({text} & 3)" for text in scalars[-1:]))
 
     def offset(self) -> str:
-        scaled = f"{self.scalar()} * {self.pick(1, 2, 8, 16, 32)}"
+        step = self.pick(1, 2, 8, 16, 32)
+        scaled = f"{self.scalar()} * {step}"
+        if self.chance(0.05):
+            return f"assume_divisible_by(int32(s1) // {step} * {step} | {scaled}, {step})"
         return self.pick(scaled, scaled, scaled, f"{scaled} - 3", "int32(s1)", "int32(s1)", "int32(s2)")
 
     def below(self, limit: int) -> str:
@@ -148,7 +170,12 @@ class Writer:
         """A bool that broadcasts to `shape`."""
         limit = self.pick(self.index(shape), self.offset(), "int32(s1)", str(self.random.randrange(40)))
         text = f"({self.index(shape)} {self.pick('<', '<', '<=', '>=', '>', '!=')} {limit})"
+        if self.chance(0.05):
+            text = f"({text} ^ full((), s5, bool))"
         return f"({text} {self.pick('&', '&', '|')} {self.mask(shape)})" if self.chance(0.25) else text
+
+    def reach(self) -> float:
+        return math.inf if self.rough and self.chance(0.7) else 3
 
     def step(self, counter: str) -> str:
         """The counter, or what a page table holds for it."""
@@ -157,7 +184,7 @@ class Writer:
         page = self.define(f"load({self.array('int32', [6])}, ({counter},), ())", "int32", ())
         return f"{page.text} & 3"
 
-    def load(self, dtype: str, shape: Shape, walk: tuple[int, str] | None = None) -> Value:
+    def load(self, dtype: str, shape: Shape, walk: tuple[int, str] | None = None, reach: float = 3) -> Value:
         """From a new array. `walk` gives an axis, and a loop counter that steps along it."""
         self.inputs += 1
         sizes = shape or (1,) * self.pick(1, 2)
@@ -167,20 +194,28 @@ class Writer:
             tiles[walk[0]], index[walk[0]] = self.pick(2, 4, 7), self.step(walk[1])
         order = self.permutation(len(sizes)) if shape and self.chance(0.25) else tuple(range(len(sizes)))
         extents = [self.extent(sizes[order.index(at)] * tiles[order.index(at)]) for at in range(len(sizes))]
-        array = self.array(dtype, extents, read_only=True)
+        arrays = [self.array(dtype, extents, True, reach) for _ in range(self.pick(*[1] * 30, 2, 3))]
+        array, small = self.one_of_last(len(arrays)) if arrays[1:] else arrays[0], reach == 3
         if self.chance(0.07):
             array += f".slice({self.random.randrange(len(sizes))}, {self.offset()}, {self.offset()} + 40)"
         options = f", order={order}" if list(order) != sorted(order) else ""
         if self.chance(0.1):
             starts = [f"({at}) * {size} + {self.pick(0, 0, 1, 8, -2)}" for at, size in zip(index, sizes, strict=True)]
-            return self.define(f"load_at({array}, {spell(starts)}, {shape}{options})", dtype, shape, True)
+            return self.define(f"load_at({array}, {spell(starts)}, {shape}{options})", dtype, shape, small)
+        if shape and not options and self.chance(0.06):
+            steps = tuple(self.pick(size, size, size + 1, max(size // 2, 1)) for size in shape)
+            view = f"{array}.tiled_view({shape}, traversal_steps={steps})"
+            return self.define(f"{view}.load({spell(index)})", dtype, shape, small)
+        if self.chance(0.08):
+            options += self.pick(", allow_tma=False", ", latency=1", ", latency=10")
         text = f"load({array}, {spell(index)}, {shape}{options}"
         whole = math.prod(extents) == math.prod(sizes) * math.prod(tiles) and not walk
         if whole and not any(sign in text for sign in ("-", "slice")) and self.chance(0.2):
             text += ", check_bounds=False"
         if dtype in FLOATS and self.chance(0.1):
-            return self.define(f"maximum({text}, padding_mode=PaddingMode.NEG_INF), -5)", dtype, shape, True)
-        return self.define(text + ")", dtype, shape, True)
+            mode, function = self.pick(*PADDINGS.items())
+            text = f"{function}({text}, padding_mode=PaddingMode.{mode}), {5 if mode == 'POS_INF' else -5}"
+        return self.define(text + ")", dtype, shape, small)
 
     def recent(self, values: Sequence[Value]) -> Value:
         return values[-1 - min(self.random.randrange(len(values)) for _ in range(2))]
@@ -191,7 +226,7 @@ class Writer:
         needs_range = small or not is_float(value.dtype) or dtype == "float16"
         if is_float(dtype) and needs_range and not is_small:
             clamped = value.dtype in FLOATS and self.chance(0.3)
-            text = f"minimum(maximum({text}, -3), 3)" if clamped else f"({text}.astype(int32) % 7 - 3)"
+            text = f"floor(minimum(maximum({text}, -3), 3))" if clamped else f"({text}.astype(int32) % 7 - 3)"
             return Value(f"{text}.astype({dtype})", dtype, value.shape, True)
         return value if value.dtype == dtype else Value(f"{text}.astype({dtype})", dtype, value.shape, is_small)
 
@@ -199,7 +234,7 @@ class Writer:
         size = math.prod(shape)
         fits = [v for v in self.values if math.prod(v.shape) == size or broadcasts_to(v.shape, shape)]
         if self.inputs < MAX_INPUTS and (not fits or self.chance(0.2)):
-            fits = [self.load(dtype, shape)]
+            fits = [self.load(dtype, shape, reach=3 if small else self.reach())]
         value = self.recent(fits) if fits else Value(f"broadcast_to({self.index(shape)}, {shape})", "int32", shape)
         value = self.cast(value, dtype, small)
         if value.shape == shape or (may_broadcast and broadcasts_to(value.shape, shape)):
@@ -207,9 +242,9 @@ class Writer:
         function = "reshape" if math.prod(value.shape) == size else "broadcast_to"
         return Value(f"{function}({value.text}, {shape})", dtype, shape, value.small)
 
-    def any_value(self, min_rank: int = 0) -> Value:
-        """One that arithmetic takes."""
-        fits = [v for v in self.values if len(v.shape) >= min_rank and v.dtype in INTEGERS + FLOATS]
+    def any_value(self, min_rank: int = 0, any_dtype: bool = False) -> Value:
+        """One that arithmetic takes, unless any dtype will do."""
+        fits = [v for v in self.values if len(v.shape) >= min_rank and (any_dtype or v.dtype in INTEGERS + FLOATS)]
         if fits and self.chance(0.9):
             return self.recent(fits)
         shape = self.shape(self.pick(1, 2, 2, 3))
