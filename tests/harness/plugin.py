@@ -75,6 +75,7 @@ def seed_range(text: str) -> range:
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addoption("--seeds", type=seed_range, default=range(24), help="random kernels to run: SEED or FIRST:END")
+    parser.addoption("--constants-in-turn", action="store_true", help="one device in three gets scalars as Constants")
     parser.addoption("--save-failures", type=Path, help="a folder for random kernels that fail, shrunk")
 
 

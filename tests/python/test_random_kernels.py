@@ -6,7 +6,9 @@ from functools import partial
 
 import pytest
 
+from harness.devices import PLACES
 from random_kernels.case import Case, Line
+from random_kernels.mutants import MUTANTS
 from random_kernels.shrink import shrink
 from random_kernels.statements import generate
 from random_kernels.worker import Worker
@@ -27,7 +29,8 @@ def worker():
 @pytest.mark.timeout(0)  # the worker and the shrinker have limits of their own
 def test_agrees_with_numpy(place, seed, worker, tmp_path_factory, pytestconfig):
     case = generate(seed)
-    for constant_scalars in [False] + [True] * bool(case.scalars):
+    has_turn = (seed - PLACES.index(place)) % 3 == 0 or not pytestconfig.getoption("constants_in_turn")
+    for constant_scalars in [False] + [True] * bool(case.scalars and has_turn):
         failure = partial(Case.failure, run=partial(worker.run, place), constant_scalars=constant_scalars)
         if first := failure(case):
             small, message = shrink(case, first, failure)
@@ -70,3 +73,19 @@ def test_the_run_survives(place, worker, monkeypatch, statement, time_limit, rep
         patch.setattr(worker, "time_limit", time_limit)
         assert case.failure(lambda launch: worker.run(place, replace(launch, source=source))).startswith(report)
     assert case.failure(partial(worker.run, place)) is None
+
+
+@pytest.mark.devices("emu:sm_90a")
+@pytest.mark.parametrize("fault", MUTANTS)
+def test_a_fault_in_the_generator_is_caught(place, worker, tree, tmp_path, fault):
+    MUTANTS[fault].source()  # an outdated mutant fails even where it cannot be built
+    if not tree.build:
+        pytest.skip("a mutant is linked from the objects of a build folder")
+    MUTANTS[fault].build(tree.build, tmp_path)
+    mutant = Worker({"TILE_TEST_BUILD": str(tmp_path), "TILE_TEST_NO_PTXAS": "1"})
+    failures = ((case, case.failure(partial(mutant.run, place))) for case in map(generate, range(200)))
+    case, failure = next((pair for pair in failures if pair[1]), (None, "nothing noticed it"))
+    mutant.stop()
+    assert failure.startswith(("wrong result", "error: the kernel wrote outside an array"))
+    assert case.failure(partial(worker.run, place)) is None
+    print(f"seed {case.seed}: {failure}")

@@ -129,6 +129,7 @@ class Launch:
 Run = Callable[[Launch], Buffers | str]  # gives the buffers afterwards, or what went wrong
 
 
+@np.errstate(all="ignore")
 def difference(name: str, actual: NDArray[Any], wanted: NDArray[Any]) -> str | None:
     """By value: the signs of zeros and the payloads of NaNs may differ."""
     if fields := wanted.dtype.names:
@@ -189,6 +190,7 @@ class Case:
         return buffers
 
     @cached_property
+    @np.errstate(all="ignore")
     def encoded(self) -> tuple[Buffers, Buffers]:
         """`before` and `after`, as a device holds them."""
         before: Buffers = {}

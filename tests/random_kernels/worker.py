@@ -22,6 +22,7 @@ TIME_LIMIT = 120
 class Worker:
     def __init__(self, env: Mapping[str, str] | None = None, time_limit: float = TIME_LIMIT) -> None:
         self.env = {**os.environ, "TILE_CACHE_DIR": "off", **(env or {})}  # no kernel comes twice
+        self.env |= {"MALLOC_TRIM_THRESHOLD_": str(2**28), "MALLOC_MMAP_THRESHOLD_": str(2**25)}  # fewer page faults
         self.time_limit = time_limit
         self.process: Popen[bytes] | None = None
 
