@@ -7,7 +7,6 @@
 enum {
     CONTEXT_BYTES = 120, /* how much of a long line is shown on either side of the caret */
     END_FRAMES = 5,      /* how many calls are shown at either end of a long chain */
-    LONGEST_SUGGESTION = 64,
 };
 
 static bool user_wrote(struct span span)
@@ -123,12 +122,9 @@ void diag_vfail(struct diag *diag, struct span span, const char *format, va_list
 
 void diag_fail(struct diag *diag, struct span span, const char *format, ...)
 {
-    struct text message = { .arena = diag->arena };
     va_list arguments;
     va_start(arguments, format);
-    text_vprintf(&message, format, arguments);
-    va_end(arguments);
-    fail(diag, span, text_string(&message), span, NULL);
+    diag_vfail(diag, span, format, arguments);
 }
 
 void diag_fail_noting(struct diag *diag, struct span span, struct span other, const char *note, const char *format, ...)
@@ -139,55 +135,4 @@ void diag_fail_noting(struct diag *diag, struct span span, struct span other, co
     text_vprintf(&message, format, arguments);
     va_end(arguments);
     fail(diag, span, text_string(&message), other, note);
-}
-
-static int least(int a, int b)
-{
-    return a < b ? a : b;
-}
-
-static int fold_case(char letter)
-{
-    return letter >= 'A' && letter <= 'Z' ? letter - 'A' + 'a' : letter;
-}
-
-/* Insertions, deletions, replacements and swaps of neighbours, ignoring case. */
-static int edit_distance(const char *a, int a_length, const char *b, int b_length)
-{
-    int cost[LONGEST_SUGGESTION + 1][LONGEST_SUGGESTION + 1];
-    for (int i = 0; i <= a_length; i++) {
-        for (int j = 0; j <= b_length; j++) {
-            if (!i || !j) {
-                cost[i][j] = i + j;
-                continue;
-            }
-            cost[i][j] = least(least(cost[i - 1][j], cost[i][j - 1]) + 1,
-                               cost[i - 1][j - 1] + (fold_case(a[i - 1]) != fold_case(b[j - 1])));
-            if (i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1])
-                cost[i][j] = least(cost[i][j], cost[i - 2][j - 2] + 1);
-        }
-    }
-    return cost[a_length][b_length];
-}
-
-void suggestion_offer(struct suggestion *suggestion, const char *candidate)
-{
-    int wanted_length = (int)strnlen(suggestion->wanted, LONGEST_SUGGESTION + 1);
-    int length = (int)strnlen(candidate, LONGEST_SUGGESTION + 1);
-    if (wanted_length > LONGEST_SUGGESTION || length > LONGEST_SUGGESTION || !strcmp(candidate, suggestion->wanted))
-        return;
-    int distance = edit_distance(suggestion->wanted, wanted_length, candidate, length);
-    if (distance > least((wanted_length > length ? wanted_length : length) / 3, 3))
-        return;
-    /* Ties go by spelling, so that the answer does not depend on the order of a hash table. */
-    if (!suggestion->best || distance < suggestion->distance ||
-        (distance == suggestion->distance && strcmp(candidate, suggestion->best) < 0)) {
-        suggestion->best = candidate;
-        suggestion->distance = distance;
-    }
-}
-
-const char *suggestion_text(struct arena *arena, const struct suggestion *suggestion)
-{
-    return suggestion->best ? arena_printf(arena, "; did you mean '%s'?", suggestion->best) : "";
 }

@@ -41,14 +41,4 @@ _Noreturn void diag_fail_noting(struct diag *diag, struct span span, struct span
 /* `span` if the user wrote it; otherwise the innermost frame that the user wrote, if there is one. */
 struct span diag_user_span(const struct diag *diag, struct span span);
 
-/* Finds what a misspelt name was meant to be. Start with `{ .wanted = name }` and offer every candidate. */
-struct suggestion {
-    const char *wanted, *best;
-    int distance;
-};
-
-void suggestion_offer(struct suggestion *suggestion, const char *candidate);
-/* "; did you mean 'load'?", or "" when nothing came close. */
-const char *suggestion_text(struct arena *arena, const struct suggestion *suggestion);
-
 #endif

@@ -95,6 +95,11 @@ static const char *suggest_module(struct arena *arena, struct search_path search
         if (!strcmp(module, python_modules[i].name))
             return arena_printf(arena, "; %s", python_modules[i].advice);
     const char *relative = relative_path(arena, module);
+    int stem = (int)(strlen(relative) - strlen(extension));
+    for (int i = 0; stem && i < search.count; i++)
+        if (!access(arena_printf(arena, "%s%.*s/", search.folders[i], stem, relative), F_OK))
+            return arena_printf(arena, "; name one of the modules in %s%.*s/, as %s.NAME", search.folders[i], stem,
+                                relative, module);
     int package = (int)folder_length(relative);
     struct suggestion suggestion = { .wanted = module + package };
     char best[NAME_MAX + 1];
@@ -145,7 +150,7 @@ static ssize_t read_into(const char *path, char *buffer, size_t capacity)
     return got < 0 ? -1 : length;
 }
 
-const struct source *file_read(struct diag *diag, struct module_file file)
+const struct source *module_file_read(struct diag *diag, struct module_file file)
 {
     /* One byte more than expected shows that there is too much. The size of a pipe is not known beforehand. */
     struct stat status;

@@ -24,6 +24,6 @@ _Noreturn void fail_no_module(struct diag *diag, struct span span, struct search
 
 /* The same for every path to one file. */
 const char *file_identity(struct arena *arena, const char *path);
-const struct source *file_read(struct diag *diag, struct module_file file);
+const struct source *module_file_read(struct diag *diag, struct module_file file);
 
 #endif

@@ -21,6 +21,7 @@ liblang_la_SOURCES = \
 	lang/source.c lang/source.h \
 	lang/stmt.c \
 	lang/string_literal.c \
+	lang/suggestion.c lang/suggestion.h \
 	lang/syntax_error.c \
 	lang/unicode.c lang/unicode.h
 nodist_liblang_la_SOURCES = lang/grammar.c lang/grammar.h lang/scanner.c

@@ -12,6 +12,8 @@ struct loader {
     struct program *program;
     struct map loaded;                 /* of struct loading, by file identity */
     const struct loading *in_progress; /* the innermost */
+    const char **core_files;           /* read first, but listed last */
+    int core_file_count;
 };
 
 struct loading {
@@ -162,7 +164,7 @@ static const struct module *load_source(struct loader *l, struct module_file fil
 
 static const struct module *load_file(struct loader *l, struct module_file file, const char *name)
 {
-    const struct source *source = file_read(l->diag, file);
+    const struct source *source = module_file_read(l->diag, file);
     ARENA_PUSH(l->arena, l->program->files, l->program->file_count, source->name);
     return load_source(l, file, name, source);
 }
@@ -177,6 +179,10 @@ static struct loader start_loading(struct diag *diag, const struct load_options 
         diag_fail(diag, (struct span){ 0 }, "the standard library is missing: there is no core.tile in '%s'",
                   options->library);
     l.program->core = load_file(&l, core, "core");
+    l.core_files = l.program->files;
+    l.core_file_count = l.program->file_count;
+    l.program->files = NULL;
+    l.program->file_count = 0;
     return l;
 }
 
@@ -199,10 +205,13 @@ static void apply_define(struct loader *l, const char *define)
 
 static const struct program *finish_loading(struct loader *l, const struct module *module)
 {
-    l->program->main = module;
+    struct program *program = l->program;
+    program->main = module;
+    for (int i = 0; i < l->core_file_count; i++)
+        ARENA_PUSH(l->arena, program->files, program->file_count, l->core_files[i]);
     for (int i = 0; i < l->options->define_count; i++)
         apply_define(l, l->options->defines[i]);
-    return l->program;
+    return program;
 }
 
 static const char *stem(struct arena *arena, const char *path)

@@ -6,6 +6,7 @@
 #include "lang/ast.h"
 #include "lang/diag.h"
 #include "lang/map.h"
+#include "lang/suggestion.h"
 
 /* `import a.b` binds `a` to a module that has no source, and whose one name is `b`. */
 struct module {
@@ -18,7 +19,7 @@ struct module {
 struct program {
     const struct module *main;
     const struct module *core; /* the library's core.tile, which is always loaded */
-    const char **files;        /* the path of every file that was read, once each */
+    const char **files;        /* the path of every file that was read, once each, the main file's first */
     int file_count;
     int decl_count;
 };

@@ -1,5 +1,6 @@
 /* Says what is wrong with text that does not parse and, for the habits of Python and C, what to write instead. */
 #include "lang/grammar.h"
+#include "lang/suggestion.h"
 
 #include <string.h>
 

@@ -31,7 +31,8 @@ START_TEST(searches_beside_then_the_path_then_the_library)
     ck_assert_ptr_eq(imported(module, "PLACE"), imported(module, "first"));
     ck_assert_str_eq(module_find(module, "PLACE")->import.member, "WHERE");
     ck_assert_int_eq(program->file_count, 7);
-    ck_assert_str_eq(program->files[2], MODULES "project/first.tile");
+    ck_assert_str_eq(program->files[0], MODULES "project/main.tile");
+    ck_assert_str_eq(program->files[1], MODULES "project/first.tile");
     options.include_count = 0;
 }
 
