@@ -113,14 +113,17 @@ static int64_t slice_bound(struct tool *tool, const char *text, int64_t fallback
 
 static void add_slice(struct tool *tool, struct array *view, int64_t extent, int64_t stride, const char *text)
 {
-    struct words parts = split(tool, tool_format(tool, "%s::", text), ":");
-    if (parts.count > 4)
+    const char *parts[] = { "", "", "" };
+    struct words given = split(tool, tool_format(tool, "%s:", text), ":");
+    if (given.count > LENGTH(parts))
         tool_fail(tool, "the slice '%s' has more than three parts", text);
-    int64_t step = *parts.items[2] ? integer_in_subscript(tool, parts.items[2]) : 1;
+    for (size_t i = 0; i < given.count; i++)
+        parts[i] = given.items[i];
+    int64_t step = *parts[2] ? integer_in_subscript(tool, parts[2]) : 1;
     if (step == 0)
         tool_fail(tool, "a slice's step cannot be zero");
-    int64_t start = slice_bound(tool, parts.items[0], step < 0 ? extent - 1 : 0, extent, step < 0);
-    int64_t stop = slice_bound(tool, parts.items[1], step < 0 ? -1 : extent, extent, step < 0);
+    int64_t start = slice_bound(tool, parts[0], step < 0 ? extent - 1 : 0, extent, step < 0);
+    int64_t stop = slice_bound(tool, parts[1], step < 0 ? -1 : extent, extent, step < 0);
     int64_t count = 0;
     if (step < 0 ? stop < start : start < stop) {
         count = (stop - start + (step < 0 ? 1 : -1)) / step + 1;

@@ -8,7 +8,7 @@ static const char common_help[] =
     "  -g                    keep source lines, for profilers and debuggers\n"
     "      --checked         report stray accesses, zero divisors and false assumptions\n"
     "      --stats           count compiles and cache hits, on standard error\n"
-    "      --help, --version\n"
+    "  -h, --help, --version\n"
     "\n"
     "FILE may also be a library module, such as kernels.matmul. A VALUE is one of:\n"
     "  42  1e-6  True  None  float16  Mode.FAST  (64,64)   a constant expression\n"

@@ -9,30 +9,6 @@
 enum pattern { ARANGE, RAND, RANDN };
 enum { CHUNK = 1024, RANDOM_INTEGERS = 100 };
 
-tile_arg scope_evaluate(struct scope *scope, const char *expression)
-{
-    int64_t integer;
-    if (read_integer(expression, &integer))
-        return tile_int(integer);
-    tile_arg value;
-    tool_check(scope->tool, tile_module_eval(scope->module, expression, &value, &scope->tool->err));
-    return value;
-}
-
-bool scope_can_evaluate(struct scope *scope, const char *expression)
-{
-    tile_arg value;
-    return tile_module_eval(scope->module, expression, &value, NULL) == TILE_OK;
-}
-
-int64_t scope_integer(struct scope *scope, const char *expression)
-{
-    tile_arg value = scope_evaluate(scope, expression);
-    if (value.kind != TILE_KIND_INT || (value.flags & TILE_ARG_UNSIGNED && value.as.integer < 0))
-        tool_fail(scope->tool, "'%s' is not an integer that fits int64", expression);
-    return value.as.integer;
-}
-
 /* SplitMix64 */
 static uint64_t random_bits(struct scope *scope)
 {

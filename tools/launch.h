@@ -23,9 +23,4 @@ void launch_run(struct launch *launch, int64_t times);
 /* For each argument, TILE_READS and TILE_WRITES. */
 const unsigned char *launch_access(struct launch *launch);
 
-/* Searches the @tune candidates and prints the table. The arrays get the effect of one launch. */
-void launch_tune(struct launch *launch);
-/* Times the kernel and prints the figures. `flops` is an expression for the work in one launch, or NULL. */
-void launch_bench(struct launch *launch, const char *flops);
-
 #endif

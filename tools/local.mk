@@ -8,11 +8,14 @@ libtools_la_SOURCES = \
 	tools/files.c tools/files.h \
 	tools/fill.c tools/fill.h \
 	tools/instances.c tools/instances.h \
-	tools/launch.c tools/launch.h tools/measure.c \
+	tools/launch.c tools/launch.h \
+	tools/make_rule.c tools/make_rule.h \
+	tools/measure.c tools/measure.h \
 	tools/npy.h tools/npy_read.c tools/npy_write.c \
 	tools/print.c tools/print.h \
 	tools/ptxas.c tools/ptxas.h \
 	tools/results.c tools/results.h \
+	tools/scope.c tools/scope.h \
 	tools/tilec.c tools/tilerun.c \
 	tools/tool.c tools/tool.h \
 	tools/values.c tools/values.h \

@@ -1,5 +1,4 @@
-/* tilerun --tune and --bench. */
-#include "tools/launch.h"
+#include "tools/measure.h"
 
 #include <ctype.h>
 #include <inttypes.h>

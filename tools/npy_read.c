@@ -11,11 +11,10 @@ struct swap {
     size_t offset, size;
 };
 
-/* The header is a Python literal. */
+/* The header is a Python literal, here in UTF-8. */
 struct header {
     struct tool *tool;
     const char *path, *at;
-    bool utf8;
     struct swap *swaps;
     size_t nswaps;
 };
@@ -70,6 +69,8 @@ static char *put_utf8(char *out, uint32_t code)
 static uint32_t read_escape(struct header *h)
 {
     unsigned char letter = (unsigned char)*h->at++;
+    if (letter >= 0x80)
+        malformed(h, "an escape");
     size_t ndigits = letter == 'x' ? 2 : letter == 'u' ? 4 : letter == 'U' ? 8 : 0;
     if (!ndigits)
         return letter == 'n' ? '\n' : letter == 'r' ? '\r' : letter == 't' ? '\t' : letter;
@@ -92,13 +93,13 @@ static const char *read_string(struct header *h)
     for (; *end != quote; end += end[0] == '\\' && end[1] ? 2 : 1)
         if (!*end)
             malformed(h, "a closing quote");
-    char *string = tool_alloc(h->tool, 2 * (size_t)(end - h->at) + 1, 1), *out = string;
+    char *string = tool_alloc(h->tool, (size_t)(end - h->at) + 1, 1), *out = string;
     while (h->at < end) {
-        unsigned char c = (unsigned char)*h->at++;
-        if (c != '\\' && h->utf8)
-            *out++ = (char)c;
+        char c = *h->at++;
+        if (c == '\\')
+            out = put_utf8(out, read_escape(h));
         else
-            out = put_utf8(out, c == '\\' ? read_escape(h) : c);
+            *out++ = c;
     }
     h->at++;
     return string;
@@ -244,6 +245,14 @@ static void read_exactly(const struct header *h, FILE *file, void *to, size_t si
     tool_fail(h->tool, "%s is cut short", h->path);
 }
 
+static const char *from_latin1(struct tool *tool, const char *text)
+{
+    char *converted = tool_alloc(tool, 2 * strlen(text) + 1, 1);
+    for (char *out = converted; *text; text++)
+        out = put_utf8(out, (unsigned char)*text);
+    return converted;
+}
+
 static void read_header_text(struct header *h, FILE *file)
 {
     unsigned char magic[sizeof NPY_MAGIC - 1] = { 0 }, version[2], length[4] = { 0 };
@@ -259,8 +268,7 @@ static void read_header_text(struct header *h, FILE *file)
         malformed(h, "at most 1 MiB");
     char *text = tool_alloc(h->tool, size + 1, 1);
     read_exactly(h, file, text, size);
-    h->at = text;
-    h->utf8 = version[0] == 3;
+    h->at = version[0] == 3 ? text : from_latin1(h->tool, text);
 }
 
 /* Found before the memory is asked for, so that a damaged shape is not reported as a lack of memory. */

@@ -11,6 +11,8 @@ struct value result_named(struct arguments *arguments, const char *name)
     const struct argument *argument = arguments_find(arguments, tool_substring(tool, name, end));
     if (!argument)
         tool_fail(tool, "no argument of that name was given");
+    if (*find_outside(end, ":")) /* the copy would be made before the launch */
+        tool_fail(tool, "a result can be a view, but cannot be converted");
     return *end ? value_read(arguments, name) : argument->value;
 }
 

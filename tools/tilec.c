@@ -1,16 +1,19 @@
 #include "tools/command.h"
 #include "tools/emit_c.h"
 #include "tools/files.h"
+#include "tools/make_rule.h"
 #include "tools/ptxas.h"
 #include "tools/values.h"
 
 #include <unistd.h>
 
 static const char help[] = "Compiles a kernel, with no need of a GPU. A VALUE may be just a type:\n"
-                           "float16[:,:] for an aligned array of any extents, or float32 for a run-time scalar.\n"
+                           "float16[:,:] for an aligned array of any extents, float16[:,:]:any for one of\n"
+                           "which nothing is assumed, or float32 for a run-time scalar.\n"
                            "\n"
                            "      --target TARGET   sm_80, sm_90a, ... or cpu (default: the GPU present, else sm_90a)\n"
-                           "      --emit FORMAT     ir, passes, llvm, ptx (the default), cubin, asm, bundle or c\n"
+                           "      --emit FORMAT     ir, passes, llvm, ptx, cubin, asm, bundle or c\n"
+                           "                        (default: ptx, or asm for the CPU)\n"
                            "  -o FILE               write there, not to standard output\n"
                            "      --instances FILE  for a bundle or C: compile each line of KERNEL NAME=VALUE...\n"
                            "      --function NAME   compile a def on scalars to a device function\n"
@@ -23,15 +26,10 @@ static const char help[] = "Compiles a kernel, with no need of a GPU. A VALUE ma
 enum { EMIT = OPTION_OWN, INSTANCES, FUNCTION, EXPLAIN, SYNTAX_ONLY, CACHE_LIST, CACHE_CLEAR };
 
 static const struct option options[] = {
-    { "emit", required_argument, NULL, EMIT },
-    { "output", required_argument, NULL, 'o' },
-    { "instances", required_argument, NULL, INSTANCES },
-    { "function", required_argument, NULL, FUNCTION },
-    { "explain", no_argument, NULL, EXPLAIN },
-    { "syntax-only", no_argument, NULL, SYNTAX_ONLY },
-    { "cache-list", no_argument, NULL, CACHE_LIST },
-    { "cache-clear", no_argument, NULL, CACHE_CLEAR },
-    COMMON_OPTIONS,
+    { "emit", required_argument, NULL, EMIT },         { "instances", required_argument, NULL, INSTANCES },
+    { "function", required_argument, NULL, FUNCTION }, { "explain", no_argument, NULL, EXPLAIN },
+    { "syntax-only", no_argument, NULL, SYNTAX_ONLY }, { "cache-list", no_argument, NULL, CACHE_LIST },
+    { "cache-clear", no_argument, NULL, CACHE_CLEAR }, COMMON_OPTIONS,
 };
 
 enum format { ASM, IR, PASSES, LLVM, PTX, CUBIN, BUNDLE, C_SOURCE };
@@ -121,6 +119,19 @@ static void check_usage(const struct job *job)
         tool_misuse(tool, "--function takes the place of a kernel's name, such as '%s'", job->command.kernel);
 }
 
+/* The default format is fixed, whatever the output is called. */
+static void warn_of_suffix(const struct settings *s)
+{
+    static const char *const suffixes[] = {
+        [LLVM] = ".ll", [CUBIN] = ".cubin", [BUNDLE] = ".tileb", [C_SOURCE] = ".c"
+    };
+    const char *suffix = s->output && !s->format_given ? strrchr(s->output, '.') : NULL;
+    for (enum format format = 0; suffix && format < LENGTH(suffixes); format++)
+        if (suffixes[format] && strcmp(suffix, suffixes[format]) == 0)
+            fprintf(stderr, "tilec: warning: %s gets assembly text; add --emit %s for what its name suggests\n",
+                    s->output, format_names[format]);
+}
+
 static void write_output(const struct job *job, tile_buffer contents)
 {
     file_write(job->tool, job->settings.output, &contents, 1);
@@ -137,14 +148,6 @@ static void write_assembly(const struct job *job, tile_buffer text)
         tool_fail(job->tool, "--emit cubin needs ptxas, from a CUDA toolkit, on $PATH or under $CUDA_HOME");
 }
 
-static const char *describe_type(struct tool *tool, tile_dtype dtype)
-{
-    const tile_struct *layout = tile_dtype_struct(dtype);
-    if (layout && layout->nfields && strcmp(tile_dtype_name(dtype), MASKED) == 0)
-        return tool_format(tool, MASKED "[%s]", describe_type(tool, layout->fields[0].dtype));
-    return dtype ? tile_dtype_name(dtype) : "None";
-}
-
 static void compile_function(const struct job *job)
 {
     struct tool *tool = job->tool;
@@ -154,7 +157,7 @@ static void compile_function(const struct job *job)
     tool_check(tool, tile_compile_def(job->module, job->settings.function, arguments_for_launch(&arguments),
                                       arguments.count, &def, &tool->err));
     write_assembly(job, (tile_buffer){ (char *)def.ptx, strlen(def.ptx) });
-    fprintf(stderr, "%s returns %s\n", job->settings.function, describe_type(tool, def.result));
+    fprintf(stderr, "%s returns %s\n", job->settings.function, dtype_spelling(tool, def.result));
 }
 
 static tile_buffer emit(struct tool *tool, const tile_instance *instance, tile_format format)
@@ -236,17 +239,6 @@ static void compile_kernels(const struct job *job)
         fputs(explanation(job, &instances.items[i]).data, s->output ? stdout : stderr);
 }
 
-static void put_for_make(FILE *out, const char *before, const char *path, const char *after)
-{
-    fputs(before, out);
-    for (; *path; path++) {
-        if (strchr(" \t#:$", *path))
-            fputc(*path == '$' ? '$' : '\\', out);
-        fputc(*path, out);
-    }
-    fputs(after, out);
-}
-
 static void write_dependencies(const struct job *job)
 {
     struct tool *tool = job->tool;
@@ -258,19 +250,9 @@ static void write_dependencies(const struct job *job)
     for (size_t i = 0; i < job->settings.instance_files.count; i++)
         TOOL_PUSH(tool, inputs.items, inputs.count, job->settings.instance_files.items[i]);
 
-    struct draft *draft = draft_start(tool);
-    if (job->settings.format == C_SOURCE) {
-        put_for_make(draft->stream, "", path_with_suffix(tool, output, ".c"), " ");
-        output = path_with_suffix(tool, output, ".h");
-    }
-    put_for_make(draft->stream, "", output, ":");
-    for (size_t i = 0; i < inputs.count; i++)
-        put_for_make(draft->stream, " ", inputs.items[i], "");
-    fputc('\n', draft->stream);
-    for (size_t i = 1; i < inputs.count; i++) /* so that removing an import does not stop make */
-        put_for_make(draft->stream, "", inputs.items[i], ":\n");
-    tile_buffer text = draft_finish(tool, draft);
-    file_write(tool, path_with_suffix(tool, output, ".d"), &text, 1);
+    const char *pair[] = { path_with_suffix(tool, output, ".c"), path_with_suffix(tool, output, ".h") };
+    struct words targets = job->settings.format == C_SOURCE ? (struct words){ pair, 2 } : (struct words){ &output, 1 };
+    make_rule_write(tool, path_with_suffix(tool, output, ".d"), targets, inputs);
 }
 
 static void manage_cache(const struct job *job)
@@ -295,6 +277,7 @@ void tilec(struct tool *tool, int argc, char **argv)
     if (!job.command.file && (job.settings.cache_list || job.settings.cache_clear))
         return;
     check_usage(&job);
+    warn_of_suffix(&job.settings);
 
     job.module = command_load(tool, &job.command, job.device);
     file_protect_sources(tool, job.settings.output, job.module);

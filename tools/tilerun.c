@@ -1,5 +1,5 @@
 #include "tools/files.h"
-#include "tools/launch.h"
+#include "tools/measure.h"
 #include "tools/npy.h"
 #include "tools/results.h"
 

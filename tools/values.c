@@ -64,40 +64,12 @@ static const char *after_earlier(struct arguments *arguments, const char *text, 
                : NULL;
 }
 
-/* Masked[T], which the file need not import; 0 for other text. */
-static tile_dtype masked_dtype(struct tool *tool, const char *text)
-{
-    const char *name = strncmp(text, MASKED, strlen(MASKED)) == 0 ? inside(tool, text + strlen(MASKED), '[') : NULL;
-    tile_dtype dtype = name ? tile_dtype_from_name(name) : 0;
-    if (!dtype)
-        return 0;
-    size_t size = tile_dtype_size(dtype), alignment = dtype_part(dtype) ? size / 2 : size;
-    tile_field *fields = tool_alloc(tool, 2, sizeof *fields);
-    fields[0] = (tile_field){ "value", dtype, 0 };
-    fields[1] = (tile_field){ "valid", TILE_BOOL, size };
-    tile_struct *layout = TOOL_NEW(tool, tile_struct);
-    *layout = (tile_struct){ MASKED, size + alignment, 2, fields };
-    return tile_struct_dtype(layout);
-}
-
-static tile_dtype dtype_named(struct arguments *arguments, const char *name)
-{
-    tile_dtype dtype = tile_dtype_from_name(name);
-    if (!dtype)
-        dtype = masked_dtype(arguments->scope.tool, name);
-    tile_arg value;
-    if (!dtype && tile_module_eval(arguments->scope.module, name, &value, NULL) == TILE_OK &&
-        value.kind == TILE_KIND_DTYPE)
-        return value.as.dtype;
-    return dtype;
-}
-
 static const char *after_dtype(struct arguments *arguments, const char *text, tile_dtype *dtype)
 {
     const char *end = *text == '{' ? skip_group(text) : skip_name(text, true);
     /* The first brackets may belong to the dtype, as in vec3[float32][8]. */
     for (int groups = 0; groups < 2 && end != text && *end == '['; groups++, end = skip_group(end))
-        if ((*dtype = dtype_named(arguments, tool_substring(arguments->scope.tool, text, end))))
+        if ((*dtype = scope_dtype(&arguments->scope, tool_substring(arguments->scope.tool, text, end))))
             return end;
     return NULL;
 }
@@ -188,7 +160,7 @@ static struct value read_new_array(struct arguments *arguments, tile_dtype dtype
 
 static struct array convert(struct arguments *arguments, struct array array, const char *name)
 {
-    tile_dtype dtype = dtype_named(arguments, name);
+    tile_dtype dtype = scope_dtype(&arguments->scope, name);
     if (!dtype)
         tool_fail(arguments->scope.tool, "'%s' is not a dtype", name);
     /* NumPy saves the dtypes of its extensions, bfloat16 among them, as plain bytes. */

@@ -5,9 +5,6 @@
 #include "tools/fill.h"
 #include "tools/words.h"
 
-/* The name of the struct dtype that holds a value and whether it is valid. */
-#define MASKED "Masked"
-
 struct value {
     const char *text;    /* as written */
     tile_arg arg;        /* an array's points at host memory; that of `items` only gives their kind */

@@ -15,6 +15,7 @@ STRUCTS = {
     "nested": np.dtype([("p", [("x", ">f4"), ("y", "<c8")]), ("z", ">c16")]),
     "opaque": np.dtype([("s", "S3"), ("u", ">U2"), ("t", ">M8[ns]"), ("v", ">f4", (2, 2)), ("n", ">i4")]),
     "latin-1": np.dtype([("größe", "<f4"), ('it\'s \\ "so"\n', "<i4")]),
+    "latin-1 within": np.dtype([("pair", [("größe", "<f4")], 2)]),
     "utf-8": np.dtype([("长度", "<f4")]),
     "wide": np.dtype([(f"a_long_name_for_field_{i}", "i1") for i in range(2500)]),
 }

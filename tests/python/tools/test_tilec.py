@@ -84,6 +84,16 @@ def test_make_rebuilds_when_an_import_changes(tilec):
     assert run_program("make", "-q").status == 1
     helper.unlink()
     assert run_program("make", "-q").status == 1
+    assert Path("a.d").read_text().startswith("a.ptx: a.tile ")
+
+
+def test_a_suffix_that_belies_the_format_gets_a_warning(tilec):
+    assert "add --emit bundle" in tilec("k.tile", "keep", "x=1", "-o", "k.tileb").err
+    assert tilec("k.tile", "keep", "x=1", "-o", "k.ptx").err == ""
+
+
+def test_a_folder_is_not_a_module(tilec):
+    assert "as kernels.NAME" in tilec("kernels").err
 
 
 def test_cache_list_and_clear(tilec, tilerun, tmp_path):

@@ -92,6 +92,7 @@ def test_a_source_error_starts_with_its_place(run):
         ("keep x=1 x=2", 1, "given twice"),
         ("keep x=1 y=2", 1, "y"),
         ("keep x=1 --print y", 1, "--print y: no argument"),
+        ("keep x=int8[1] --print x:float32", 1, "cannot be converted"),
         ("keep x=1 --save x=x.npy", 1, "not an array"),
         ("keep x=int8[1] --save x=k.tile", 1, "it is the source file"),
         ("keep x=int8[1] --save x=no/x.npy", 1, "cannot write no/x.npy"),

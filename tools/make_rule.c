@@ -1,0 +1,28 @@
+#include "tools/make_rule.h"
+
+#include "tools/files.h"
+
+static void put_path(FILE *out, const char *before, const char *path, const char *after)
+{
+    fputs(before, out);
+    for (; *path; path++) {
+        if (strchr(" \t#:$", *path))
+            fputc(*path == '$' ? '$' : '\\', out);
+        fputc(*path, out);
+    }
+    fputs(after, out);
+}
+
+void make_rule_write(struct tool *tool, const char *path, struct words targets, struct words inputs)
+{
+    struct draft *draft = draft_start(tool);
+    for (size_t i = 0; i < targets.count; i++)
+        put_path(draft->stream, "", targets.items[i], i + 1 < targets.count ? " " : ":");
+    for (size_t i = 0; i < inputs.count; i++)
+        put_path(draft->stream, " ", inputs.items[i], "");
+    fputc('\n', draft->stream);
+    for (size_t i = 1; i < inputs.count; i++) /* so that removing an import does not stop make */
+        put_path(draft->stream, "", inputs.items[i], ":\n");
+    tile_buffer text = draft_finish(tool, draft);
+    file_write(tool, path, &text, 1);
+}
