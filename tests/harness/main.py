@@ -2,14 +2,14 @@
 
 import argparse
 import os
-import re
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
 from harness.devices import parse_devices
-from harness.tree import SOURCE, Tree
+from harness.sanitizers import for_python
+from harness.tree import SOURCE
 
 
 def parse_options() -> tuple[argparse.Namespace, list[str]]:
@@ -27,14 +27,6 @@ def prepend_path(name: str, folder: Path) -> None:
     os.environ[name] = os.pathsep.join(filter(None, [str(folder), os.environ.get(name)]))
 
 
-def preload_sanitizers(library: Path) -> None:
-    """Python can only open a sanitized libtile if the sanitizer's runtime came first."""
-    needed = subprocess.run(["ldd", library], capture_output=True, text=True).stdout
-    if runtimes := re.findall(r"=> (\S+/lib[at]san\.so\S*)", needed):
-        os.environ["LD_PRELOAD"] = " ".join(runtimes)
-        os.environ["ASAN_OPTIONS"] = "detect_leaks=0"  # Python frees little as it ends
-
-
 def main() -> int:
     options, rest = parse_options()
     for name in [name for name in os.environ if name.startswith("TILE_") and name != "TILE_LIBDEVICE"]:
@@ -48,7 +40,7 @@ def main() -> int:
         os.environ["TILE_TEST_NO_PTXAS"] = "1"
     os.environ["TILE_TEST_DEVICES"] = " ".join(options.devices)
     os.environ |= {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTHONDONTWRITEBYTECODE": "1", "OPENBLAS_NUM_THREADS": "1"}
-    preload_sanitizers(Tree.from_environment().library)
+    os.environ |= for_python()
 
     named = [Path(word.split("::")[0]) for word in rest]
     paths = [path for path in named if path.exists() and (len(path.parts) > 1 or path.suffix or path.is_dir())]

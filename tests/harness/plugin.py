@@ -12,7 +12,8 @@ import pytest
 from harness.cases import read_cases
 from harness.devices import HOST, PLACES, Place, parse_devices
 from harness.kernels import Device, open_device
-from harness.tools import OWN_PROGRAM, Result, run_program, stop_tool_server
+from harness.sanitizers import prepare_for_programs
+from harness.tools import Result, run_program, stop_tool_server
 from harness.tree import SOURCE, Tree
 
 EXIT_SKIPPED = 77
@@ -56,7 +57,7 @@ class CheckProgram(pytest.File):
         if not program.exists():
             pytest.fail(f"{program} is not built: add it to check_PROGRAMS, and make check", pytrace=False)
         with tempfile.TemporaryDirectory() as cache:
-            env = OWN_PROGRAM | {"TILE_CACHE_DIR": cache}
+            env = {"TILE_CACHE_DIR": cache}
             if place != HOST:
                 env |= {"TILE_DEVICE": place.kind, "TILE_TEST_TARGET": place.target}
             if place.kind == "cuda":
@@ -103,6 +104,11 @@ def place_of(item: pytest.Item) -> Place:
 def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
     if chosen := os.environ.get("TILE_TEST_DEVICES"):
         items[:] = [item for item in items if place_of(item).is_among(chosen.split())]
+
+
+def pytest_collection_finish() -> None:
+    """Only a process that runs tests gets here; one that starts workers keeps Python's environment for them."""
+    prepare_for_programs()
 
 
 def pytest_runtest_setup(item: pytest.Item) -> None:

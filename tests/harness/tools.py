@@ -13,8 +13,6 @@ from typing import IO
 from harness.tree import Tree
 
 TIME_LIMIT = 240
-# Our own programs bring their sanitizer with them, and are checked for leaks, unlike Python.
-OWN_PROGRAM = {"LD_PRELOAD": "", "ASAN_OPTIONS": "detect_leaks=1:allocator_may_return_null=1"}
 
 
 @dataclass(frozen=True)
@@ -57,9 +55,7 @@ class ToolServer:
         self.channel.settimeout(TIME_LIMIT)
         with theirs:
             program = Tree.from_environment().programs / "tests/toolserver"
-            self.process = subprocess.Popen(
-                [program], stdin=theirs.fileno(), stdout=self.out, stderr=self.err, env=os.environ | OWN_PROGRAM
-            )
+            self.process = subprocess.Popen([program], stdin=theirs.fileno(), stdout=self.out, stderr=self.err)
 
     def run(self, folder: Path, command: Sequence[str]) -> Result:
         words = [str(len(command)), str(folder), *command]
@@ -96,6 +92,6 @@ def run_tool(folder: Path, *command: str) -> Result:
     result = server.run(folder, command)
     if server.process.poll() is not None:
         tool_server.cache_clear()
-        # A sanitizer's report ends the process with the status of an ordinary error.
+        # Whatever its status, a server that has ended did not report an ordinary error.
         return Result(result.status if result.status < 0 else 128, result.out, result.err)
     return result
