@@ -53,12 +53,12 @@ AC_ARG_ENABLE([sanitizers],
 AS_IF([test "$enable_sanitizers" = yes], [enable_sanitizers=address,undefined])
 AS_IF([test "$enable_sanitizers" != no],
       [SANITIZER_CFLAGS="-fsanitize=$enable_sanitizers -fno-sanitize-recover=all -fno-omit-frame-pointer"])
-dnl Clang's pointer check also stops at NULL + 0, which is how loops find the end of an empty list. GCC's does not.
-AS_IF([test "$enable_sanitizers" != no],
-      [AC_CHECK_DECL([__clang__], [SANITIZER_CFLAGS="$SANITIZER_CFLAGS -fno-sanitize=pointer-overflow"])])
 AC_ARG_ENABLE([fuzzers], [AS_HELP_STRING([--enable-fuzzers], [build the libFuzzer targets; needs CC=clang])],
     [], [enable_fuzzers=no])
-AS_IF([test "$enable_fuzzers" = yes], [SANITIZER_CFLAGS="$SANITIZER_CFLAGS -fsanitize=fuzzer-no-link"])
+dnl Tracing comparisons would make the parser three times as slow; the fuzzers have dictionaries instead.
+AS_IF([test "$enable_fuzzers" = yes],
+      [SANITIZER_CFLAGS="$SANITIZER_CFLAGS -fsanitize=fuzzer-no-link -fno-sanitize-coverage=trace-cmp,stack-depth"
+       SANITIZER_CFLAGS="$SANITIZER_CFLAGS -DFUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION"])
 AM_CONDITIONAL([FUZZERS], [test "$enable_fuzzers" = yes])
 AC_SUBST([SANITIZER_CFLAGS])
 AS_IF([test -n "$SANITIZER_CFLAGS"], [

@@ -229,12 +229,14 @@ static void collect_results(struct spec *s, struct loop *loop)
 {
     struct ir_builder inside = s->b;
     s->b = ir_builder_before(inside.kernel, loop->op);
-    for (struct loop_name *name = loop->names; name < loop->names + loop->count; name++) {
+    for (int i = 0; i < loop->count; i++) {
+        struct loop_name *name = &loop->names[i];
         const struct value *next = name->at_break.value;
         if (name->first)
             name->last = zip_tiles(s, name->inner, next == &absent_value ? name->inner : next, yield_tile, loop);
     }
-    for (struct loop_name *name = loop->names; name < loop->names + loop->count; name++) {
+    for (int i = 0; i < loop->count; i++) {
+        struct loop_name *name = &loop->names[i];
         const struct value *left = name->at_break.value;
         if (name->first)
             continue;
@@ -281,7 +283,8 @@ static void build_loop(struct spec *s, struct loop *loop)
     struct ir_builder outer = open_region(s, body);
     int mark = record_assignments(s);
     struct ir_value *counter = loop->iterable ? ir_add_arg(s->b.kernel, body, loop->range.count->dtype, NULL) : NULL;
-    for (struct loop_name *name = loop->names; name < loop->names + loop->count; name++) {
+    for (int i = 0; i < loop->count; i++) {
+        struct loop_name *name = &loop->names[i];
         name->inner = name->first ? zip_tiles(s, name->first, name->first, carry_tile, loop) : NULL;
         assign(s, name->variable, name->inner);
     }
@@ -330,7 +333,8 @@ static void leave_to_run_time(struct spec *s, struct loop *loop)
 {
     if (loop->iterable)
         loop->range = count_range(s, loop->iterable);
-    for (struct loop_name *name = loop->names; name < loop->names + loop->count; name++) {
+    for (int i = 0; i < loop->count; i++) {
+        struct loop_name *name = &loop->names[i];
         name->first = carried_in(s, loop, name);
         if (name->first)
             assign(s, name->variable, name->first);

@@ -2,16 +2,20 @@
 #include "runtime/wire.h"
 #include "tests/fuzz/fuzz.h"
 
-void fuzz(struct tool *tool, tile_device *device, tile_buffer input)
+void fuzz(struct tool *tool, tile_buffer input)
 {
     if (input.size > sizeof(struct ir_hash)) {
         struct ir_hash checksum = hash_bytes(input.data, input.size - sizeof checksum);
         memcpy(input.data + input.size - sizeof checksum, &checksum, sizeof checksum);
     }
-    tile_module *module = fuzz_load(tool, device, input);
+    tile_module *module = fuzz_load(tool, input);
     tile_kernel *kernel;
     for (size_t i = 0, count; (kernel = tile_module_kernel_at(module, i)); i++) {
-        tile_arg *args = fuzz_arguments(tool, kernel, &count);
-        tile_compile(kernel, args, count, &(tile_compile_info){ .size = sizeof(tile_compile_info) }, &tool->err);
+        for (int rank = 1; rank <= 2; rank++) {
+            tile_arg *args = fuzz_arguments(tool, kernel, rank, &count);
+            tile_compile(kernel, args, count, &(tile_compile_info){ .size = sizeof(tile_compile_info) }, &tool->err);
+        }
     }
+    tile_arg value;
+    tile_module_eval(module, "(E.A, abs, 1.5, float16)", &value, &tool->err);
 }

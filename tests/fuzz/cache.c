@@ -1,45 +1,70 @@
-/* Entries of the disk cache in $TILE_CACHE_DIR, which must be empty at first. The input takes the place of a real
- * entry, with its key and checksum mended. Whatever it holds, the compile must succeed. */
-#include "runtime/wire.h"
+/* Entries of the disk cache, read as code, as the tuner's results, and for a listing. */
+#include "runtime/winners.h"
 #include "tests/fuzz/fuzz.h"
-#include "tools/command.h"
-#include "tools/files.h"
 
-#include <glob.h>
+#include <fcntl.h>
 #include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
-static void compile(struct tool *tool)
+#define FOLDER "cache"
+
+enum { HASH = sizeof(struct ir_hash), SLOTS = 8 }; /* an entry starts with a checksum of the rest, then its key */
+
+static tile_buffer entry;
+
+/* The linker sends each call of disk_load here, so whichever entry is asked for holds the input, with its key
+ * and checksum mended. */
+__typeof__(disk_load) __real_disk_load, __wrap_disk_load;                                                /* NOLINT */
+bool __wrap_disk_load(struct task *task, const struct disk *disk, struct ir_hash key, struct wire *wire, /* NOLINT */
+                      task_work *work, void *context)
 {
-    static const char source[] = "kernel k():\n    pass\n";
-    tile_device *device = command_open_device(tool, "none", (tile_device_opts){ .target = "sm_80" });
-    tile_module *module = fuzz_load(tool, device, (tile_buffer){ (char *)source, strlen(source) });
-    if (tile_compile(tile_module_kernel_at(module, 0), NULL, 0, NULL, NULL) != TILE_OK)
+    if (entry.size >= 2 * HASH) {
+        memcpy(entry.data + HASH, &key, HASH);
+        struct ir_hash checksum = hash_bytes(entry.data + HASH, entry.size - HASH);
+        memcpy(entry.data, &checksum, HASH);
+    }
+    const char *path = arena_printf(&task->arena, FOLDER "/%016jx%016jx.tilecache", key.high, key.low);
+    int file = open(path, O_WRONLY | O_CREAT, 0600);
+    if (write(file, entry.data, entry.size) != (ssize_t)entry.size || ftruncate(file, (off_t)entry.size) || close(file))
         abort();
+    return __real_disk_load(task, disk, key, wire, work, context);
 }
 
-static const char *only_entry(struct tool *tool)
+static void read_code(struct task *task, void *wire)
 {
-    glob_t found;
-    if (glob(tool_format(tool, "%s/*", getenv("TILE_CACHE_DIR")), 0, NULL, &found) || found.gl_pathc != 1)
-        abort();
-    const char *path = tool_format(tool, "%s", found.gl_pathv[0]);
-    globfree(&found);
-    return path;
+    wire_code(wire, ARENA_NEW(&task->arena, struct code), SLOTS);
 }
 
-void fuzz(struct tool *tool, tile_device *device, tile_buffer input)
+static void read_entries(struct task *task, void *context)
 {
-    (void)device;
-    enum { HASH = sizeof(struct ir_hash) }; /* an entry starts with a checksum of the rest, then its key */
-    if (input.size < 2 * HASH)
-        return;
-    compile(tool);
-    const char *path = only_entry(tool);
-    tile_buffer entry = file_read(tool, path);
-    memcpy(input.data + HASH, entry.data + HASH, HASH);
-    struct ir_hash checksum = hash_bytes(input.data + HASH, input.size - HASH);
-    memcpy(input.data, &checksum, HASH);
-    file_write(tool, path, &input, 1);
-    compile(tool);
-    file_write(tool, path, &entry, 1);
+    const tile_kernel *kernel = context;
+    const struct disk *disk = &kernel->module->device->disk;
+    struct wire wire;
+    disk_load(task, disk, (struct ir_hash){ 0 }, &wire, read_code, &wire);
+    winners_copy(&task->arena, kernel, winners_load(task, kernel, NULL, 0));
+    disk_list(task, disk);
+}
+
+static tile_kernel *tunable_kernel(void)
+{
+    static const char source[] = "@tune(N=(1, 2, 4), num_warps=(4, 8))\nkernel k(N: Constant[int] = 1): pass";
+    tile_device_opts opts = { .size = sizeof opts, .cache_dir = FOLDER };
+    tile_device *device;
+    tile_module *module;
+    mkdir(FOLDER, 0700);
+    if (tile_device_open("cpu", &opts, &device, NULL) || tile_cache_clear(device, NULL) ||
+        tile_module_load_data(device, source, strlen(source), NULL, &module, NULL))
+        abort();
+    return tile_module_kernel_at(module, 0);
+}
+
+void fuzz(struct tool *tool, tile_buffer input)
+{
+    static tile_kernel *kernel;
+    if (!kernel)
+        kernel = tunable_kernel();
+    entry = input;
+    if (task_run(read_entries, kernel, &tool->err) != TILE_OK) /* nothing in the cache may fail a launch */
+        abort();
 }

@@ -1,4 +1,4 @@
-EXTRA_DIST += tests/fuzz/run.sh
+EXTRA_DIST += tests/fuzz/run.sh tests/fuzz/seeds.py
 
 if FUZZERS
 noinst_LTLIBRARIES += libfuzz.la
@@ -9,7 +9,7 @@ noinst_PROGRAMS += tests/fuzz/bundle tests/fuzz/cache tests/fuzz/npy tests/fuzz/
 tests_fuzz_bundle_LDADD = $(FUZZ_LIBS)
 tests_fuzz_bundle_LDFLAGS = -fsanitize=fuzzer
 tests_fuzz_cache_LDADD = $(FUZZ_LIBS)
-tests_fuzz_cache_LDFLAGS = -fsanitize=fuzzer
+tests_fuzz_cache_LDFLAGS = -fsanitize=fuzzer -Wl,--wrap=disk_load
 tests_fuzz_npy_LDADD = $(FUZZ_LIBS)
 tests_fuzz_npy_LDFLAGS = -fsanitize=fuzzer
 tests_fuzz_source_LDADD = $(FUZZ_LIBS)

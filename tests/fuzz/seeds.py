@@ -1,0 +1,108 @@
+"""Writes one fuzzer's first inputs to a folder, and prints its dictionary. Runs in the fuzzers' build folder."""
+
+import ast
+import io
+import os
+import re
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+TOP = Path(__file__).resolve().parents[2]
+
+# Binds the names that the tests' expressions use most.
+FRAME = """import math
+kernel k(a: Array[float32, 2], b: Array[int32, 1], out, n: int, N: Constant[int]):
+    x = y = load(a, (0, 0), (4, 4)); t = i = load(b, 0, 4)
+"""
+
+VALUES = [
+    "x=int32[2,3]:arange[::-1,*2,...].T\ny=x[None,1:,-1]:bfloat16",
+    "y=[Point[2]:(1,2),(3,4), complex64[1]:(1-0.0j)]\nx=y[0]\n--expect x=[(1.0, 2), (3.0, 4)]",
+    'text=a b\nc=(Mode.A, "x", lambda v: v + 1, float16(1e3))',
+    "x=(float8_e5m2[2]:randn, uint64[]:0xff, 3)\n--expect x=([nan, -inf], 255, 3)",
+    "x=Masked[float64][2,1]:rand\ny=x.npy[1:]:float16",
+    'k x={a:float32@0,b:int8@4;8}[:,:]:ragged:overlap1 y=(int32, [bool[:]:any]) text="#" c=2**9 # why',
+    "k x=float16[:,:] y=x c=lambda v: v\r\nk x=int8[]:any y=Masked[float32]",
+]
+
+NPY_DTYPES: list[Any] = [">c8", "<U2", "?", [(("t", "\u4e00"), ">f2"), ("b", [("c", "M8[s]", 2)]), ("\n\xe9", "?")]]
+
+BUNDLED = """enum E:
+    A
+@grid(cdiv(x.shape[0], N), n % 3)
+kernel k(x, n: int, c: Constant = (E.A, "s", 1.5, float16, abs), N: Constant[int] = next_power_of_2(x.shape[0])):
+    assert n > 0, "positive"
+    print(x.shape[0])
+"""
+
+
+def source() -> Iterator[bytes]:
+    for path in [*TOP.glob("tests/**/*.tile"), *TOP.glob("examples/**/*.tile"), *TOP.glob("stdlib/kernels/*.tile")]:
+        yield re.sub(rb"(?m)^#.*\n", b"", path.read_bytes())
+    for path in TOP.glob("tests/python/**/*.py"):
+        for node in ast.walk(ast.parse(path.read_text())):
+            text = node.value if isinstance(node, ast.Constant) and isinstance(node.value, str) else ""
+            if re.search(r"(?m)^kernel \w+\(", text):
+                yield text.encode(errors="replace")
+            elif re.match(r"[\w.]+[(\[]", text):
+                yield f"{FRAME}    {text}\n".encode(errors="replace")
+
+
+def values() -> Iterator[bytes]:
+    return map(str.encode, VALUES)
+
+
+def npy() -> Iterator[bytes]:
+    for i, dtype in enumerate(NPY_DTYPES):
+        file = io.BytesIO()
+        array = np.zeros((2, 3), dtype, order="F" if i % 2 else "C")
+        np.lib.format.write_array(file, array, (min(i + 1, 3), 0))
+        yield re.sub(rb" +\n", b"\n", file.getvalue())
+
+
+def compiled(text: str, arguments: str, cache_folder: str = "off") -> bytes:
+    command = ["./tilec", "/dev/stdin", "--target=sm_80", "--emit=bundle", *arguments.split()]
+    return subprocess.check_output(command, input=text.encode(), env={**os.environ, "TILE_CACHE_DIR": cache_folder})
+
+
+def bundle() -> Iterator[bytes]:
+    yield compiled(BUNDLED, "x=float32[:]:any n=int32 N=8")
+    yield compiled("kernel k(x, y, N: Constant = 8, z: Array | None = None): pass", "x=float32[:,:] y=x")
+    yield compiled("kernel k(x, y): pass", "x=[{a:int8@0,b:float32@4;8}[:]] y=(int32,bool)")
+    yield compiled("kernel k(x, N: Constant[int] = max(x.shape[0] // 3 % 5 << 1, -1) ** 2): pass", "x=float32[8]")
+
+
+def cache() -> Iterator[bytes]:
+    with tempfile.TemporaryDirectory() as folder:
+        compiled("kernel k(): pass", "", folder)
+        yield from (path.read_bytes() for path in Path(folder).iterdir())
+
+
+# Each target's seeds, and the files whose short strings make its dictionary.
+TARGETS = {
+    "source": (source, ["lang/*.[cly]", "compiler/spec/**/*.c", "stdlib/*.tile"]),
+    "values": (values, ["tools/[afv]*.c", "lang/dtype.h", "runtime/dtype.c"]),
+    "npy": (npy, ["tools/npy_*.c"]),
+    "bundle": (bundle, ["lang/dtype.h"]),
+    "cache": (cache, []),
+}
+
+
+def main(target: str, folder: str) -> None:
+    seeds, patterns = TARGETS[target]
+    for number, seed in enumerate(seeds()):
+        Path(folder, f"seed{number}").write_bytes(seed)
+    text = "".join(path.read_text() for pattern in patterns for path in TOP.glob(pattern))
+    words = re.findall(r'"([!#-\[\]-~]{1,24})"', text) + re.findall(r"(?m)^def (\w+\()", text)
+    for word in sorted({*words, "2147483648", "9223372036854775807"}):
+        print(f'"{word}"')
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
