@@ -27,7 +27,8 @@ $(pkgconfig_DATA) $(cmake_DATA): packaging/%: packaging/%.in Makefile
 	    -e 's|@LIB_TO_INCLUDE[@]|$(call relative,$(libdir),$(includedir))|' \
 	    -e 's|@LIB_TO_BIN[@]|$(call relative,$(libdir),$(bindir))|' $< >$@
 CLEANFILES += $(pkgconfig_DATA) $(cmake_DATA)
-EXTRA_DIST += packaging/tile.pc.in packaging/tile-config.cmake.in packaging/tile-config-version.cmake.in debian
+EXTRA_DIST += packaging/tile.pc.in packaging/tile-config.cmake.in packaging/tile-config-version.cmake.in
+EXTRA_DIST += debian/changelog debian/control debian/rules debian/source/format $(wildcard $(srcdir)/debian/*.install)
 
 install-data-hook:
 	ln -sf tilec '$(DESTDIR)$(completiondir)/tilerun'

@@ -128,7 +128,7 @@ SAMPLE = "kernel scale(x: Constant, t=bfloat16):\n    kernel = 1.5  # why\n"
 def test_vim_syntax(tmp_path):
     (tmp_path / "a.tile").write_text(SAMPLE)
     names = "map([[1,1],[1,8],[1,17],[1,29],[2,5],[2,20]], 'synIDattr(synID(v:val[0], v:val[1], 1), \"name\")')"
-    setup = f"set runtimepath^={SOURCE}/packaging/vim | syntax on | edit a.tile"
+    setup = f"let &runtimepath = '{SOURCE}/packaging/vim,' . &runtimepath | syntax on | edit a.tile"
     output(
         "vim", "-Nesu", "NONE", "-i", "NONE", "-c", setup, "-c", f"call writefile({names}, 'names') | q", cwd=tmp_path
     )
