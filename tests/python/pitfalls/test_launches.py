@@ -1,0 +1,60 @@
+"""Tuning, threads, drivers, and the size of the code for a large tile."""
+
+import re
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+
+def test_tuning_has_the_effect_of_one_launch(write, run):
+    write("""
+        @tune(N=(2, 8), num_warps=(1, 4))
+        @grid(cdiv(x.shape[0], N))
+        kernel k(whole, x, items, count, N: Constant[int] = 4):
+            t = load(x, bid(0), N)
+            store(x, bid(0), t * 2 + 1)
+            for i in range(len(items)):
+                store(items[i], bid(0), load(items[i], bid(0), N) + 1)
+            atomic_add(count, 0, sum(t))
+    """)
+    arguments = "whole=int32[12]:arange x=whole[::-3] items=[whole[::3],whole[1:5:3]] count=int32[1]:100"
+    for option in ("--tune", ""):
+        run(f"{arguments} {option} --expect whole=[1,2,5,4,5,11,7,7,17,10,10,23] --expect count=[126]")
+
+
+def on_a_new_thread(function):
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(function).result()
+
+
+def test_each_step_on_a_thread_that_then_ends(device):
+    x = np.zeros(4, np.int32)
+    kernel = on_a_new_thread(lambda: device.load("kernel k(x):\n    store(x, 0, load(x, 0, 4) + 21)").k)
+    for _ in range(2):
+        on_a_new_thread(lambda: kernel(x))
+    on_a_new_thread(device.free_modules)
+    assert x.tolist() == [42] * 4
+
+
+@pytest.mark.parametrize(
+    "result",
+    ["t - sum(t, 1, keepdims=True)", "cumsum(t, 1)", "t * max(t, axis=0)", "t.T.reshape(t.shape)", "t[0][int32(t)]"],
+)
+def test_a_large_tile_is_no_more_code(device, result):
+    """Compile time follows the code, so it is the code that is measured: in the assembler too."""
+    source = f"kernel k(x, N: Constant):\n    t = load(x, (0, 0), (4, N))\n    store(x, (0, 0), {result})"
+    kernel, x = device.load(source).k, np.zeros((4, 65536), np.float32)
+    large, larger = (kernel.emit("llvm", x, n).count("\n") for n in (65536, 4 * 65536))
+    assert large < 20000
+    assert larger < 1.2 * large
+
+
+@pytest.mark.parametrize(
+    ("target", "versions"), [("sm_80", "7.0 7.1"), ("sm_86", "7.1 7.1"), ("sm_89", "7.8 7.8"), ("sm_90a", "8.0 8.0")]
+)
+def test_ptx_is_of_the_lowest_version(tilec, target, versions):
+    """That of the target itself; but a pipeline waits on an mbarrier's parity, which came with 7.1."""
+    add = tilec("kernels.add", *(f"{name}=float32[:]" for name in ("x", "y", "out")), "--target", target)
+    matmul = tilec("kernels.matmul", *(f"{name}=bfloat16[:,:]" for name in "abc"), "--target", target)
+    assert re.findall(r"^\.version (.*)", add.out + matmul.out, re.MULTILINE) == versions.split()
