@@ -28,6 +28,7 @@ tile_status sized_read(void *copy, size_t size, const void *given, tile_error *e
     TRY(sized_check(given, size, err));
     if (given)
         memcpy(copy, given, common_size(given, size));
+    *(size_t *)copy = size;
     return TILE_OK;
 }
 

@@ -6,7 +6,7 @@
 
 /* Refuses a struct whose size was never set, or that uses members past our `size`. `given` may be NULL. */
 tile_status sized_check(const void *given, size_t size, tile_error *err);
-/* Checks it, and copies it. Members that it lacks are zero. */
+/* Checks it, and makes a whole copy that can be passed on. Members that it lacks are zero. */
 tile_status sized_read(void *copy, size_t size, const void *given, tile_error *err);
 /* Fills in those members that the caller's struct has. */
 void sized_write(void *given, const void *value, size_t size);
