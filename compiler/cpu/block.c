@@ -4,7 +4,10 @@
 
 #include <stddef.h>
 
-enum { FIRST_BID_PARAMETER = 2 };
+enum {
+    FILL_WEIGHT = 20,
+    MAX_CARRIED_IN_REGISTERS = 64, /* beyond this they would be spilt anyway, in quadratic time */
+};
 
 static LLVMValueRef header_field(struct generator *g, size_t offset, enum dtype dtype)
 {
@@ -47,7 +50,7 @@ static void emit_take(struct generator *g, const struct ir_op *op)
     place_bind(g, result, place);
 }
 
-/* The places that an `if` or a loop hands its values on in; NULL for the scalars of an `if`. */
+/* The places that an `if` or a loop hands its values on in; NULL for scalars that meet in phis. */
 struct carried {
     int count;
     struct ir_value *const *results;
@@ -71,29 +74,54 @@ static struct carried carried_by(struct generator *g, const struct ir_op *op)
                          ARENA_ARRAY(g->unit->arena, const struct place *, (size_t)op->nresults) };
     for (int i = 0, end = 0; i < c.count; i++) {
         const struct ir_value *result = op->results[i];
-        if (op->code == IR_IF && is_single(result))
+        if (is_single(result) && (c.count <= MAX_CARRIED_IN_REGISTERS || g->unit->job->function)) {
+            c.places[i] = op->code == IR_IF ? NULL : place_for(g, result);
             continue;
-        if (!end && !is_single(result))
-            end = end_time(g, op);
+        }
+        end = end ? end : end_time(g, op);
         int last_use = tile_of(g, result)->last_use;
-        c.places[i] = place_new(g, result->dtype, &result->shape, last_use > end ? last_use : end);
+        c.places[i] = place_in_scratch(g, result->dtype, &result->shape, last_use > end ? last_use : end);
     }
     return c;
 }
 
 static void bind_all(struct generator *g, const struct carried *c, struct ir_value *const *values)
 {
-    for (int i = 0; i < c->count; i++)
+    struct stretch stretch = stretch_begin(g);
+    for (int i = 0; i < c->count; i++) {
+        if (!c->places[i])
+            continue;
+        if (is_single(values[i]) && c->places[i]->buffer)
+            stretch_extend(g, &stretch, c->results[i]->op, FILL_WEIGHT);
         place_bind(g, values[i], c->places[i]);
+    }
+    stretch_end(g, &stretch);
+}
+
+/* Marks each buffer that the values read with the last of them that does, counted from 1. */
+static struct survey *survey_readers(struct generator *g, const struct carried *c, struct ir_value *const *values)
+{
+    struct survey *surveys = ARENA_ARRAY(g->unit->arena, struct survey, (size_t)c->count);
+    for (int i = 0; i < c->count; i++)
+        if (c->places[i] && c->places[i]->buffer)
+            c->places[i]->buffer->last_reader = 0;
+    for (int i = 0; i < c->count; i++) {
+        surveys[i] = survey_of(g, &values[i], 1);
+        for (int j = 0; j < surveys[i].source_count; j++) {
+            struct buffer *buffer = source_buffer(g, &surveys[i].sources[j]);
+            if (buffer)
+                buffer->last_reader = i + 1;
+        }
+    }
+    return surveys;
 }
 
 /* Assigns all at once: a value goes by way of another buffer if writing it would spoil one that is still to be read. */
 static void assign(struct generator *g, const struct carried *c, struct ir_value *const *values)
 {
-    struct survey *surveys = ARENA_ARRAY(g->unit->arena, struct survey, (size_t)c->count);
+    const struct survey *surveys = survey_readers(g, c, values);
     const struct place **first = ARENA_ARRAY(g->unit->arena, const struct place *, (size_t)c->count);
-    for (int i = 0; i < c->count; i++)
-        surveys[i] = survey_of(g, &values[i], 1);
+    struct stretch stretch = stretch_begin(g);
     for (int i = 0; i < c->count; i++) {
         if (!c->places[i])
             continue;
@@ -101,15 +129,19 @@ static void assign(struct generator *g, const struct carried *c, struct ir_value
         const struct place *present = tile_of(g, values[i])->place;
         if (buffer && present && present->buffer == buffer)
             continue;
-        bool clash = false;
-        for (int j = i; j < c->count && buffer; j++)
-            clash |= survey_reads(g, &surveys[j], buffer, i == j);
+        bool clash = buffer && (buffer->last_reader > i + 1 || survey_reads(g, &surveys[i], buffer, true));
         first[i] = clash ? place_new(g, values[i]->dtype, &values[i]->shape, g->now) : c->places[i];
+        if (buffer)
+            stretch_extend(g, &stretch, c->results[i]->op, FILL_WEIGHT + surveys[i].weight);
         fill(g, first[i], values[i]);
     }
-    for (int i = 0; i < c->count; i++)
-        if (first[i] && first[i] != c->places[i])
-            fill_from_place(g, c->places[i], first[i]);
+    for (int i = 0; i < c->count; i++) {
+        if (!first[i] || first[i] == c->places[i])
+            continue;
+        stretch_extend(g, &stretch, c->results[i]->op, FILL_WEIGHT);
+        fill_from_place(g, c->places[i], first[i]);
+    }
+    stretch_end(g, &stretch);
 }
 
 /* Scalars meet in phis: turning the stack slots of thousands of branches into registers takes quadratic time. */
@@ -128,15 +160,15 @@ static void emit_if(struct generator *g, const struct ir_op *op)
     }
     LLVMPositionBuilderAtEnd(builder, after);
     for (int i = 0; i < c.count; i++) {
-        struct tile *result = tile_of(g, op->results[i]);
-        result->place = c.places[i];
-        if (result->place)
+        if (c.places[i])
             continue;
+        struct tile *result = tile_of(g, op->results[i]);
         LLVMValueRef scalars[] = { tile_of(g, op->regions[0]->last->operands[i])->scalar,
                                    tile_of(g, op->regions[1]->last->operands[i])->scalar };
         result->scalar = LLVMBuildPhi(builder, LLVMTypeOf(scalars[0]), "");
         LLVMAddIncoming(result->scalar, scalars, arms, 2);
     }
+    bind_all(g, &c, c.results);
 }
 
 static void emit_for(struct generator *g, const struct ir_op *op)
@@ -238,12 +270,14 @@ static void emit_op(struct generator *g, const struct ir_op *op)
 /* The caller deals with what the block yields. */
 void emit_block(struct generator *g, const struct ir_block *block)
 {
+    struct stretch stretch = stretch_begin(g);
     IR_FOR_EACH_OP(op, block) {
+        stretch_add_op(g, &stretch, op);
         g->now += 2;
         for (int i = 0; i < op->nresults; i++)
             if (index_bits(&op->results[i]->shape) > MAX_INDEX_BITS)
                 job_fail(g->unit->job, op, "this needs a tile of more than 2^%d elements", MAX_INDEX_BITS);
         emit_op(g, op);
     }
-    batch_flush(g);
+    stretch_end(g, &stretch);
 }

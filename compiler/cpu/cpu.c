@@ -35,12 +35,13 @@ void cpu_generate(struct unit *unit)
     LLVMTypeRef parameters[] = { unit->ptr, unit->ptr, unit->i32, unit->i32, unit->i32 };
     unit_begin_kernel(unit, parameters, COUNT_OF(parameters));
     struct generator g = generator_new(unit);
-    g.header = LLVMGetParam(unit->function, 0);
-    g.scratch = LLVMGetParam(unit->function, 1);
+    g.header = LLVMGetParam(unit->function, HEADER_PARAMETER);
+    g.scratch = LLVMGetParam(unit->function, SCRATCH_PARAMETER);
     if (kernel->workspace_bytes > 0)
         scratch_take(&g, kernel->workspace_bytes, INT32_MAX); /* the first, so it is at the start */
     emit_block(&g, kernel->body);
     LLVMBuildRetVoid(unit->builder);
+    parts_connect(&g);
 
     struct launch_plan *plan = &unit->job->code.plan;
     plan->workspace_bytes = g.scratch_bytes;

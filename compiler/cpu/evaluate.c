@@ -116,7 +116,7 @@ struct survey survey_of(struct generator *g, struct ir_value *const *values, int
     return s.survey;
 }
 
-static struct buffer *buffer_of(const struct generator *g, const struct source *source)
+struct buffer *source_buffer(const struct generator *g, const struct source *source)
 {
     const struct place *place = tile_of(g, source->value)->place;
     return place ? place->buffer : NULL;
@@ -126,7 +126,7 @@ bool survey_reads(const struct generator *g, const struct survey *survey, const 
                   bool unless_aligned)
 {
     for (int i = 0; i < survey->source_count && buffer; i++)
-        if (buffer_of(g, &survey->sources[i]) == buffer && !(unless_aligned && survey->sources[i].aligned))
+        if (source_buffer(g, &survey->sources[i]) == buffer && !(unless_aligned && survey->sources[i].aligned))
             return true;
     return false;
 }
@@ -137,7 +137,7 @@ struct place *place_reusing(struct generator *g, const struct ir_value *value, c
     for (int i = 0; i < survey->source_count; i++) {
         const struct source *source = &survey->sources[i];
         struct tile *tile = tile_of(g, source->value);
-        struct buffer *buffer = buffer_of(g, source);
+        struct buffer *buffer = source_buffer(g, source);
         if (!buffer || buffer == spared || tile->last_use > time ||
             dtype_size(source->value->dtype) != dtype_size(value->dtype) || survey_reads(g, survey, buffer, true))
             continue;

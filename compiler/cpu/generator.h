@@ -15,10 +15,14 @@ enum {
     MAX_GAP = 4, /* elements this far apart are still read as a vector and picked out */
 };
 
+/* Those of a cpu_entry. */
+enum { HEADER_PARAMETER, SCRATCH_PARAMETER, FIRST_BID_PARAMETER };
+
 /* Part of the block's scratch memory, free once the op at time `dies` is done. */
 struct buffer {
     int64_t offset, bytes;
     int dies;
+    int last_reader;     /* while values are handed on: see block.c */
     struct buffer *next; /* in order of offset */
 };
 
@@ -56,6 +60,9 @@ struct generator {
     /* Stored element-wise values that will share a loop. */
     struct ir_value **batch;
     int batch_size, batch_start, batch_end;
+    struct part *part, **parts; /* the one being built, or NULL in the kernel's own function; all of them */
+    int part_count;
+    int64_t weight; /* of the function being built */
 };
 
 static inline struct tile *tile_of(const struct generator *g, const struct ir_value *value)
@@ -166,6 +173,8 @@ void prefetch(struct generator *g, LLVMValueRef pointer);
 /* Scratch memory that lasts until `dies`, and at least for this op. */
 LLVMValueRef scratch_take(struct generator *g, int64_t bytes, int dies);
 struct place *place_row_major(struct generator *g, LLVMValueRef base, enum dtype dtype, const struct ir_shape *shape);
+struct place *place_in_scratch(struct generator *g, enum dtype dtype, const struct ir_shape *shape, int dies);
+/* The same, but one element gets a stack slot, which becomes a register. */
 struct place *place_new(struct generator *g, enum dtype dtype, const struct ir_shape *shape, int dies);
 /* A new place that lasts as long as `value`. */
 struct place *place_for(struct generator *g, const struct ir_value *value);
@@ -202,6 +211,8 @@ struct survey {
 };
 
 struct survey survey_of(struct generator *g, struct ir_value *const *values, int count);
+/* NULL if the source has none. */
+struct buffer *source_buffer(const struct generator *g, const struct source *source);
 bool survey_reads(const struct generator *g, const struct survey *survey, const struct buffer *buffer,
                   bool unless_aligned);
 /* Like place_for, but takes over a source's buffer if that dies by `time` and may be overwritten as it is read.
@@ -218,6 +229,23 @@ void fill(struct generator *g, const struct place *place, struct ir_value *value
 void fill_from_place(struct generator *g, const struct place *to, const struct place *from);
 void batch_add(struct generator *g, struct ir_value *value);
 void batch_flush(struct generator *g);
+
+/* parts.c */
+
+/* Code that follows on in one block, and may be spread over several functions. */
+struct stretch {
+    int64_t first_weight;
+    bool has_part;
+};
+
+struct stretch stretch_begin(const struct generator *g);
+/* Call before emitting about `weight` instructions for `op`. */
+void stretch_extend(struct generator *g, struct stretch *stretch, const struct ir_op *op, int weight);
+void stretch_add_op(struct generator *g, struct stretch *stretch, const struct ir_op *op);
+/* Flushes the batch, and goes back to the function in which the stretch began. */
+void stretch_end(struct generator *g, const struct stretch *stretch);
+/* Call once all code is emitted. It adds to the scratch memory. */
+void parts_connect(struct generator *g);
 
 /* One file each. */
 

@@ -78,14 +78,19 @@ struct place *place_row_major(struct generator *g, LLVMValueRef base, enum dtype
     return place;
 }
 
-struct place *place_new(struct generator *g, enum dtype dtype, const struct ir_shape *shape, int dies)
+struct place *place_in_scratch(struct generator *g, enum dtype dtype, const struct ir_shape *shape, int dies)
 {
-    if (ir_shape_size(shape) == 1)
-        return place_row_major(g, unit_alloca(g->unit, memory_type(g, dtype)), dtype, shape);
     struct buffer *buffer = allocate(g, ir_shape_size(shape) * dtype_size(dtype), dies);
     struct place *place = place_row_major(g, offset_pointer(g, g->scratch, word(g, buffer->offset)), dtype, shape);
     place->buffer = buffer;
     return place;
+}
+
+struct place *place_new(struct generator *g, enum dtype dtype, const struct ir_shape *shape, int dies)
+{
+    if (ir_shape_size(shape) == 1)
+        return place_row_major(g, unit_alloca(g->unit, memory_type(g, dtype)), dtype, shape);
+    return place_in_scratch(g, dtype, shape, dies);
 }
 
 struct place *place_for(struct generator *g, const struct ir_value *value)

@@ -1,5 +1,6 @@
 /* From a finished module to the job's output. */
 #include "compiler/identity.h"
+#include "compiler/llvm/bulk.h"
 #include "compiler/llvm/machine.h"
 
 #include <llvm-c/Analysis.h>
@@ -11,7 +12,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#define EMULATOR_PASSES "function(sroa,early-cse,simplifycfg,adce)"
+#define QUICK_PASSES "function(sroa,early-cse,simplifycfg,adce)"
 /* Where the pass has no name, the code generator still runs it. */
 #define LIBDEVICE_PASSES (LLVM_VERSION_MAJOR >= 22 ? "always-inline,nvvm-reflect,globaldce" : "always-inline,globaldce")
 
@@ -139,7 +140,11 @@ void unit_finish(struct unit *unit, const char *passes)
         link_libdevice(unit);
         run_passes(unit, LIBDEVICE_PASSES);
     }
-    run_passes(unit, job->target.kind == TARGET_EMULATOR ? EMULATOR_PASSES : passes);
+    bool quick = job->target.kind == TARGET_EMULATOR || (ptx && bulk_of(unit) == BULK_VAST);
+    run_passes(unit, quick ? QUICK_PASSES : passes);
+    unit->is_huge = ptx && bulk_of(unit) >= BULK_HUGE;
+    if (unit->is_huge)
+        machine_select(unit);
 
     bool object = job->output == OUTPUT_CODE && !ptx;
     if (job->output == OUTPUT_LLVM)

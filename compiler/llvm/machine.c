@@ -46,7 +46,7 @@ static void create(struct unit *unit, const char *triple, const char *cpu, const
     if (unit->machine)
         LLVMDisposeTargetMachine(unit->machine);
     LLVMCodeGenOptLevel level =
-        unit->job->target.kind == TARGET_EMULATOR ? LLVMCodeGenLevelNone : LLVMCodeGenLevelDefault;
+        unit->job->target.kind == TARGET_EMULATOR || unit->is_huge ? LLVMCodeGenLevelNone : LLVMCodeGenLevelDefault;
     unit->machine = LLVMCreateTargetMachine(target, triple, cpu, features, level, LLVMRelocPIC, LLVMCodeModelDefault);
     LLVMSetTarget(unit->module, triple);
     LLVMTargetDataRef layout = LLVMCreateTargetDataLayout(unit->machine);

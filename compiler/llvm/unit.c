@@ -96,14 +96,41 @@ void unit_attribute(struct unit *unit, LLVMValueRef owner, LLVMAttributeIndex in
         LLVMAddCallSiteAttribute(owner, index, attribute);
 }
 
-void unit_begin_function(struct unit *unit, const char *symbol, LLVMTypeRef type)
+static void enter_function(struct unit *unit, LLVMValueRef function)
 {
-    unit->job->code.entry = symbol;
-    unit->function = LLVMAddFunction(unit->module, symbol, type);
+    unit->function = function;
+    unit->debug_file = NULL;
+    LLVMSetCurrentDebugLocation2(unit->builder, NULL);
     unit_attribute(unit, unit->function, LLVMAttributeFunctionIndex, "nounwind", 0);
     if (unit->job->target.kind != TARGET_PTX)
         LLVMAddTargetDependentFunctionAttr(unit->function, "probe-stack", "inline-asm");
     LLVMPositionBuilderAtEnd(unit->builder, unit_block(unit));
+}
+
+void unit_begin_function(struct unit *unit, const char *symbol, LLVMTypeRef type)
+{
+    unit->job->code.entry = symbol;
+    enter_function(unit, LLVMAddFunction(unit->module, symbol, type));
+}
+
+struct unit_place unit_call_new_function(struct unit *unit, LLVMValueRef *arguments)
+{
+    struct unit_place place = { LLVMGetInsertBlock(unit->builder), LLVMGetCurrentDebugLocation2(unit->builder) };
+    LLVMTypeRef type = LLVMGlobalGetValueType(unit->function);
+    LLVMValueRef function = LLVMAddFunction(unit->module, "tile.part", type);
+    LLVMSetLinkage(function, LLVMInternalLinkage);
+    LLVMBuildCall2(unit->builder, type, function, arguments, LLVMCountParamTypes(type), "");
+    enter_function(unit, function);
+    return place;
+}
+
+void unit_return_to(struct unit *unit, struct unit_place place)
+{
+    LLVMBuildRetVoid(unit->builder);
+    unit->function = LLVMGetBasicBlockParent(place.block);
+    unit->debug_file = NULL;
+    LLVMPositionBuilderAtEnd(unit->builder, place.block);
+    LLVMSetCurrentDebugLocation2(unit->builder, place.location);
 }
 
 void unit_begin_kernel(struct unit *unit, LLVMTypeRef *parameters, unsigned count)
@@ -137,12 +164,17 @@ static void begin_debug_info(struct unit *unit, struct ir_location location)
                                                                       : LLVMDWARFEmissionLineTablesOnly;
     LLVMDIBuilderCreateCompileUnit(unit->debug, LLVMDWARFSourceLanguageC, file, producer, strlen(producer), true, "", 0,
                                    0, "", 0, kind, 0, false, false, "", 0, "", 0);
-    const char *name = unit->job->code.entry;
+}
+
+static void describe_function(struct unit *unit, struct ir_location location)
+{
+    LLVMMetadataRef file = debug_file(unit, location.file);
+    size_t length = 0;
+    const char *name = LLVMGetValueName2(unit->function, &length);
     LLVMMetadataRef type = LLVMDIBuilderCreateSubroutineType(unit->debug, file, NULL, 0, LLVMDIFlagZero);
     unsigned line = (unsigned)location.line;
-    LLVMSetSubprogram(unit->function,
-                      LLVMDIBuilderCreateFunction(unit->debug, file, name, strlen(name), name, strlen(name), file, line,
-                                                  type, false, true, line, LLVMDIFlagZero, true));
+    LLVMSetSubprogram(unit->function, LLVMDIBuilderCreateFunction(unit->debug, file, name, length, name, length, file,
+                                                                  line, type, false, true, line, LLVMDIFlagZero, true));
 }
 
 void unit_locate(struct unit *unit, struct ir_location location)
@@ -151,6 +183,8 @@ void unit_locate(struct unit *unit, struct ir_location location)
         return;
     if (!unit->debug)
         begin_debug_info(unit, location);
+    if (!LLVMGetSubprogram(unit->function))
+        describe_function(unit, location);
     if (location.file != unit->debug_file) {
         unit->debug_file = location.file;
         unit->debug_scope = LLVMDIBuilderCreateLexicalBlockFile(unit->debug, LLVMGetSubprogram(unit->function),

@@ -19,6 +19,7 @@ struct unit {
 
     /* The rest is for this folder alone. */
     const struct ir_op *libdevice_user;
+    bool is_huge; /* see bulk.h */
     LLVMDIBuilderRef debug;
     LLVMMetadataRef debug_scope;
     const char *debug_file;
@@ -41,6 +42,15 @@ void unit_finish(struct unit *unit, const char *passes);
 void unit_begin_kernel(struct unit *unit, LLVMTypeRef *parameters, unsigned count);
 /* The same for an ordinary function, under exactly that symbol. */
 void unit_begin_function(struct unit *unit, const char *symbol, LLVMTypeRef type);
+/* The end of a block in a function that is left for a while. */
+struct unit_place {
+    LLVMBasicBlockRef block;
+    LLVMMetadataRef location;
+};
+
+/* Calls a new private function of the present one's type, and builds in that until unit_return_to. */
+struct unit_place unit_call_new_function(struct unit *unit, LLVMValueRef *arguments);
+void unit_return_to(struct unit *unit, struct unit_place place);
 /* `name` in ASCII letters, digits and underscores, cut short if need be, then `suffix`. */
 const char *unit_safe_name(struct unit *unit, const char *name, const char *suffix);
 /* Gives the instructions that follow this source line, if the job wants line information. */

@@ -1,0 +1,49 @@
+#include "compiler/llvm/bulk.h"
+
+enum {
+    HUGE_WEIGHT = 512,
+    VAST_FACTOR = 16,
+    PRODUCT_FACTOR = 8, /* the assembler serializes a wgmma whose accumulators LLVM has not kept in place */
+    DEEP_CHAIN = 24,
+    DEEP_WEIGHT = 4,
+    SEARCH_BUDGET = 100,
+};
+
+static bool ends_chain(LLVMValueRef value, int length, int *budget)
+{
+    if (!LLVMIsAInstruction(value) || LLVMIsAPHINode(value) || --*budget < 0)
+        return false;
+    for (unsigned i = 0; length > 1 && i < (unsigned)LLVMGetNumOperands(value); i++)
+        if (ends_chain(LLVMGetOperand(value, i), length - 1, budget))
+            return true;
+    return length == 1;
+}
+
+/* Addresses are 64-bit sums. Comparing two costs more the longer the way to them. */
+static int weight_of(const struct unit *unit, LLVMValueRef value)
+{
+    int budget = SEARCH_BUDGET;
+    if (LLVMGetInstructionOpcode(value) != LLVMAdd || LLVMTypeOf(value) != unit->i64)
+        return 0;
+    return ends_chain(value, DEEP_CHAIN, &budget) ? DEEP_WEIGHT : 1;
+}
+
+static bool has_matrix_product(const struct ir_kernel *kernel)
+{
+    IR_WALK(op, kernel->body)
+        if (op->code == IR_MMA)
+            return true;
+    return false;
+}
+
+enum bulk bulk_of(const struct unit *unit)
+{
+    int64_t weight = 0, limit = has_matrix_product(unit->job->kernel) ? HUGE_WEIGHT * PRODUCT_FACTOR : HUGE_WEIGHT;
+    for (LLVMBasicBlockRef block = LLVMGetFirstBasicBlock(unit->function); block;
+         block = LLVMGetNextBasicBlock(block)) {
+        weight++;
+        for (LLVMValueRef value = LLVMGetFirstInstruction(block); value; value = LLVMGetNextInstruction(value))
+            weight += weight_of(unit, value);
+    }
+    return weight > limit * VAST_FACTOR ? BULK_VAST : weight > limit ? BULK_HUGE : BULK_ORDINARY;
+}

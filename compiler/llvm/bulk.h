@@ -1,0 +1,17 @@
+/* NVPTX's strength reductions take time quadratic, or worse, in the addresses and loops of a function, and cannot be
+ * turned off alone. A GPU kernel cannot be cut into functions either. So one with very many is left to the assembler to
+ * optimize, which gives nearly the same machine code. */
+#ifndef TILE_LLVM_BULK_H
+#define TILE_LLVM_BULK_H
+
+#include "compiler/llvm/unit.h"
+
+enum bulk {
+    BULK_ORDINARY,
+    BULK_HUGE, /* too much for LLVM's code generator to optimize */
+    BULK_VAST, /* too much for instcombine as well */
+};
+
+enum bulk bulk_of(const struct unit *unit);
+
+#endif
