@@ -171,9 +171,11 @@ void bind_signature(struct spec *s, const struct signature *signature)
 static const char *path_to(struct spec *s, const struct module *module, const struct decl *target, int depth)
 {
     charge(s, module->decls.count / 8);
-    for (int i = 0; i < module->decls.count; i++)
-        if (decl_origin(module->decls.items[i]) == target)
-            return module->decls.items[i]->name;
+    for (int i = 0; i < module->decls.count; i++) {
+        const char *name = module->decls.items[i]->name;
+        if (decl_origin(module->decls.items[i]) == target && (module == s->program->main || !is_private(module, name)))
+            return name;
+    }
     for (int i = 0; depth && i < module->decls.count; i++) {
         const struct decl *decl = module->decls.items[i];
         const char *path = decl->kind == DECL_IMPORT ? path_to(s, decl->import.module, target, depth - 1) : NULL;

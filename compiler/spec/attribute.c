@@ -73,6 +73,8 @@ static const struct value *number_attribute(struct spec *s, struct search *searc
 static const struct value *struct_attribute(struct spec *s, struct search *search)
 {
     const struct record *record = search->object->record;
+    if (record->decl && is_out_of_reach(s, record->decl->module, search->suggestion.wanted))
+        return NULL;
     for (int i = 0; i < record->count; i++)
         if (is_named(search, record->names[i]))
             return read_field(s, search->object, i);

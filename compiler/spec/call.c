@@ -31,10 +31,17 @@ const struct value *make_closure(struct spec *s, const struct ast_function *synt
     return value_function(s, function);
 }
 
+static bool is_core_function(const struct ast_function *syntax, const char *name)
+{
+    return syntax->span.source->in_library && strcmp(syntax->name, name) == 0;
+}
+
 /* The nearest keyword, or else the first few. */
 static const char *suggest_keyword(struct spec *s, const struct ast_function *syntax, const char *wanted)
 {
     enum { MAX_LISTED = 12 };
+    if (strcmp(wanted, "mask") == 0 && (is_core_function(syntax, "load") || is_core_function(syntax, "store")))
+        return "; it keeps within the array by itself, and gather() and scatter() take a mask";
     struct suggestion suggestion = { .wanted = wanted };
     const char *list = "";
     int count = 0;
@@ -94,6 +101,8 @@ static void bind_positional(struct spec *s, const struct ast_function *syntax, s
         if (i && !*hint && takes_tuple(&syntax->parameters[i - 1]))
             hint = arena_printf(s->arena, "; '%s' is one tuple, so put parentheses around its items",
                                 syntax->parameters[i - 1].name);
+        if (is_core_function(syntax, "arange"))
+            hint = "; it is a length, as in arange(8, dtype=int32, start=0)";
         fail(s, "%s() takes %d positional argument%s, got %d%s", syntax->name, i, i == 1 ? "" : "s", count, hint);
     }
 }
@@ -202,7 +211,9 @@ static const struct value *call_dtype(struct spec *s, const struct value *callee
     if (count != 1 || arguments->name)
         fail(s, "%s() takes one positional argument, the value to cast", spell(s, callee));
     const struct value *value = value_loosen(s, arguments->value);
-    if (type == element_scalar(DT_BOOL) && (value->kind != VALUE_TILE || value_is_loose(value)))
+    bool is_typed =
+        (value_has_role(value, RECORD_COMPLEX) ? value_loosen(s, value->items[0]) : value)->kind == VALUE_TILE;
+    if (type == element_scalar(DT_BOOL) && !is_typed)
         return truth_of(s, value);
     return explicit_cast(s, arguments->value, type, ROUND_NEAREST);
 }

@@ -60,6 +60,8 @@ const char *spell(struct spec *s, const struct value *value)
     case VALUE_TUPLE:
         return list_items(s, value, spell);
     case VALUE_STRUCT:
+        if (value_has_role(value, RECORD_NA))
+            return "NA";
         return arena_printf(s->arena, "%s%s", record_name(value->record), list_items(s, value, spell));
     case VALUE_STRING:
         return arena_printf(s->arena, "'%.*s'", LONGEST_SPELLING, value->string);

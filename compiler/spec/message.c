@@ -71,7 +71,7 @@ static void add_formatted(struct spec *s, struct message *message, const struct 
     } else if (value->kind == VALUE_FORMAT) {
         for (int i = 0; i < value->count; i += 2)
             add_formatted(s, message, value->items[i], value->items[i + 1]->string);
-    } else if (value->kind == VALUE_TUPLE || value->kind == VALUE_STRUCT) {
+    } else if (value->kind == VALUE_TUPLE || (value->kind == VALUE_STRUCT && !value_has_role(value, RECORD_NA))) {
         add_items(s, message, value, format);
     } else if (value->kind == VALUE_ARRAY || value->kind == VALUE_LIST) {
         fail(s, "%s cannot be printed; load a tile from it first", describe(s, value));

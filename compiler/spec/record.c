@@ -9,7 +9,7 @@
 static enum record_role role_of(const struct decl *decl)
 {
     static const char *const names[] = {
-        [RECORD_COMPLEX] = "complex", [RECORD_MASKED] = "Masked", [RECORD_NA] = "NAType"
+        [RECORD_COMPLEX] = "complex", [RECORD_MASKED] = "Masked", [RECORD_NA] = "_NAType"
     };
     for (enum record_role role = RECORD_COMPLEX; decl->span.source->in_library && role <= RECORD_NA; role++)
         if (strcmp(decl->name, names[role]) == 0)

@@ -207,9 +207,19 @@ const struct value *core_value(struct spec *s, const char *name)
     return decl ? decl_value(s, decl) : find_builtin(s, name);
 }
 
+bool is_private(const struct module *module, const char *name)
+{
+    return name[0] == '_' && module->source && module->source->in_library;
+}
+
+bool is_out_of_reach(const struct spec *s, const struct module *module, const char *name)
+{
+    return is_private(module, name) && !(s->span.source && s->span.source->in_library);
+}
+
 static const struct value *public_core_value(struct spec *s, const char *name)
 {
-    return name[0] != '_' || (s->span.source && s->span.source->in_library) ? core_value(s, name) : NULL;
+    return is_out_of_reach(s, s->program->core, name) ? NULL : core_value(s, name);
 }
 
 static void suggest_members(struct spec *s, const struct module *module, struct suggestion *suggestion)
@@ -232,6 +242,7 @@ static const char *advice_for(struct spec *s, const char *name)
         { " erf sigmoid round log1p expm1 fma isinf isfinite ", "add 'import math', and use math.", "" },
         { " sort argsort top_k ", "add 'import sorting', and use sorting.", "" },
         { " tl program_id num_programs static_range ", "porting.md in the manual translates Triton's '", "'" },
+        { " constexpr ", "write Constant or Constant[int] in place of ", "" },
         { " dot ", "use mma() or '@' in place of ", "()" },
     };
     const char *word = arena_printf(s->arena, " %s ", name);
@@ -244,6 +255,8 @@ static const char *advice_for(struct spec *s, const char *name)
 const struct value *module_member(struct spec *s, const struct module *module, const char *name)
 {
     const struct decl *decl = module_find(module, name);
+    if (decl && is_out_of_reach(s, module, name))
+        fail(s, "'%s' is private to the standard library", name);
     const struct value *value = module == s->program->core ? public_core_value(s, name)
                                 : decl                     ? decl_value(s, decl)
                                                            : NULL;

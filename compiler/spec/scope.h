@@ -61,6 +61,10 @@ const struct value *module_member(struct spec *s, const struct module *module, c
 const struct value *decl_value(struct spec *s, const struct decl *decl);
 /* What `decl` names, once imports are followed. */
 const struct decl *decl_origin(const struct decl *decl);
+/* The standard library keeps to itself the names, in modules and structs, that start with an underscore. */
+bool is_private(const struct module *module, const char *name);
+/* Whether the name is private, and the code in hand is a user's. */
+bool is_out_of_reach(const struct spec *s, const struct module *module, const char *name);
 /* A name of core.tile or a builtin, private ones included. */
 const struct value *core_value(struct spec *s, const char *name);
 /* Evaluates as at the top level of `module`, so that the result can be used anywhere. */

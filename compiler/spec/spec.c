@@ -59,15 +59,22 @@ struct kernel_list {
     int count;
 };
 
-/* The loader has checked every other import, but does not know the builtins. */
-static void check_core_imports(struct spec *s, const struct decl_list *decls)
+/* The loader knows neither the builtins nor what is private. `seen` has a flag for each declaration. */
+static void check_imports(struct spec *s, const struct module *module, bool *seen)
 {
-    for (int i = 0; i < decls->count; i++) {
-        const struct decl *decl = decls->items[i];
-        if (decl->kind != DECL_FROM || decl->import.module != s->program->core)
+    if (module->source && module->source->in_library)
+        return;
+    for (int i = 0; i < module->decls.count && !seen[module->decls.items[i]->index]; i++) {
+        const struct decl *decl = module->decls.items[i];
+        seen[decl->index] = true;
+        if (decl->kind != DECL_FROM && decl->kind != DECL_IMPORT)
             continue;
+        const struct module *imported = decl->import.module;
         s->span = decl->span;
-        module_member(s, s->program->core, decl->import.member);
+        charge(s, 1);
+        if (decl->kind == DECL_FROM && (imported == s->program->core || is_private(imported, decl->import.member)))
+            module_member(s, imported, decl->import.member);
+        check_imports(s, imported, seen);
     }
 }
 
@@ -75,7 +82,7 @@ static void list_kernels(struct spec *s, void *result)
 {
     struct kernel_list *list = result;
     const struct decl_list *decls = &s->program->main->decls;
-    check_core_imports(s, decls);
+    check_imports(s, s->program->main, ARENA_ARRAY(s->arena, bool, s->program->decl_count));
     for (int i = 0; i < decls->count; i++)
         if (decls->items[i]->kind == DECL_KERNEL)
             ARENA_PUSH(s->arena, list->names, list->count, decls->items[i]->name);
@@ -247,6 +254,8 @@ static void add_grid_extents(struct spec *s, const struct expr *expr, struct til
     const struct value *values = as_tuple(s, eval(s, expr->kind == EXPR_STARRED ? expr->starred : expr));
     for (int i = 0; i < values->count; i++) {
         struct input input = { "@grid", values->items[i], expr->span, NULL };
+        if (input.value->kind == VALUE_FUNCTION)
+            fail_input(s, &input, "expressions over the kernel's parameters, as in @grid(cdiv(x.shape[0], N))");
         ARENA_PUSH(s->arena, extents->items, extents->count, ir_cast(&s->b, want_integer_scalar(s, &input), DT_I64));
     }
 }

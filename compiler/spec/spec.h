@@ -74,7 +74,7 @@ struct spec_kernel {
     const struct spec_tunable *tunables;
 };
 
-/* The names of the main file's kernels, in order. Fails if the file imports a name that core lacks. */
+/* The names of the main file's kernels, in order. Fails if a file imports a name that the library does not offer. */
 enum spec_status spec_list_kernels(struct spec_context *context, const char *const **names, int *count);
 enum spec_status spec_reflect(struct spec_context *context, const char *kernel, struct spec_kernel *result);
 /* A constant expression in the main file's scope. A struct's name gives ARG_DTYPE. */

@@ -12,7 +12,11 @@ enum {
     MAX_REGION_DEPTH = 1000, /* of run-time branches and loops, through calls */
     MAX_INTEGER_BITS = 16384,
     MAX_STATIC_ITEMS = 1000,
+#ifdef FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION
+    MAX_STEPS = 50 * 1000, /* an endless loop would cost a fuzzer half a minute */
+#else
     MAX_STEPS = 10 * 1000 * 1000,
+#endif
     STEPS_PER_IR_VALUE = 5,
     ITEMS_PER_STEP = 4, /* of a tuple that is made */
 };

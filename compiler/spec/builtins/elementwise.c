@@ -4,6 +4,7 @@
 #include "compiler/spec/record.h"
 
 #include <math.h>
+#include <string.h>
 
 enum { FAST_ROUNDINGS = ROUNDING_BIT(ROUND_APPROX) | ROUNDING_BIT(ROUND_FULL) };
 
@@ -102,10 +103,23 @@ static const struct value *builtin_isnan(struct spec *s, const struct call *call
     return apply_comparison(s, AST_NE, call->inputs[0].value, call->inputs[0].value);
 }
 
+/* The function that the user called, which for a private builtin is one of the library's. */
+static const char *public_name(const struct spec *s, const struct builtin *builtin)
+{
+    const char *name = builtin->name + (builtin->name[0] == '_');
+    bool in_library = s->span.source && s->span.source->in_library;
+    for (const struct diag_frame *frame = s->diag.frames; frame && in_library; frame = frame->outer) {
+        if (frame->name && (!strchr("_<", frame->name[0]) || strncmp(frame->name, "__", 2) == 0))
+            name = frame->name;
+        in_library = frame->span.source && frame->span.source->in_library;
+    }
+    return name;
+}
+
 /* Promotes the first `count` inputs to one float dtype. If all are loose, gives false and float64 constants. */
 static bool float_operands(struct spec *s, const struct call *call, int count, struct ir_value **operands)
 {
-    const char *name = call->builtin->name + (call->builtin->name[0] == '_');
+    const char *name = public_name(s, call->builtin);
     const struct value *typed = NULL;
     for (int i = 0; i < count; i++) {
         const struct value *x = call->inputs[i].value;

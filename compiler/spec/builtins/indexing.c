@@ -54,6 +54,8 @@ void index_tile(struct spec *s, struct access *access, const struct call *call, 
     access->how.shape = *shape;
     for (int axis = 0; axis < array->rank; axis++) {
         struct input item = input_part(&call->inputs[1], index->items[axis]);
+        if (item.value->kind == VALUE_TILE && ir_shape_size(&item.value->tile->shape) > 1)
+            fail_input(s, &item, "a scalar (gather() and scatter() take tiles of indices)");
         access->index[order[axis]] = scaled_start(s, &item, counts_tiles && shape->rank ? shape->dims[axis] : 1);
         access->how.along[order[axis]] = (int8_t)(shape->rank ? axis : -1);
     }

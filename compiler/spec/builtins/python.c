@@ -19,7 +19,7 @@ static const struct value *range_bound(struct spec *s, const struct input *input
 static const struct value *builtin_range(struct spec *s, const struct call *call)
 {
     const struct input *in = call->inputs;
-    bool has_start = is_given(&in[1]);
+    bool has_start = in[1].value->kind != VALUE_ELLIPSIS;
     struct input stop = in[has_start];
     stop.name = "stop";
     const struct value **items = value_items(s, 3);
@@ -133,7 +133,7 @@ static const struct value *builtin_extremum(struct spec *s, const struct call *c
 }
 
 const struct builtin python_builtins[] = {
-    { "range", "start, stop=None, step=1, /", builtin_range, 0, 0 },
+    { "range", "start, stop=..., step=1, /", builtin_range, 0, 0 },
     { "len", "x, /", builtin_len, 0, 0 },
     { "int", "x=0, /", builtin_number, false, 0 },
     { "float", "x=0.0, /", builtin_number, true, 0 },

@@ -38,6 +38,17 @@ NAMES = [
     ("zeros(4, np.float32)", "import core as np"),
     ("ct.erf(t)", "math.erf"),
     ("ct.program_id(0)", "Triton"),
+    ("x = constexpr", "Constant[int]"),
+    ("arange(0, 8)", "a length", "dtype=int32"),
+    ("load(line, i, 4)", "gather()"),
+    ("store(line, 0, f, mask=True)", "scatter()"),
+    ("math._whole", "'_whole' is private"),
+    ("ct._widen(t)", "'_widen' is private"),
+    ("_widen(t)", "unknown name"),
+    ("a.tiled_view((4, 8))._array", "no attribute '_array'"),
+    ("math.fabs(t.astype(float8_e5m2))", "'fabs' is not defined on float8_e5m2"),
+    ("math.round(t.astype(tfloat32))", "'round' is not defined on tfloat32"),
+    ("range(n, None)", "'stop'", "None"),
     ("next_power_of_2(2**70 + 1)", "2**64"),
     ("y = x  # here\nx = 1", "'x'"),
 ]
@@ -210,3 +221,15 @@ def test_refused(device, mistake):
     assert excerpt.endswith(lines[number - 1])
     assert all(word in message for word in words), message
     assert not re.search(r"LLVM|\bIR\b|internal", message)
+
+
+@pytest.mark.parametrize(
+    ("line", "message"), [("from core import stoer", "has no 'stoer'"), ("from masked import _NAType", "is private")]
+)
+def test_unused_imports_are_checked_in_every_file(device, tmp_path, line, message):
+    (tmp_path / "folder").mkdir()
+    (tmp_path / "folder/inner.tile").write_text(f"\n{line}\n")
+    (tmp_path / "outer.tile").write_text("import folder.inner\n_OWN = 1\n")
+    (tmp_path / "k.tile").write_text("from outer import _OWN\nkernel k():\n    pass\n")
+    with pytest.raises(TileError, match=rf"inner.tile:2:\d+: error: .*{message}"):
+        device.load(tmp_path / "k.tile")

@@ -63,3 +63,29 @@ def test_integers_neither_wrap_nor_round(device):
     close = np.zeros(4, bool)
     device.load(SOURCE).apply(Expr("lambda a, b, c: is_close(a, b, 0, c)"), a, b, np.float32([0.5, 1, 0, 1]), close)
     assert close.tolist() == [False, False, True, True]
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "complex64"])
+def test_a_constant_beyond_the_dtype_is_no_infinity(device, dtype):
+    a = np.array([0, 1, -6e4, 65504, np.inf, -np.inf, np.nan], dtype)
+    for constant in [1e300, -1e300, 65520.0, 10**40, np.inf]:
+        close = np.ones((2, len(a)), bool)
+        device.load(f"""
+from compare import is_close
+kernel k(a, out):
+    x = load(a, 0, 8)[None]
+    store(out, (0, 0), cat((is_close(x, {constant}, rtol=1e-3), is_close({constant}, x, rtol=1e-3)), 0))
+""").k(a, close)
+        wide, exact = a.real.astype(np.float64), float(constant)
+        np.testing.assert_array_equal(close, [np.isclose(wide, exact, 1e-3), np.isclose(exact, wide, 1e-3)])
+
+
+def test_a_function_is_never_named_by_a_private_alias(device):
+    """The module compare holds isfinite as _isfinite, and is searched first."""
+    out = np.zeros(2, bool)
+    device.load("""
+import compare, math
+kernel k(out, f: Constant = math.isfinite):
+    store(out, 0, f(astile((1, inf), dtype=float32)))
+""").k(out)
+    assert out.tolist() == [True, False]

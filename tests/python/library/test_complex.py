@@ -64,3 +64,27 @@ def test_promotion_casts_and_accumulation(device):
     module.k(a, out, flags, 2 - 1j)
     np.testing.assert_array_equal(out, a @ a.T + a * (2 - 1j))
     np.testing.assert_array_equal(flags, a != 0)
+
+
+def test_a_power_keeps_its_finite_part_when_the_other_overflows(device):
+    rng = np.random.default_rng(0)
+    w = rng.uniform(100, 200, 1024) + 0j
+    z = np.exp((709.8 + rng.uniform(0, 0.3, 1024)) / w + 1j * rng.uniform(-3, 3, 1024))
+    out = np.zeros_like(z)
+    module = device.load("""
+@grid(8)
+kernel k(z, w, out):
+    store(out, bid(0), load(z, bid(0), 128) ** load(w, bid(0), 128))
+""")
+    module.k(z, w, out)
+    exact = z.astype(np.clongdouble) ** w.astype(np.clongdouble)
+    parts, wanted = out.view(np.float64).reshape(-1, 2), exact.view(np.longdouble).reshape(-1, 2)
+    finite = abs(wanted) < np.finfo(np.float64).max
+    assert (np.isfinite(parts) == finite).all() and (finite.sum(1) == 1).sum() > 300
+    assert (abs(parts - wanted) / abs(exact)[:, None])[finite].max() < 8 * 2.0**-52
+
+
+def test_bool_casts_each_element(device):
+    out = np.zeros(4, bool)
+    device.load("kernel k(z, out):\n    store(out, 0, bool(load(z, 0, 4)))").k(np.array([0, 1j, 2, -0.0j]), out)
+    assert out.tolist() == [False, True, True, False]
