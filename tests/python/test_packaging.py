@@ -99,6 +99,13 @@ def test_uninstall_leaves_no_file(tree, tmp_path):
     assert [path for path in stage.rglob("*") if not path.is_dir()] == []
 
 
+def complete(script, programs, line, folder):
+    driver = """source "$0"; COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1))
+                _tile_complete "$1" "${COMP_WORDS[-1]}" "${COMP_WORDS[-2]}"; echo "${COMPREPLY[*]}" """
+    env = {"PATH": f"{programs}:{os.environ['PATH']}"}
+    return sorted(set(output("bash", "-c", driver, script, *line.split(), cwd=folder, env=env).split()))
+
+
 @pytest.mark.parametrize(
     ("line", "offers"),
     [
@@ -114,11 +121,12 @@ def test_uninstall_leaves_no_file(tree, tmp_path):
 def test_completion(tree, tmp_path, line, offers):
     (tmp_path / "a.tile").write_text("def fast(x):\n    pass\nkernel first(x):\n    pass\n")
     (tmp_path / "a.npy").touch()
-    script = """source "$0"; COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1))
-                _tile_complete "$1" "${COMP_WORDS[-1]}" "${COMP_WORDS[-2]}"; echo "${COMPREPLY[*]}" """
-    env = {"PATH": f"{tree.bin}:{os.environ['PATH']}"}
-    words = output("bash", "-c", script, SOURCE / "packaging/completion/tilec", *line.split(), cwd=tmp_path, env=env)
-    assert sorted(set(words.split())) == offers
+    assert complete(SOURCE / "packaging/completion/tilec", tree.bin, line, tmp_path) == offers
+
+
+def test_completion_of_the_standard_kernels(prefix, tmp_path):
+    script = prefix / "share/bash-completion/completions/tilerun"
+    assert complete(script, prefix / "bin", "tilerun kernels.a", tmp_path) == ["kernels.add", "kernels.attention"]
 
 
 SAMPLE = "kernel scale(x: Constant, t=bfloat16):\n    kernel = 1.5  # why\n"
