@@ -35,12 +35,12 @@ AC_SUBST([LLVM_CPPFLAGS], ["-isystem $($LLVM_CONFIG --includedir)"])
 dnl The real file, since the link to it comes with LLVM's headers, which a host that only runs kernels lacks.
 AS_IF([LLVM_LIBRARY=$(realpath -e "$($LLVM_CONFIG --link-shared --libfiles)")], [],
       [AC_MSG_ERROR([this LLVM has no shared library (LLVM_BUILD_LLVM_DYLIB)])])
-LLVM_LIBS="$($LLVM_CONFIG --ldflags) $($LLVM_CONFIG --link-shared --libs)"
-dnl An LLVM that the loader would not find goes on the plugin's run path.
-llvm_loaded=$(PATH=$PATH:/sbin ldconfig -p 2>/dev/null | sed -n "\|/${LLVM_LIBRARY##*/}\$|{s/.* => //p;q;}")
-AS_IF([test "$llvm_loaded" -ef "$LLVM_LIBRARY"], [], [LLVM_LIBS="$LLVM_LIBS -R${LLVM_LIBRARY%/*}"])
 AC_SUBST([LLVM_LIBRARY])
-AC_SUBST([LLVM_LIBS])
+AC_SUBST([LLVM_LIBS], ["$($LLVM_CONFIG --ldflags) $($LLVM_CONFIG --link-shared --libs)"])
+dnl An LLVM that the loader would not find needs a run path. Libtool would drop one that was in LLVM_LIBS.
+llvm_loaded=$(PATH=$PATH:/sbin ldconfig -p 2>/dev/null | sed -n "\|/${LLVM_LIBRARY##*/}\$|{s/.* => //p;q;}")
+AS_IF([test "$llvm_loaded" -ef "$LLVM_LIBRARY"], [], [LLVM_RUN_PATH="-Wl,-rpath,${LLVM_LIBRARY%/*}"])
+AC_SUBST([LLVM_RUN_PATH])
 
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat compiler warnings as errors])])
 WARNING_CFLAGS="-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes"
