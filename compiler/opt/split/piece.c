@@ -111,6 +111,8 @@ struct ir_value *split_compute(struct splitter *s, const struct ir_op *op, const
 {
     if (ir_op_class(op) == IR_ACCESS || ir_op_class(op) == IR_ELEMENTWISE)
         return compute_from_pieces(s, op, window);
+    if (op->code == IR_FOR || op->code == IR_MMA)
+        return (op->code == IR_FOR ? split_loop_piece : split_product_piece)(s, op, window);
     const struct ir_value *result = op->results[0];
     if (op->code == IR_IOTA)
         return window_positions(&s->b, &result->shape, window, op->as.axis);
@@ -135,19 +137,24 @@ static struct ir_value *small_piece(struct splitter *s, struct ir_value *value, 
     return piece;
 }
 
+void split_remember(struct splitter *s, const struct ir_value *value, const struct window *window,
+                    struct ir_value *piece)
+{
+    struct known_piece *known = ARENA_NEW(s->b.kernel->arena, struct known_piece);
+    *known = (struct known_piece){ *window, piece, s->current, s->b.block, s->plans[value->id].pieces };
+    s->plans[value->id].pieces = known;
+}
+
 struct ir_value *split_piece(struct splitter *s, struct ir_value *value, const struct window *window)
 {
     if (!split_is_large(s, value))
         return all_index_bits(&value->shape) & ~window->inside ? small_piece(s, value, window) : value;
     struct plan *plan = &s->plans[value->id];
-    if (plan->pieces && (plan->pieces->made_for != s->current || plan->pieces->block != s->b.block))
-        plan->pieces = NULL;
-    for (const struct known_piece *known = plan->pieces; known; known = known->next)
+    for (const struct known_piece *known = plan->pieces;
+         known && known->made_for == s->current && known->block == s->b.block; known = known->next)
         if (window_equal(&known->window, window))
             return known->value;
     struct ir_value *piece = plan->recomputed ? split_compute(s, value->op, window) : split_read(s, value, window);
-    struct known_piece *known = ARENA_NEW(s->b.kernel->arena, struct known_piece);
-    *known = (struct known_piece){ *window, piece, s->current, s->b.block, plan->pieces };
-    plan->pieces = known;
+    split_remember(s, value, window, piece);
     return piece;
 }

@@ -86,7 +86,7 @@ static bool gives_recomputable_tile(const struct planner *p, const struct ir_op 
 {
     if (op->nresults != 1 || !split_is_large(p->s, op->results[0]))
         return false;
-    return split_can_recompute(p->s, op) ||
+    return split_can_recompute(p->s, op) || p->s->plans[op->results[0]->id].is_product_loop ||
            (op->code == IR_LOAD && op->as.access.order == ORDER_WEAK && outlives_its_uses(p, op));
 }
 
@@ -97,7 +97,7 @@ static void note_uses(const struct planner *p, const struct ir_op *op)
         p->s->plans[op->results[0]->id].recomputed = true;
         result = p->usage[op->results[0]->id];
         result.consumer = result.repeated ? op : result.consumer;
-        result.moved |= ir_op_class(op) != IR_ELEMENTWISE && op->code != IR_RESHAPE;
+        result.moved |= ir_op_class(op) != IR_ELEMENTWISE && op->code != IR_RESHAPE && op->code != IR_FOR;
     }
     for (int i = 0; i < op->noperands; i++) {
         const struct ir_value *operand = op->operands[i];
@@ -141,8 +141,31 @@ static void decide(const struct planner *p, const struct ir_value *value)
     struct usage *usage = &p->usage[value->id];
     int cost = count_ops(p, value, value);
     bool recomputed = !usage->gathered && cost <= (usage->repeated ? MAX_REPEATED_COST : MAX_COST);
+    if (p->s->plans[value->id].is_product_loop) {
+        /* It runs inside the loop of the store that it ends in, if that asks for each piece once. */
+        recomputed &= !usage->repeated && !usage->moved && ir_op_class(usage->consumer) == IR_ACCESS;
+        p->s->runs_product_loop[(recomputed ? usage->consumer : value->op)->mark] = true;
+    }
     p->s->plans[value->id].recomputed = recomputed;
     usage->cost = recomputed ? cost : 1;
+}
+
+/* All that is in a product loop is recomputed with it. Returns how many ops are left to plan. */
+static int keep_outside_product_loops(const struct splitter *s, struct ir_op **ops, int count)
+{
+    int kept = 0;
+    for (int i = 0, end = -1; i < count; i++) {
+        struct ir_op *op = ops[i];
+        if (i > end)
+            ops[kept++] = op;
+        else if (op->nresults)
+            s->plans[op->results[0]->id].recomputed = true;
+        if (i > end && split_is_product_loop(s, op)) {
+            s->plans[op->results[0]->id].is_product_loop = true;
+            end = op->regions[0]->last->mark;
+        }
+    }
+    return kept;
 }
 
 void split_plan(struct splitter *s, struct ir_kernel *kernel)
@@ -159,6 +182,8 @@ void split_plan(struct splitter *s, struct ir_kernel *kernel)
         ARENA_PUSH(kernel->arena, ops, count, op);
         s->written_regions |= regions_written_by(op);
     }
+    s->runs_product_loop = ARENA_ARRAY(kernel->arena, bool, count);
+    count = keep_outside_product_loops(s, ops, count);
     for (int i = count - 1; i >= 0; i--) {
         note_uses(&p, ops[i]);
         note_write(&p, ops[i]);

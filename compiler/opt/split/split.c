@@ -70,7 +70,8 @@ static void split_piecewise(struct splitter *s, const struct ir_op *op)
 {
     const struct ir_shape *shape = shape_of_work(op);
     bool large = ir_shape_size(shape) > s->limits.max_elements;
-    struct window window = large ? window_choose(shape, s->limits.piece_elements) : window_whole(shape);
+    int64_t elements = s->runs_product_loop[op->mark] ? s->limits.max_elements : s->limits.piece_elements;
+    struct window window = large ? window_choose(shape, elements) : window_whole(shape);
     struct ir_op *loop = split_open_results(s, &window, all_index_bits(shape) & ~window.inside);
     struct ir_value *piece = split_compute(s, op, &window);
     if (piece)
@@ -168,11 +169,16 @@ static bool exceeds_limits(const struct splitter *s, const struct ir_op *op)
     return op->code == IR_MMA && !split_operands_fit(s, op);
 }
 
+static bool is_product_loop(const struct splitter *s, const struct ir_op *op)
+{
+    return op->code == IR_FOR && op->nresults && s->plans[op->results[0]->id].is_product_loop;
+}
+
 static void split_op(struct splitter *s, struct ir_op *op)
 {
     if (op->code == IR_YIELD) {
         leave_region(s, op);
-    } else if (ir_op_class(op) == IR_CONTROL) {
+    } else if (ir_op_class(op) == IR_CONTROL && !is_product_loop(s, op)) {
         enter_control(s, op);
     } else if (op->code == IR_REDUCE) {
         split_reduce(s, op);
@@ -205,8 +211,11 @@ bool opt_split_large_tiles(struct ir_kernel *kernel, const struct opt_tile_limit
         return false;
     opt_dce(kernel);
     split_plan(&s, kernel);
-    IR_WALK(op, kernel->body) {
+    for (struct ir_op *op = kernel->body->first; op;
+         op = (is_product_loop(&s, op) ? ir_walk_past : ir_walk_next)(op, kernel->body)) {
         ir_resolve_operands(op);
+        if (is_product_loop(&s, op))
+            ir_apply_replacements(op->regions[0]);
         s.b = ir_builder_before(kernel, op);
         s.current = op;
         if (exceeds_limits(&s, op))

@@ -10,6 +10,7 @@
 
 struct plan {
     bool recomputed;
+    bool is_product_loop; /* of its result */
     struct buffer *buffer;
     struct ir_value *address;
     struct ir_value *next_address; /* of a loop's argument: where this round leaves the next one's value */
@@ -22,8 +23,9 @@ struct splitter {
     struct opt_tile_limits limits;
     const struct ir_op *current;
     struct plan *plans;       /* by id */
-    struct ir_value **copies; /* by id: what stands for a combiner's value in its latest copy */
+    struct ir_value **copies; /* by id: what stands for a value of a combiner or product loop in its latest copy */
     int plan_count;
+    bool *runs_product_loop; /* by place in the walk */
     uint64_t written_regions;
     struct buffer **buffers;
     int buffer_count;
@@ -44,11 +46,18 @@ bool split_can_recompute(const struct splitter *s, const struct ir_op *op);
 
 /* piece.c */
 struct ir_value *split_piece(struct splitter *s, struct ir_value *value, const struct window *window);
+void split_remember(struct splitter *s, const struct ir_value *value, const struct window *window,
+                    struct ir_value *piece);
 /* Runs `op` for one window, even if its result is stored. NULL for a store. */
 struct ir_value *split_compute(struct splitter *s, const struct ir_op *op, const struct window *window);
 /* One window's part of an access. Its tile operands are pieces already. */
 struct ir_value *split_access(struct ir_builder *b, enum ir_opcode code, const struct ir_access *access,
                               struct ir_value *const *operands, const struct window *window);
+
+/* product_loop.c */
+bool split_is_product_loop(const struct splitter *s, const struct ir_op *op);
+struct ir_value *split_loop_piece(struct splitter *s, const struct ir_op *loop, const struct window *window);
+struct ir_value *split_product_piece(struct splitter *s, const struct ir_op *mma, const struct window *window);
 
 /* workspace.c */
 /* Gives `value` room for `copies` of itself, from the current op on, unless it has room already. */
