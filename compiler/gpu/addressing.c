@@ -151,14 +151,23 @@ static bool is_proven(const struct plan *plan, const struct ir_op *access, const
     return !(plan->varying[access->operands[ACCESS_MASK]->id] & vector->bits);
 }
 
+int access_max_count(const struct plan *plan, const struct ir_op *access)
+{
+    enum dtype dtype = access_dtype(access);
+    if (access->code != IR_ATOMIC)
+        return access->as.access.order == ORDER_WEAK ? VECTOR_BYTES / dtype_size(dtype) : 1;
+    if (access->as.access.atomic != ATOMIC_ADD || access_gives_tile(plan, access) || !dtype_is_float(dtype) ||
+        dtype == DT_F64)
+        return 1;
+    return plan->job->target.sm >= 90 ? VECTOR_BYTES / dtype_size(dtype) : dtype == DT_F16 ? 2 : 1;
+}
+
 struct vector access_vector(const struct plan *plan, const struct ir_op *access, uint32_t register_bits,
                             enum vector_proof proof)
 {
     struct vector vector = { .count = 1 };
     int size = dtype_size(access_dtype(access));
-    if (access->code == IR_ATOMIC || access->as.access.order != ORDER_WEAK)
-        return vector;
-    while (vector.count * size < VECTOR_BYTES) {
+    while (vector.count < access_max_count(plan, access)) {
         uint32_t step = access_bit_at(plan, access, (int64_t)vector.count * size);
         struct vector wider = vector;
         wider.steps[log2_of(vector.count)] = step;
@@ -237,10 +246,11 @@ int access_run_bytes(const struct plan *plan, const struct ir_op *access, const 
     uint32_t steps[MAP_MAX_BITS];
     int count = contiguous_bits(plan, access, BANK_ROW_BYTES, steps), held = 0, in_registers = 0;
     int size = dtype_size(access_dtype(access));
-    /* Lanes far apart touch a line each, however much of it they go on to use. */
+    /* Lanes far apart touch a line each, however much of it they go on to use. No cache joins atomics up. */
+    int per_thread = access->code == IR_ATOMIC ? access_max_count(plan, access) : 2 * VECTOR_BYTES / size;
     for (; held < count && !(steps[held] & layout_warp_bits(layout)); held++) {
         in_registers += (steps[held] & layout_register_bits(layout)) != 0;
-        if (size << in_registers > 2 * VECTOR_BYTES ||
+        if (1 << in_registers > per_thread ||
             (in_registers && in_registers <= held && (steps[held] & layout_register_bits(layout))))
             break;
     }

@@ -14,6 +14,11 @@ static inline enum dtype access_dtype(const struct ir_op *access)
     return access->operands[ACCESS_VIEW]->dtype;
 }
 
+static inline bool access_gives_tile(const struct plan *plan, const struct ir_op *access)
+{
+    return access->nresults && plan_value(plan, access->results[0])->user_count;
+}
+
 /* The index bits that `view_axis` runs along; zero if none. */
 uint32_t access_along(const struct ir_op *access, int view_axis);
 /* The index bit that moves an element on by exactly `bytes` in memory; zero if none is known to. */
@@ -39,6 +44,8 @@ enum vector_proof {
     VECTOR_CERTAIN,   /* aligned, and active or inactive as a whole */
 };
 
+/* How many elements one instruction of this kind can take. */
+int access_max_count(const struct plan *plan, const struct ir_op *access);
 /* The widest vector made of `register_bits` of which that much is proven. */
 struct vector access_vector(const struct plan *plan, const struct ir_op *access, uint32_t register_bits,
                             enum vector_proof proof);

@@ -90,7 +90,8 @@ static void add_control_edges(struct assigner *a, const struct ir_op *op)
 
 static void add_edges(struct assigner *a, const struct ir_op *op)
 {
-    if (ir_op_class(op) == IR_ELEMENTWISE || (ir_op_class(op) == IR_ACCESS && op->nresults && !plan_of(op)->staged)) {
+    if (ir_op_class(op) == IR_ELEMENTWISE ||
+        (ir_op_class(op) == IR_ACCESS && access_gives_tile(a->plan, op) && !plan_of(op)->staged)) {
         for (int i = 0; i < op->noperands; i++)
             join(a, op->results[0], op->operands[i]);
     } else if (opt_is_shape_op(op) || op->code == IR_EXTRACT) {
@@ -110,8 +111,8 @@ static void add_edges(struct assigner *a, const struct ir_op *op)
 static bool suits(const struct plan *plan, const struct ir_op *access, const struct layout *layout)
 {
     struct layout best = access_layout(plan, access, plan->thread_bits, VECTOR_BYTES, NULL);
-    int wanted = access->code == IR_STORE ? STORE_RUN_BYTES : LOAD_RUN_BYTES;
-    if (layout->bits <= plan->thread_bits || access->code == IR_ATOMIC)
+    int wanted = access->code == IR_LOAD ? LOAD_RUN_BYTES : STORE_RUN_BYTES;
+    if (layout->bits <= plan->thread_bits)
         return true;
     return access_run_bytes(plan, access, layout) >= lesser(wanted, access_run_bytes(plan, access, &best));
 }
@@ -178,7 +179,7 @@ static void anchor_access(struct assigner *a, const struct ir_op *access)
                 edge->map ? layout_through(&layout, edge->map, index_bit_count(&edge->to->shape)) : layout;
             offer(a, edge->to, &next);
         }
-    } else if (access->nresults) {
+    } else if (access_gives_tile(a->plan, access)) {
         offer(a, access->results[0], &layout);
     } else {
         for (int i = ACCESS_MASK; i < access->noperands; i++)
@@ -226,12 +227,22 @@ static void settle(struct assigner *a, const struct ir_value *value)
                             : plain_layout(index_bit_count(&value->shape), a->plan->thread_bits);
 }
 
+/* What is written, unless that is at hand in any layout and the mask or an index is not. */
+static const struct ir_value *leading_operand(const struct plan *plan, const struct ir_op *write)
+{
+    const struct ir_value *leader = write->operands[ACCESS_VALUE];
+    for (int i = write->noperands - 1; i >= ACCESS_MASK && !takes_layout(plan, leader); i--)
+        if (takes_layout(plan, write->operands[i]))
+            leader = write->operands[i];
+    return leader;
+}
+
 static void choose_access_layout(struct assigner *a, const struct ir_op *access)
 {
     const struct plan *plan = a->plan;
-    const struct value_plan *value =
-        plan_value(plan, access->nresults ? access->results[0] : access->operands[ACCESS_VALUE]);
-    if (access->nresults || (value->has_layout && suits(plan, access, &value->layout)))
+    bool gives_tile = access_gives_tile(plan, access);
+    const struct value_plan *value = plan_value(plan, gives_tile ? access->results[0] : leading_operand(plan, access));
+    if (gives_tile || (value->has_layout && suits(plan, access, &value->layout)))
         plan_of(access)->layout = value->layout;
     else
         plan_of(access)->layout =

@@ -81,7 +81,7 @@ struct emitter {
     LLVMValueRef *loose_values; /* by id: the scalars of a combiner, and the addresses of tables */
 
     struct shared_claim *claims;
-    int shared_bytes, warp_staging;
+    int shared_bytes, warp_staging, tally;
     bool shared_was_read; /* since the last barrier */
     struct unsynced unsynced;
 
@@ -101,6 +101,7 @@ LLVMValueRef int32(const struct emitter *e, int64_t value);
 LLVMValueRef compute(const struct emitter *e, LLVMOpcode opcode, LLVMValueRef x, LLVMValueRef y);
 LLVMValueRef compute_const(const struct emitter *e, LLVMOpcode opcode, LLVMValueRef x, int64_t y);
 LLVMValueRef both(const struct emitter *e, LLVMValueRef x, LLVMValueRef y);
+LLVMValueRef or_true(const struct emitter *e, LLVMValueRef condition);
 LLVMValueRef smaller(const struct emitter *e, LLVMValueRef x, LLVMValueRef y);
 LLVMValueRef larger(const struct emitter *e, LLVMValueRef x, LLVMValueRef y);
 LLVMValueRef emit_map(const struct emitter *e, const struct linear_map *map, LLVMValueRef input);
@@ -195,8 +196,6 @@ void merge_unsynced(struct emitter *e, const struct unsynced *other);
 /* emit_access.c */
 LLVMValueRef *emit_load(struct emitter *e, const struct ir_op *load, const struct layout *layout);
 void emit_thread_access(struct emitter *e, const struct ir_op *access);
-void emit_copy(struct emitter *e, const struct ir_op *load, const struct shared_tile *tile,
-               const struct layout *layout);
 
 /* emit_divide.c */
 bool divides_by_few(const struct emitter *e, const struct ir_op *op, const struct layout *layout);
@@ -243,10 +242,22 @@ void release_finished_batches(struct emitter *e);
 void release_slot(struct emitter *e, const struct ring *ring, LLVMValueRef stage, LLVMValueRef predicate);
 struct shared_operand staged_operand(struct emitter *e, const struct ir_op *load);
 
+/* emit_fill.c */
+/* Before the producer enters a loop. */
+void hoist_indices(struct emitter *e, const struct ir_op *loop);
+void fill_with_threads(struct emitter *e, const struct ir_op *load);
+
 /* emit_mailbox.c */
 void prepare_mailbox(struct emitter *e);
 /* The consumers post the op's results, and the producer takes them. */
 void hand_over(struct emitter *e, const struct ir_op *op);
+
+/* emit_tally.c */
+struct accessor;
+void begin_tally(struct emitter *e);
+/* Returns whether the additions have still to be made, in global memory. */
+LLVMValueRef add_to_tally(struct accessor *a);
+void end_tally(struct emitter *e);
 
 /* emit_tma.c */
 void emit_tma_load(struct emitter *e, const struct ir_op *load, LLVMValueRef offset, LLVMValueRef mbarrier);

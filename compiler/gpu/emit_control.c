@@ -93,6 +93,8 @@ static LLVMValueRef *emit_region(struct emitter *e, const struct ir_block *block
     LLVMValueRef *yielded = NULL;
     e->shared_was_read = true;
     emit_ops(e, block);
+    if (!e->is_producer && e->plan->tallied && ir_access_view(e->plan->tallied)->block == block)
+        end_tally(e);
     if (owner)
         yielded = flatten(e, owner, owner->code == IR_LOOP ? block->last->operands + 1 : block->last->operands);
     if (owner && owner->code == IR_LOOP)
@@ -161,8 +163,7 @@ static void emit_loop(struct emitter *e, const struct ir_op *op)
     const struct form *scope = e->newest_form;
     LLVMValueRef trips = op->code == IR_FOR ? scalar_of(e, op->operands[0]) : NULL;
     LLVMValueRef *first = flatten(e, op, op->operands + (trips != NULL)), *last;
-    if (!e->is_producer)
-        hoist_operands(e, op);
+    (e->is_producer ? hoist_indices : hoist_operands)(e, op);
     order_before_loop_body(e, op);
     struct unsynced before = e->unsynced;
     if (trips && e->plan->facts[op->operands[0]->id].min < 1) {
@@ -221,6 +222,8 @@ static void emit_op(struct emitter *e, const struct ir_op *op)
         emit_extract(e, op);
     } else if (op->code != IR_VIEW) {
         emit_value(e, op);
+    } else if (!e->is_producer && is_tallied_view(e->plan, op)) {
+        begin_tally(e);
     }
 }
 

@@ -1,7 +1,7 @@
 /* Matrix products whose operands pass through registers: mma.sync, and multiply-add for what it cannot do. */
 #include "compiler/gpu/emit.h"
 
-enum { SCALAR_DEPTH = 4 };
+enum { STEP_DEPTH = 4, UNROLLED_DEPTH = 32, UNROLLED_PRODUCTS = 2048, ACCUMULATORS = 4 };
 
 struct product {
     struct emitter *e;
@@ -16,6 +16,11 @@ static struct shared_tile shared_tile_of(const struct product *p, int role)
 {
     return (struct shared_tile){ p->shared[role].base, panels_offsets(&p->shared[role].panels),
                                  p->op->operands[role]->dtype };
+}
+
+static uint32_t product_depth(const struct product *p)
+{
+    return bit(__builtin_popcount(p->plan->axes[MMA_A].k));
 }
 
 static void read_fragments(struct product *p, int role, uint32_t k, uint32_t depth)
@@ -34,19 +39,18 @@ static void multiply_on_tensor_cores(struct product *p)
 {
     const struct mma_axes *axes = &p->plan->axes[MMA_ACC];
     enum dtype dtype = p->op->operands[MMA_A]->dtype;
-    uint32_t depth = MMA_K_BYTES / dtype_size(dtype), total = bit(__builtin_popcount(p->plan->axes[MMA_A].k));
-    uint32_t inner = step_along(axes->n, 1) | (dtype == DT_F64 ? 0 : step_along(axes->m, 8)), index = 0;
-    int acc_count = dtype == DT_F64 ? 2 : 4;
-    for (uint32_t k = 0; k < total; k += depth) {
+    uint32_t depth = MMA_K_BYTES / dtype_size(dtype);
+    uint32_t inner = step_along(axes->n, 1) | step_along(axes->m, 8), index = 0;
+    for (uint32_t k = 0; k < product_depth(p); k += depth) {
         for (int role = MMA_A; role <= MMA_B; role++)
             if (p->in_shared[role])
                 read_fragments(p, role, k, depth);
         do {
-            LLVMValueRef words[2][4], acc[4];
+            LLVMValueRef words[2][4], acc[ACCUMULATORS];
             for (int role = MMA_A; role <= MMA_B; role++)
                 operand_fragment(p->e, p->op, role, p->registers[role], mma_operand_index(p->plan, role, index, k),
                                  words[role]);
-            for (int i = 0; i < acc_count; i++)
+            for (int i = 0; i < ACCUMULATORS; i++)
                 acc[i] = p->registers[MMA_ACC][accumulator_register(p->plan, index, i)];
             HW(p->e, mma_sync,
                &(struct hw_mma){ .a_dtype = dtype,
@@ -55,7 +59,7 @@ static void multiply_on_tensor_cores(struct product *p)
                                  .acc = acc,
                                  .a = words[MMA_A],
                                  .b = words[MMA_B] });
-            for (int i = 0; i < acc_count; i++)
+            for (int i = 0; i < ACCUMULATORS; i++)
                 p->registers[MMA_ACC][accumulator_register(p->plan, index, i)] = acc[i];
         } while ((index = next_subset(index, layout_register_bits(&p->plan->layouts[MMA_ACC]) & ~inner)));
     }
@@ -69,35 +73,50 @@ static LLVMValueRef multiply_add(const struct emitter *e, enum dtype dtype, LLVM
     return unit_call(e->unit, dtype == DT_F64 ? "llvm.fma.f64" : "llvm.fma.f32", LLVMTypeOf(acc), VALUES(a, b, acc));
 }
 
-static void multiply_in_threads(struct product *p)
+/* Adds the products at `STEP_DEPTH` depths from `first`, or at all of them if there are fewer. */
+static void multiply_step(struct product *p, const struct layout *layouts, uint32_t first)
 {
-    struct emitter *e = p->e;
     const struct layout *acc_layout = &p->plan->layouts[MMA_ACC];
     enum dtype dtype = p->op->results[0]->dtype;
-    int k_bits = __builtin_popcount(p->plan->axes[MMA_A].k), count = layout_register_count(acc_layout);
-    int rolled_bits = (int)greater(k_bits - log2_of(SCALAR_DEPTH), 0);
-    LLVMValueRef *acc = p->registers[MMA_ACC];
-    struct layout layouts[2];
-    struct rolled_loop loop = begin_rolled(e, e->plan->thread_bits, rolled_bits, acc, count);
     for (int role = MMA_A; role <= MMA_B; role++) {
+        uint32_t axis = p->plan->axes[role].k;
         struct shared_tile tile = shared_tile_of(p, role);
-        layouts[role] = p->plan->layouts[role];
-        roll_register_bits(&layouts[role], steps_from(p->plan->axes[role].k, SCALAR_DEPTH));
-        shared_read(e, &tile, &layouts[role], &(struct selection){ 0 }, p->registers[role]);
+        struct selection step = { .mask = steps_from(axis, STEP_DEPTH) & layout_register_bits(&layouts[role]),
+                                  .value = lowest_bit(axis) * first };
+        shared_read(p->e, &tile, &layouts[role], &step, p->registers[role]);
         for (int reg = 0; reg < layout_register_count(&layouts[role]); reg++)
-            p->registers[role][reg] = lower_cast(e->unit, p->registers[role][reg], tile.dtype, dtype);
+            if ((layout_index_of(&layouts[role], reg) & step.mask) == step.value)
+                p->registers[role][reg] = lower_cast(p->e->unit, p->registers[role][reg], tile.dtype, dtype);
     }
-    for (uint32_t k = 0; k < bit(k_bits - rolled_bits); k++) {
-        for (int reg = 0; reg < count; reg++) {
-            LLVMValueRef factors[2];
+    for (uint32_t k = first; k < lesser(first + STEP_DEPTH, product_depth(p)); k++) {
+        for (int reg = 0; reg < layout_register_count(acc_layout); reg++) {
+            LLVMValueRef factors[2], *sum = &p->registers[MMA_ACC][reg];
             for (int role = MMA_A; role <= MMA_B; role++) {
                 uint32_t index = mma_operand_index(p->plan, role, layout_index_of(acc_layout, reg), k);
                 factors[role] = p->registers[role][layout_register_of(&layouts[role], index)];
             }
-            acc[reg] = multiply_add(e, dtype, factors[MMA_A], factors[MMA_B], acc[reg]);
+            *sum = multiply_add(p->e, dtype, factors[MMA_A], factors[MMA_B], *sum);
         }
     }
-    end_rolled(e, &loop, acc);
+}
+
+/* Several steps are unrolled, so that the assembler can read one's operands during the step before. */
+static void multiply_in_threads(struct product *p)
+{
+    struct emitter *e = p->e;
+    int count = layout_register_count(&p->plan->layouts[MMA_ACC]);
+    uint32_t unrolled =
+        (uint32_t)lesser(product_depth(p), greater(STEP_DEPTH, lesser(UNROLLED_PRODUCTS / count, UNROLLED_DEPTH)));
+    struct layout layouts[2];
+    struct rolled_loop loop =
+        begin_rolled(e, e->plan->thread_bits, log2_of(product_depth(p) / unrolled), p->registers[MMA_ACC], count);
+    for (int role = MMA_A; role <= MMA_B; role++) {
+        layouts[role] = p->plan->layouts[role];
+        roll_register_bits(&layouts[role], steps_from(p->plan->axes[role].k, unrolled));
+    }
+    for (uint32_t k = 0; k < unrolled; k += STEP_DEPTH)
+        multiply_step(p, layouts, k);
+    end_rolled(e, &loop, p->registers[MMA_ACC]);
 }
 
 void emit_register_mma(struct emitter *e, const struct ir_op *op)

@@ -114,6 +114,7 @@ void operand_fragment(const struct emitter *e, const struct ir_op *mma, int role
     enum dtype dtype = mma->operands[role]->dtype;
     if (dtype == DT_F64) {
         words[0] = registers[layout_register_of(&plan->layouts[role], index)];
+        words[1] = registers[layout_register_of(&plan->layouts[role], index | step_along(axes->m, 8))];
         return;
     }
     int per_word = 4 / dtype_size(dtype), row_halves = role == MMA_A ? 2 : 1;

@@ -3,8 +3,6 @@
 #include "compiler/gpu/addressing.h"
 #include "compiler/gpu/emit.h"
 
-enum { UNROLLED_COPIES = 16, ELEMENTS_IN_FLIGHT = 32 };
-
 static LLVMValueRef full_barrier(const struct emitter *e, const struct ring *ring, LLVMValueRef stage)
 {
     return compute_const(e, LLVMAdd, compute_const(e, LLVMMul, stage, MBARRIER_BYTES), ring->barriers);
@@ -97,30 +95,6 @@ struct shared_operand staged_operand(struct emitter *e, const struct ir_op *load
     LLVMValueRef slot = compute_const(e, LLVMMul, e->batches[staged->batch->index].stage, ring->slot_bytes);
     return (struct shared_operand){ compute_const(e, LLVMAdd, slot, ring->offset + staged->offset), staged->panels,
                                     staged->batch, -1 };
-}
-
-static void fill_with_threads(struct emitter *e, const struct ir_op *load)
-{
-    struct shared_operand slot = staged_operand(e, load);
-    struct shared_tile tile = { slot.base, panels_offsets(&slot.panels), access_dtype(load) };
-    bool copies = plan_of(load)->staged->fill == FILL_COPY;
-    uint32_t inner = access_inner_axis(e->plan, load), rolled = 0;
-    struct vector vector = access_vector(e->plan, load, inner, copies ? VECTOR_PREFIX : VECTOR_PLAUSIBLE);
-    /* A small tile uses fewer threads rather than narrower copies. */
-    struct layout layout = access_layout(e->plan, load, WARPGROUP_BITS, vector.count, NULL);
-    for (int i = 0; i < WARPGROUP_BITS; i++)
-        layout.threads.image[i] &= ~vector.bits;
-
-    uint32_t rest = layout_register_bits(&layout) & ~vector.bits;
-    for (int kept = log2_of(copies ? UNROLLED_COPIES : ELEMENTS_IN_FLIGHT / vector.count); rest; rest &= rest - 1)
-        rolled |= kept-- > 0 ? 0 : lowest_bit(rest);
-    roll_register_bits(&layout, rolled);
-    struct rolled_loop loop = begin_rolled(e, WARPGROUP_BITS, __builtin_popcount(rolled), NULL, 0);
-    if (copies)
-        emit_copy(e, load, &tile, &layout);
-    else
-        shared_write(e, &tile, &layout, &(struct selection){ 0 }, emit_load(e, load, &layout));
-    end_rolled(e, &loop, NULL);
 }
 
 static void produce(struct emitter *e, const struct ir_op *load)

@@ -24,6 +24,11 @@ LLVMValueRef both(const struct emitter *e, LLVMValueRef x, LLVMValueRef y)
     return x && y ? LLVMBuildAnd(e->builder, x, y, "") : x ? x : y;
 }
 
+LLVMValueRef or_true(const struct emitter *e, LLVMValueRef condition)
+{
+    return condition ? condition : LLVMConstAllOnes(e->unit->i1);
+}
+
 LLVMValueRef smaller(const struct emitter *e, LLVMValueRef x, LLVMValueRef y)
 {
     return choose(e->unit, compare(e->unit, LLVMIntSLT, x, y), x, y);

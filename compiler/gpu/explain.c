@@ -14,8 +14,8 @@ static void explain_tile(const struct ir_op *op, enum dtype dtype, const struct 
 static const char *why_not_wider(const struct plan *plan, const struct ir_op *op, const struct vector *used)
 {
     int size = dtype_size(access_dtype(op));
-    if (op->code == IR_ATOMIC || op->as.access.order != ORDER_WEAK)
-        return "atomic accesses go one element at a time";
+    if (access_max_count(plan, op) == used->count)
+        return "the target has no wider atomic of this kind; additions of floats whose result is unused are widest";
     if (access_vector(plan, op, UINT32_MAX, VECTOR_PLAUSIBLE).count > used->count)
         return "a thread has no more neighbouring elements; use a larger tile or fewer warps";
     if (access_bit_at(plan, op, (int64_t)used->count * size))
@@ -50,6 +50,8 @@ static void explain_access(const struct plan *plan, const struct ir_op *op, stru
         text_add(text, known->staged->is_multicast ? ", multicast" : "");
     } else if (known->tma) {
         text_add(text, known->deferred_into ? "TMA, under the next tile's product" : "TMA");
+    } else if (is_tallied_view(plan, ir_access_view(op))) {
+        text_printf(text, "gathered in shared memory, if the array has at most %d elements", plan->tally_bins);
     } else {
         explain_vectors(plan, op, text);
     }
@@ -68,7 +70,7 @@ static void explain_product(const struct ir_op *op, struct text *text)
     if (mma->unit == MMA_WARPGROUP)
         text_printf(text, ": wgmma m64n%dk%d on %s", mma->n_extent, depth, dtype_name(dtype));
     else if (mma->unit == MMA_WARP)
-        text_printf(text, ": mma.sync m%dn8k%d on %s", dtype == DT_F64 ? 8 : 16, depth, dtype_name(dtype));
+        text_printf(text, ": mma.sync m16n8k%d on %s", depth, dtype_name(dtype));
     else
         text_printf(text, ": multiply-add, since %s",
                     dtype == DT_F32 ? "tensor cores do not take float32; cast to tfloat32" : "K is under 32 bytes");
@@ -82,11 +84,12 @@ static void explain_product(const struct ir_op *op, struct text *text)
 void plan_explain(const struct plan *plan, struct text *text)
 {
     const struct launch_plan *launch = &plan->launch;
-    text_printf(text, "%s: %d warps%s, %d bytes of shared memory, %d registers a thread at most%s\n",
+    text_printf(text, "%s: %d warps%s, %d bytes of shared memory, %d registers a thread at most%s%s\n",
                 plan->kernel->name, 1 << (plan->thread_bits - LANE_BITS),
                 plan->batch_count ? " and 4 producer warps" : "", launch->shared_bytes,
                 plan->consumer_registers ? plan->consumer_registers
                                          : (int)lesser(255, 65536 / launch->threads / greater(plan->min_blocks, 1)),
+                plan->consumer_registers ? " with those that the producer gives up" : "",
                 launch->schedule == SCHEDULE_PERSISTENT ? ", persistent" : "");
     if (launch->workspace_bytes)
         text_printf(text, "tiles too large for registers take %lld bytes of global memory for each block\n",

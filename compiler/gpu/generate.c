@@ -28,6 +28,7 @@ static struct plan *make_plan(struct job *job, int thread_bits, struct budget bu
     plan_products(plan);
     plan_staging(plan);
     plan_layouts(plan);
+    plan_tally(plan);
     plan_schedule(plan);
     plan_resources(plan);
     plan_overlap(plan);
@@ -60,8 +61,10 @@ void gpu_generate(struct unit *unit)
     split_large_tiles(job, max_elements);
     int thread_bits = choose_thread_bits(job);
     bool changed = opt_note(job, "legalize_products", gpu_legalize_products(job, thread_bits));
+    changed |= opt_run(job, "byte_casts", gpu_rewrite_byte_casts);
     changed |= opt_run(job, "guard_masks", opt_guard_masks);
     changed |= opt_note(job, "rotate_products", gpu_rotate_products(job, thread_bits));
+    changed |= opt_note(job, "unroll_loads", gpu_unroll_loads(job, thread_bits));
     if (changed)
         opt_run(job, "simplify", opt_simplify);
 

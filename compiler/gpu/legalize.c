@@ -41,6 +41,21 @@ static bool is_better_transposed(const struct ir_op *op)
            is_contiguous_along(b, last);
 }
 
+static bool is_loaded(const struct ir_value *operand)
+{
+    while (opt_is_shape_op(operand->op))
+        operand = operand->op->operands[0];
+    return ir_defined_by(operand, IR_LOAD);
+}
+
+/* Weights that each step of a sum has to unpack would otherwise go back through shared memory. */
+static bool computes_right_operand(const struct ir_op *op)
+{
+    const struct ir_value *a = op->operands[MMA_A], *b = op->operands[MMA_B], *acc = op->operands[MMA_ACC];
+    return dtype_size(a->dtype) == 2 && is_loaded(a) && !is_loaded(b) && defining_block(b) == op->block && !acc->op &&
+           acc->block == op->block;
+}
+
 static struct ir_value *build_product(struct ir_builder *b, const struct ir_op *like, struct ir_value *const *operands)
 {
     const struct ir_value *acc = operands[MMA_ACC];
@@ -51,9 +66,10 @@ static struct ir_value *build_product(struct ir_builder *b, const struct ir_op *
 
 static bool legalize(struct job *job, struct ir_op *op, int thread_bits)
 {
-    bool on_wgmma = mma_unit_for(&job->target, op, thread_bits) == MMA_WARPGROUP;
+    bool on_wgmma = mma_fits_wgmma(&job->target, op, thread_bits, false);
     bool widens_operands = is_fp8(op->operands[MMA_A]->dtype) && !on_wgmma;
-    bool swaps = on_wgmma && is_better_transposed(op);
+    bool swaps = (on_wgmma && is_better_transposed(op)) ||
+                 (computes_right_operand(op) && mma_fits_wgmma(&job->target, op, thread_bits, true));
     /* Hopper adds fp8 products with about 14 bits, so a long sum is kept outside it. */
     bool adds_outside = is_fp8(op->operands[MMA_A]->dtype) && on_wgmma && !op->as.fast_accumulate;
     enum dtype dtype = op->results[0]->dtype;

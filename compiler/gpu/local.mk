@@ -1,12 +1,16 @@
 noinst_LTLIBRARIES += libgpu.la
 libgpu_la_SOURCES = \
+	compiler/gpu/accessor.c \
+	compiler/gpu/accessor.h \
 	compiler/gpu/addressing.c \
 	compiler/gpu/addressing.h \
 	compiler/gpu/assign.c \
+	compiler/gpu/byte_casts.c \
 	compiler/gpu/emit.h \
 	compiler/gpu/emit_access.c \
 	compiler/gpu/emit_control.c \
 	compiler/gpu/emit_divide.c \
+	compiler/gpu/emit_fill.c \
 	compiler/gpu/emit_fold.c \
 	compiler/gpu/emit_kernel.c \
 	compiler/gpu/emit_mailbox.c \
@@ -17,6 +21,7 @@ libgpu_la_SOURCES = \
 	compiler/gpu/emit_rings.c \
 	compiler/gpu/emit_scalar.c \
 	compiler/gpu/emit_shared.c \
+	compiler/gpu/emit_tally.c \
 	compiler/gpu/emit_tma.c \
 	compiler/gpu/emit_values.c \
 	compiler/gpu/emit_wgmma.c \
@@ -37,4 +42,6 @@ libgpu_la_SOURCES = \
 	compiler/gpu/survey.c \
 	compiler/gpu/swizzle.c \
 	compiler/gpu/swizzle.h \
-	compiler/gpu/tma.c
+	compiler/gpu/tally.c \
+	compiler/gpu/tma.c \
+	compiler/gpu/unroll.c

@@ -134,7 +134,9 @@ struct plan {
     int thread_bits; /* of the consumers, who run everything but staged loads */
     uint64_t written_regions, atomic_regions;
     bool has_products;
-    bool synchronizes; /* with other blocks or kernels, by more than an atomic whose result is dropped */
+    bool synchronizes;           /* with other blocks or kernels, by more than an atomic whose result is dropped */
+    const struct ir_op *tallied; /* the first addition to the one view whose counts gather in shared memory */
+    int tally_bins;
 
     struct batch **batches;
     struct ring **rings;
@@ -171,6 +173,11 @@ static inline bool has_wgmma(const struct target *target)
     return target->sm == 90 && target->arch_specific;
 }
 
+static inline bool is_tallied_view(const struct plan *plan, const struct ir_op *view)
+{
+    return plan->tallied && view == ir_access_view(plan->tallied);
+}
+
 /* survey.c */
 void plan_survey(struct plan *plan);
 void plan_residences(struct plan *plan);
@@ -193,7 +200,7 @@ int shared_memory_limit(const struct target *target);
 void plan_resources(struct plan *plan);
 
 /* products.c */
-enum mma_unit mma_unit_for(const struct target *target, const struct ir_op *mma, int thread_bits);
+bool mma_fits_wgmma(const struct target *target, const struct ir_op *mma, int thread_bits, bool transposed);
 void plan_products(struct plan *plan);
 void plan_overlap(struct plan *plan);
 /* The index in one tile of a product that matches `index` in another. */
@@ -205,7 +212,7 @@ bool mma_reads_ring(const struct plan *plan, const struct ir_op *op, int role);
 /* Whether wgmma can read that operand from those panels, and how. */
 bool mma_descriptor_form(const struct ir_op *mma, int role, const struct panels *panels, struct descriptor_form *form);
 
-/* staging.c, tma.c, assign.c, schedule.c */
+/* staging.c, tma.c, assign.c, schedule.c, tally.c */
 void plan_staging(struct plan *plan);
 struct tma_plan *plan_tma_load(struct plan *plan, const struct ir_op *load, bool rounds_to_tf32);
 void plan_tma_stores(struct plan *plan);
@@ -213,6 +220,7 @@ void plan_layouts(struct plan *plan);
 /* Whether neighbours along bid(0) would load the same tile, and have been asked to share it. */
 bool wants_multicast(const struct plan *plan, const struct ir_op *load);
 void plan_schedule(struct plan *plan);
+void plan_tally(struct plan *plan);
 
 /* explain.c */
 void plan_explain(const struct plan *plan, struct text *text);

@@ -8,14 +8,17 @@ static int extent_from_end(const struct ir_value *value, int from_end)
     return value->shape.dims[value->shape.rank - from_end];
 }
 
-enum mma_unit mma_unit_for(const struct target *target, const struct ir_op *mma, int thread_bits)
+static bool fits_tensor_cores(const struct ir_op *mma)
 {
-    const struct ir_value *a = mma->operands[MMA_A], *acc = mma->operands[MMA_ACC];
-    if (a->dtype == DT_F32 || extent_from_end(a, 1) * dtype_size(a->dtype) < MMA_K_BYTES)
-        return MMA_SCALAR;
-    bool fits_warpgroup = has_wgmma(target) && thread_bits >= WARPGROUP_BITS && a->dtype != DT_F64 &&
-                          extent_from_end(acc, 2) >= WGMMA_M && extent_from_end(acc, 1) >= WARP_N;
-    return fits_warpgroup ? MMA_WARPGROUP : MMA_WARP;
+    const struct ir_value *a = mma->operands[MMA_A];
+    return a->dtype != DT_F32 && extent_from_end(a, 1) * dtype_size(a->dtype) >= MMA_K_BYTES;
+}
+
+bool mma_fits_wgmma(const struct target *target, const struct ir_op *mma, int thread_bits, bool transposed)
+{
+    const struct ir_value *acc = mma->operands[MMA_ACC];
+    return fits_tensor_cores(mma) && has_wgmma(target) && thread_bits >= WARPGROUP_BITS && acc->dtype != DT_F64 &&
+           extent_from_end(acc, transposed ? 1 : 2) >= WGMMA_M && extent_from_end(acc, transposed ? 2 : 1) >= WARP_N;
 }
 
 static uint32_t move_field(uint32_t index, uint32_t from, uint32_t to)
@@ -118,7 +121,9 @@ static void plan_product(struct plan *plan, const struct ir_op *op, bool keep_ro
 {
     struct mma_plan *mma = plan_of(op)->mma = ARENA_NEW(plan->arena, struct mma_plan);
     plan->has_products = true;
-    mma->unit = mma_unit_for(&plan->job->target, op, plan->thread_bits);
+    mma->unit = mma_fits_wgmma(&plan->job->target, op, plan->thread_bits, false) ? MMA_WARPGROUP
+                : fits_tensor_cores(op)                                          ? MMA_WARP
+                                                                                 : MMA_SCALAR;
     find_axes(op, mma);
     for (int i = 0; i < 3; i++)
         mma->layouts[i] = (struct layout){ index_bit_count(&op->operands[i]->shape), { .bits = plan->thread_bits } };

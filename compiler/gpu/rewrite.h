@@ -11,4 +11,9 @@ bool gpu_legalize_products(struct job *job, int thread_bits);
  * runs under that work. */
 bool gpu_rotate_products(struct job *job, int thread_bits);
 
+/* Runs several iterations of a loop as one, with all their loads first, so that it waits for memory less often. */
+bool gpu_unroll_loads(struct job *job, int thread_bits);
+
+bool gpu_rewrite_byte_casts(struct ir_kernel *kernel);
+
 #endif

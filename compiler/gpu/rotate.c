@@ -102,8 +102,8 @@ static bool can_rotate(struct rotation *r, const struct target *target, int thre
             r->second = op;
         }
     }
-    if (!r->first || has_effects(body) || mma_unit_for(target, r->first, thread_bits) != MMA_WARPGROUP ||
-        mma_unit_for(target, r->second, thread_bits) != MMA_WARPGROUP)
+    if (!r->first || has_effects(body) || !mma_fits_wgmma(target, r->first, thread_bits, false) ||
+        !mma_fits_wgmma(target, r->second, thread_bits, false))
         return false;
     struct ir_value *left = r->second->operands[MMA_A], *result = r->second->results[0];
     for (r->place = 0; r->place < r->loop->nresults && body->last->operands[r->place] != result;)

@@ -5,7 +5,7 @@
  * work out, such as the result of a reduction or an atomic, is handed to it. */
 #include "compiler/gpu/addressing.h"
 
-enum { MIN_INDIRECT_BYTES = 1024, MAX_SEARCH_STEPS = 144, MIN_COPY_BYTES = 4 };
+enum { MIN_INDIRECT_BYTES = 64, MAX_SEARCH_STEPS = 144, MIN_COPY_BYTES = 4 };
 
 enum feeding { FEEDS_NOTHING, FEEDS_INDIRECTLY, FEEDS_DIRECTLY };
 

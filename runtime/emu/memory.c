@@ -67,6 +67,18 @@ uint64_t emu_atomic(struct emu_port *port, int64_t address, int64_t operation, i
     return old;
 }
 
+void emu_add_vector(struct emu_port *port, int64_t address, int64_t bytes, int64_t dtype, int64_t active)
+{
+    if (!active)
+        return;
+    check_global(port_thread(port), address, (int)bytes);
+    for (int at = 0; at < bytes; at += dtype_size(dtype)) {
+        uint32_t term = 0;
+        memcpy(&term, (const char *)port->words + at, dtype_size(dtype));
+        emu_atomic(port, address + at, ATOMIC_ADD, dtype, term, 0, true, false);
+    }
+}
+
 uint8_t *shared_at(struct thread *thread, int64_t offset, int bytes, int alignment)
 {
     int size = thread->machine->plan->shared_bytes;

@@ -184,15 +184,15 @@ static double double_at(const struct thread *lane, int word)
     return value;
 }
 
-/* m8n8k4: member k of group g holds A[g][k] and B[k][g]. */
+/* Member k of group g holds A[g][k], A[g + 8][k] and B[k][g]. */
 static void multiply_doubles(struct thread *lanes)
 {
     for (int lane = 0; lane < WARP_LANES; lane++)
-        for (int i = 0; i < 2; i++) {
-            int row = lane / GROUP_LANES, column = 2 * (lane % GROUP_LANES) + i;
+        for (int i = 0; i < 4; i++) {
+            int row = lane / GROUP_LANES, column = 2 * (lane % GROUP_LANES) + i % 2;
             double sum = double_at(&lanes[lane], 2 * i);
             for (int k = 0; k < GROUP_LANES; k++)
-                sum = fma(double_at(&lanes[GROUP_LANES * row + k], EMU_A_WORDS),
+                sum = fma(double_at(&lanes[GROUP_LANES * row + k], EMU_A_WORDS + i / 2 * 2),
                           double_at(&lanes[GROUP_LANES * column + k], EMU_B_WORDS), sum);
             memcpy(&lanes[lane].port.words[2 * i], &sum, sizeof sum);
         }

@@ -205,18 +205,20 @@ static void mma_sync_body(struct rig *rig)
 
 static void mma_doubles_body(struct rig *rig)
 {
-    LLVMValueRef one = LLVMConstReal(rig->unit.f64, 1), acc[2] = { one, one }, operands[2];
+    LLVMValueRef one = LLVMConstReal(rig->unit.f64, 1), acc[4] = { one, one, one, one }, operands[3];
     LLVMTypeRef pair = LLVMVectorType(rig->unit.i32, 2);
-    for (int operand = A; operand <= B; operand++) {
+    for (int operand = 0; operand < 3; operand++) {
         LLVMValueRef words = LLVMGetPoison(pair);
-        for (int i = 0; i < 2; i++)
-            words = LLVMBuildInsertElement(rig->unit.builder, words,
-                                           rig_load(rig, operand, rig_affine(rig, rig->thread, 2, i)), INT(i), "");
+        for (int i = 0; i < 2; i++) {
+            LLVMValueRef word =
+                rig_load(rig, operand < 2 ? A : B, rig_affine(rig, rig->thread, 2, operand % 2 * 64 + i));
+            words = LLVMBuildInsertElement(rig->unit.builder, words, word, INT(i), "");
+        }
         operands[operand] = LLVMBuildBitCast(rig->unit.builder, words, rig->unit.f64, "");
     }
-    HW(mma_sync, &(struct hw_mma){ DT_F64, DT_F64, DT_F64, acc, &operands[A], .b = &operands[B] });
-    for (int i = 0; i < 4; i++)
-        rig_store(rig, C, rig_affine(rig, rig->thread, 4, i),
+    HW(mma_sync, &(struct hw_mma){ DT_F64, DT_F64, DT_F64, acc, operands, .b = &operands[2] });
+    for (int i = 0; i < 8; i++)
+        rig_store(rig, C, rig_affine(rig, rig->thread, 4, i / 4 * 128 + i % 4),
                   OP(ExtractElement, LLVMBuildBitCast(rig->unit.builder, acc[i / 2], pair, ""), INT(i % 2)));
 }
 
@@ -228,7 +230,7 @@ static const struct product_case mma_sync_cases[] = {
 START_TEST(mma_sync_multiplies)
 {
     const struct product_case *test = &mma_sync_cases[_i];
-    int rows = test->a == DT_F64 ? 8 : 16, depth = 32 / dtype_size(test->a);
+    int rows = 16, depth = 32 / dtype_size(test->a);
     struct rig_kernel kernel = {
         test->a == DT_F64 ? mma_doubles_body : mma_sync_body,
         test,

@@ -68,6 +68,12 @@ void hw_check_counted(struct hw *hw, enum hw_counted counted, int count)
     }
 }
 
+void hw_check_global_add(struct hw *hw, const struct hw_access *access, enum dtype dtype)
+{
+    if (dtype != DT_F16 || access->bytes > 4)
+        hw_require_sm90(hw, "an atomic addition of a vector");
+}
+
 static bool is_int8(enum dtype dtype)
 {
     return dtype == DT_I8 || dtype == DT_U8;
@@ -103,7 +109,7 @@ struct hw_fragments hw_check_mma_sync(struct hw *hw, const struct hw_mma *mma)
     if (!has_instruction(mma) || is_fp8(mma->a_dtype))
         fail_dtypes(hw, "mma.sync", mma);
     if (mma->a_dtype == DT_F64)
-        return (struct hw_fragments){ .acc = 2, .a = 1, .b = 1, .k = 4 };
+        return (struct hw_fragments){ .acc = 4, .a = 2, .b = 1, .k = 4 };
     return (
         struct hw_fragments){ .acc = dtype_size(mma->acc_dtype), .a = 4, .b = 2, .k = 32 / dtype_size(mma->a_dtype) };
 }

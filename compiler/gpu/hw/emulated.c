@@ -160,6 +160,14 @@ static LLVMValueRef global_atomic(struct hw *hw, const struct hw_access *access,
     return LLVMBuildBitCast(builder, LLVMBuildTruncOrBitCast(builder, old, bits, ""), LLVMTypeOf(value), "");
 }
 
+static void global_add(struct hw *hw, const struct hw_access *access, enum dtype dtype, const LLVMValueRef *words)
+{
+    hw_check_global_add(hw, access, dtype);
+    put_values(hw, 0, words, hw_word_count(access->bytes));
+    CALL(hw, void_type, add_vector, access->address, wide(hw, access->bytes), wide(hw, dtype),
+         active(hw, access->predicate));
+}
+
 static void shared_load(struct hw *hw, LLVMValueRef offset, int bytes, LLVMValueRef *words)
 {
     hw_load_words(hw, CALL(hw, ptr, shared_load, offset, wide(hw, bytes)), bytes, words);
@@ -169,6 +177,15 @@ static void shared_store(struct hw *hw, LLVMValueRef offset, int bytes, const LL
                          LLVMValueRef predicate)
 {
     hw_store_words(hw, CALL(hw, ptr, shared_store, offset, wide(hw, bytes), active(hw, predicate)), bytes, words);
+}
+
+/* No other thread runs between the load and the store. */
+static void shared_add(struct hw *hw, LLVMValueRef offset, LLVMValueRef word, LLVMValueRef predicate)
+{
+    LLVMValueRef cell = CALL(hw, ptr, shared_store, offset, wide(hw, sizeof(uint32_t)), active(hw, predicate)), sum;
+    hw_load_words(hw, cell, sizeof(uint32_t), &sum);
+    sum = LLVMBuildAdd(hw->unit->builder, sum, word, "");
+    hw_store_words(hw, cell, sizeof(uint32_t), &sum);
 }
 
 static void matrix_load(struct hw *hw, LLVMValueRef offset, int matrices, bool transpose, LLVMValueRef *words)
@@ -315,6 +332,7 @@ const struct hw_primitives hw_emulated = {
     .global_load = global_load,
     .global_store = global_store,
     .global_atomic = global_atomic,
+    .global_add = global_add,
     .begin_kernel = begin_kernel,
     .parameter = parameter,
     .constant_data = constant_data,
@@ -326,6 +344,7 @@ const struct hw_primitives hw_emulated = {
     .elect = elect,
     .shared_load = shared_load,
     .shared_store = shared_store,
+    .shared_add = shared_add,
     .matrix_load = matrix_load,
     .matrix_store = matrix_store,
     .shared_base = shared_base,

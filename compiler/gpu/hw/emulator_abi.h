@@ -36,7 +36,7 @@ enum emu_access { EMU_WEAK_LOAD, EMU_WEAK_STORE, EMU_ORDERED_LOAD, EMU_ORDERED_S
  *
  * While a wgmma is in flight its accumulators are tokens, consecutive NaNs of which `wgmma` returns the first, and
  * which `pin` exchanges for the results after the wait. Both take them from the port's words unless `token` is given.
- * TMA takes its coordinates from the words too. */
+ * TMA takes its coordinates from the words too, and `add_vector` its terms. */
 #define EMU_CALLS(X)                                                                                                   \
     X(void, signal, int64_t which)                                                                                     \
     X(void, counted, int64_t which, int64_t count)                                                                     \
@@ -46,6 +46,7 @@ enum emu_access { EMU_WEAK_LOAD, EMU_WEAK_STORE, EMU_ORDERED_LOAD, EMU_ORDERED_S
     X(void *, global, int64_t address, int64_t bytes, int64_t access, int64_t active)                                  \
     X(uint64_t, atomic, int64_t address, int64_t operation, int64_t dtype, int64_t value, int64_t expected,            \
       int64_t active, int64_t want_old)                                                                                \
+    X(void, add_vector, int64_t address, int64_t bytes, int64_t dtype, int64_t active)                                 \
     X(void *, shared_load, int64_t offset, int64_t bytes)                                                              \
     X(void *, shared_store, int64_t offset, int64_t bytes, int64_t active)                                             \
     X(void, matrix_load, int64_t offset, int64_t matrices, int64_t transpose)                                          \

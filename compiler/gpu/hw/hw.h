@@ -17,13 +17,13 @@ struct hw {
 
 struct hw_access {
     LLVMValueRef address, predicate;
-    int bytes; /* 1, 2, 4, 8 or 16, and aligned to that; at most 8 unless the order is weak */
+    int bytes; /* 1, 2, 4, 8 or 16, and aligned to that; an ordered load or store has at most 8 */
     enum ir_order order;
     enum ir_scope scope;
     bool read_only; /* nothing writes it while the kernel runs: ld.global.nc */
 };
 
-/* One tensor-core instruction. K is 32 bytes of the operand dtype, except for float64 (m8n8k4).
+/* One tensor-core instruction. K is 32 bytes of the operand dtype.
  * Accumulators are floats for float32, doubles for float64, and words for int32 and for pairs of float16.
  * Operands are words, or doubles for float64. */
 struct hw_mma {
@@ -72,17 +72,21 @@ struct hw_primitives {
      * instruction. Gives the old value, or `expected` where the predicate fails; or NULL unless `want_old`. */
     LLVMValueRef (*global_atomic)(struct hw *, const struct hw_access *, enum ir_atomic, enum dtype, LLVMValueRef value,
                                   LLVMValueRef expected, bool want_old);
+    /* red.add on two or more floats, each atomic by itself. Before sm_90, only on two of float16. */
+    void (*global_add)(struct hw *, const struct hw_access *, enum dtype, const LLVMValueRef *words);
 
     void (*shared_load)(struct hw *, LLVMValueRef offset, int bytes, LLVMValueRef *words);
     void (*shared_store)(struct hw *, LLVMValueRef offset, int bytes, const LLVMValueRef *words,
                          LLVMValueRef predicate);
+    /* red.shared.add.u32 */
+    void (*shared_add)(struct hw *, LLVMValueRef offset, LLVMValueRef word, LLVMValueRef predicate);
     /* ldmatrix and stmatrix (from sm_90) .m8n8.b16, on 1, 2 or 4 matrices. */
     void (*matrix_load)(struct hw *, LLVMValueRef offset, int matrices, bool transpose, LLVMValueRef *words);
     void (*matrix_store)(struct hw *, LLVMValueRef offset, int matrices, bool transpose, const LLVMValueRef *words);
     /* The i32 address of offset 0, masked to the 18 bits that a wgmma descriptor counts. */
     LLVMValueRef (*shared_base)(struct hw *);
 
-    /* mma.sync.m16n8 .row.col, on float16, bfloat16, tfloat32, int8 and uint8; m8n8k4 on float64. */
+    /* mma.sync.m16n8 .row.col, on float16, bfloat16, tfloat32, float64, int8 and uint8. */
     void (*mma_sync)(struct hw *, const struct hw_mma *);
     /* wgmma.mma_async.m64. The accumulators are valid only after a wait, and then only as `pin` returns them. */
     void (*wgmma)(struct hw *, const struct hw_mma *);

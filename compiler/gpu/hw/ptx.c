@@ -188,6 +188,13 @@ static void shared_store(struct hw *hw, LLVMValueRef offset, int bytes, const LL
                   assembly_inputs(&store, words, hw_word_count(bytes)));
 }
 
+static void shared_add(struct hw *hw, LLVMValueRef offset, LLVMValueRef word, LLVMValueRef predicate)
+{
+    struct assembly add = { .hw = hw };
+    const char *guard = assembly_guard(&add, predicate), *target = assembly_shared(&add, offset);
+    assembly_emit(&add, "%sred.shared.add.u32 %s, %s;", guard, target, assembly_integer(&add, word));
+}
+
 static void matrix_load(struct hw *hw, LLVMValueRef offset, int matrices, bool transpose, LLVMValueRef *words)
 {
     struct assembly load = { .hw = hw, .results = words, .result_count = matrices, .result_type = hw->unit->i32 };
@@ -219,15 +226,30 @@ static const char *product_types(struct hw *hw, const struct hw_mma *mma)
     return arena_printf(hw->unit->arena, ".%s.%s.%s", names[mma->acc_dtype], names[mma->a_dtype], names[mma->b_dtype]);
 }
 
-static void mma_sync(struct hw *hw, const struct hw_mma *mma)
+static void issue_mma_sync(struct hw *hw, const struct hw_mma *mma, int rows, struct hw_fragments fragments)
 {
-    struct hw_fragments fragments = hw_check_mma_sync(hw, mma);
     struct assembly product = { .hw = hw, .results = mma->acc, .result_count = fragments.acc, .pure = true };
     const char *types = product_types(hw, mma), *acc = assembly_results(&product);
     const char *a = assembly_inputs(&product, mma->a, fragments.a), *b = assembly_inputs(&product, mma->b, fragments.b);
     /* The accumulator's type, which is always four characters, comes again at the end. */
-    assembly_emit(&product, "mma.sync.aligned.m%dn8k%d.row.col%s%.4s %s, %s, %s, %s;", mma->a_dtype == DT_F64 ? 8 : 16,
-                  fragments.k, types, types, acc, a, b, acc);
+    assembly_emit(&product, "mma.sync.aligned.m%dn8k%d.row.col%s%.4s %s, %s, %s, %s;", rows, fragments.k, types, types,
+                  acc, a, b, acc);
+}
+
+static void mma_sync(struct hw *hw, const struct hw_mma *mma)
+{
+    struct hw_fragments fragments = hw_check_mma_sync(hw, mma);
+    if (mma->a_dtype != DT_F64 || hw_is_sm90_or_later(hw)) {
+        unit_need_ptx(hw->unit, mma->a_dtype == DT_F64 ? 78 : 70);
+        issue_mma_sync(hw, mma, 16, fragments);
+        return;
+    }
+    /* Before sm_90, float64 goes eight rows at a time. */
+    struct hw_mma half = *mma;
+    fragments.acc /= 2;
+    fragments.a /= 2;
+    for (int i = 0; i < 2; i++, half.acc += fragments.acc, half.a += fragments.a)
+        issue_mma_sync(hw, &half, 8, fragments);
 }
 
 /* The scales and the transposes, as far as the operands' dtype has them. */
@@ -366,6 +388,7 @@ const struct hw_primitives hw_ptx = {
     .global_load = ptx_global_load,
     .global_store = ptx_global_store,
     .global_atomic = ptx_global_atomic,
+    .global_add = ptx_global_add,
     .begin_kernel = begin_kernel,
     .parameter = parameter,
     .constant_data = constant_data,
@@ -377,6 +400,7 @@ const struct hw_primitives hw_ptx = {
     .elect = elect,
     .shared_load = shared_load,
     .shared_store = shared_store,
+    .shared_add = shared_add,
     .matrix_load = matrix_load,
     .matrix_store = matrix_store,
     .shared_base = shared_base,

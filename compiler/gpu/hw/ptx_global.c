@@ -63,18 +63,18 @@ void ptx_global_load(struct hw *hw, const struct hw_access *access, LLVMValueRef
         load_plainly(hw, access, words);
         return;
     }
+    /* Never marked pure, or LLVM would sink it to its first use. */
     struct assembly load = { .hw = hw,
                              .results = words,
                              .result_count = hw_word_count(access->bytes),
-                             .result_type = access->predicate ? NULL : hw->unit->i32,
-                             .pure = weak && access->read_only };
+                             .result_type = access->predicate ? NULL : hw->unit->i32 };
     const char *guard = assembly_guard(&load, access->predicate), *source = assembly_global(&load, access->address);
     const char *order = weak ? "" : ordering(hw, acquires(access->order), false, access->scope);
     if (needs_wide_register(access))
         assembly_emit(&load, "{ .reg .b64 wide; %sld%s.global.b64 wide, %s; %smov.b64 {$0, $1}, wide; }", guard, order,
                       source, guard);
     else
-        assembly_emit(&load, "%sld%s.global%s%s %s, %s;", guard, order, load.pure ? ".nc" : "",
+        assembly_emit(&load, "%sld%s.global%s%s %s, %s;", guard, order, weak && access->read_only ? ".nc" : "",
                       ptx_access_type(access->bytes), assembly_results(&load), source);
 }
 
@@ -165,4 +165,21 @@ LLVMValueRef ptx_global_atomic(struct hw *hw, const struct hw_access *access, en
                   ordering(hw, acquires(access->order), releases(access->order), access->scope), operation,
                   reduces ? "" : "$0, ", target, operands);
     return want_old ? old : NULL;
+}
+
+void ptx_global_add(struct hw *hw, const struct hw_access *access, enum dtype dtype, const LLVMValueRef *words)
+{
+    static const char *const vectors[] = { [1] = "", [2] = ".v2", [4] = ".v4" };
+    int count = hw_word_count(access->bytes);
+    hw_check_global_add(hw, access, dtype);
+    unit_need_ptx(hw->unit, count > 1 ? 81 : dtype == DT_BF16 ? 78 : 70);
+    struct assembly add = { .hw = hw };
+    const char *guard = assembly_guard(&add, access->predicate), *target = assembly_global(&add, access->address);
+    const char *values = count > 1 ? assembly_inputs(&add, words, count) : assembly_input(&add, words[0]);
+    assembly_emit(&add, "%sred%s.global.add%s%s.%s %s, %s;", guard, ordering(hw, false, false, access->scope),
+                  dtype == DT_F32 ? "" : ".noftz", vectors[count],
+                  dtype == DT_F32   ? "f32"
+                  : dtype == DT_F16 ? "f16x2"
+                                    : "bf16x2",
+                  target, values);
 }

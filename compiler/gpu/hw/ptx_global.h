@@ -13,5 +13,6 @@ void ptx_global_load(struct hw *hw, const struct hw_access *access, LLVMValueRef
 void ptx_global_store(struct hw *hw, const struct hw_access *access, const LLVMValueRef *words);
 LLVMValueRef ptx_global_atomic(struct hw *hw, const struct hw_access *access, enum ir_atomic atomic, enum dtype dtype,
                                LLVMValueRef value, LLVMValueRef expected, bool want_old);
+void ptx_global_add(struct hw *hw, const struct hw_access *access, enum dtype dtype, const LLVMValueRef *words);
 
 #endif

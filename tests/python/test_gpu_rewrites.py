@@ -1,0 +1,179 @@
+"""Loops, atomics and products that the GPU generator rearranges: each is right, and is rearranged."""
+
+import numpy as np
+import pytest
+
+from harness import decode, encode
+
+pytestmark = pytest.mark.devices("emu", "cuda")
+
+
+def integers(seed, *shape, dtype=np.float32):
+    return np.random.default_rng(seed).integers(-2, 3, shape).astype(dtype)
+
+
+RECURRENCE = """
+kernel recur(x, order, out, steps: int):
+    state = zeros((1, 128), int32)
+    for t in range(steps):
+        row = load(order, t, (), check_bounds=False)
+        state = state * 3 + load(x, (row, 0), (1, 128), check_bounds=False) // (t + 1)
+        store(out, (t, 0), state)
+"""
+
+
+def test_grouped_iterations_keep_their_order_at_every_trip_count(device):
+    kernel = device.load(RECURRENCE).recur
+    x, order = integers(0, 40, 128, dtype=np.int32) * 50, np.random.default_rng(1).permutation(40).astype(np.int32)
+    for steps in [-1, *range(19), 31, 32, 40]:
+        out, wanted, state = np.zeros_like(x), np.zeros_like(x), 0
+        kernel(x, order, out, steps)
+        for t in range(steps):
+            wanted[t] = state = state * 3 + x[order[t]] // (t + 1)
+        np.testing.assert_array_equal(out, wanted)
+    moves = [line for line in kernel.emit("explain", x, order, out, 1).splitlines() if "int32[1,128]" in line]
+    assert all("load" in line for line in moves[:8])
+
+
+def test_a_load_stays_behind_the_store_that_it_reads(device):
+    source = """
+kernel add_up(x, out):
+    for t in range(out.shape[0]):
+        store(out, (t, 0), load(x, (t, 0), (1, 128)) + 1)
+"""
+    memory = np.zeros((21, 128), np.int32)
+    device.load(source).add_up(memory[:-1], memory[1:])
+    np.testing.assert_array_equal(memory, np.arange(21)[:, None] + np.zeros(128))
+
+
+ADD_ROWS = """
+kernel add_rows(x, rows, out, shift: int):
+    at = (load(rows, 0, 16)[:, None], arange(128, dtype=int32)[None, :] + shift)
+    atomic_add(out, at, load(x, (0, 0), (16, 128)))
+"""
+
+
+@pytest.mark.parametrize("shift", [0, 3, -8])
+@pytest.mark.parametrize("dtype", ["float32", "float16", "bfloat16"])
+def test_atomic_additions_go_in_vectors(device, dtype, shift):
+    x, rows, wanted = integers(0, 16, 128), np.arange(16, dtype=np.int32) % 6, np.zeros((5, 104))
+    out = encode(wanted, dtype)
+    arguments = (encode(x, dtype), rows, out[:, :99], shift)
+    kernel = device.load(ADD_ROWS).add_rows
+    kernel(*arguments, grid=2)
+    for (i, j), value in np.ndenumerate(x):
+        if rows[i] < 5 and 0 <= j + shift < 99:
+            wanted[rows[i], j + shift] += 2 * value
+    np.testing.assert_array_equal(decode(out), wanted)
+    ptx = kernel.emit("ptx", *arguments)
+    if device.target == "sm_90a":
+        assert any(word.startswith("red.") and ".v4." in word for word in ptx.split())
+    else:
+        assert ("f16x2" in ptx) == (dtype == "float16")
+
+
+COUNTS = {
+    "once": ("atomic_add(counts, load(x, bid(0), 512), 2)", True),
+    "looped": ("for i in range(4):\n        atomic_add(counts, load(x, 4 * bid(0) + i, 128), 2)", True),
+    "branch": ("if bid(0) < 3:\n        atomic_add(counts.slice(0, 0, 9999), load(x, bid(0), 512), 2)", True),
+    "read back": ("atomic_add(counts, load(x, bid(0), 512), 2)\n    store(x, 9, load(counts, 0, 512))", False),
+}
+
+
+@pytest.mark.parametrize("bins", [1, 300, 512, 513, 5000])
+@pytest.mark.parametrize("variant", COUNTS)
+def test_counts_gather_in_shared_memory(device, variant, bins):
+    body, is_gathered = COUNTS[variant]
+    x, memory = np.random.default_rng(0).integers(-2, bins + 2, 1536, np.int32), np.ones(2 * bins, np.int32)
+    kernel = device.load(f"kernel count(x, counts):\n    {body}").count
+    kernel(x, memory[::2], grid=3)
+    np.testing.assert_array_equal(memory[::2], 1 + 2 * np.bincount(x[(x >= 0) & (x < bins)], minlength=bins))
+    np.testing.assert_array_equal(memory[1::2], 1)
+    assert ("red.shared" in kernel.emit("ptx", x, memory[::2])) == is_gathered
+
+
+LARGE_PRODUCT = """
+kernel product(a, b, c):
+    acc = {first}
+    for k in range(cdiv(a.shape[1], 32)):
+        x, y = load(a, (0, k), (256, 32)), load(b, (k, 0), (32, 256))
+        {step}
+    store(c, (0, 0), {result})
+"""
+ZEROS, ADD = "zeros((256, 256), float32)", "acc = mma(x, y, acc)"
+LARGE_PRODUCTS = {
+    "plain": (ZEROS, ADD, "acc", lambda ab, c: ab, False),
+    "onto c": ("load(c, (0, 0), (256, 256))", ADD, "acc + 1", lambda ab, c: ab + c + 1, False),
+    "scaled": (ZEROS, f"acc += mma(x, y, {ZEROS}) * 2", "acc", lambda ab, c: 2 * ab, False),
+    "nested": (ZEROS, f"for _ in range(b.shape[0] - 70):\n            {ADD}", "acc", lambda ab, c: 2 * ab, False),
+    "symmetric": (ZEROS, ADD, "acc + acc.T", lambda ab, c: ab + ab.T, True),
+    "centred": (ZEROS, ADD, "acc - sum(acc, 0, keepdims=True)", lambda ab, c: ab - ab.sum(0), True),
+}
+
+
+@pytest.mark.parametrize("variant", LARGE_PRODUCTS)
+def test_a_large_accumulator_is_summed_piece_by_piece(device, variant):
+    first, step, result, reference, needs_workspace = LARGE_PRODUCTS[variant]
+    a, b, c = integers(0, 200, 72, dtype=np.float16), integers(1, 72, 200, dtype=np.float16), integers(2, 200, 200)
+    wanted = reference(a.astype(np.float64) @ b, c.copy())
+    kernel = device.load(LARGE_PRODUCT.format(first=first, step=step, result=result)).product
+    kernel(a, b, c)
+    np.testing.assert_array_equal(c, wanted)
+    explanation = kernel.emit("explain", a, b, c)
+    assert "mma of float32[256,128]" in explanation and ("workspace" in explanation) == needs_workspace
+
+
+@pytest.mark.parametrize("to", ["float16", "bfloat16", "float32"])
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8])
+def test_every_byte_becomes_its_float(device, dtype, to):
+    x, out = np.arange(256).astype(dtype), encode(np.full(256, np.nan), to)
+    kernel = device.load("kernel widen(x, out):\n    store(out, 0, load(x, 0, 256).astype(out.dtype))").widen
+    kernel(x, out)
+    np.testing.assert_array_equal(decode(out), x)
+    assert not np.signbit(decode(out)[0])
+    assert not any(word.startswith("cvt.rn.") and word[-3] in "su" for word in kernel.emit("ptx", x, out).split())
+
+
+SCALED_WEIGHTS = """
+kernel product(a, w, scales, c, TM: Constant[int]):
+    acc = zeros((TM, 64), float32)
+    for k in range(cdiv(a.shape[1], 32)):
+        weights = load(w, (k, 0), (32, 64)).astype(float16) * load(scales, (k, 0), (1, 64))
+        acc = mma(load(a, (0, k), (TM, 32)), weights, acc)
+    store(c, (0, 0), acc)
+"""
+
+
+@pytest.mark.parametrize("rows", [4, 16, 128])
+def test_unpacked_weights_stay_in_registers(device, rows):
+    a, w = integers(0, rows - 1, 96, dtype=np.float16), integers(1, 96, 48, dtype=np.int8)
+    arguments = (a, w, integers(2, 3, 48, dtype=np.float16), np.zeros((rows - 1, 48), np.float32), rows)
+    kernel = device.load(SCALED_WEIGHTS).product
+    kernel(*arguments)
+    np.testing.assert_array_equal(arguments[3], a.astype(np.float64) @ (w * arguments[2].repeat(32, 0)))
+    explanation = kernel.emit("explain", *arguments)
+    assert explanation.count("by the producer") == 3
+    assert (f"[64,{rows}]: wgmma" in explanation) == (device.target == "sm_90a" and rows >= 8)
+
+
+GATHERED_ROWS = """
+kernel product(x, ids, w, c, TM: Constant[int], TK: Constant[int]):
+    plane, row = divmod(load(ids, 0, TM)[:, None], x.shape[1])
+    acc = zeros((TM, 16), float32)
+    for shift in range(-1, 2):
+        for k in range(cdiv(x.shape[2], TK)):
+            patch = gather(x, (plane, row + shift, k * TK + arange(TK, dtype=int32)[None, :]))
+            acc = mma(patch, load(w, (k, 0), (TK, 16)), acc)
+    store(c, (0, 0), acc)
+"""
+
+
+@pytest.mark.parametrize(("rows", "depth"), [(64, 16), (64, 32), (128, 64), (64, 256), (256, 128)])
+def test_rows_gathered_on_several_axes(device, rows, depth):
+    x, w = integers(0, 3, 5, 144, dtype=np.float16)[..., :141], integers(1, 141, 16, dtype=np.float16)
+    ids, c = np.random.default_rng(2).integers(-5, 20, rows, np.int32), np.zeros((rows, 16), np.float32)
+    kernel = device.load(GATHERED_ROWS).product
+    kernel(x, ids, w, c, rows, depth)
+    padded = np.pad(x.astype(np.float64), ((1, 1), (1, 1), (0, 0)))
+    np.testing.assert_array_equal(c, sum(padded[ids // 5 + 1, ids % 5 + shift] for shift in range(3)) @ w)
+    assert "from x: cp.async, by the producer" in kernel.emit("explain", x, ids, w, c, rows, depth)
