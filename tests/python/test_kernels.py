@@ -122,6 +122,12 @@ def test_attention(device, dtype, queries, keys, dim, causal):
         ("matmul", [(2, 3), (4, 2), (2, 2)], "as many columns as b has rows"),
         ("matmul", [(2, 2, 3), (3, 2), (3, 2, 2)], "as long as that of c"),
         ("attention", [(1, 3, 2, 4), (1, 2, 2, 4), (1, 2, 2, 4), (1, 3, 2, 4)], "multiple of the key heads"),
+        ("add", [(2, 2)] * 3, "must be vectors"),
+        ("add", [()] * 3, "must be vectors"),
+        ("softmax", [(5,)] * 2, "must be a matrix"),
+        ("transpose", [(5,)] * 2, "must be a matrix"),
+        ("matmul", [(5,)] * 3, "must be matrices"),
+        ("attention", [(2, 2, 16)] * 4, r"must be \(batch, head"),
     ],
 )
 @pytest.mark.devices("cpu")
