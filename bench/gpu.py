@@ -18,10 +18,12 @@ os.environ.update(TRITON_CACHE_DIR=tempfile.mkdtemp(), TILE_CACHE_DIR=tempfile.m
 import torch
 import triton
 
+import model_workloads
 import triton_peers as peers
 import workloads
-from workloads import WORKLOADS, Run, Workload
+from workloads import Run, Workload
 
+WORKLOADS = workloads.WORKLOADS | model_workloads.WORKLOADS
 TOLERANCE = 1e-2
 
 

@@ -105,6 +105,7 @@ def matmul(
     transposed: bool = False,
     batch: tuple[int, ...] = (),
     target: str | None = None,
+    tf32: bool = False,
 ) -> Workload:
     """With `transposed`, B is stored as (N, K), which cuBLAS requires for 8-bit operands."""
     scale = 32 if dtype == torch.int8 else 1
@@ -115,10 +116,9 @@ def matmul(
     def cublas() -> torch.Tensor:
         if dtype == torch.float8_e4m3fn:
             return torch._scaled_mm(a, b, one, one, out_dtype=BF16)
-        torch.backends.cuda.matmul.allow_tf32 = True
+        torch.backends.cuda.matmul.allow_tf32 = tf32
         return torch._int_mm(a, b) if dtype == torch.int8 else a @ b
 
-    constants: dict[str, object] = {"tf32": True} if dtype == torch.float32 else {}
     return Workload(
         kernel("matmul", target=target),
         (a, b),
@@ -127,7 +127,7 @@ def matmul(
         "TFLOP/s",
         lambda: a.double() @ b.double(),
         {"cublas": cublas},
-        constants,
+        {"tf32": True} if tf32 else {},
     )
 
 
@@ -255,15 +255,17 @@ WORKLOADS: dict[str, Callable[[], Workload]] = {
     **{f"{name}_{n}": partial(rows, name, n=n) for name in ROW_KERNELS for n in (1000, 5120, 65536)},
     **{f"softmax_gather_{n}": partial(rows, "softmax", GATHERS, n) for n in (1000, 5120, 65536)},
     **{f"matmul_{n}": partial(square_matmul, n) for n in (2048, 4096, 8192)},
-    "matmul_1024": partial(matmul, 1024, 1024, 1024),
+    **{f"matmul_{n}": partial(matmul, n, n, n) for n in (1024, 1536, 4095)},
     "matmul_16x8192x8192": partial(matmul, 16, 8192, 8192),
     "matmul_4096x14336x4096": partial(matmul, 4096, 14336, 4096),
     "matmul_5000x3000x4104": partial(matmul, 5000, 3000, 4104),
     "matmul_transposed": partial(matmul, 4096, 4096, 4096, transposed=True),
     "matmul_batched": partial(matmul, 1024, 1024, 1024, batch=(32,)),
     "matmul_float16": partial(matmul, 4096, 4096, 4096, torch.float16),
-    "matmul_tf32": partial(matmul, 4096, 4096, 4096, torch.float32),
-    "matmul_tf32_transposed": partial(matmul, 4096, 4096, 4096, torch.float32, transposed=True),
+    "matmul_tf32": partial(matmul, 4096, 4096, 4096, torch.float32, tf32=True),
+    "matmul_tf32_transposed": partial(matmul, 4096, 4096, 4096, torch.float32, transposed=True, tf32=True),
+    "matmul_float32": partial(matmul, 4096, 4096, 4096, torch.float32),
+    "matmul_float64": partial(matmul, 4096, 4096, 4096, torch.float64),
     "matmul_fp8": partial(matmul, 4096, 4096, 4096, torch.float8_e4m3fn, transposed=True),
     "matmul_int8": partial(matmul, 4096, 4096, 4096, torch.int8, transposed=True),
     "matmul_sm_80": partial(matmul, 4096, 4096, 4096, target="sm_80"),
