@@ -13,7 +13,7 @@ OPTIONS = "exitcode=99:allocator_may_return_null=1:verify_asan_link_order=0"
 
 def runtimes() -> list[str]:
     needed = subprocess.run(["ldd", Tree.from_environment().library], capture_output=True, text=True).stdout
-    return re.findall(r"=> (\S+/lib[at]san\.so\S*)", needed)
+    return re.findall(r"(\S+/lib[at]san\.so\S*)", needed)
 
 
 def for_python() -> dict[str, str]:
