@@ -12,6 +12,7 @@ tests_fuzz_cache_LDADD = $(FUZZ_LIBS)
 tests_fuzz_cache_LDFLAGS = -fsanitize=fuzzer -Wl,--wrap=disk_load
 tests_fuzz_npy_LDADD = $(FUZZ_LIBS)
 tests_fuzz_npy_LDFLAGS = -fsanitize=fuzzer
+tests_fuzz_source_SOURCES = tests/fuzz/source.c tests/fuzz/words.c
 tests_fuzz_source_LDADD = $(FUZZ_LIBS)
 tests_fuzz_source_LDFLAGS = -fsanitize=fuzzer
 tests_fuzz_values_LDADD = $(FUZZ_LIBS)

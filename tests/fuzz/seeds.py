@@ -16,10 +16,30 @@ import numpy as np
 TOP = Path(__file__).resolve().parents[2]
 
 # Binds the names that the tests' expressions use most.
-FRAME = """import math
-kernel k(a: Array[float32, 2], b: Array[int32, 1], out, n: int, N: Constant[int]):
+FRAME = """struct P:
+    u: float32
+    z: complex64
+    def __add__(p, q): return p
+kernel k(a: Array[float32, 2], b: Array[int32, 1], n: int, structs, arrays):
     x = y = load(a, (0, 0), (4, 4)); t = i = load(b, 0, 4)
 """
+# Each builtin is tried in all of these.
+CALLS = [
+    "@(x)",
+    "@(x, 0)",
+    "@(t, i, n)",
+    "@(b, i, t)",
+    "@(a, (0, n), (4, 4))",
+    "a.@((4, 4))",
+    "@(load(structs, 0, 4), u=t)",
+]
+STATEMENTS = [
+    "for j in range(n, 0, -2):\n        if j > 1: continue\n        x += j\n    print(f'{x:.2f}', t, sep='')",
+    "while n > 0:\n        n -= 1\n        if n == 2: break\n        b = b.slice(0, n, 4)\n    assert t > n, f'{t}'",
+    "for j, (v, *w) in enumerate(zip((x, t), (1, 2))):\n        if n == j: return",
+    "p = load(structs, 0, 4) + P(1, 2j)\n    store(structs, n, replace(p, u=p.z.real * len(arrays[n].shape)))",
+    "v = a if n else a.slice(1, 0, 2)\n    v.tiled_view((2, 2)).store((0, 0), v.get_raw_memory().load_offset(n))",
+]
 
 VALUES = [
     "x=int32[2,3]:arange[::-1,*2,...].T\ny=x[None,1:,-1]:bfloat16",
@@ -42,6 +62,10 @@ kernel k(x, n: int, c: Constant = (E.A, "s", 1.5, float16, abs), N: Constant[int
 """
 
 
+def framed(text: str) -> bytes:
+    return f"{'import math' * ('math.' in text)}\n{FRAME}    {text}\n".encode(errors="replace")
+
+
 def source() -> Iterator[bytes]:
     for path in [*TOP.glob("tests/**/*.tile"), *TOP.glob("examples/**/*.tile"), *TOP.glob("stdlib/kernels/*.tile")]:
         yield re.sub(rb"(?m)^#.*\n", b"", path.read_bytes())
@@ -51,7 +75,11 @@ def source() -> Iterator[bytes]:
             if re.search(r"(?m)^kernel \w+\(", text):
                 yield text.encode(errors="replace")
             elif re.match(r"[\w.]+[(\[]", text):
-                yield f"{FRAME}    {text}\n".encode(errors="replace")
+                yield framed(text)
+    builtins = "".join(path.read_text() for path in [*TOP.glob("compiler/spec/builtins/*.c"), TOP / "stdlib/core.tile"])
+    for name in sorted(set(re.findall(r'(?m)(?:^def |")([a-z]\w+)["(]', builtins))):
+        yield from (framed(call.replace("@", name)) for call in CALLS)
+    yield from map(framed, STATEMENTS)
 
 
 def values() -> Iterator[bytes]:
