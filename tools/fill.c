@@ -157,6 +157,8 @@ void fill_array(struct scope *scope, const struct array *array, const char *text
             return;
         }
     }
+    if (!*text)
+        tool_fail(scope->tool, "the fill is missing; elements come without brackets, as in int32[2,2]:1,2,3,4");
     if (!*skip_name(text, false) && !read_real(text, &(double){ 0 }) && !scope_can_evaluate(scope, text))
         tool_fail(scope->tool, "a fill is randn, rand, arange or numbers, not '%s'", text);
     struct words elements = split(scope->tool, text, ",");

@@ -153,6 +153,7 @@ def test_constants(run, arguments, equal):
         ("[1,2,3]", "int32[3]:1,2,3"),
         ("missing.npy", "cannot read missing.npy"),
         ("k.tile", "only those named *.npy"),
+        ("int8[2]:[1,2]", "without brackets"),
         ("int8[4]:random", "a fill is randn"),
         ("flaot32[4]", "flaot32"),
         pytest.param("(" * 5000 + "1," + ")" * 5000, "200", id="nested"),
