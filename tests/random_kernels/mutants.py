@@ -57,8 +57,8 @@ MUTANTS = {
     "no barrier between accesses": Mutant("compiler/gpu/emit_order.c", "if (must_wait(e, access) ||", "if (false ||"),
     "wrong swizzle": Mutant("compiler/gpu/swizzle.c", "/ BANK_ROW_BYTES % chunks", "/ BANK_ROW_BYTES / 2 % chunks"),
     "no bounds check on stores": Mutant(
-        "compiler/gpu/emit_access.c",
-        "if (!(a->op->as.access.checked & bit(view_axis)))",
-        "if (a->op->code == IR_STORE || !(a->op->as.access.checked & bit(view_axis)))",
+        "compiler/gpu/accessor.c",
+        "if (!(a->op->as.access.checked & bit(axis->view_axis)))",
+        "if (a->op->code == IR_STORE || !(a->op->as.access.checked & bit(axis->view_axis)))",
     ),
 }
