@@ -4,8 +4,9 @@ import contextlib
 from collections.abc import Callable
 
 from random_kernels.accesses import accumulate, observe
+from random_kernels.case import Array
 from random_kernels.loops import loop
-from random_kernels.reference import Shape
+from random_kernels.reference import FLOATS, Shape
 from random_kernels.tiles import is_float
 from random_kernels.writer import Value, Writer, spell
 
@@ -85,6 +86,24 @@ def product_loop(w: Writer, statement: Callable[[Writer], None]) -> None:
             statement(w)
     use_result(w, sums[0])
     w.values += sums
+
+
+def feedback_loop(w: Writer) -> None:
+    """A loop writes to the array that it multiplies, where this iteration or another reads. Blocks own their rows."""
+    dtype, summed = w.pick(*PRODUCTS)
+    m, n, k = (product_size(w) for _ in range(3))
+    source = target = w.array(dtype, [w.extent(m * w.blocks), w.extent(4 * k)])
+    if w.chance(0.5):
+        columns = w.pick(slice(None), slice(w.grain, None), slice(None, None, -1))
+        w.arrays.append(Array(target := w.name("a"), dtype, (slice(None), columns), base=source))
+    acc = w.define(f"full({(m, n)}, 0, {summed})", summed, (m, n))
+    with loop(w, plain=w.chance(0.7)) as step:
+        left = w.define(f"load({source}, ({w.block_id}, {step}), {(m, k)})", dtype, (m, k), True)
+        w.line(f"{acc.text} = mma({left.text}, {factor(w, dtype, (k, n), (0, step))}, {acc.text})")
+        index, new = f"({w.block_id}, {step} + {w.pick(-1, 0, 1, 1, 2)})", w.operand(dtype, (m, k), small=True).text
+        update = f"{target}.tiled_view({(m, k)}, traversal_steps={(m, k)}).atomic_store_max({index}, {new})"
+        w.line(update if dtype in FLOATS and w.chance(0.3) else f"store({target}, {index}, {new})")
+    observe(w, acc)
 
 
 def attention_loop(w: Writer) -> None:

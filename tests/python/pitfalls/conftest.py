@@ -1,4 +1,4 @@
-"""Faults that users of similar compilers have met, each with its right result. docs/guarantees.md lists the kinds."""
+"""Faults that users of similar compilers have met, each with its right result."""
 
 import shlex
 import textwrap

@@ -131,3 +131,20 @@ def test_more_stages_than_shared_memory_holds(device, tile):
     a, b, c = integers(128, 1096), integers(1096, 128), np.zeros((128, 128), np.float32)
     device.load(MATMUL).k(np.float16(a), np.float16(b), c, *tile, num_stages=4)
     assert_array_equal(c, np.float32(a) @ np.float32(b))
+
+
+@pytest.mark.devices("emu", "cuda")
+def test_tiles_that_cannot_fit(write, run):
+    write("""
+        kernel k(a, b, c, n, COUNT: Constant):
+            kept = tuple(load(a, (i, 0), (32, 32)) for i in range(COUNT))
+            acc = zeros((32, 32), float32)
+            for k in range(n):
+                y = load(b, (0, k), (32, 32))
+                for x in kept:
+                    acc = mma(x, y, acc)
+            store(c, (0, 0), acc)
+    """)
+    arguments = "a=float16[8192,32]:1 b=float16[32,64]:1 c=float32[32,32] n=2"
+    assert "shared memory" in run(f"{arguments} COUNT=130", status=1).err
+    run(f"{arguments} COUNT=4 --expect c=float32[32,32]:256")
