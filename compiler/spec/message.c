@@ -10,6 +10,8 @@
 #define HEADER_WORD(member) ((int64_t)(offsetof(struct report_header, member) / sizeof(uint64_t)))
 #define HEADER_WORDS ((int64_t)(sizeof(struct report_header) / sizeof(uint64_t)))
 
+enum { MAX_SHOWN_COMPARISONS = 3 };
+
 void message_add_text(struct message *message, const char *text)
 {
     for (size_t length; *text; text += length) {
@@ -215,9 +217,87 @@ void emit_failure(struct spec *s, struct ir_value *failed, const struct message 
     halt_if_any(s, failed, write_failure, message);
 }
 
+static struct ir_value *first_position(struct spec *s, struct ir_value *failed)
+{
+    struct ir_value *last = ir_int(&s->b, DT_I32, ir_shape_size(&failed->shape) - 1);
+    return reduce_all(s, ir_select(&s->b, failed, flat_positions(s, &failed->shape), last), IR_MIN);
+}
+
+static struct ir_value *element_at(struct spec *s, struct ir_value *tile, struct ir_value *position)
+{
+    return tile->shape.rank ? ir_reshape(&s->b, extract_along(s, flatten(s, tile), 0, 1, position), NULL) : tile;
+}
+
+struct ir_value *first_offender(struct spec *s, struct ir_value *failed, struct ir_value *tile)
+{
+    return tile->shape.rank ? element_at(s, tile, first_position(s, failed)) : tile;
+}
+
+struct assertion {
+    struct ir_value *failed;
+    struct message message;
+    const struct ir_op *comparisons[MAX_SHOWN_COMPARISONS];
+    int count;
+};
+
+/* Finds what `holds` needs, if it is a comparison of numbers or a few joined by `and`. */
+static void find_comparisons(struct assertion *a, const struct ir_value *holds, int depth)
+{
+    const struct ir_op *op = holds->op;
+    if (!op || !depth || a->count == MAX_SHOWN_COMPARISONS)
+        return;
+    for (int i = 0; (op->code == IR_AND || op->code == IR_BROADCAST) && i < op->noperands; i++)
+        find_comparisons(a, op->operands[i], depth - 1);
+    if (ir_is_comparison(op->code) && op->operands[0]->dtype != DT_BOOL)
+        a->comparisons[a->count++] = op;
+}
+
+static void add_comparison(struct spec *s, struct assertion *a, const struct ir_op *op, struct ir_value *position)
+{
+    static const char *const signs[] = { [IR_EQ] = " == ", [IR_NE] = " != ", [IR_LT] = " < ", [IR_LE] = " <= " };
+    for (int i = 0; i < 2; i++) {
+        struct ir_value *x = op->operands[i];
+        x = x->shape.rank ? element_at(s, ir_broadcast(&s->b, x, &a->failed->shape), position) : x;
+        message_add_text(&a->message, i ? signs[op->code] : "");
+        message_add_field(s, &a->message, x, x->dtype == DT_F64 ? ".17g" : dtype_is_float(x->dtype) ? ".9g" : "d");
+    }
+}
+
+static void add_position(struct spec *s, struct message *message, const struct ir_shape *shape, struct ir_value *flat)
+{
+    const struct value **place = value_items(s, shape->rank);
+    for (int axis = shape->rank - 1; axis >= 0; axis--) {
+        struct ir_value *extent = ir_int(&s->b, DT_I32, shape->dims[axis]);
+        place[axis] = value_tile(s, ir_binary(&s->b, IR_MOD, flat, extent));
+        flat = ir_binary(&s->b, IR_FLOOR_DIV, flat, extent);
+    }
+    message_add_text(message, "at element ");
+    message_add_value(s, message, shape->rank == 1 ? place[0] : value_tuple(s, place, shape->rank));
+}
+
+/* A message with no values of its own gains the first false element's place, and what was compared there. */
+static void write_assertion(struct spec *s, void *context)
+{
+    struct assertion *a = context;
+    struct message *message = &a->message;
+    const struct ir_shape *shape = &a->failed->shape;
+    if (!message->fields.count && (shape->rank || a->count)) {
+        struct ir_value *position = first_position(s, a->failed);
+        message_add_text(message, " (");
+        if (shape->rank)
+            add_position(s, message, shape, position);
+        for (int i = 0; i < a->count; i++) {
+            message_add_text(message, i ? " and " : shape->rank ? ", needs " : "needs ");
+            add_comparison(s, a, a->comparisons[i], position);
+        }
+        message_add_text(message, ")");
+    }
+    write_failure(s, message);
+}
+
 void emit_assert(struct spec *s, const struct value *condition, const struct value *text)
 {
-    struct ir_value *failed = negation(s, convert(s, condition, DT_BOOL));
+    struct ir_value *holds = convert(s, condition, DT_BOOL), *failed = negation(s, holds);
     bool is_sure = s->b.block == s->b.kernel->body && flag_is(s->frame->halted.value, false);
     const char *separator = text->kind == VALUE_NONE ? "" : ": ";
     if (is_sure && flag_is(value_tile(s, failed), true))
@@ -226,25 +306,17 @@ void emit_assert(struct spec *s, const struct value *condition, const struct val
         halt_if_any(s, failed, note_refusal, separator[0] ? constant_text(s, text) : "assertion failed");
         return;
     }
-    struct message message = { .text.arena = s->arena };
-    message_add_text(&message, "assertion failed");
-    message_add_text(&message, separator);
+    struct assertion assertion = { .failed = failed, .message.text.arena = s->arena };
+    message_add_text(&assertion.message, "assertion failed");
+    message_add_text(&assertion.message, separator);
     if (separator[0])
-        message_add_value(s, &message, text);
-    emit_failure(s, failed, &message);
+        message_add_value(s, &assertion.message, text);
+    find_comparisons(&assertion, holds, MAX_SHOWN_COMPARISONS + 2);
+    halt_if_any(s, failed, write_assertion, &assertion);
 }
 
 bool is_checking(const struct spec *s)
 {
     return s->checked && !s->mode.in_combiner && !s->mode.at_launch && !s->is_function &&
            s->b.before != s->prologue_end;
-}
-
-struct ir_value *first_offender(struct spec *s, struct ir_value *failed, struct ir_value *tile)
-{
-    if (!tile->shape.rank)
-        return tile;
-    struct ir_value *last = ir_int(&s->b, DT_I32, ir_shape_size(&tile->shape) - 1);
-    struct ir_value *first = reduce_all(s, ir_select(&s->b, failed, flat_positions(s, &tile->shape), last), IR_MIN);
-    return ir_reshape(&s->b, extract_along(s, flatten(s, tile), 0, 1, first), NULL);
 }
