@@ -35,7 +35,7 @@ static void emit_take(struct generator *g, const struct ir_op *op)
         source = place_new(g, table->dtype, &table->shape, g->now);
         fill(g, source, table);
     }
-    struct span lanes = choose_lanes(g, (struct span){ 0 }, index_bits(&result->shape));
+    struct span lanes = choose_lanes(g, (struct span){ 0 }, index_bit_count(&result->shape));
     struct position position = position_of_lanes(lanes);
     struct nest nest = { 0 };
     nest_open(g, &nest, &position, ~span_mask(lanes), &result->shape);
@@ -275,8 +275,8 @@ void emit_block(struct generator *g, const struct ir_block *block)
         stretch_add_op(g, &stretch, op);
         g->now += 2;
         for (int i = 0; i < op->nresults; i++)
-            if (index_bits(&op->results[i]->shape) > MAX_INDEX_BITS)
-                job_fail(g->unit->job, op, "this needs a tile of more than 2^%d elements", MAX_INDEX_BITS);
+            if (index_bit_count(&op->results[i]->shape) > MAX_TILE_BITS)
+                job_fail(g->unit->job, op, "this needs a tile of more than 2^%d elements", MAX_TILE_BITS);
         emit_op(g, op);
     }
     stretch_end(g, &stretch);

@@ -1,7 +1,8 @@
 /* Working out fused values at a position, and learning beforehand what that will involve. */
 #include "compiler/cpu/generator.h"
 
-LLVMValueRef apply(struct generator *g, const struct ir_op *op, LLVMValueRef *operands)
+/* An element-wise op on any mix of scalars and vectors. */
+static LLVMValueRef apply(struct generator *g, const struct ir_op *op, LLVMValueRef *operands)
 {
     int lanes = 1;
     for (int i = 0; i < op->noperands; i++)
@@ -107,12 +108,12 @@ static void visit(struct surveyor *s, const struct ir_value *value, const struct
 struct survey survey_of(struct generator *g, struct ir_value *const *values, int count)
 {
     struct surveyor s = { .g = g, .first_stamp = ++g->stamp };
-    struct position position = position_of_lanes((struct span){ 0, MAX_INDEX_BITS });
+    struct position position = position_of_lanes((struct span){ 0, MAX_TILE_BITS });
     for (int i = 0; i < count; i++)
         visit(&s, values[i], &position, s.first_stamp);
     /* A source that a broadcast repeats stays in the cache, whichever way it is read. */
     if (s.survey.run_size < ir_shape_size(&values[0]->shape))
-        s.survey.run = (struct span){ 0, index_bits(&values[0]->shape) };
+        s.survey.run = (struct span){ 0, index_bit_count(&values[0]->shape) };
     return s.survey;
 }
 

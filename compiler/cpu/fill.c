@@ -3,11 +3,6 @@
 
 enum { MAX_BATCH = 256, MAX_TRANSPOSED_WEIGHT = 16 };
 
-static uint32_t all_bits(const struct ir_shape *shape)
-{
-    return (uint32_t)ir_shape_size(shape) - 1;
-}
-
 static LLVMValueRef evaluate_for(struct generator *g, const struct place *place, struct ir_value *value,
                                  const struct position *position)
 {
@@ -35,14 +30,14 @@ static void swap_bit(struct unit *unit, LLVMValueRef *rows, int count, int bit)
 static uint32_t rest_of_line(struct span lanes, enum dtype dtype)
 {
     int bits = log2_of(CACHE_LINE / dtype_size(dtype));
-    return span_mask((struct span){ lanes.first, smaller(bits, MAX_INDEX_BITS - lanes.first) }) & ~span_mask(lanes);
+    return span_mask((struct span){ lanes.first, smaller(bits, MAX_TILE_BITS - lanes.first) }) & ~span_mask(lanes);
 }
 
 /* Reads a square of vectors along one axis, turns it in registers, and writes it along another. */
 static void fill_transposed(struct generator *g, const struct place *place, struct ir_value *value, struct span across,
                             struct span down)
 {
-    uint32_t loops = all_bits(&place->shape) & ~span_mask(across) & ~span_mask(down);
+    uint32_t loops = all_index_bits(&place->shape) & ~span_mask(across) & ~span_mask(down);
     uint32_t near = loops & (rest_of_line(across, value->dtype) | rest_of_line(down, place->dtype));
     struct position read = position_of_lanes(across);
     struct nest nest = { 0 };
@@ -73,13 +68,13 @@ static struct position open_along(struct generator *g, struct nest *nest, struct
     struct position position = position_of_lanes(lanes);
     uint32_t below = span_mask((struct span){ 0, lanes.first });
     nest_open(g, nest, &position, below, shape);
-    nest_open(g, nest, &position, all_bits(shape) & ~below & ~span_mask(lanes), shape);
+    nest_open(g, nest, &position, all_index_bits(shape) & ~below & ~span_mask(lanes), shape);
     return position;
 }
 
 void fill(struct generator *g, const struct place *place, struct ir_value *value)
 {
-    int bits = index_bits(&place->shape);
+    int bits = index_bit_count(&place->shape);
     struct survey survey = survey_of(g, &value, 1);
     struct span read = choose_lanes(g, survey.run, bits), write = choose_lanes(g, place_run(place), bits);
     if (read.count > 0 && !(span_mask(read) & span_mask(write)) && survey.weight <= MAX_TRANSPOSED_WEIGHT) {
@@ -95,7 +90,8 @@ void fill(struct generator *g, const struct place *place, struct ir_value *value
 void fill_from_place(struct generator *g, const struct place *to, const struct place *from)
 {
     struct nest nest = { 0 };
-    struct position position = open_along(g, &nest, choose_lanes(g, place_run(to), index_bits(&to->shape)), &to->shape);
+    struct position position =
+        open_along(g, &nest, choose_lanes(g, place_run(to), index_bit_count(&to->shape)), &to->shape);
     place_write(g, to, &position, place_read(g, from, &position));
     nest_close(g, &nest);
 }
@@ -129,7 +125,7 @@ static void fill_together(struct generator *g, const struct place *const *places
 {
     const struct ir_shape *shape = &g->batch[0]->shape;
     struct nest nest = { 0 };
-    struct position position = open_along(g, &nest, choose_lanes(g, (struct span){ 0 }, index_bits(shape)), shape);
+    struct position position = open_along(g, &nest, choose_lanes(g, (struct span){ 0 }, index_bit_count(shape)), shape);
     LLVMValueRef results[MAX_BATCH];
     evaluate_all(g, g->batch, count, &position, results);
     for (int i = 0; i < count; i++)

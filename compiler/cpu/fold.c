@@ -115,7 +115,7 @@ static void combine_lanes(struct generator *g, const struct ir_op *op, LLVMValue
 
 static struct position without(struct position position, struct span span)
 {
-    int above = MAX_INDEX_BITS - span.first - span.count;
+    int above = MAX_TILE_BITS - span.first - span.count;
     memmove(&position.at[span.first], &position.at[span.first + span.count], (size_t)above * sizeof position.at[0]);
     return position;
 }
@@ -125,14 +125,15 @@ static struct span choose_unrolling(const struct ir_op *op, const struct survey 
 {
     int first = lanes.first + lanes.count;
     bool light = survey->weight <= MAX_UNROLLED_WEIGHT && op->noperands <= 2;
-    return (struct span){ first, light ? smaller(MAX_UNROLL_BITS, index_bits(&op->operands[0]->shape) - first) : 0 };
+    return (struct span){ first,
+                          light ? smaller(MAX_UNROLL_BITS, index_bit_count(&op->operands[0]->shape) - first) : 0 };
 }
 
 void emit_reduce(struct generator *g, const struct ir_op *op)
 {
     const struct ir_shape *shape = &op->operands[0]->shape;
     struct survey survey = survey_of(g, op->operands, op->noperands);
-    struct span axis = axis_span(shape, op->as.fold.axis), lanes = choose_lanes(g, survey.run, index_bits(shape));
+    struct span axis = axis_span(shape, op->as.fold.axis), lanes = choose_lanes(g, survey.run, index_bit_count(shape));
     struct span unrolled = choose_unrolling(op, &survey, lanes);
     uint32_t folded = span_mask(axis), looped = ~(span_mask(lanes) | span_mask(unrolled));
     const struct place **places = places_for_results(g, op);

@@ -199,7 +199,7 @@ void emit_gather_or_scatter(struct generator *g, const struct ir_op *op)
 {
     const struct ir_shape *shape = &op->as.access.shape;
     bool ordered = op->code == IR_ATOMIC || op->as.access.order != ORDER_WEAK;
-    struct span lanes = { 0, ordered ? 0 : smaller(g->lane_bits, index_bits(shape)) };
+    struct span lanes = { 0, ordered ? 0 : smaller(g->lane_bits, index_bit_count(shape)) };
     const struct place *result = op->code == IR_STORE ? NULL : place_for(g, op->results[0]);
     struct position position = position_of_lanes(lanes);
     struct nest nest = { 0 };
@@ -211,6 +211,6 @@ void emit_gather_or_scatter(struct generator *g, const struct ir_op *op)
     nest_close(g, &nest);
     if (result)
         place_bind(g, op->results[0], result);
-    if (index_bits(shape) > 0)
+    if (index_bit_count(shape) > 0)
         explain(g, op, lanes.count > 0 && e.adjacent ? "masked vectors" : "one element at a time");
 }

@@ -8,9 +8,10 @@
 
 #include "compiler/llvm/lanes.h"
 #include "compiler/llvm/lower.h"
+#include "compiler/opt/index_bits.h"
 
 enum {
-    MAX_INDEX_BITS = 30,
+    MAX_TILE_BITS = 30,
     CACHE_LINE = 64,
     MAX_GAP = 4, /* elements this far apart are still read as a vector and picked out */
 };
@@ -75,11 +76,6 @@ static inline int log2_of(int64_t power)
     return __builtin_ctzll((uint64_t)power);
 }
 
-static inline int index_bits(const struct ir_shape *shape)
-{
-    return log2_of(ir_shape_size(shape));
-}
-
 static inline bool is_single(const struct ir_value *value)
 {
     return ir_shape_size(&value->shape) == 1;
@@ -120,7 +116,7 @@ struct index_bit {
 /* Which element of a tile each of 2^lane_bits lanes stands for. */
 struct position {
     int lane_bits;
-    struct index_bit at[MAX_INDEX_BITS];
+    struct index_bit at[MAX_TILE_BITS];
 };
 
 struct loop {
@@ -131,7 +127,7 @@ struct loop {
 
 struct nest {
     int depth;
-    struct loop loops[MAX_INDEX_BITS];
+    struct loop loops[MAX_TILE_BITS];
 };
 
 static inline uint32_t span_mask(struct span span)
@@ -195,8 +191,6 @@ void place_write(struct generator *g, const struct place *place, const struct po
 void evaluate_all(struct generator *g, struct ir_value *const *values, int count, const struct position *position,
                   LLVMValueRef *results);
 LLVMValueRef evaluate(struct generator *g, struct ir_value *value, const struct position *position);
-/* An element-wise op on any mix of scalars and vectors. */
-LLVMValueRef apply(struct generator *g, const struct ir_op *op, LLVMValueRef *operands);
 
 /* What evaluating some values involves. */
 struct survey {

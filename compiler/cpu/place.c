@@ -161,7 +161,7 @@ struct footprint {
         int lane_bit;
         LLVMValueRef bytes;
         int64_t elements; /* negative if not known */
-    } steps[MAX_INDEX_BITS];
+    } steps[MAX_TILE_BITS];
 };
 
 static struct footprint footprint_of(struct generator *g, const struct place *place, const struct position *position)

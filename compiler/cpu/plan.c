@@ -26,11 +26,6 @@ struct planner {
     int next_write[REGION_BITS];
 };
 
-static bool is_loop(const struct ir_op *op)
-{
-    return op->code == IR_FOR || op->code == IR_LOOP;
-}
-
 static bool moves_elements(const struct ir_op *op)
 {
     return op->code == IR_PERMUTE || op->code == IR_BROADCAST || op->code == IR_EXTRACT;
@@ -61,10 +56,10 @@ static void define_values(struct planner *p, const struct ir_block *block)
             (struct usage){ .cost = is_single(block->args[i]) ? 0 : CHEAP_LIMIT + 1, .loop_depth = p->loop_depth };
     IR_FOR_EACH_OP(op, block) {
         p->time += 2;
-        p->loop_depth += is_loop(op);
+        p->loop_depth += ir_is_loop(op);
         for (int i = 0; i < op->nregions && ir_op_class(op) == IR_CONTROL; i++)
             define_values(p, op->regions[i]);
-        p->loop_depth -= is_loop(op);
+        p->loop_depth -= ir_is_loop(op);
         for (int i = 0; i < op->nresults; i++)
             p->usages[op->results[i]->id] =
                 (struct usage){ .cost = cost_of(p, op, op->results[i]), .loop_depth = p->loop_depth };
@@ -141,11 +136,11 @@ static void track_memory(struct planner *p, const struct ir_op *op)
 static void follow_uses(struct planner *p, const struct ir_block *block)
 {
     IR_FOR_EACH_OP_REVERSE(op, block) {
-        if (is_loop(op))
+        if (ir_is_loop(op))
             p->loop_ends[p->loop_depth++] = p->time + 1;
         for (int i = op->nregions - 1; i >= 0 && ir_op_class(op) == IR_CONTROL; i--)
             follow_uses(p, op->regions[i]);
-        p->loop_depth -= is_loop(op);
+        p->loop_depth -= ir_is_loop(op);
         if (ir_op_class(op) == IR_ACCESS || op->code == IR_CALL)
             track_memory(p, op);
         if (can_fuse(p, op)) {

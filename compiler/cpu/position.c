@@ -3,10 +3,7 @@
 
 struct span axis_span(const struct ir_shape *shape, int axis)
 {
-    struct span span = { 0, log2_of(shape->dims[axis]) };
-    for (int inner = axis + 1; inner < shape->rank; inner++)
-        span.first += log2_of(shape->dims[inner]);
-    return span;
+    return (struct span){ axis_first_bit(shape, axis), log2_of(shape->dims[axis]) };
 }
 
 struct position position_of_lanes(struct span lanes)

@@ -3,8 +3,6 @@
 
 #include <string.h>
 
-enum { TF32_IGNORED_BITS = 13 };
-
 /* A value of any dtype, exactly: a finite one is magnitude * 2^exponent. */
 struct number {
     enum { FINITE, INFINITE, NOT_A_NUMBER } kind;

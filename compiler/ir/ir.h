@@ -12,6 +12,8 @@
 /* The language allows rank 8; composing an operation from reshapes may add axes. */
 enum { IR_MAX_RANK = 16 };
 
+enum { GRID_RANK = 3, IR_WORKSPACE_ALIGNMENT = 256, TF32_IGNORED_BITS = 13 };
+
 struct ir_shape {
     int rank;
     int32_t dims[IR_MAX_RANK];

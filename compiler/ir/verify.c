@@ -3,7 +3,7 @@
 
 #include "compiler/ir/print.h"
 
-enum { GRID_RANK = 3, MAX_SIZE_BITS = 31 };
+enum { MAX_SIZE_BITS = 31 };
 
 enum visibility { UNDEFINED, VISIBLE, OUT_OF_SCOPE };
 

@@ -9,7 +9,6 @@ enum {
     F32_BIAS = 127,
     F32_INFINITY = 0x7f800000,
     F16_INFINITY = 0x7c00,
-    TF32_IGNORED_BITS = 13,
     E4M3_NAN = 0x7f,
 };
 

@@ -4,7 +4,7 @@
 #include "compiler/ir/fold.h"
 #include "compiler/opt/passes.h"
 
-enum { WORKSPACE_ALIGNMENT = 256, MAX_GUESSES = 3, MAX_SHIFT = 62 };
+enum { MAX_GUESSES = 3, MAX_SHIFT = 62 };
 
 __extension__ typedef __int128 wide_int;
 
@@ -252,7 +252,7 @@ static struct exact result_facts(const struct ir_value *value, const struct ir_f
     case IR_NUM_BLOCKS:
         return (struct exact){ 1, INT32_MAX, 1 };
     case IR_WORKSPACE:
-        return (struct exact){ any.min, any.max, WORKSPACE_ALIGNMENT };
+        return (struct exact){ any.min, any.max, IR_WORKSPACE_ALIGNMENT };
     case IR_RESHAPE:
     case IR_PERMUTE:
     case IR_BROADCAST:

@@ -7,7 +7,7 @@
 
 #define ARG_WORD(member) ((int)(offsetof(tile_arg, member) / sizeof(int64_t)))
 
-enum { ARG_WORDS = sizeof(tile_arg) / sizeof(int64_t), WORKSPACE_ALIGNMENT = 256 };
+enum { ARG_WORDS = sizeof(tile_arg) / sizeof(int64_t) };
 
 struct host_call {
     struct tile_list operands;
@@ -64,8 +64,8 @@ static struct ir_value *pass_array(struct spec *s, const struct input *input)
     struct ir_value *words[ARG_WORDS + 2 * MAX_RANK] = { NULL }, *zero = ir_int(b, DT_I64, 0);
     struct ir_value *workspace = ir_build_value(b, IR_WORKSPACE, DT_I64, NULL, NULL, 0);
     struct ir_value *address = ir_binary(b, IR_ADD, workspace, ir_int(b, DT_I64, b->kernel->workspace_bytes));
-    b->kernel->workspace_bytes += WORKSPACE_ALIGNMENT;
-    _Static_assert(sizeof words <= WORKSPACE_ALIGNMENT, "an array's description must fit");
+    b->kernel->workspace_bytes += IR_WORKSPACE_ALIGNMENT;
+    _Static_assert(sizeof words <= IR_WORKSPACE_ALIGNMENT, "an array's description must fit");
     words[ARG_WORD(kind)] = ir_int(b, DT_I64, TILE_KIND_ARRAY | share_array(s, array) << 32);
     words[ARG_WORD(as.array.dtype)] = ir_int(b, DT_I64, public_dtype(s, input));
     words[ARG_WORD(as.array.rank)] = ir_int(b, DT_I64, array->rank);

@@ -6,7 +6,6 @@
 #include "compiler/spec/value.h"
 
 enum {
-    GRID_RANK = 3,
     MAX_CALL_DEPTH = 200,
     MAX_VALUE_DEPTH = 200,   /* of tuples and structs within each other */
     MAX_REGION_DEPTH = 1000, /* of run-time branches and loops, through calls */

@@ -112,7 +112,7 @@ bool casts_implicitly(struct spec *s, const struct value *value, enum dtype dtyp
     return value_is_loose(value) && integer_fits(loose_integer(s, value), dtype);
 }
 
-struct ir_value *number_tile(struct spec *s, enum dtype dtype, double number)
+static struct ir_value *number_tile(struct spec *s, enum dtype dtype, double number)
 {
     return ir_const(&s->b, dtype, NULL, fold_from_double(dtype, number));
 }

@@ -20,7 +20,6 @@ enum dtype promote(struct spec *s, const struct value *a, const struct value *b,
 /* Casts a numeric value. A loose integer must fit. */
 struct ir_value *convert(struct spec *s, const struct value *value, enum dtype dtype);
 struct ir_value *tile_of(struct spec *s, const struct value *value);
-struct ir_value *number_tile(struct spec *s, enum dtype dtype, double number);
 
 /* Fails past the limits on rank and size. */
 void check_shape(struct spec *s, const struct ir_shape *shape);
