@@ -3,8 +3,10 @@
  *
  *   tile_launch  the same extents each time, with the arrays changing places
  *   new sizes    other extents each time, which rules out every short cut
+ *   DLPack       as the first, with DLPack tensors
  *   bare         cuLaunchKernel of the very same kernel, with parameters that are ready made
  *   empty        cuLaunchKernel of a kernel that does nothing */
+#include "runtime/array.h"
 #include "runtime/cuda/driver.h"
 
 #include <dlfcn.h>
@@ -145,6 +147,31 @@ static double time_tile(struct bench *bench, tile_kernel *kernel, bool matrices,
     return finish_batch(bench, started);
 }
 
+static double time_dlpack(struct bench *bench, tile_kernel *kernel, bool matrices)
+{
+    enum { DLPACK_FLOAT = 2, DLPACK_BFLOAT = 4 };
+    tile_arg plain[3];
+    struct dlpack_tensor tensors[3];
+    make_args(bench, matrices, 0, 0, plain);
+    for (int i = 0; i < 3; i++)
+        tensors[i] = (struct dlpack_tensor){ .device_type = bench->driver ? DLPACK_CUDA : DLPACK_CPU,
+                                             .rank = (int32_t)plain[i].as.array.rank,
+                                             .code = matrices ? DLPACK_BFLOAT : DLPACK_FLOAT,
+                                             .bits = matrices ? 16 : 32,
+                                             .lanes = 1,
+                                             .shape = plain[i].as.array.extents };
+    double started = microseconds();
+    for (int turn = 0; turn < BATCH; turn++) {
+        tile_arg args[3];
+        for (int i = 0; i < 3; i++) {
+            tensors[i].data = bench->memory[(i + turn) % 3];
+            args[i] = tile_dlpack(&tensors[i]);
+        }
+        check(bench, tile_launch(kernel, tile_default_grid(), args, 3, &bench->options, &bench->err));
+    }
+    return finish_batch(bench, started);
+}
+
 static void measure(struct bench *bench, const char *label, tile_kernel *kernel, bool matrices)
 {
     tile_arg args[3];
@@ -154,15 +181,16 @@ static void measure(struct bench *bench, const char *label, tile_kernel *kernel,
         same = captured_launch(bench, kernel, args);
         nothing = empty_launch(bench);
     }
-    double ours[ROUNDS], varied[ROUNDS], bare[ROUNDS], empty[ROUNDS], extra[ROUNDS];
+    double ours[ROUNDS], varied[ROUNDS], dlpack[ROUNDS], bare[ROUNDS], empty[ROUNDS], extra[ROUNDS];
     for (int round = 0; round < ROUNDS; round++) {
         ours[round] = time_tile(bench, kernel, matrices, false);
         bare[round] = bench->driver ? time_bare(bench, &same) : 0;
         varied[round] = time_tile(bench, kernel, matrices, true);
         empty[round] = bench->driver ? time_bare(bench, &nothing) : 0;
+        dlpack[round] = time_dlpack(bench, kernel, matrices);
         extra[round] = ours[round] - bare[round];
     }
-    printf("%-26s %11.3f %10.3f", label, median(ours), median(varied));
+    printf("%-26s %11.3f %10.3f %8.3f", label, median(ours), median(varied), median(dlpack));
     if (bench->driver)
         printf(" %8.3f %8.3f %+10.3f", median(bare), median(empty), median(extra));
     printf("\n");
@@ -206,7 +234,7 @@ int main(int argc, char **argv)
         check_cuda(&bench, bench.driver->cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING));
         bench.options.stream = stream;
     }
-    printf("%-26s %11s %10s%s\n", "microseconds", "tile_launch", "new sizes",
+    printf("%-26s %11s %10s %8s%s\n", "microseconds", "tile_launch", "new sizes", "DLPack",
            bench.driver ? "     bare    empty  over bare" : "");
     measure_work(&bench, "add", false);
     if (bench.driver)

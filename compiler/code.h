@@ -33,7 +33,7 @@ struct launch_value {
     int64_t constant;
 };
 
-enum { TENSOR_MAP_MAX_RANK = 5, TENSOR_MAP_BYTES = 128, MAX_TENSOR_MAPS = 16 };
+enum { TENSOR_MAP_MAX_RANK = 5, TENSOR_MAP_BYTES = 128, MAX_TENSOR_MAPS = 16, MAX_CLUSTER = 16 };
 
 /* How to encode a tensor map for TMA. Axes run from the innermost, which is contiguous. Padding is zero. */
 struct tensor_map_recipe {

@@ -1,34 +1,33 @@
 #include "runtime/array.h"
 
-#include "runtime/dtype.h"
-
-/* DLPack's layouts, which have not changed within major version 1. */
-struct dlpack_tensor {
-    char *data;
-    int32_t device_type, device_id, rank;
-    uint8_t code, bits;
-    uint16_t lanes;
-    const int64_t *shape, *strides;
-    uint64_t byte_offset;
-};
-
-struct dlpack_versioned {
-    uint32_t major, minor;
-    void *manager, *deleter;
-    uint64_t flags;
-    struct dlpack_tensor tensor;
-};
-
-enum { DLPACK_READ_ONLY = 1 };
-
-static const char *set_axes(struct array *array, int64_t rank, const int64_t *shape, const int64_t *strides)
+/* Once `data` and `item_size` are set. */
+static const char *set_axes(struct array *array, int rank, const int64_t *shape, const int64_t *strides)
 {
-    if (rank < 0 || rank > TILE_MAX_RANK)
-        return "must have a rank from 0 to 8";
-    if (rank && !shape)
-        return "has no shape";
-    array->item_size = (int64_t)tile_dtype_size(array->dtype);
-    return array_set_axes(array, (int)rank, shape, strides);
+    int64_t size = array->item_size, dense = size, low = 0, high = size, signs = 0;
+    bool overflow = false, empty = false, is_dense = true;
+    for (int axis = rank - 1; axis >= 0; axis--) {
+        int64_t extent = shape[axis], stride = dense, reach;
+        if (strides)
+            overflow |= __builtin_mul_overflow(strides[axis], size, &stride) || stride == INT64_MIN;
+        is_dense &= stride == dense;
+        overflow |= __builtin_mul_overflow(stride, extent, &dense) && !strides;
+        overflow |= __builtin_mul_overflow(stride, extent > 0 ? extent - 1 : 0, &reach);
+        overflow |= reach < 0 ? __builtin_add_overflow(low, reach, &low) : __builtin_add_overflow(high, reach, &high);
+        empty |= extent == 0;
+        signs |= extent;
+        array->shape[axis] = extent;
+        array->strides[axis] = stride;
+    }
+    if (signs < 0)
+        return "has a negative extent";
+    if (overflow || low < -(INT64_MAX / 2) || high > INT64_MAX / 2)
+        return "spans more bytes than an address can reach";
+    array->rank = rank;
+    array->empty = empty;
+    array->dense = is_dense;
+    array->low = empty ? 0 : low;
+    array->high = empty ? 0 : high;
+    return array->data || empty ? NULL : "has elements but a null address";
 }
 
 /* Producers give an axis of extent 1 the stride 1, which would hide that the rows are aligned. */
@@ -42,43 +41,35 @@ static void restore_idle_strides(struct array *array)
     }
 }
 
-static const char *resolve_dlpack(const tile_arg *arg, struct array *array)
+static const char *find_problem(const tile_arg *arg, const struct array_description *given)
 {
-    const struct dlpack_tensor *tensor = arg->as.dlpack;
-    if (!tensor)
-        return "is a null DLPack tensor";
-    if (arg->flags & TILE_ARG_VERSIONED) {
-        const struct dlpack_versioned *versioned = arg->as.dlpack;
-        if (versioned->major != 1)
-            return "is a DLPack tensor of a major version other than 1";
-        array->read_only |= versioned->flags & DLPACK_READ_ONLY;
-        tensor = &versioned->tensor;
-    }
-    array->dtype = tile_dtype_from_dlpack(tensor->code, tensor->bits, tensor->lanes);
-    if (!array->dtype)
+    if (!arg_flags_are_known(arg))
+        return UNKNOWN_FLAGS;
+    if (given->problem)
+        return given->problem;
+    if (arg->kind == TILE_KIND_DLPACK && !given->dtype)
         return "is a DLPack tensor of a dtype that is not supported";
-    array->data = tensor->data ? tensor->data + tensor->byte_offset : NULL;
-    array->device_type = tensor->device_type;
-    array->device_id = tensor->device_id;
-    const char *problem = set_axes(array, tensor->rank, tensor->shape, tensor->strides);
-    if (!problem)
-        restore_idle_strides(array);
-    return problem;
+    if (given->rank < 0 || given->rank > TILE_MAX_RANK)
+        return "must have a rank from 0 to 8";
+    return given->rank && !given->shape ? "has no shape" : dtype_problem(given->dtype);
 }
 
 const char *array_resolve(const tile_arg *arg, struct array *array)
 {
-    array->read_only = arg->flags & TILE_ARG_READ_ONLY;
-    if (arg->kind == TILE_KIND_DLPACK)
-        return resolve_dlpack(arg, array);
-    if (arg->kind != TILE_KIND_ARRAY)
+    if (!arg_is_array(arg))
         return "is not an array";
-    array->data = arg->as.array.data;
-    array->dtype = arg->as.array.dtype;
-    array->device_type = array->device_id = 0;
-    const char *problem = dtype_is_builtin(array->dtype) ? NULL : dtype_problem(array->dtype);
-    const int64_t *shape = arg->as.array.shape;
-    if (!shape && arg->as.array.rank <= (int64_t)COUNT_OF(arg->as.array.extents))
-        shape = arg->as.array.extents;
-    return problem ? problem : set_axes(array, arg->as.array.rank, shape, arg->as.array.strides);
+    struct array_description given = array_describe(arg);
+    const char *problem = find_problem(arg, &given);
+    if (problem)
+        return problem;
+    array->data = given.data;
+    array->dtype = given.dtype;
+    array->item_size = (int64_t)tile_dtype_size(given.dtype);
+    array->read_only = given.read_only;
+    array->device_type = given.device_type;
+    array->device_id = given.device_id;
+    problem = set_axes(array, (int)given.rank, given.shape, given.strides);
+    if (!problem && arg->kind == TILE_KIND_DLPACK)
+        restore_idle_strides(array);
+    return problem;
 }

@@ -89,7 +89,8 @@ void bundle_read(struct task *task, tile_module *module, const void *bytes, size
             return;
         text_printf(&others, "%s%s", others.length ? " and " : "", other);
     }
-    task_fail(task, TILE_EDEVICE, "the bundle has code for %s, but the device '%s' needs code for %s",
+    task_fail(task, TILE_EDEVICE, "the bundle has code for %s, but the device '%s' needs code for %s%s",
               others.length ? others.chars : "no target", module->device->name,
-              describe_target(&task->arena, module->device->target));
+              describe_target(&task->arena, module->device->target),
+              module->device->target.kind == TARGET_CPU ? "; make one with --target cpu" : "");
 }

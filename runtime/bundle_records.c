@@ -136,6 +136,7 @@ static const struct formula *wire_formula(struct wire *wire, const struct formul
     struct step *steps = wire_array(wire, formula->steps, &formula->step_count, sizeof *steps);
     for (int i = 0; i < formula->step_count; i++)
         wire_step(wire, &steps[i], formula->step_count, slot_count);
+    steps_fuse(steps, formula->step_count, constants, formula->constant_count);
     uint16_t *results = wire_array(wire, formula->results, &formula->result_count, sizeof *results);
     for (int i = 0; i < formula->result_count; i++)
         results[i] = wire_ranged(wire, results[i], 0, FORMULA_MAX_REGISTERS - 1);

@@ -111,7 +111,6 @@ static void probe(struct task *task, void *context)
     struct variants *variants = context;
     struct pack *pack = variants->pack;
     (void)task;
-    pack_reset(pack);
     pack_arguments(pack, variants->request->args, variants->request->nargs);
     uint64_t hash = hash_words(0, pack->key.items, pack->key.count);
     for (int i = 0; i < variants->count; i++)
@@ -127,7 +126,7 @@ static void find_variants(struct task *task, struct variants *variants)
     struct pack *pack = variants->pack;
     pack->sampler = ARENA_NEW(&task->arena, struct sampler);
     pack->sampler->value = TYPICAL_EXTENT;
-    pack->ignores_winners = true;
+    pack->winners = NULL;
     probe(task, variants);
     uint64_t hints = pack->hints;
     pack->sampler->value = 0;

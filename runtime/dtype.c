@@ -128,18 +128,5 @@ tile_dtype tile_dtype_from_name(const char *name)
 
 tile_dtype tile_dtype_from_dlpack(int code, int bits, int lanes)
 {
-    /* By DLDataTypeCode, then for 8, 16, 32, 64 and 128 bits. */
-    static const unsigned char dtypes[][5] = {
-        [0] = { TILE_INT8, TILE_INT16, TILE_INT32, TILE_INT64 },
-        [1] = { TILE_UINT8, TILE_UINT16, TILE_UINT32, TILE_UINT64 },
-        [2] = { 0, TILE_FLOAT16, TILE_FLOAT32, TILE_FLOAT64 },
-        [4] = { 0, TILE_BFLOAT16 },
-        [5] = { 0, 0, TILE_COMPLEX32, TILE_COMPLEX64, TILE_COMPLEX128 },
-        [6] = { TILE_BOOL },
-        [10] = { TILE_FLOAT8_E4M3FN },
-        [12] = { TILE_FLOAT8_E5M2 },
-    };
-    if (lanes != 1 || code < 0 || code >= (int)COUNT_OF(dtypes) || bits < 8 || bits > 128 || (bits & (bits - 1)))
-        return 0;
-    return dtypes[code][__builtin_ctz(bits) - 3];
+    return dtype_from_dlpack(code, bits, lanes);
 }

@@ -32,12 +32,14 @@ enum step_kind {
     STEP_LE,
     STEP_SELECT,
     STEP_RESIZE,
+    STEP_CEIL_DIV, /* a STEP_FLOOR_DIV that does the next four steps too: see steps_fuse */
 };
 
 struct step {
     enum step_kind kind;
     uint16_t target, operands[3];
-    uint8_t input_spare, result_spare; /* the bits of a register that each dtype leaves unused */
+    uint8_t input_spare; /* the bits of a register that the dtype leaves unused */
+    uint64_t result_mask;
     enum ir_opcode code;
     enum dtype result, input; /* `input` is that of the last operand */
     struct ir_arith arith;
@@ -60,6 +62,8 @@ const struct formula *formula_compile(struct arena *arena, const struct ir_kerne
 const struct formula *formula_copy(struct arena *arena, const struct formula *formula);
 /* Completes a step whose other members are set. */
 void step_speed_up(struct step *step);
+/* For steps that are each sped up, whose first registers hold `constants` and are never written. */
+void steps_fuse(struct step *steps, int count, const uint64_t *constants, int constant_count);
 /* Returns NULL, or why the launch must be refused. */
 const char *formula_run(const struct formula *formula, const uint64_t *slots, uint64_t *results);
 

@@ -11,10 +11,13 @@ struct assembler {
     int constant_count;
     struct step *steps;
     int step_count;
+    int first_reusable; /* no step from here on is a jump, a move or the target of a jump */
 };
 
 /* Every formula starts with these two constants. */
 enum { REGISTER_ZERO, REGISTER_ONE };
+/* How far back to look for an equal constant or step. */
+enum { REUSE_WINDOW = 128 };
 
 static bool is_live(const struct assembler *assembler, const struct ir_op *op)
 {
@@ -22,6 +25,14 @@ static bool is_live(const struct assembler *assembler, const struct ir_op *op)
         if (assembler->live[op->results[i]->id])
             return true;
     return op->code == IR_YIELD;
+}
+
+static int constant_register(struct assembler *assembler, uint64_t bits)
+{
+    for (int i = 0; i < assembler->constant_count && i < REUSE_WINDOW; i++)
+        if (assembler->constants[i] == bits)
+            return i;
+    return ARENA_PUSH(assembler->arena, assembler->constants, assembler->constant_count, bits);
 }
 
 /* Marks what the block's yield needs, and gives the constants among that their registers. */
@@ -34,10 +45,8 @@ static void find_live(struct assembler *assembler, const struct ir_block *block)
             find_live(assembler, op->regions[i]);
         for (int i = 0; i < op->noperands; i++)
             assembler->live[op->operands[i]->id] = true;
-        if (op->code == IR_CONST) {
-            assembler->registers[op->results[0]->id] = assembler->constant_count;
-            ARENA_PUSH(assembler->arena, assembler->constants, assembler->constant_count, op->as.bits);
-        }
+        if (op->code == IR_CONST)
+            assembler->registers[op->results[0]->id] = constant_register(assembler, op->as.bits);
     }
 }
 
@@ -59,12 +68,13 @@ static int emit(struct assembler *assembler, struct step step)
 
 static int emit_simple(struct assembler *assembler, enum step_kind kind, int target, int operand)
 {
+    assembler->first_reusable = assembler->step_count + 1;
     return emit(assembler, (struct step){ .kind = kind, .result = DT_I64, .target = target, .operands = { operand } });
 }
 
 static void land(struct assembler *assembler, int jump)
 {
-    assembler->steps[jump].target = assembler->step_count;
+    assembler->steps[jump].target = assembler->first_reusable = assembler->step_count;
 }
 
 /* Through temporaries, since a loop may swap its values. */
@@ -132,13 +142,30 @@ static void assemble_loop(struct assembler *assembler, const struct ir_op *op)
 {
     const struct ir_block *body = op->regions[0];
     start_carried(assembler, op, 0);
-    int top = assembler->step_count, more = assembler->register_count++;
+    int top = assembler->first_reusable = assembler->step_count, more = assembler->register_count++;
     assemble_block(assembler, body);
     emit_simple(assembler, STEP_MOVE, more, register_of(assembler, body->last->operands[0]));
     assign(assembler, op->results, body->last->operands + 1, op->nresults);
     int leave = emit_simple(assembler, STEP_JUMP_UNLESS, 0, more);
     emit_simple(assembler, STEP_JUMP, top, 0);
     land(assembler, leave);
+}
+
+static bool computes_the_same(const struct step *a, const struct step *b)
+{
+    return a->kind == b->kind && a->kind != STEP_COMPUTE && a->result == b->result && a->input == b->input &&
+           memcmp(a->operands, b->operands, sizeof a->operands) == 0;
+}
+
+/* The register of an earlier step that gives the same result, or -1. Helpers in defaults repeat much of their work. */
+static int find_earlier(const struct assembler *assembler, struct step step)
+{
+    step_speed_up(&step);
+    for (int i = assembler->step_count - 1; i >= assembler->first_reusable && assembler->step_count - i < REUSE_WINDOW;
+         i--)
+        if (computes_the_same(&assembler->steps[i], &step))
+            return assembler->steps[i].target;
+    return -1;
 }
 
 static void assemble_scalar(struct assembler *assembler, const struct ir_op *op)
@@ -158,6 +185,8 @@ static void assemble_scalar(struct assembler *assembler, const struct ir_op *op)
         step.operands[i] = register_of(assembler, op->operands[i]);
         step.input = op->operands[i]->dtype;
     }
+    if ((assembler->registers[op->results[0]->id] = find_earlier(assembler, step)) >= 0)
+        return;
     step.target = define(assembler, op->results[0]);
     emit(assembler, step);
 }
@@ -194,6 +223,7 @@ const struct formula *formula_compile(struct arena *arena, const struct ir_kerne
     if (assembler.register_count > FORMULA_MAX_REGISTERS || assembler.step_count > FORMULA_MAX_STEPS ||
         yield->noperands > FORMULA_MAX_RESULTS || program->slot_count > UINT16_MAX)
         return NULL;
+    steps_fuse(assembler.steps, assembler.step_count, assembler.constants, assembler.constant_count);
     uint16_t *results = ARENA_ARRAY(arena, uint16_t, yield->noperands);
     for (int i = 0; i < yield->noperands; i++)
         results[i] = register_of(&assembler, yield->operands[i]);

@@ -1,7 +1,9 @@
 #include "compiler/ir/fold.h"
 #include "runtime/formula.h"
 
-enum { MAX_WORK = 1 << 24 };
+#include <string.h>
+
+enum { MAX_WORK = 1 << 24, CEIL_DIV_STEPS = 5 };
 
 static enum step_kind short_cut(const struct step *step)
 {
@@ -23,19 +25,38 @@ static enum step_kind short_cut(const struct step *step)
 void step_speed_up(struct step *step)
 {
     step->input_spare = 64 - 8 * dtype_size(step->input);
-    step->result_spare = 64 - 8 * dtype_size(step->result);
+    step->result_mask = UINT64_MAX >> (64 - 8 * dtype_size(step->result));
     if (step->kind == STEP_COMPUTE)
         step->kind = short_cut(step);
 }
 
-static inline int64_t signed_operand(const struct step *step, const uint64_t *registers, int index)
+static bool is_step(const struct step *step, enum step_kind kind, int first, int second)
 {
-    return (int64_t)(registers[step->operands[index]] << step->input_spare) >> step->input_spare;
+    return step->kind == kind && step->operands[0] == first && (second < 0 || step->operands[1] == second);
 }
 
-static uint64_t fold_step(const struct step *step, const uint64_t *registers)
+/* cdiv(a, b) is a // b + int64(a % b != 0), and much of what a formula does. */
+void steps_fuse(struct step *steps, int count, const uint64_t *constants, int constant_count)
 {
-    uint64_t operands[] = { registers[step->operands[0]], registers[step->operands[1]], registers[step->operands[2]] };
+    for (struct step *step = steps; steps + count - step >= CEIL_DIV_STEPS; step++) {
+        int zero = step[2].operands[1];
+        if (step->kind == STEP_FLOOR_DIV && step->result == DT_I64 &&
+            is_step(&step[1], STEP_MOD, step->operands[0], step->operands[1]) &&
+            is_step(&step[2], STEP_NE, step[1].target, -1) && zero < constant_count && !constants[zero] &&
+            is_step(&step[3], STEP_RESIZE, step[2].target, -1) &&
+            is_step(&step[4], STEP_ADD, step->target, step[3].target))
+            step->kind = STEP_CEIL_DIV;
+    }
+}
+
+#define BITS(index) registers[step->operands[index]]
+/* Shifted up, operands compare as signed numbers. */
+#define RAISED(index) ((int64_t)(BITS(index) << step->input_spare))
+#define SIGNED(index) (RAISED(index) >> step->input_spare)
+
+__attribute__((noinline)) static uint64_t fold_step(const struct step *step, const uint64_t *registers)
+{
+    uint64_t operands[] = { BITS(0), BITS(1), BITS(2) };
     return fold_elementwise(step->code, step->result, step->input, operands, &step->arith);
 }
 
@@ -45,76 +66,119 @@ static inline int64_t floor_quotient(int64_t a, int64_t b)
     return b & (b - 1) ? a / b - (a % b < 0) : a >> __builtin_ctzll(b);
 }
 
-/* For any step but a jump. The bits above the result's width are left to the caller. */
-static inline uint64_t compute(const struct step *step, const uint64_t *registers, const uint64_t *slots)
+/* Later steps may read any of the five results. */
+static inline void divide_rounding_up(const struct step *step, uint64_t *registers)
 {
-#define A signed_operand(step, registers, 0)
-#define B signed_operand(step, registers, 1)
-#define BITS(index) registers[step->operands[index]]
-    switch (step->kind) {
-    case STEP_SLOT:
-        return slots[step->operands[0]];
-    case STEP_MOVE:
-        return BITS(0);
-    case STEP_ADD:
-        return BITS(0) + BITS(1);
-    case STEP_SUB:
-        return BITS(0) - BITS(1);
-    case STEP_MUL:
-        return BITS(0) * BITS(1);
-    case STEP_FLOOR_DIV:
-        return B > 0 ? (uint64_t)floor_quotient(A, B) : fold_step(step, registers);
-    case STEP_MOD:
-        return B > 0 ? BITS(0) - floor_quotient(A, B) * BITS(1) : fold_step(step, registers);
-    case STEP_MIN:
-        return A < B ? BITS(0) : BITS(1);
-    case STEP_MAX:
-        return A < B ? BITS(1) : BITS(0);
-    case STEP_AND:
-        return BITS(0) & BITS(1);
-    case STEP_OR:
-        return BITS(0) | BITS(1);
-    case STEP_XOR:
-        return BITS(0) ^ BITS(1);
-    case STEP_SHL:
-        return BITS(1) < 64 ? BITS(0) << BITS(1) : 0;
-    case STEP_SHR:
-        return A >> (BITS(1) < 64 ? BITS(1) : 63);
-    case STEP_EQ:
-        return BITS(0) == BITS(1);
-    case STEP_NE:
-        return BITS(0) != BITS(1);
-    case STEP_LT:
-        return A < B;
-    case STEP_LE:
-        return A <= B;
-    case STEP_SELECT:
-        return BITS(0) ? BITS(1) : BITS(2);
-    case STEP_RESIZE:
-        return A;
-    default:
-        return fold_step(step, registers);
+    uint64_t quotient = floor_quotient((int64_t)BITS(0), (int64_t)BITS(1)), remainder = BITS(0) - quotient * BITS(1);
+    registers[step[0].target] = quotient;
+    registers[step[1].target] = remainder;
+    registers[step[2].target] = registers[step[3].target] = remainder != 0;
+    registers[step[4].target] = quotient + (remainder != 0);
+}
+
+/* False if it takes too long. */
+static inline bool run_steps(const struct formula *formula, uint64_t *registers, const uint64_t *slots)
+{
+    const struct step *end = formula->steps + formula->step_count;
+    int64_t work = 0;
+    for (const struct step *step = formula->steps; step < end;) {
+        uint64_t value;
+        switch (step->kind) {
+        case STEP_JUMP_UNLESS:
+        case STEP_JUMP: {
+            const struct step *next = step->kind == STEP_JUMP || !BITS(0) ? formula->steps + step->target : step + 1;
+            if (next <= step && (work += step - next + 1) > MAX_WORK)
+                return false;
+            step = next;
+            continue;
+        }
+        case STEP_CEIL_DIV:
+            if ((int64_t)BITS(1) > 0) {
+                divide_rounding_up(step, registers);
+                step += CEIL_DIV_STEPS;
+                continue;
+            }
+            value = fold_step(step, registers);
+            break;
+        case STEP_SLOT:
+            value = slots[step->operands[0]];
+            break;
+        case STEP_MOVE:
+            value = BITS(0);
+            break;
+        case STEP_ADD:
+            value = BITS(0) + BITS(1);
+            break;
+        case STEP_SUB:
+            value = BITS(0) - BITS(1);
+            break;
+        case STEP_MUL:
+            value = BITS(0) * BITS(1);
+            break;
+        case STEP_FLOOR_DIV:
+            value = SIGNED(1) > 0 ? (uint64_t)floor_quotient(SIGNED(0), SIGNED(1)) : fold_step(step, registers);
+            break;
+        case STEP_MOD:
+            value =
+                SIGNED(1) > 0 ? BITS(0) - floor_quotient(SIGNED(0), SIGNED(1)) * BITS(1) : fold_step(step, registers);
+            break;
+        case STEP_MIN:
+            value = RAISED(0) < RAISED(1) ? BITS(0) : BITS(1);
+            break;
+        case STEP_MAX:
+            value = RAISED(0) < RAISED(1) ? BITS(1) : BITS(0);
+            break;
+        case STEP_AND:
+            value = BITS(0) & BITS(1);
+            break;
+        case STEP_OR:
+            value = BITS(0) | BITS(1);
+            break;
+        case STEP_XOR:
+            value = BITS(0) ^ BITS(1);
+            break;
+        case STEP_SHL:
+            value = BITS(1) < 64 ? BITS(0) << BITS(1) : 0;
+            break;
+        case STEP_SHR:
+            value = SIGNED(0) >> (BITS(1) < 64 ? BITS(1) : 63);
+            break;
+        case STEP_EQ:
+            value = BITS(0) == BITS(1);
+            break;
+        case STEP_NE:
+            value = BITS(0) != BITS(1);
+            break;
+        case STEP_LT:
+            value = RAISED(0) < RAISED(1);
+            break;
+        case STEP_LE:
+            value = RAISED(0) <= RAISED(1);
+            break;
+        case STEP_SELECT:
+            value = BITS(0) ? BITS(1) : BITS(2);
+            break;
+        case STEP_RESIZE:
+            value = SIGNED(0);
+            break;
+        case STEP_COMPUTE:
+            value = fold_step(step, registers);
+            break;
+        default:
+            __builtin_unreachable();
+        }
+        registers[step->target] = value & step->result_mask;
+        step++;
     }
+    return true;
 }
 
 const char *formula_run(const struct formula *formula, const uint64_t *slots, uint64_t *results)
 {
     uint64_t registers[FORMULA_MAX_REGISTERS];
-    for (int i = 0; i < formula->constant_count; i++)
-        registers[i] = formula->constants[i];
-    const struct step *steps = formula->steps, *end = steps + formula->step_count;
-    int64_t work = 0;
-    for (const struct step *next = steps; next < end;) {
-        const struct step *step = next++;
-        if (step->kind != STEP_JUMP && step->kind != STEP_JUMP_UNLESS) {
-            registers[step->target] = compute(step, registers, slots) & UINT64_MAX >> step->result_spare;
-        } else if (step->kind == STEP_JUMP || !BITS(0)) {
-            next = steps + step->target;
-            work += next <= step ? step - next + 1 : 0;
-            if (work > MAX_WORK)
-                return "working out @grid or a default takes too long: it may take 16 million steps";
-        }
-    }
+    memcpy(registers, formula->constants, formula->constant_count * sizeof *registers);
+    if (!run_steps(formula, registers, slots))
+        return "working out @grid or a default takes too long: it may take 16 million steps";
     for (int i = 0; i < formula->result_count; i++)
         results[i] = registers[formula->results[i]];
     uint64_t failed = formula->refusals.count ? results[formula->result_count - 1] : 0;

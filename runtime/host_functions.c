@@ -60,15 +60,15 @@ static struct signature pack_for_def(struct task *task, const struct def_call *c
         bool folded = !arg || arg->kind != TILE_KIND_ABSTRACT;
         declared[i] = (struct spec_parameter){ .name = syntax->name,
                                                .annotation = "a scalar's type or a constant",
-                                               .kind = folded ? PARAMETER_CONSTANT : PARAMETER_SCALAR };
+                                               .kind = folded ? PARAMETER_CONSTANT : PARAMETER_SCALAR,
+                                               .has_default = syntax->fallback };
         if (!arg && syntax->fallback && decl->module == call->module->program->main)
             parameters[i].fallback = evaluate_default(task, call->module, syntax->fallback);
     }
     *kernel = (tile_kernel){ .generation = ARENA_NEW(&task->arena, struct generation),
                              .module = call->module,
                              .info = { .name = call->name, .parameter_count = count, .parameters = declared },
-                             .parameters = parameters,
-                             .first_tuned = -1 };
+                             .parameters = parameters };
     struct pack *pack = ARENA_NEW(&task->arena, struct pack);
     pack_start(pack, task, kernel);
     pack->sampler = ARENA_NEW(&task->arena, struct sampler);

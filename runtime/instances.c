@@ -79,7 +79,7 @@ static void retire_if_full(tile_kernel *kernel, struct generation *generation)
 struct entry *generation_publish(struct task *task, tile_kernel *kernel, struct generation *generation,
                                  struct entry *entry)
 {
-    struct entry *earlier = generation_find(generation, &entry->key);
+    struct entry *earlier = generation_find(generation, entry->key);
     if (!earlier) {
         if (entry->key.kind == ENTRY_INSTANCE) {
             codes_retain(entry->instance.code);

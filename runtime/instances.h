@@ -26,7 +26,8 @@ struct instance {
     struct cached_code *code;
 };
 
-enum entry_kind { ENTRY_DEFAULT, ENTRY_WINNERS, ENTRY_INSTANCE };
+/* ENTRY_UNFIT says only that a tuning result chose this instance, and that it could not be had. */
+enum entry_kind { ENTRY_DEFAULT, ENTRY_WINNERS, ENTRY_INSTANCE, ENTRY_UNFIT };
 
 struct entry_key {
     uint64_t hash;
@@ -40,7 +41,7 @@ struct entry {
     struct entry_key key;
     union {
         struct instance instance;
-        _Atomic(const struct winners *) winners;
+        const struct winner *winners; /* copies of those for one situation */
         struct {
             const tile_arg *value;         /* each KIND_RESULT in it comes from the formula */
             const struct formula *formula; /* or NULL */
@@ -53,22 +54,23 @@ struct entry_table {
     _Atomic(struct entry *) slots[];
 };
 
-/* The kernel's lock guards all but the table's contents and the last two members. */
+/* The kernel's lock guards all but the table's contents and `recent`. */
 struct generation {
     _Atomic(struct entry_table *) table;
     size_t entry_count, instance_count;
     struct arena arena;
     const char **latest; /* each argument of the newest instance, spelt */
     struct generation *next_retired;
-    uint64_t awaited;         /* once retired, the counters that a reader of it may still be inside */
-    _Atomic uint64_t tunings; /* goes up when a winner changes what a launch should use */
+    uint64_t awaited; /* once retired, the counters that a reader of it may still be inside */
     struct recollection recent[1 << RECALL_BITS];
 };
+
+#define HASH_MULTIPLIER UINT64_C(0x9E3779B97F4A7C15)
 
 static inline uint64_t hash_words(uint64_t hash, const uint64_t *words, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
-        hash = (hash ^ words[i]) * 0x9E3779B97F4A7C15;
+        hash = (hash ^ words[i]) * HASH_MULTIPLIER;
         hash ^= hash >> 32;
     }
     return hash;
@@ -81,18 +83,23 @@ static inline struct entry_key entry_key(const struct entry *previous, enum entr
     return (struct entry_key){ hash_words(seed, words, count), previous, kind, count, words };
 }
 
-static inline struct entry *generation_find(struct generation *generation, const struct entry_key *key)
+HOT_INLINE bool entry_matches(const struct entry *entry, struct entry_key key)
+{
+    if (entry->key.hash != key.hash || entry->key.previous != key.previous || entry->key.kind != key.kind ||
+        entry->key.count != key.count)
+        return false;
+    uint64_t differences = 0;
+    for (size_t i = 0; i < key.count; i++)
+        differences |= entry->key.words[i] ^ key.words[i];
+    return !differences;
+}
+
+HOT_INLINE struct entry *generation_find(struct generation *generation, struct entry_key key)
 {
     struct entry_table *table = atomic_load_explicit(&generation->table, memory_order_acquire);
-    for (size_t slot = key->hash;; slot++) {
+    for (size_t slot = key.hash;; slot++) {
         struct entry *entry = atomic_load_explicit(&table->slots[slot & table->mask], memory_order_acquire);
-        if (!entry)
-            return NULL;
-        bool same = entry->key.hash == key->hash && entry->key.previous == key->previous &&
-                    entry->key.kind == key->kind && entry->key.count == key->count;
-        for (size_t i = 0; same && i < key->count; i++)
-            same = entry->key.words[i] == key->words[i];
-        if (same)
+        if (!entry || entry_matches(entry, key))
             return entry;
     }
 }

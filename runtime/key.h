@@ -17,13 +17,19 @@ struct words {
 
 __attribute__((cold)) void words_grow(struct words *words, size_t extra);
 
-/* The new words are not zeroed. */
+/* Room for more words, which are not zeroed, and not counted yet. */
+static inline uint64_t *words_reserve(struct words *words, size_t extra)
+{
+    if (words->count + extra > words->capacity)
+        words_grow(words, extra);
+    return words->items + words->count;
+}
+
 static inline uint64_t *words_extend(struct words *words, size_t extra)
 {
-    if (extra > words->capacity - words->count)
-        words_grow(words, extra);
+    uint64_t *added = words_reserve(words, extra);
     words->count += extra;
-    return words->items + words->count - extra;
+    return added;
 }
 
 static inline void words_add(struct words *words, uint64_t word)
@@ -34,11 +40,16 @@ static inline void words_add(struct words *words, uint64_t word)
 void key_add_struct(struct words *key, const tile_struct *layout);
 void key_add_text(struct words *key, enum argument_kind kind, const char *chars, size_t length);
 
+static inline uint64_t key_head(enum argument_kind kind, uint64_t dtype, uint64_t detail)
+{
+    return kind | dtype << 8 | detail << 16;
+}
+
 /* `dtype` may be 0. `detail` is a tuple's length, whether an int is unsigned, or a key_layout. */
 static inline void key_add_head(struct words *key, enum argument_kind kind, tile_dtype dtype, uint64_t detail)
 {
     bool is_struct = dtype > TILE_COMPLEX128;
-    words_add(key, kind | (is_struct ? UINT8_MAX : dtype) << 8 | detail << 16);
+    words_add(key, key_head(kind, is_struct ? UINT8_MAX : dtype, detail));
     if (is_struct)
         key_add_struct(key, tile_dtype_struct(dtype));
 }

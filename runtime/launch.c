@@ -12,7 +12,7 @@ struct launch_call {
     tile_grid grid;
     tile_launch_opts options;
     bool hit;
-    struct fingerprint fingerprint;
+    struct recall recall;
 };
 
 static void require_slot(struct pack *pack, const struct spec_requirement *requirement, int64_t value)
@@ -69,8 +69,8 @@ static int64_t smaller(int64_t a, int64_t b)
 }
 
 /* The extents of the largest piece of the header's grid. */
-HOT_INLINE void choose_piece(const tile_device *device, const struct launch_plan *plan, const int32_t grid[3],
-                             int64_t piece[3])
+static void choose_piece(const tile_device *device, const struct launch_plan *plan, const int32_t grid[3],
+                         int64_t piece[3])
 {
     int64_t room = plan->cluster > 1 ? MAX_PIECE_BLOCKS / plan->cluster : MAX_PIECE_BLOCKS;
     if (plan->workspace_bytes && plan->schedule != SCHEDULE_PERSISTENT && device->target.kind != TARGET_CPU)
@@ -84,8 +84,8 @@ HOT_INLINE void choose_piece(const tile_device *device, const struct launch_plan
     }
 }
 
-HOT_INLINE tile_status launch_pieces(const tile_device *device, const struct cached_code *code, struct launch *launch,
-                                     tile_error *err)
+__attribute__((noinline)) static tile_status launch_in_pieces(const tile_device *device, const struct cached_code *code,
+                                                              struct launch *launch, tile_error *err)
 {
     struct launch_header *header = launch->header;
     int64_t piece[3];
@@ -102,6 +102,18 @@ HOT_INLINE tile_status launch_pieces(const tile_device *device, const struct cac
             return TILE_OK;
         header->first[axis] += header->count[axis];
     }
+}
+
+HOT_INLINE tile_status launch_grid(const struct cached_code *code, struct launch *launch, tile_error *err)
+{
+    const tile_device *device = code->device;
+    struct launch_header *header = launch->header;
+    const int32_t *grid = header->grid;
+    if ((grid[1] | grid[2]) > MAX_OUTER_BLOCKS ||
+        (int64_t)grid[0] * grid[1] * grid[2] > MAX_PIECE_BLOCKS / MAX_CLUSTER || code->code.plan.workspace_bytes)
+        return launch_in_pieces(device, code, launch, err);
+    memcpy(header->count, grid, sizeof header->count);
+    return device->backend->ops->launch(device->backend, code->program, launch, err);
 }
 
 static void point_at_tables(struct pack *pack, uint64_t address)
@@ -130,7 +142,7 @@ HOT_INLINE void attach(struct cached_code *code, struct launch *launch)
     }
 }
 
-static void queue(struct pack *pack, struct cached_code *code, struct launch *launch)
+HOT_INLINE void queue(struct pack *pack, struct cached_code *code, struct launch *launch)
 {
     struct task *task = pack->task;
     const tile_device *device = code->device;
@@ -142,7 +154,7 @@ static void queue(struct pack *pack, struct cached_code *code, struct launch *la
         point_at_tables(pack, tables);
         launch->dependent = false; /* the kernel before it is now the upload */
     }
-    tile_status status = launch_pieces(device, code, launch, task->err);
+    tile_status status = launch_grid(code, launch, task->err);
     if (tables)
         device->memory->discard(device->backend, tables, launch->stream);
     task_check(task, status);
@@ -158,7 +170,7 @@ static void run_now(struct pack *pack, const struct cached_code *code, struct la
         failures = (struct report_header){ 0 };
     launch->header->reports = (uintptr_t)reports;
     point_at_tables(pack, (uintptr_t)pack->tables.items);
-    task_check(task, launch_pieces(code->device, code, launch, task->err));
+    task_check(task, launch_grid(code, launch, task->err));
     if (code->reports.count)
         reports_deliver(task, code, reports);
 }
@@ -188,10 +200,7 @@ static const struct instance *choose_instance(struct pack *pack, struct launch_c
     const struct instance *instance = pack_instance(pack);
     if (!pack->needs_default_grid || grid_equal(default_grid(pack, &instance->contract), call->grid))
         return instance;
-    pack_reset(pack);
-    pack->ignores_winners = true;
-    pack_arguments(pack, call->request.args, call->request.nargs);
-    return pack_instance(pack);
+    return pack_untuned(pack);
 }
 
 static void launch_afresh(struct task *task, void *context)
@@ -210,7 +219,7 @@ static void launch_afresh(struct task *task, void *context)
     else if (contract->grid && contract->grid->refusals.count)
         default_grid(&pack, contract);                                            /* for its asserts */
     if (!contract->extern_count && (is_queued || !instance->code->reports.count)) /* all that launch_again can do */
-        recall_keep(&pack, &call->request, &call->fingerprint, instance, call->grid);
+        recall_keep(&call->recall, &pack, instance, call->grid);
 
     struct launch launch;
     task_check(task, set_up(call, pack.slots.items, pack.slots.count, &launch, task->err));
@@ -229,7 +238,7 @@ HOT_INLINE tile_status launch_again(const struct launch_call *call, struct cache
         return TILE_OK;
     if (code->device->memory)
         attach(code, &launch);
-    return launch_pieces(code->device, code, &launch, err);
+    return launch_grid(code, &launch, err);
 }
 
 tile_status tile_launch(tile_kernel *kernel, tile_grid grid, const tile_arg *args, size_t nargs,
@@ -243,15 +252,14 @@ tile_status tile_launch(tile_kernel *kernel, tile_grid grid, const tile_arg *arg
     struct launch_call call; /* too large to zero */
     call.request = (tile_instance){ kernel, args, nargs };
     call.grid = grid;
-    if (opts && opts->size == sizeof *opts)
-        call.options = *opts;
+    if (!opts || opts->size == sizeof *opts)
+        call.options = opts ? *opts : (tile_launch_opts){ 0 };
     else
         TRY(sized_read(&call.options, sizeof call.options, opts, err));
 
     struct recalled_slots slots;
     reader_count *count = readers_enter(&device->readers);
-    const struct instance *recalled =
-        recall_find(kernel->generation, &call.request, &call.fingerprint, &slots, &call.grid);
+    const struct instance *recalled = recall_find(&call.recall, &call.request, &slots, &call.grid);
     call.hit = recalled;
     tile_status status =
         recalled ? launch_again(&call, recalled->code, &slots, err) : task_run(launch_afresh, &call, err);

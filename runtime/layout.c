@@ -1,5 +1,15 @@
 #include "runtime/layout.h"
 
+#include <stdlib.h>
+
+/* A tensor map takes no stride above this. */
+#define MAX_SMALL_STRIDE (((int64_t)1 << 40) - VECTOR_BYTES)
+
+static int64_t largest_small_stride(int64_t item_size)
+{
+    return item_size * INT32_MAX < MAX_SMALL_STRIDE ? item_size * INT32_MAX : MAX_SMALL_STRIDE;
+}
+
 /* Those that stand for several come first, so that spelling prefers them. */
 static const struct {
     const char *word;
@@ -18,17 +28,43 @@ static const struct {
 };
 
 /* Elements are distinct if each axis steps over all that the axes of smaller stride cover. */
-bool layout_may_fold(const struct array *array)
+bool layout_may_fold(int rank, const int64_t *shape, const int64_t *strides, int64_t item_size)
 {
-    for (int axis = 0; axis < array->rank; axis++) {
-        int64_t step = llabs(array->strides[axis]), covered = array->item_size;
-        for (int other = 0; other < array->rank; other++)
-            if (other != axis && llabs(array->strides[other]) <= step)
-                covered += llabs(array->strides[other]) * (array->shape[other] - 1);
-        if (array->shape[axis] > 1 && step < covered)
+    for (int axis = 0; axis < rank; axis++) {
+        int64_t step = llabs(strides[axis]), covered = item_size;
+        for (int other = 0; other < rank; other++)
+            if (other != axis && llabs(strides[other]) <= step)
+                covered += llabs(strides[other]) * (shape[other] - 1);
+        if (shape[axis] > 1 && step < covered)
             return true;
     }
     return false;
+}
+
+struct layout layout_of_array(const struct array *array)
+{
+    int contiguous = NO_AXIS;
+    int64_t size = array->item_size, limit = largest_small_stride(size), strides = 0;
+    unsigned doubts = (array->empty ? LAYOUT_EMPTY : 0) | (array->read_only ? LAYOUT_READ_ONLY : 0);
+    for (int axis = array->rank - 1; axis >= 0; axis--) {
+        int64_t stride = array->strides[axis];
+        if (stride == size && contiguous == NO_AXIS) {
+            contiguous = axis;
+            doubts |= (uint64_t)array->shape[axis] * size % VECTOR_BYTES ? LAYOUT_ODD_LENGTH : 0;
+        } else {
+            strides |= stride;
+            doubts |= stride <= 0 ? LAYOUT_ANY_SIGN : 0;
+        }
+        doubts |= array->shape[axis] > INT32_MAX || llabs(stride) > limit ? LAYOUT_LARGE : 0;
+    }
+    int64_t address = (int64_t)(uintptr_t)array->data;
+    doubts |= (address % VECTOR_BYTES ? LAYOUT_ODD_BASE : 0) | (strides % VECTOR_BYTES ? LAYOUT_ODD_STRIDES : 0);
+    bool plainly_aligned = dtype_is_builtin(array->dtype) && !(doubts & LAYOUT_ODD_BASE);
+    if (!plainly_aligned && ((address | size) & (dtype_alignment(array->dtype) - 1)))
+        doubts |= LAYOUT_PACKED | LAYOUT_UNALIGNED;
+    if (!array->dense && !array->empty && layout_may_fold(array->rank, array->shape, array->strides, size))
+        doubts |= LAYOUT_SELF_OVERLAP;
+    return (struct layout){ array->rank, contiguous, doubts };
 }
 
 struct layout layout_join(struct layout a, struct layout b)

@@ -7,8 +7,6 @@
 #include "runtime/array.h"
 #include "runtime/dtype.h"
 
-#include <stdlib.h>
-
 /* Each is a way to fall short of the best case. */
 enum {
     LAYOUT_ODD_BASE = 1 << 0,    /* not a multiple of VECTOR_BYTES, as in the next two */
@@ -33,42 +31,9 @@ struct layout {
     unsigned doubts;
 };
 
-/* A tensor map takes no stride above this. */
-#define MAX_SMALL_STRIDE (((int64_t)1 << 40) - VECTOR_BYTES)
-
-static inline int64_t largest_small_stride(int64_t item_size)
-{
-    return item_size * INT32_MAX < MAX_SMALL_STRIDE ? item_size * INT32_MAX : MAX_SMALL_STRIDE;
-}
-
-/* Whether two elements may be at one address. */
-bool layout_may_fold(const struct array *array);
-
-HOT_INLINE struct layout layout_of_array(const struct array *array)
-{
-    int contiguous = NO_AXIS;
-    int64_t size = array->item_size, limit = largest_small_stride(size), strides = 0;
-    unsigned doubts = (array->empty ? LAYOUT_EMPTY : 0) | (array->read_only ? LAYOUT_READ_ONLY : 0);
-    for (int axis = array->rank - 1; axis >= 0; axis--) {
-        int64_t stride = array->strides[axis];
-        if (stride == size && contiguous == NO_AXIS) {
-            contiguous = axis;
-            doubts |= (uint64_t)array->shape[axis] * size % VECTOR_BYTES ? LAYOUT_ODD_LENGTH : 0;
-        } else {
-            strides |= stride;
-            doubts |= stride <= 0 ? LAYOUT_ANY_SIGN : 0;
-        }
-        doubts |= array->shape[axis] > INT32_MAX || llabs(stride) > limit ? LAYOUT_LARGE : 0;
-    }
-    int64_t address = (int64_t)(uintptr_t)array->data;
-    doubts |= (address % VECTOR_BYTES ? LAYOUT_ODD_BASE : 0) | (strides % VECTOR_BYTES ? LAYOUT_ODD_STRIDES : 0);
-    bool plainly_aligned = dtype_is_builtin(array->dtype) && !(doubts & LAYOUT_ODD_BASE);
-    if (!plainly_aligned && ((address | size) & (dtype_alignment(array->dtype) - 1)))
-        doubts |= LAYOUT_PACKED | LAYOUT_UNALIGNED;
-    if (!array->dense && !array->empty && layout_may_fold(array))
-        doubts |= LAYOUT_SELF_OVERLAP;
-    return (struct layout){ array->rank, contiguous, doubts };
-}
+/* Whether two elements may be at one address. `strides` are in bytes. */
+bool layout_may_fold(int rank, const int64_t *shape, const int64_t *strides, int64_t item_size);
+struct layout layout_of_array(const struct array *array);
 
 /* What holds for both, which have one rank. */
 struct layout layout_join(struct layout a, struct layout b);

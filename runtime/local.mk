@@ -34,6 +34,7 @@ libruntime_la_SOURCES = \
 	runtime/formula.h \
 	runtime/formula_compile.c \
 	runtime/formula_run.c \
+	runtime/grid.h \
 	runtime/host_functions.c \
 	runtime/install.c runtime/install.h \
 	runtime/instances.c runtime/instances.h \
@@ -44,11 +45,14 @@ libruntime_la_SOURCES = \
 	runtime/miss.c \
 	runtime/module.c runtime/module.h \
 	runtime/pack.c runtime/pack.h \
+	runtime/pack_array.c \
 	runtime/pack_value.c \
+	runtime/placement.h \
 	runtime/readers.h \
 	runtime/recall.c runtime/recall.h \
 	runtime/reflect.c \
 	runtime/reports.c runtime/reports.h \
+	runtime/situation.c runtime/situation.h \
 	runtime/sized.c runtime/sized.h \
 	runtime/snapshot.c runtime/snapshot.h \
 	runtime/spell.c \
@@ -98,6 +102,8 @@ check_PROGRAMS += tests/unit/test_disk
 tests_unit_test_disk_LDADD = $(HOST_TEST_LIBS)
 check_PROGRAMS += tests/unit/test_host_functions
 tests_unit_test_host_functions_LDADD = $(HOST_TEST_LIBS)
+check_PROGRAMS += tests/unit/test_placement
+tests_unit_test_placement_LDADD = libruntime.la $(UNIT_LIBS)
 check_PROGRAMS += tests/unit/test_formula
 tests_unit_test_formula_LDADD = libruntime.la $(UNIT_LIBS)
 

@@ -1,9 +1,8 @@
 /* What happens when a launch does not find an entry: the work is done with no lock held, then copied in. */
 #include "runtime/bundle.h"
 #include "runtime/compile.h"
-#include "runtime/pack.h"
+#include "runtime/situation.h"
 #include "runtime/value.h"
-#include "runtime/winners.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -27,9 +26,17 @@ static struct entry *add_default(struct pack *pack, const struct entry_key *key)
 
 static struct entry *add_winners(struct pack *pack, const struct entry_key *key)
 {
-    const struct winners *winners = winners_load(pack->task, pack->kernel, pack->key.items, pack->key.count);
+    const char *situation = situation_spell(pack);
     struct entry *entry = generation_reserve(pack->task, pack->kernel, pack->generation, key);
-    entry->winners = winners_copy(&pack->generation->arena, pack->kernel, winners);
+    const struct winner **end = &entry->winners;
+    for (const struct winner *winner = pack->winners; winner; winner = winner->earlier) {
+        if (strcmp(winner->situation, situation) != 0)
+            continue;
+        struct winner *copy = arena_copy(&pack->generation->arena, winner, 1, sizeof *winner);
+        *end = copy;
+        end = &copy->earlier;
+    }
+    *end = NULL;
     return generation_publish(pack->task, pack->kernel, pack->generation, entry);
 }
 
@@ -106,9 +113,39 @@ static struct entry *add_instance(struct pack *pack, const struct entry_key *key
     return generation_publish(task, kernel, pack->generation, entry);
 }
 
+struct attempt {
+    struct pack *pack;
+    const struct entry_key *key;
+    struct entry *entry;
+};
+
+static void attempt_instance(struct task *task, void *context)
+{
+    struct attempt *attempt = context;
+    (void)task;
+    attempt->entry = add_instance(attempt->pack, attempt->key);
+}
+
+/* A winner was tried on other extents, and perhaps by another compiler, so it may not compile or fit. */
+static struct entry *add_tuned_instance(struct pack *pack, const struct entry_key *key)
+{
+    struct task *task = pack->task;
+    struct entry_key unfit = entry_key(key->previous, ENTRY_UNFIT, key->words, key->count);
+    struct attempt attempt = { pack, key, NULL };
+    if (generation_find(pack->generation, unfit) || task_try(task, attempt_instance, &attempt) == TILE_OK)
+        return attempt.entry;
+    device_log(pack->kernel->module->device, "%s: its tuning result does not suit this launch",
+               pack->kernel->info.name);
+    generation_publish(task, pack->kernel, pack->generation,
+                       generation_reserve(task, pack->kernel, pack->generation, &unfit));
+    return NULL;
+}
+
 struct entry *pack_miss(struct pack *pack, const struct entry_key *key)
 {
     if (key->kind == ENTRY_DEFAULT)
         return add_default(pack, key);
-    return key->kind == ENTRY_WINNERS ? add_winners(pack, key) : add_instance(pack, key);
+    if (key->kind == ENTRY_WINNERS)
+        return add_winners(pack, key);
+    return pack->winner ? add_tuned_instance(pack, key) : add_instance(pack, key);
 }

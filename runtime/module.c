@@ -4,6 +4,7 @@
 #include "runtime/compile.h"
 #include "runtime/install.h"
 #include "runtime/sized.h"
+#include "runtime/winners.h"
 
 #include <fcntl.h>
 #include <stdlib.h>
@@ -78,6 +79,7 @@ static void reflect_kernels(struct task *task, tile_module *module)
             kernel->error = context.error;
         }
         kernel_reflect(kernel);
+        winners_load(task, kernel);
     }
 }
 
@@ -98,16 +100,26 @@ static void gather_sources(struct task *task, tile_module *module, const struct 
     }
 }
 
-static struct ir_hash hash_sources(struct task *task, const tile_module *module, const tile_module_opts *options)
+static void add_hash(struct ir_hash *sum, const char *text, size_t length)
 {
-    struct text parts = { .arena = &task->arena };
-    for (int i = 0; i < module->source_count; i++) {
-        struct ir_hash hash = hash_bytes(module->sources[i]->text, module->sources[i]->length);
-        text_append(&parts, (const char *)&hash, sizeof hash);
-    }
+    struct ir_hash hash = hash_bytes(text, length);
+    *sum = (struct ir_hash){ sum->low + hash.low, sum->high + hash.high };
+}
+
+/* Stored tuning results depend on this, so it leaves out what a release may change: the order in which files are
+ * found, and the text of the standard library. */
+static struct ir_hash hash_sources(const tile_module *module, const tile_module_opts *options)
+{
+    struct ir_hash sum = { 0 };
+    const struct module *main = module->program->main;
+    if (main->source->in_library)
+        add_hash(&sum, main->name, strlen(main->name));
+    for (int i = 0; i < module->source_count; i++)
+        if (!module->sources[i]->in_library)
+            add_hash(&sum, module->sources[i]->text, module->sources[i]->length);
     for (size_t i = 0; i < options->ndefines; i++)
-        text_append(&parts, options->defines[i], strlen(options->defines[i]) + 1);
-    return hash_bytes(parts.chars, parts.length);
+        add_hash(&sum, options->defines[i], strlen(options->defines[i]));
+    return sum;
 }
 
 static void add_include_dirs(struct task *task, const tile_module_opts *options, struct load_options *load)
@@ -148,7 +160,7 @@ static void load_source(struct task *task, struct loading *loading)
     module->line_info = loading->options.line_info;
     module->checked = loading->options.checked;
     gather_sources(task, module, module->program->main, &(struct map){ 0 });
-    module->source_hash = hash_sources(task, module, &loading->options);
+    module->source_hash = hash_sources(module, &loading->options);
     reflect_kernels(task, module);
 }
 
@@ -248,7 +260,6 @@ tile_module *module_twin(struct task *task, const tile_module *module, tile_devi
     twin->program = module->program;
     twin->sources = module->sources;
     twin->source_count = module->source_count;
-    twin->source_hash = module->source_hash;
     twin->line_info = module->line_info;
     twin->checked = module->checked;
     reflect_kernels(task, twin);

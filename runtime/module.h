@@ -23,7 +23,7 @@ struct tile_module {
     int source_count;
     const char *const *files;
     int file_count;
-    struct ir_hash source_hash; /* of the sources and -D, for tuning results */
+    struct ir_hash source_hash; /* of the user's sources and -D, for tuning results */
     bool line_info, checked;
     tile_kernel *kernels;
     int kernel_count;
@@ -38,7 +38,9 @@ struct tile_module {
 /* What a launch needs of a parameter, beside its spec_parameter. */
 struct parameter {
     tile_param reflection;
-    const tile_arg *fallback; /* a constant default, or NULL */
+    const tile_arg *fallback;                                     /* a constant default, or NULL */
+    bool is_tuned;                                                /* @tune names it */
+    bool takes_arrays, takes_constant_ints, takes_constant_bools; /* as they are, with no conversion */
 };
 
 struct tile_kernel {
@@ -47,9 +49,9 @@ struct tile_kernel {
     struct spec_kernel info;
     const char *error; /* if its declaration is wrong; `info` then has only the name */
     const struct parameter *parameters;
-    int first_tuned;                    /* the first parameter that a tuning result can affect; -1 without @tune */
-    const tile_arg **candidates;        /* for each of info.tunables */
-    const struct stored_kernel *stored; /* in a bundle */
+    _Atomic(const struct winner *) winners; /* the newest */
+    const tile_arg **candidates;            /* for each of info.tunables */
+    const struct stored_kernel *stored;     /* in a bundle */
     pthread_mutex_t lock;
 };
 

@@ -1,25 +1,11 @@
 #include "runtime/pack.h"
 
-#include "runtime/winners.h"
+#include "runtime/placement.h"
+#include "runtime/situation.h"
+#include "runtime/value.h"
 
 #define INLINE_WORDS(pack, storage)                                                                                    \
     ((struct words){ (pack)->storage, 0, COUNT_OF((pack)->storage), &(pack)->task->arena })
-
-void pack_reset(struct pack *pack)
-{
-    pack->results = NULL;
-    pack->hints = pack->size_class = 0;
-    pack->entry = pack->winners = NULL;
-    pack->matched = 0;
-    pack->key = INLINE_WORDS(pack, inline_key);
-    pack->slots = INLINE_WORDS(pack, inline_slots);
-    pack->slots.count = HEADER_WORDS;
-    pack->tables = INLINE_WORDS(pack, inline_tables);
-    pack->lists = INLINE_WORDS(pack, inline_lists);
-    pack->spans = INLINE_WORDS(pack, inline_spans);
-    pack->items = INLINE_WORDS(pack, inline_items);
-    pack->needs_default_grid = pack->abstract = pack->guessed = pack->missed = false;
-}
 
 void pack_start(struct pack *pack, struct task *task, tile_kernel *kernel)
 {
@@ -31,10 +17,16 @@ void pack_start(struct pack *pack, struct task *task, tile_kernel *kernel)
     if (!pack->generation)
         pack->generation = generation_start(task, kernel);
     pack->sampler = NULL;
+    pack->winners = kernel->module->device->record_path ? NULL : kernel->winners; /* a bundle will have none either */
     pack->grid = tile_default_grid();
-    pack->ignores_winners = kernel->module->device->record_path; /* as a bundle made from the record will */
     pack->given = count <= INLINE_PARAMETERS ? pack->inline_given : ARENA_ARRAY(&task->arena, const tile_arg *, count);
-    pack_reset(pack);
+    pack->key = INLINE_WORDS(pack, inline_key);
+    pack->slots = INLINE_WORDS(pack, inline_slots);
+    pack->tables = INLINE_WORDS(pack, inline_tables);
+    pack->lists = INLINE_WORDS(pack, inline_lists);
+    pack->spans = INLINE_WORDS(pack, inline_spans);
+    pack->items = INLINE_WORDS(pack, inline_items);
+    pack->missed = false;
 }
 
 static void stop_reading(void *count)
@@ -62,16 +54,6 @@ void pack_refuse(const struct pack *pack, const char *format, ...)
               pack->kernel->info.parameters[pack->parameter].name, pack->kernel->info.name, problem.message);
 }
 
-static struct entry *find_entry(struct pack *pack, enum entry_kind kind)
-{
-    struct entry_key key =
-        entry_key(pack->entry, kind, pack->key.items + pack->matched, pack->key.count - pack->matched);
-    struct entry *entry = generation_find(pack->generation, &key);
-    pack->entry = entry ? entry : pack_miss(pack, &key);
-    pack->matched = pack->key.count;
-    return pack->entry;
-}
-
 static _Noreturn void refuse_name(const struct pack *pack, const char *name)
 {
     const struct spec_kernel *info = &pack->kernel->info;
@@ -82,6 +64,26 @@ static _Noreturn void refuse_name(const struct pack *pack, const char *name)
         suggestion_offer(&suggestion, hint_name(hint));
     task_fail(pack->task, TILE_EARG, "'%s' has no parameter '%s'%s", info->name, name,
               suggestion_text(&pack->task->arena, &suggestion));
+}
+
+static _Noreturn void refuse_count(const struct pack *pack)
+{
+    const struct spec_kernel *info = &pack->kernel->info;
+    size_t positional = 0;
+    while (positional < pack->nargs && !pack->args[positional].name)
+        positional++;
+    task_fail(pack->task, TILE_EARG, "'%s' takes %d argument%s, but was given %zu", info->name, info->parameter_count,
+              info->parameter_count == 1 ? "" : "s", positional);
+}
+
+static _Noreturn void refuse_missing(const struct pack *pack)
+{
+    const struct spec_kernel *info = &pack->kernel->info;
+    struct text needed = { .arena = &pack->task->arena };
+    for (int i = 0; i < info->parameter_count; i++)
+        if (!info->parameters[i].has_default)
+            text_printf(&needed, "%s%s", needed.length ? ", " : "", info->parameters[i].name);
+    pack_refuse(pack, "is missing; it needs %s", text_string(&needed));
 }
 
 static void set_hint(struct pack *pack, int hint, const tile_arg *value)
@@ -113,205 +115,163 @@ static int bind_name(struct pack *pack, const tile_arg *arg, int likely)
     return likely;
 }
 
-static void bind(struct pack *pack, const tile_arg *args, size_t nargs)
+/* For the arguments that follow the positional ones. */
+__attribute__((noinline)) static void bind_names(struct pack *pack, size_t positional)
 {
     const struct spec_kernel *info = &pack->kernel->info;
-    size_t count = info->parameter_count, positional = 0;
-    if (nargs && !args)
-        task_fail(pack->task, TILE_EARG, "the arguments are NULL");
-    while (positional < nargs && !args[positional].name)
-        positional++;
-    if (positional > count)
-        task_fail(pack->task, TILE_EARG, "'%s' takes %zu argument%s, but was given %zu", info->name, count,
-                  count == 1 ? "" : "s", positional);
-    for (size_t i = 0; i < count; i++)
-        pack->given[i] = i < positional ? &args[i] : NULL;
     int likely = (int)positional;
-    for (size_t i = positional; i < nargs; i++) {
-        if (!args[i].name)
+    for (const tile_arg *arg = pack->args + positional; arg < pack->args + pack->nargs; arg++) {
+        if (!arg->name && arg != pack->args + positional)
             task_fail(pack->task, TILE_EARG, "an argument of '%s' has no name, but follows one that has", info->name);
-        likely = bind_name(pack, &args[i], likely);
+        if (!arg->name)
+            refuse_count(pack);
+        likely = bind_name(pack, arg, likely);
     }
-    pack->parameter = 0;
 }
 
-static void pack_default(struct pack *pack)
+static inline void empty(struct pack *pack)
 {
-    const tile_arg *constant = pack->kernel->parameters[pack->parameter].fallback;
-    if (constant) {
-        pack_value(pack, constant);
-        return;
+    pack->key.count = pack->tables.count = pack->lists.count = pack->spans.count = pack->items.count = 0;
+    pack->slots.count = HEADER_WORDS;
+}
+
+HOT_INLINE void bind(struct pack *pack, const tile_arg *args, size_t nargs)
+{
+    const tile_arg **given = pack->given;
+    size_t count = pack->kernel->info.parameter_count, positional = 0;
+    if (nargs && !args)
+        task_fail(pack->task, TILE_EARG, "the arguments are NULL");
+    pack->args = args;
+    pack->nargs = nargs;
+    pack->results = NULL;
+    pack->hints = pack->matched = 0;
+    pack->entry = NULL;
+    pack->winner = NULL;
+    pack->needs_default_grid = pack->abstract = pack->guessed = false;
+    empty(pack);
+    for (size_t i = 0; i < count; i++) {
+        bool next = i == positional && i < nargs && !args[i].name;
+        given[i] = next ? &args[i] : NULL;
+        positional += next;
     }
-    if (!pack->kernel->info.parameters[pack->parameter].has_default)
-        pack_refuse(pack, "is missing");
-    const struct entry *entry = find_entry(pack, ENTRY_DEFAULT);
+    if (positional < nargs)
+        bind_names(pack, positional);
+}
+
+void pack_bind(struct pack *pack, const tile_arg *args, size_t nargs)
+{
+    bind(pack, args, nargs);
+}
+
+static inline void add_whole_number(struct words *key, enum argument_kind kind, uint64_t bits)
+{
+    uint64_t *words = words_extend(key, 2);
+    words[0] = key_head(kind, 0, 0);
+    words[1] = bits;
+}
+
+/* As pack_value, which the commonest arguments need not go through. */
+HOT_INLINE void add(struct pack *pack, const struct parameter *parameter, const tile_arg *arg)
+{
+    struct placement placement;
+    size_t slot = pack->slots.count;
+    if (parameter->takes_arrays && place_if_regular(pack, arg, &pack->slots, &placement))
+        add_placement(pack, arg, &placement, slot);
+    else if (arg->kind == TILE_KIND_INT && parameter->takes_constant_ints && !arg->flags)
+        add_whole_number(&pack->key, ARG_INT, arg->as.integer);
+    else if (arg->kind == TILE_KIND_BOOL && parameter->takes_constant_bools && !arg->flags)
+        add_whole_number(&pack->key, ARG_BOOL, arg->as.integer != 0);
+    else
+        pack_value(pack, arg);
+}
+
+HOT_INLINE bool any_spans_meet(const struct pack *pack)
+{
+    for (const struct array_span *a = pack_spans(pack) + 1; a < pack_spans_end(pack); a++)
+        for (const struct array_span *b = pack_spans(pack); b < a; b++)
+            if (a->first < b->last && b->first < a->last)
+                return true;
+    return false;
+}
+
+/* The next entry on the way to an instance. */
+HOT_INLINE struct entry *find_next(struct pack *pack, enum entry_kind kind)
+{
+    size_t start = pack->matched;
+    pack->matched = pack->key.count;
+    return pack->entry =
+               pack_find(pack, entry_key(pack->entry, kind, pack->key.items + start, pack->key.count - start));
+}
+
+static void add_default(struct pack *pack, const struct parameter *parameter)
+{
+    if (!parameter->reflection.has_default)
+        refuse_missing(pack);
+    const struct entry *entry = find_next(pack, ENTRY_DEFAULT);
+    const struct formula *formula = entry->fallback.formula;
+    const tile_arg *value = entry->fallback.value;
     uint64_t results[FORMULA_MAX_RESULTS];
-    const char *refusal =
-        entry->fallback.formula ? formula_run(entry->fallback.formula, pack_slots(pack), results) : NULL;
+    const char *refusal = formula ? formula_run(formula, pack_slots(pack), results) : NULL;
     if (refusal)
         task_fail(pack->task, TILE_EARG, "%s", refusal);
-    pack->guessed |= pack->abstract && entry->fallback.formula;
+    pack->guessed |= pack->abstract && formula;
+    if (formula && value->kind == KIND_RESULT && value->as.dtype == TILE_INT64 && parameter->takes_constant_ints) {
+        add_whole_number(&pack->key, ARG_INT, results[0]);
+        return;
+    }
     pack->results = results;
-    pack_value(pack, entry->fallback.value);
+    pack_value(pack, value);
     pack->results = NULL;
 }
 
-/* All that a winner depends on beyond its entry: rough sizes, and what is given for the parameters still to come. */
-static uint64_t find_situation(struct pack *pack)
-{
-    struct words *lists[] = { &pack->key, &pack->slots, &pack->tables, &pack->lists, &pack->spans, &pack->items };
-    size_t counts[COUNT_OF(lists)];
-    for (size_t i = 0; i < COUNT_OF(lists); i++)
-        counts[i] = lists[i]->count;
-    for (; pack->parameter < pack->kernel->info.parameter_count; pack->parameter++) {
-        words_add(&pack->key, pack->given[pack->parameter] != NULL);
-        if (pack->given[pack->parameter])
-            pack_value(pack, pack->given[pack->parameter]);
-    }
-    words_add(&pack->key, pack->hints);
-    uint64_t situation = hash_words(pack->size_class, pack->key.items + counts[0], pack->key.count - counts[0]);
-    for (size_t i = 0; i < COUNT_OF(lists); i++)
-        lists[i]->count = counts[i];
-    pack->parameter = pack->kernel->first_tuned;
-    return situation;
-}
-
-/* A caller's grid may suit only some values of the Constants that are left open. Hints suit any grid. */
-static bool grid_limits_choice(const struct pack *pack)
-{
-    const struct spec_kernel *info = &pack->kernel->info;
-    for (int i = 0; i < info->tunable_count && !grid_is_default(pack->grid); i++)
-        if (info->tunables[i].parameter >= 0 && !pack->given[info->tunables[i].parameter])
-            return true;
-    return false;
-}
-
-static uint64_t on_grid(uint64_t situation, tile_grid grid)
-{
-    return hash_words(situation, (uint64_t[]){ grid.x, grid.y, grid.z }, 3);
-}
-
-static const int *find_choices(struct pack *pack, const struct winners *winners)
-{
-    uint64_t situation = find_situation(pack);
-    bool limited = grid_limits_choice(pack);
-    const int *choices = limited ? winners_find(winners, on_grid(situation, pack->grid)) : NULL;
-    if (choices)
-        return choices;
-    choices = winners_find(winners, situation);
-    pack->needs_default_grid = limited && choices;
-    return choices;
-}
-
-static void apply_tuning(struct pack *pack)
+__attribute__((noinline)) static void apply_winner(struct pack *pack)
 {
     const tile_kernel *kernel = pack->kernel;
-    const struct winners *winners = find_entry(pack, ENTRY_WINNERS)->winners;
-    const int *choices = winners ? find_choices(pack, winners) : NULL;
-    for (int i = 0; choices && i < kernel->info.tunable_count; i++) {
+    const struct winner *winner = pack->winner = situation_winner(pack);
+    pack->needs_default_grid = winner && !grid_equal(winner->grid, situation_grid(pack));
+    empty(pack);
+    for (int i = 0; winner && i < kernel->info.tunable_count; i++) {
         const struct spec_tunable *tunable = &kernel->info.tunables[i];
-        if (choices[i] == NO_CHOICE)
+        if (winner->choices[i] == NO_CHOICE)
             continue;
-        if (tunable->parameter >= 0)
-            pack->given[tunable->parameter] = &kernel->candidates[i][choices[i]];
-        else
-            set_hint(pack, hint_at(tunable->hint_offset), &kernel->candidates[i][choices[i]]);
+        const tile_arg *choice = &kernel->candidates[i][winner->choices[i]];
+        if (tunable->parameter < 0)
+            set_hint(pack, hint_at(tunable->hint_offset), choice);
+        else if (!pack->given[tunable->parameter])
+            pack->given[tunable->parameter] = choice;
     }
-}
-
-static bool spans_meet(const uint64_t *spans, size_t a, size_t b)
-{
-    return spans[2 * a] < spans[2 * b + 1] && spans[2 * b] < spans[2 * a + 1];
-}
-
-struct span_range {
-    const uint64_t *next, *end;
-};
-
-/* An array's span, or those of a list's items. */
-static struct span_range spans_of(const struct pack *pack, size_t array)
-{
-    const uint64_t *list = pack->items.items;
-    for (; list < pack->items.items + pack->items.count; list += 2 + 2 * list[1])
-        if (list[0] == array)
-            return (struct span_range){ list + 2, list + 2 + 2 * list[1] };
-    return (struct span_range){ pack->spans.items + 2 * array, pack->spans.items + 2 * array + 2 };
-}
-
-static bool items_meet(const struct pack *pack, size_t first, size_t second)
-{
-    struct span_range a = spans_of(pack, first), b = spans_of(pack, second);
-    while (a.next < a.end && b.next < b.end) {
-        if (a.next[1] <= b.next[0])
-            a.next += 2;
-        else if (b.next[1] <= a.next[0])
-            b.next += 2;
-        else
-            return true;
-    }
-    return false;
-}
-
-/* Arrays that overlap, directly or through others, share a class. Classes are numbered as they first appear. */
-static void add_overlap_classes(struct pack *pack)
-{
-    size_t count = pack->spans.count / 2;
-    uint64_t *classes = words_extend(&pack->key, count), next = 0;
-    for (size_t i = 0; i < count; i++) {
-        classes[i] = next++;
-        for (size_t earlier = 0; earlier < i; earlier++) {
-            if (classes[earlier] == classes[i] || !spans_meet(pack->spans.items, earlier, i) ||
-                !items_meet(pack, earlier, i))
-                continue;
-            uint64_t kept = classes[earlier] < classes[i] ? classes[earlier] : classes[i];
-            uint64_t gone = classes[earlier] + classes[i] - kept;
-            for (size_t k = 0; k <= i; k++)
-                classes[k] = classes[k] == gone ? kept : classes[k] - (classes[k] > gone);
-            next--;
-        }
-    }
-    if (next == count)
-        pack->key.count -= count;
-}
-
-static inline void pack_until(struct pack *pack, int end)
-{
-    for (; pack->parameter < end; pack->parameter++) {
-        pack->first_slots[pack->parameter % INLINE_PARAMETERS] = (int)pack->slots.count;
-        if (pack->given[pack->parameter])
-            pack_value(pack, pack->given[pack->parameter]);
-        else
-            pack_default(pack);
-    }
-}
-
-void pack_situation(struct pack *pack, const tile_arg *args, size_t nargs)
-{
-    bind(pack, args, nargs);
-    if (pack->kernel->first_tuned < 0)
-        return;
-    pack_until(pack, pack->kernel->first_tuned);
-    pack->winners = find_entry(pack, ENTRY_WINNERS);
-    pack->situation = find_situation(pack);
-    if (grid_limits_choice(pack))
-        pack->situation = on_grid(pack->situation, pack->grid);
 }
 
 void pack_arguments(struct pack *pack, const tile_arg *args, size_t nargs)
 {
+    const struct parameter *parameter = pack->kernel->parameters;
+    int count = pack->kernel->info.parameter_count;
     bind(pack, args, nargs);
-    if (pack->kernel->first_tuned >= 0 && !pack->ignores_winners) {
-        pack_until(pack, pack->kernel->first_tuned);
-        apply_tuning(pack);
+    if (pack->winners)
+        apply_winner(pack);
+    for (int index = 0; (pack->parameter = index) < count; index++, parameter++) {
+        const tile_arg *arg = pack->given[index] ? pack->given[index] : parameter->fallback;
+        if (arg)
+            add(pack, parameter, arg);
+        else
+            add_default(pack, parameter);
     }
-    pack_until(pack, pack->kernel->info.parameter_count);
     words_add(&pack->key, pack->hints);
-    add_overlap_classes(pack);
+    if (any_spans_meet(pack))
+        pack_overlap_classes(pack);
 }
 
 const struct instance *pack_instance(struct pack *pack)
 {
-    return &find_entry(pack, ENTRY_INSTANCE)->instance;
+    const struct entry *entry = find_next(pack, ENTRY_INSTANCE);
+    return entry ? &entry->instance : pack_untuned(pack);
+}
+
+const struct instance *pack_untuned(struct pack *pack)
+{
+    pack->winners = NULL;
+    pack_arguments(pack, pack->args, pack->nargs);
+    return pack_instance(pack);
 }
 
 struct typical_call {

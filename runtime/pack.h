@@ -14,14 +14,25 @@ struct sampler {
     uint64_t seed;
 };
 
+/* The bytes that an array may touch; `last` is past the end. */
+struct array_span {
+    uint64_t first, last;
+    const tile_arg *arg;
+    uint64_t slot; /* its first */
+};
+
+enum { SPAN_WORDS = sizeof(struct array_span) / sizeof(uint64_t) };
+
 struct pack {
     struct task *task;
     tile_kernel *kernel;
     struct generation *generation;
-    struct sampler *sampler; /* NULL refuses abstract arguments */
-    bool ignores_winners;
-    tile_grid grid; /* the caller's, which tile_default_grid leaves to the kernel */
+    struct sampler *sampler;      /* NULL refuses abstract arguments */
+    const struct winner *winners; /* NULL ignores them */
+    tile_grid grid;               /* the caller's, which tile_default_grid leaves to the kernel */
 
+    const tile_arg *args;
+    size_t nargs;
     const tile_arg **given;  /* for each parameter, or NULL */
     int parameter;           /* the one in hand */
     const uint64_t *results; /* of its default's formula */
@@ -32,20 +43,17 @@ struct pack {
     struct words slots;  /* after HEADER_WORDS for the header */
     struct words tables; /* of lists */
     struct words lists;  /* the slots that hold a table's offset in `tables`, in bytes */
-    struct words spans;  /* the first and past-the-last address of each array */
-    struct words items;  /* for each list: its place among the arrays, its length, and its items' spans in order */
-    uint64_t size_class;
-    struct entry *winners;
-    uint64_t situation;      /* which of those applies */
-    bool needs_default_grid; /* a winner chose Constants, and was tried on no other grid */
+    struct words spans;  /* a struct array_span for each array or list */
+    struct words items;  /* for each list: its place among the arrays, its length, and its items' bounds in order */
+    const struct winner *winner; /* the one that filled in `given` and `hints` */
+    bool needs_default_grid;     /* it chose Constants, and was not tried on the caller's grid */
     bool abstract;
     bool guessed; /* a default may have come from the sampler */
     bool missed;
 
     /* Enough for nearly every launch, which therefore allocates nothing. */
-    int first_slots[INLINE_PARAMETERS]; /* in `slots`, of each parameter */
     const tile_arg *inline_given[INLINE_PARAMETERS];
-    uint64_t inline_key[256], inline_slots[512], inline_tables[512], inline_lists[16], inline_spans[128];
+    uint64_t inline_key[256], inline_slots[512], inline_tables[512], inline_lists[16], inline_spans[64 * SPAN_WORDS];
     uint64_t inline_items[256];
 };
 
@@ -53,13 +61,14 @@ struct pack {
 void pack_start(struct pack *pack, struct task *task, tile_kernel *kernel);
 /* The same, and makes the task a reader until its work ends. */
 struct pack *pack_new(struct task *task, tile_kernel *kernel);
-/* Starts again, with the same kernel. */
-void pack_reset(struct pack *pack);
+/* Starts afresh, and finds each argument's parameter. */
+void pack_bind(struct pack *pack, const tile_arg *args, size_t nargs);
+/* That, and packs them. A tuning result and the defaults fill in the rest. */
 void pack_arguments(struct pack *pack, const tile_arg *args, size_t nargs);
-/* Packs only as far as needed to set `winners` and `situation`, which a kernel with no @tune lacks. */
-void pack_situation(struct pack *pack, const tile_arg *args, size_t nargs);
 /* For the packed arguments; compiled if need be. */
 const struct instance *pack_instance(struct pack *pack);
+/* Packs the same arguments again, as if the kernel had never been tuned. */
+const struct instance *pack_untuned(struct pack *pack);
 
 /* A whole task that packs arguments which may be abstract, then calls `work`. Defaults are worked out as for extents of
  * TYPICAL_EXTENT or, should that fail to compile, of SMALL_EXTENT. */
@@ -71,16 +80,47 @@ static inline uint64_t *pack_slots(const struct pack *pack)
     return pack->slots.items + HEADER_WORDS;
 }
 
+static inline const struct array_span *pack_spans(const struct pack *pack)
+{
+    return (const struct array_span *)pack->spans.items;
+}
+
+static inline const struct array_span *pack_spans_end(const struct pack *pack)
+{
+    return (const struct array_span *)(pack->spans.items + pack->spans.count);
+}
+
 static inline struct signature pack_signature(const struct pack *pack)
 {
     return key_decode(&pack->task->arena, &pack->key, pack->parameter);
 }
 
+/* What the files that do the packing share. */
+
 /* Fails with "argument #N ('name') of 'kernel' ", then the text. */
 PRINTF_LIKE(2, 3) __attribute__((cold)) _Noreturn void pack_refuse(const struct pack *pack, const char *format, ...);
-/* Adds the argument for the parameter in hand. */
+/* "an int", "a list" and so on. */
+const char *pack_describe(const struct pack *pack, const tile_arg *arg);
+void pack_require_dtype(const struct pack *pack, tile_dtype dtype);
+/* A value for what an abstract argument leaves open. */
+int64_t pack_sample(struct pack *pack);
+
+/* Each adds an argument, or an item of a tuple, for the parameter in hand. */
 void pack_value(struct pack *pack, const tile_arg *arg);
-/* Makes the entry that a lookup did not find. */
+void pack_array(struct pack *pack, const tile_arg *arg);
+void pack_list(struct pack *pack, const tile_arg *arg);
+/* Ends the key with each array's class, if some overlap. */
+void pack_overlap_classes(struct pack *pack);
+
+/* Makes the entry that a lookup did not find. NULL for an instance that a tuning result chose, but that cannot be had.
+ */
 __attribute__((cold)) struct entry *pack_miss(struct pack *pack, const struct entry_key *key);
+
+HOT_INLINE struct entry *pack_find(struct pack *pack, struct entry_key key)
+{
+    struct entry *entry = generation_find(pack->generation, key);
+    return entry ? entry
+                 : pack_miss(pack, &(struct entry_key){ key.hash, key.previous, key.kind, key.count, key.words });
+}
 
 #endif

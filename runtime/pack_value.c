@@ -5,7 +5,6 @@
 
 #include <inttypes.h>
 #include <math.h>
-#include <stdlib.h>
 
 enum { MAX_TUPLE_DEPTH = 200, MAX_ITEMS = 1 << 20, LARGEST_SAMPLE_BITS = 16 };
 
@@ -21,7 +20,7 @@ static const struct spec_parameter *parameter_of(const struct pack *pack)
     return &pack->kernel->info.parameters[pack->parameter];
 }
 
-static const char *describe(const struct pack *pack, const tile_arg *arg)
+const char *pack_describe(const struct pack *pack, const tile_arg *arg)
 {
     static const char *const kinds[] = {
         [TILE_KIND_NONE] = "None",       [TILE_KIND_BOOL] = "a bool",         [TILE_KIND_INT] = "an int",
@@ -44,14 +43,20 @@ static _Noreturn void refuse_kind(const struct pack *pack, const tile_arg *arg)
     const struct spec_parameter *parameter = parameter_of(pack);
     bool constant_only = arg->kind == TILE_KIND_NONE || (arg->kind >= TILE_KIND_STR && arg->kind <= TILE_KIND_FUNCTION);
     if (constant_only && parameter->kind != PARAMETER_CONSTANT)
-        pack_refuse(pack, "is %s, which only a Constant parameter accepts", describe(pack, arg));
-    pack_refuse(pack, "is %s, but the parameter is declared as %s", describe(pack, arg), parameter->annotation);
+        pack_refuse(pack, "is %s, which only a Constant parameter accepts", pack_describe(pack, arg));
+    pack_refuse(pack, "is %s, but the parameter is declared as %s", pack_describe(pack, arg), parameter->annotation);
 }
 
-static void require_dtype(const struct pack *pack, tile_dtype dtype)
+void pack_require_dtype(const struct pack *pack, tile_dtype dtype)
 {
     if (!dtype_is_builtin(dtype) && dtype_problem(dtype))
         pack_refuse(pack, "%s", dtype_problem(dtype));
+}
+
+static inline void require_known_flags(const struct pack *pack, const tile_arg *arg)
+{
+    if (!arg_flags_are_known(arg))
+        pack_refuse(pack, UNKNOWN_FLAGS);
 }
 
 static void require_items(const struct pack *pack, const tile_arg *arg, int depth)
@@ -198,6 +203,7 @@ static void add_text(struct pack *pack, const tile_arg *arg, enum argument_kind 
 static void add_constant(struct pack *pack, const tile_arg *arg, enum constant_kind wanted, int depth)
 {
     bool any = wanted == CONSTANT_ANY;
+    require_known_flags(pack, arg);
     if (arg->kind == KIND_RESULT && pack->results) {
         tile_arg result;
         add_constant_number(pack, next_result(pack, arg->as.dtype, &result), wanted);
@@ -210,7 +216,7 @@ static void add_constant(struct pack *pack, const tile_arg *arg, enum constant_k
     } else if (arg->kind == TILE_KIND_FUNCTION && any) {
         add_text(pack, arg, ARG_FUNCTION);
     } else if (arg->kind == TILE_KIND_DTYPE && (any || wanted == CONSTANT_DTYPE)) {
-        require_dtype(pack, arg->as.dtype);
+        pack_require_dtype(pack, arg->as.dtype);
         key_add_head(&pack->key, ARG_DTYPE, arg->as.dtype, 0);
     } else if (arg->kind == TILE_KIND_TUPLE && (any || wanted == CONSTANT_TUPLE)) {
         require_items(pack, arg, depth);
@@ -224,7 +230,7 @@ static void add_constant(struct pack *pack, const tile_arg *arg, enum constant_k
 
 /* Run-time scalars */
 
-static int64_t draw_sample(struct pack *pack)
+int64_t pack_sample(struct pack *pack)
 {
     struct sampler *sampler = pack->sampler;
     if (!sampler)
@@ -249,7 +255,7 @@ static void add_parts(struct pack *pack, tile_dtype dtype, const unsigned char *
         return;
     enum dtype part = dtype_element(dtype)->dtype;
     for (int offset = 0; offset < dtype_element(dtype)->size; offset += dtype_size(part))
-        words_add(&pack->slots, bytes ? read_part(bytes + offset, part) : fold_from_int(part, draw_sample(pack)));
+        words_add(&pack->slots, bytes ? read_part(bytes + offset, part) : fold_from_int(part, pack_sample(pack)));
 }
 
 static void add_converted(struct pack *pack, const tile_arg *arg, tile_dtype dtype)
@@ -279,7 +285,7 @@ static tile_dtype own_dtype(const struct pack *pack, const tile_arg *arg)
     if (arg->kind != TILE_KIND_SCALAR && (arg->kind != TILE_KIND_ABSTRACT || arg->as.abstract.rank >= 0))
         refuse_kind(pack, arg);
     tile_dtype dtype = arg->kind == TILE_KIND_SCALAR ? arg->as.scalar.dtype : arg->as.abstract.dtype;
-    require_dtype(pack, dtype);
+    pack_require_dtype(pack, dtype);
     if (arg->kind == TILE_KIND_SCALAR && tile_dtype_size(dtype) > sizeof arg->as.scalar.bytes)
         pack_refuse(pack, "is a struct of more than %zu bytes; pass it in an array", sizeof arg->as.scalar.bytes);
     return dtype;
@@ -300,171 +306,15 @@ static void add_scalar(struct pack *pack, const tile_arg *arg, tile_dtype declar
         add_converted(pack, arg, dtype);
 }
 
-/* Arrays */
-
-struct placement {
-    tile_dtype dtype;
-    struct layout layout;
-    uint64_t first, last; /* addresses; `last` is past the end */
-};
-
-static bool is_any_array(const tile_arg *arg)
-{
-    return arg_is_array(arg) || (arg->kind == TILE_KIND_ABSTRACT && arg->as.abstract.rank >= 0);
-}
-
-static struct placement place_abstract(struct pack *pack, const tile_arg *arg, struct words *slots)
-{
-    struct placement placement = { .dtype = arg->as.abstract.dtype };
-    int group, rank = (int)arg->as.abstract.rank;
-    require_dtype(pack, placement.dtype);
-    if (arg->as.abstract.rank > TILE_MAX_RANK)
-        pack_refuse(pack, "must have a rank from 0 to %d", TILE_MAX_RANK);
-    const char *unknown = layout_parse(arg->as.abstract.layout, placement.dtype, rank, &placement.layout, &group);
-    if (unknown)
-        pack_refuse(pack, "has '%.*s' in its layout; the words are %s", (int)strcspn(unknown, ":,"), unknown,
-                    layout_words(&pack->task->arena));
-    placement.layout.doubts |= arg->flags & TILE_ARG_READ_ONLY ? LAYOUT_READ_ONLY : 0;
-    placement.first = group >= 0 ? group : 0;
-    placement.last = group == OVERLAPS_ALL ? UINT64_MAX : (uint64_t)(group + 1);
-
-    uint64_t *words = words_extend(slots, 1 + 2 * rank), stride = tile_dtype_size(placement.dtype);
-    words[0] = VECTOR_BYTES * draw_sample(pack);
-    for (int axis = rank - 1; axis >= 0; axis--) {
-        words[1 + axis] = draw_sample(pack);
-        words[1 + rank + axis] = stride;
-        stride *= words[1 + axis];
-    }
-    return placement;
-}
-
-static void require_reachable(const struct pack *pack, const struct array *array)
-{
-    const tile_device *device = pack->kernel->module->device;
-    int type = array->device_type;
-    bool here = device->ordinal < 0 ? type == DLPACK_CPU : type == DLPACK_CUDA && array->device_id == device->ordinal;
-    if (here || type == DLPACK_CUDA_HOST || type == DLPACK_CUDA_MANAGED || array->empty || !device->backend)
-        return;
-    const char *place = type == DLPACK_CUDA  ? arena_printf(&pack->task->arena, "cuda:%d", array->device_id)
-                        : type == DLPACK_CPU ? "the CPU"
-                                             : "another kind of device";
-    pack_refuse(pack, "is in the memory of %s, but the kernel runs on %s", place, device->name);
-}
-
-HOT_INLINE struct placement place_resolved(struct pack *pack, const struct array *array, struct words *slots)
-{
-    struct layout layout = layout_of_array(array);
-    uint64_t *words = words_extend(slots, 1 + 2 * layout.rank), address = (uintptr_t)array->data;
-    uint64_t size_class = pack->size_class;
-    words[0] = address;
-    for (int axis = 0; axis < layout.rank; axis++) {
-        words[1 + axis] = array->shape[axis];
-        words[1 + layout.rank + axis] = array->strides[axis];
-        /* The extent, rounded up to a power of two. */
-        size_class = size_class * 67 + __builtin_clzll(2 * (uint64_t)array->shape[axis] - 1);
-    }
-    pack->size_class = size_class;
-    return (struct placement){ array->dtype, layout, array->empty ? 0 : address + array->low,
-                               array->empty ? 0 : address + array->high };
-}
-
-static struct placement place_array(struct pack *pack, const tile_arg *arg, struct words *slots)
-{
-    if (arg->kind == TILE_KIND_ABSTRACT)
-        return place_abstract(pack, arg, slots);
-    struct array array;
-    const char *problem = array_resolve(arg, &array);
-    if (problem)
-        pack_refuse(pack, "%s", problem);
-    if (array.device_type)
-        require_reachable(pack, &array);
-    return place_resolved(pack, &array, slots);
-}
-
-HOT_INLINE void add_placement(struct pack *pack, enum argument_kind kind, const struct placement *placement)
-{
-    key_add_head(&pack->key, kind, placement->dtype, key_layout(placement->layout));
-    uint64_t *span = words_extend(&pack->spans, 2);
-    span[0] = placement->first;
-    span[1] = placement->last;
-}
-
-/* The same as place_array, for an ARRAY of a scalar dtype whose rank is 1 or 2. */
-HOT_INLINE void add_plain_array(struct pack *pack, const tile_arg *arg, int rank)
-{
-    struct array array;
-    array.data = arg->as.array.data;
-    array.dtype = arg->as.array.dtype;
-    array.item_size = dtype_size((enum dtype)(array.dtype - TILE_BOOL));
-    array.read_only = arg->flags & TILE_ARG_READ_ONLY;
-    const int64_t *shape = arg->as.array.shape ? arg->as.array.shape : arg->as.array.extents;
-    const char *problem = array_set_axes(&array, rank, shape, arg->as.array.strides);
-    if (problem)
-        pack_refuse(pack, "%s", problem);
-    struct placement placement = place_resolved(pack, &array, &pack->slots);
-    add_placement(pack, ARG_ARRAY, &placement);
-}
-
-static bool same_dtype(struct pack *pack, tile_dtype a, tile_dtype b)
-{
-    if (a == b)
-        return true;
-    size_t start = pack->key.count;
-    key_add_head(&pack->key, ARG_DTYPE, a, 0);
-    size_t length = pack->key.count - start;
-    key_add_head(&pack->key, ARG_DTYPE, b, 0);
-    const uint64_t *words = pack->key.items + start;
-    bool same = pack->key.count == start + 2 * length && memcmp(words, words + length, length * sizeof *words) == 0;
-    pack->key.count = start;
-    return same;
-}
-
-static int compare_spans(const void *a, const void *b)
-{
-    uint64_t first = *(const uint64_t *)a, second = *(const uint64_t *)b;
-    return (first > second) - (first < second);
-}
-
-/* A list's own span is all of memory, so its items decide what it overlaps. */
-static void add_list(struct pack *pack, const tile_arg *arg)
-{
-    require_items(pack, arg, 0);
-    if (!arg->as.sequence.count)
-        pack_refuse(pack, "is an empty list, which has no dtype");
-    words_add(&pack->lists, pack->slots.count - HEADER_WORDS);
-    words_add(&pack->slots, pack->tables.count * sizeof(uint64_t));
-    words_add(&pack->slots, arg->as.sequence.count);
-    words_add(&pack->items, pack->spans.count / 2);
-    words_add(&pack->items, arg->as.sequence.count);
-    size_t start = pack->items.count;
-    struct placement all = { .last = UINT64_MAX };
-    for (size_t i = 0; i < arg->as.sequence.count; i++) {
-        const tile_arg *item = &arg->as.sequence.items[i];
-        if (!is_any_array(item))
-            pack_refuse(pack, "is a list whose item %zu is %s, not an array", i, describe(pack, item));
-        struct placement placement = place_array(pack, item, &pack->tables);
-        if (i && (placement.layout.rank != all.layout.rank || !same_dtype(pack, placement.dtype, all.dtype)))
-            pack_refuse(pack, "is a list whose item %zu (%s of rank %d) is unlike the first (%s of rank %d)", i,
-                        tile_dtype_name(placement.dtype), placement.layout.rank, tile_dtype_name(all.dtype),
-                        all.layout.rank);
-        all.dtype = placement.dtype;
-        all.layout = i ? layout_join(all.layout, placement.layout) : placement.layout;
-        words_add(&pack->items, placement.first);
-        words_add(&pack->items, placement.last);
-    }
-    qsort(pack->items.items + start, arg->as.sequence.count, 2 * sizeof(uint64_t), compare_spans);
-    all.layout.doubts |= arg->flags & TILE_ARG_READ_ONLY ? LAYOUT_READ_ONLY : 0;
-    add_placement(pack, ARG_LIST, &all);
-}
-
 static void add_run_time(struct pack *pack, const tile_arg *arg, const struct spec_parameter *parameter, int depth)
 {
     bool any = parameter->kind == PARAMETER_ANY;
-    if (is_any_array(arg) && parameter->kind != PARAMETER_SCALAR) {
-        struct placement placement = place_array(pack, arg, &pack->slots);
-        add_placement(pack, ARG_ARRAY, &placement);
+    require_known_flags(pack, arg);
+    if (arg_is_any_array(arg) && parameter->kind != PARAMETER_SCALAR) {
+        pack_array(pack, arg);
     } else if (arg->kind == TILE_KIND_LIST && (any || parameter->indexed_with_int64)) {
-        add_list(pack, arg);
+        require_items(pack, arg, 0);
+        pack_list(pack, arg);
     } else if (arg->kind == TILE_KIND_TUPLE && any) {
         require_items(pack, arg, depth);
         key_add_head(&pack->key, ARG_TUPLE, 0, arg->as.sequence.count);
@@ -483,16 +333,7 @@ static void add_run_time(struct pack *pack, const tile_arg *arg, const struct sp
 void pack_value(struct pack *pack, const tile_arg *arg)
 {
     const struct spec_parameter *parameter = parameter_of(pack);
-    bool plain = arg->kind == TILE_KIND_ARRAY && arg->as.array.dtype - TILE_BOOL < DTYPE_COUNT &&
-                 (parameter->kind == PARAMETER_ANY || parameter->kind == PARAMETER_ARRAY);
-    if (plain && arg->as.array.rank == 1)
-        add_plain_array(pack, arg, 1);
-    else if (plain && arg->as.array.rank == 2)
-        add_plain_array(pack, arg, 2);
-    else if (arg->kind == TILE_KIND_INT && !arg->flags && parameter->kind == PARAMETER_CONSTANT &&
-             parameter->constant == CONSTANT_INT)
-        add_loose(pack, (struct number){ .kind = ARG_INT, .bits = arg->as.integer });
-    else if (arg->kind == TILE_KIND_NONE && parameter->optional)
+    if (arg->kind == TILE_KIND_NONE && parameter->optional)
         key_add_head(&pack->key, ARG_NONE, 0, 0);
     else if (parameter->kind == PARAMETER_CONSTANT)
         add_constant(pack, arg, parameter->constant, 0);

@@ -15,6 +15,12 @@ static tile_kind annotated_kind(const struct spec_parameter *parameter)
     return parameter->kind == PARAMETER_CONSTANT ? constants[parameter->constant] : others[parameter->kind];
 }
 
+static bool takes_constant(const struct spec_parameter *parameter, enum constant_kind kind)
+{
+    return parameter->kind == PARAMETER_CONSTANT &&
+           (parameter->constant == kind || parameter->constant == CONSTANT_ANY);
+}
+
 static const tile_arg *constants_to_args(struct arena *arena, const struct argument *values, int count)
 {
     tile_arg *args = ARENA_ARRAY(arena, tile_arg, count);
@@ -33,7 +39,11 @@ static struct parameter reflect_parameter(struct arena *arena, const struct spec
                               .dtype = parameter->element ? dtype_from_element(arena, parameter->element) : 0,
                               .rank = parameter->kind == PARAMETER_ARRAY ? parameter->rank : -1 };
     const struct argument *fallback = parameter->default_value;
-    return (struct parameter){ reflection, fallback ? constants_to_args(arena, fallback, 1) : NULL };
+    return (struct parameter){ .reflection = reflection,
+                               .fallback = fallback ? constants_to_args(arena, fallback, 1) : NULL,
+                               .takes_arrays = parameter->kind == PARAMETER_ANY || parameter->kind == PARAMETER_ARRAY,
+                               .takes_constant_ints = takes_constant(parameter, CONSTANT_INT),
+                               .takes_constant_bools = takes_constant(parameter, CONSTANT_BOOL) };
 }
 
 void kernel_reflect(tile_kernel *kernel)
@@ -44,13 +54,12 @@ void kernel_reflect(tile_kernel *kernel)
     for (int i = 0; i < info->parameter_count; i++)
         parameters[i] = reflect_parameter(arena, &info->parameters[i]);
     kernel->parameters = parameters;
-    kernel->first_tuned = info->tunable_count ? info->parameter_count : -1;
     kernel->candidates = ARENA_ARRAY(arena, const tile_arg *, info->tunable_count);
     for (int i = 0; i < info->tunable_count; i++) {
         const struct spec_tunable *tunable = &info->tunables[i];
         kernel->candidates[i] = constants_to_args(arena, tunable->candidates, tunable->count);
-        if (tunable->parameter >= 0 && tunable->parameter < kernel->first_tuned)
-            kernel->first_tuned = tunable->parameter;
+        if (tunable->parameter >= 0)
+            parameters[tunable->parameter].is_tuned = true;
     }
 }
 
@@ -90,7 +99,7 @@ static _Noreturn void fail_to_find(struct task *task, const tile_module *module,
             suggestion_offer(&suggestion, module->kernels[i].info.name);
     }
     if (!module->kernel_count)
-        task_fail(task, TILE_EARG, "there is no kernel in this module");
+        task_fail(task, TILE_EARG, "there is no kernel in this module; declare one with 'kernel NAME(...):'");
     if (!name)
         task_fail(task, TILE_EARG, "the module has several kernels, so name one: %s", text_string(&names));
     task_fail(task, TILE_EARG, "there is no kernel '%s' (the module has %s)%s", name, text_string(&names),

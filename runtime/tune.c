@@ -1,8 +1,8 @@
 /* The tuner: a search over @tune's candidates, each passed to an ordinary launch by name. */
+#include "runtime/situation.h"
 #include "runtime/sized.h"
 #include "runtime/snapshot.h"
 #include "runtime/value.h"
-#include "runtime/winners.h"
 
 #include <sched.h>
 #include <stdio.h>
@@ -246,15 +246,17 @@ static void tune(struct task *task, void *context)
     tile_device *device = pack->kernel->module->device;
     task_check(task, device_require_real(device, task->err));
     pack->grid = search->grid;
-    pack_situation(pack, search->request.args, search->request.nargs);
+    pack_bind(pack, search->request.args, search->request.nargs);
     list_candidates(search, pack);
-    if (pack->winners->winners) /* or the old winner would stand in for the defaults */
-        winners_remember(pack, search->candidates[0].choices);
+    struct winner winner = { NULL, situation_spell(pack), situation_grid(pack), search->candidates[0].choices };
+    if (pack->winners && situation_winner(pack)) /* or it would stand in for the defaults */
+        winners_remember(task, pack->kernel, winner);
     search->snapshot = (struct snapshot){ .task = task, .device = device, .stream = search->options.stream };
 
     const struct candidate *best = find_best(task, search);
     task_check(task, run_afresh(search, best, false, task->err));
-    winners_remember(pack, best->choices);
+    winner.choices = best->choices;
+    winners_remember(task, pack->kernel, winner);
     const char *table = make_table(&task->arena, search, best);
     if (search->table)
         task_output(task, table, strlen(table), search->table);

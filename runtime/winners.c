@@ -1,90 +1,152 @@
 #include "runtime/winners.h"
 
-enum { MAX_WINNERS = 256 };
+#include "runtime/value.h"
 
-struct transfer {
-    struct wire wire;
-    const tile_kernel *kernel;
-    struct winners *winners;
+#include <inttypes.h>
+
+enum { MAX_STORED = 4096 };
+
+/* Choices go by name and value, so that they outlast changes to the standard library's candidates. */
+struct stored_winner {
+    const char *situation;
+    tile_grid grid;
+    int count;
+    struct stored_choice {
+        const char *name, *value;
+    } * choices;
 };
 
-static void transfer_winners(struct task *task, void *context)
+struct stored_winners {
+    struct wire wire;
+    int count;
+    struct stored_winner *items; /* the oldest first */
+};
+
+static void wire_winner(struct wire *wire, struct stored_winner *winner)
 {
-    struct transfer *transfer = context;
-    struct wire *wire = &transfer->wire;
-    const struct spec_kernel *info = &transfer->kernel->info;
-    struct winners *winners = transfer->winners;
-    winners->items = wire_array(wire, winners->items, &winners->count, sizeof *winners->items);
-    for (int i = 0; i < winners->count; i++) {
-        struct winner *winner = &winners->items[i];
-        int *choices = ARENA_ARRAY(&task->arena, int, info->tunable_count);
-        winner->situation = wire_number(wire, (int64_t)winner->situation);
-        for (int k = 0; k < info->tunable_count; k++)
-            choices[k] = (int)wire_ranged(wire, winner->choices ? winner->choices[k] : 0, NO_CHOICE,
-                                          info->tunables[k].count - 1);
-        winner->choices = choices;
+    tile_grid *grid = &winner->grid;
+    winner->situation = wire_string(wire, winner->situation);
+    if (wire_bool(wire, !grid_is_default(*grid))) {
+        grid->x = wire_number(wire, grid->x);
+        grid->y = wire_number(wire, grid->y);
+        grid->z = wire_number(wire, grid->z);
+    } else {
+        *grid = tile_default_grid();
+    }
+    winner->choices = wire_array(wire, winner->choices, &winner->count, sizeof *winner->choices);
+    for (int i = 0; i < winner->count; i++) {
+        winner->choices[i].name = wire_string(wire, winner->choices[i].name);
+        winner->choices[i].value = wire_string(wire, winner->choices[i].value);
     }
 }
 
-static struct ir_hash disk_key(struct task *task, const tile_kernel *kernel, const uint64_t *words, size_t count)
+static void read_winners(struct task *task, void *context)
 {
-    const tile_device *device = kernel->module->device;
-    struct text key = { .arena = &task->arena };
-    text_printf(&key, "winners;%s;%s;%s;%s;", tile_version(), device->backend->model, device->target_name,
-                kernel->info.name);
-    text_append(&key, (const char *)&kernel->module->source_hash, sizeof kernel->module->source_hash);
-    text_append(&key, (const char *)words, count * sizeof *words);
-    return hash_bytes(key.chars, key.length);
+    struct stored_winners *all = context;
+    (void)task;
+    all->items = wire_array(&all->wire, NULL, &all->count, sizeof *all->items);
+    for (int i = 0; i < all->count; i++) {
+        struct wire record = wire_read_record(&all->wire);
+        wire_winner(&record, &all->items[i]);
+    }
 }
 
-const struct winners *winners_load(struct task *task, const tile_kernel *kernel, const uint64_t *words, size_t count)
+static struct ir_hash disk_key(struct task *task, const tile_kernel *kernel)
 {
-    const tile_device *device = kernel->module->device;
-    struct transfer transfer = { .kernel = kernel, .winners = ARENA_NEW(&task->arena, struct winners) };
-    bool found = device->backend && disk_load(task, &device->disk, disk_key(task, kernel, words, count), &transfer.wire,
-                                              transfer_winners, &transfer);
-    return found ? transfer.winners : NULL;
+    const tile_module *module = kernel->module;
+    const char *key =
+        arena_printf(&task->arena, "tuning 1;%s;%s;%s;%016" PRIx64 "%016" PRIx64, module->device->backend->model,
+                     module->device->target_name, kernel->info.name, module->source_hash.high, module->source_hash.low);
+    return hash_bytes(key, strlen(key));
 }
 
-const struct winners *winners_copy(struct arena *arena, const tile_kernel *kernel, const struct winners *winners)
+static struct stored_winners read_stored(struct task *task, const tile_kernel *kernel)
 {
-    if (!winners)
-        return NULL;
-    struct winners *copy = arena_copy(arena, winners, 1, sizeof *winners);
-    copy->items = arena_copy(arena, winners->items, winners->count, sizeof *winners->items);
-    for (int i = 0; i < winners->count; i++)
-        copy->items[i].choices = arena_copy(arena, winners->items[i].choices, kernel->info.tunable_count, sizeof(int));
-    return copy;
+    struct stored_winners all = { 0 };
+    bool found = disk_load(task, &kernel->module->device->disk, disk_key(task, kernel), &all.wire, read_winners, &all);
+    return found ? all : (struct stored_winners){ 0 };
 }
 
-static void merge(struct arena *arena, struct winners *into, const struct winners *from)
+/* From the module's arena. */
+static void add(tile_kernel *kernel, struct winner winner)
 {
-    for (int i = 0; from && i < from->count && into->count < MAX_WINNERS; i++)
-        if (!winners_find(into, from->items[i].situation))
-            ARENA_PUSH(arena, into->items, into->count, from->items[i]);
+    struct arena *arena = &kernel->module->arena;
+    winner.earlier = kernel->winners;
+    winner.situation = copy_string(arena, winner.situation);
+    winner.choices = arena_copy(arena, winner.choices, kernel->info.tunable_count, sizeof *winner.choices);
+    kernel->winners = arena_copy(arena, &winner, 1, sizeof winner);
 }
 
-void winners_remember(const struct pack *pack, const int *choices)
+static const char *spell_candidate(struct arena *arena, const struct spec_tunable *tunable, int index)
 {
-    struct task *task = pack->task;
-    tile_kernel *kernel = pack->kernel;
+    return spell_argument(arena, &tunable->candidates[index]);
+}
+
+static int find_candidate(struct arena *arena, const struct spec_tunable *tunable, const struct stored_winner *stored)
+{
+    for (const struct stored_choice *choice = stored->choices; choice < stored->choices + stored->count; choice++)
+        for (int i = 0; i < tunable->count && strcmp(choice->name, tunable->name) == 0; i++)
+            if (strcmp(choice->value, spell_candidate(arena, tunable, i)) == 0)
+                return i;
+    return NO_CHOICE;
+}
+
+void winners_load(struct task *task, tile_kernel *kernel)
+{
+    const struct spec_kernel *info = &kernel->info;
+    if (!info->tunable_count || !kernel->module->device->backend)
+        return;
+    struct stored_winners all = read_stored(task, kernel);
+    int *choices = ARENA_ARRAY(&task->arena, int, info->tunable_count);
+    for (int i = 0; i < all.count; i++) {
+        const struct stored_winner *stored = &all.items[i];
+        int found = 0;
+        for (int k = 0; k < info->tunable_count; k++) {
+            choices[k] = find_candidate(&task->arena, &info->tunables[k], stored);
+            found += choices[k] != NO_CHOICE;
+        }
+        if (found == stored->count)
+            add(kernel, (struct winner){ NULL, stored->situation, stored->grid, choices });
+    }
+}
+
+static struct stored_winner by_name(struct arena *arena, const struct spec_kernel *info, struct winner winner)
+{
+    struct stored_winner stored = { .situation = winner.situation, .grid = winner.grid };
+    for (int i = 0; i < info->tunable_count; i++) {
+        const struct spec_tunable *tunable = &info->tunables[i];
+        if (winner.choices[i] == NO_CHOICE)
+            continue;
+        struct stored_choice choice = { tunable->name, spell_candidate(arena, tunable, winner.choices[i]) };
+        ARENA_PUSH(arena, stored.choices, stored.count, choice);
+    }
+    return stored;
+}
+
+/* Another process may have stored more since the module was loaded. */
+static void store(struct task *task, const tile_kernel *kernel, struct stored_winner newest)
+{
+    struct stored_winners old = read_stored(task, kernel), all = { .wire = wire_writer(task) };
+    for (int i = old.count < MAX_STORED ? 0 : old.count - MAX_STORED + 1; i < old.count; i++)
+        if (strcmp(old.items[i].situation, newest.situation) != 0 || !grid_equal(old.items[i].grid, newest.grid))
+            ARENA_PUSH(&task->arena, all.items, all.count, old.items[i]);
+    ARENA_PUSH(&task->arena, all.items, all.count, newest);
+    wire_count(&all.wire, all.count);
+    for (int i = 0; i < all.count; i++) {
+        struct wire record = wire_writer(task);
+        wire_winner(&record, &all.items[i]);
+        wire_write_record(&all.wire, &record);
+    }
     tile_device *device = kernel->module->device;
-    size_t covered = 0;
-    for (const struct entry *entry = pack->winners; entry; entry = entry->key.previous)
-        covered += entry->key.count;
-
-    struct winners all = { 0 };
-    merge(&task->arena, &all, &(struct winners){ 1, &(struct winner){ pack->situation, (int *)choices } });
-    merge(&task->arena, &all, winners_load(task, kernel, pack->key.items, covered));
-    task_lock(task, &kernel->lock, &pack->generation->arena);
-    merge(&task->arena, &all, pack->winners->winners);
-    pack->winners->winners = winners_copy(&pack->generation->arena, kernel, &all);
-    pack->generation->tunings++;
-    task_release(task);
-
-    struct transfer transfer = { wire_writer(task), kernel, &all };
-    transfer_winners(task, &transfer);
-    disk_store(task, &device->disk, disk_key(task, kernel, pack->key.items, covered),
+    disk_store(task, &device->disk, disk_key(task, kernel),
                arena_printf(&task->arena, "%s %s: tuning results", device->target_name, kernel->info.name),
-               transfer.wire.out);
+               all.wire.out);
+}
+
+void winners_remember(struct task *task, tile_kernel *kernel, struct winner winner)
+{
+    task_lock(task, &kernel->module->lock, &kernel->module->arena);
+    add(kernel, winner);
+    store(task, kernel, by_name(&task->arena, &kernel->info, winner));
+    task_release(task);
 }

@@ -1,33 +1,22 @@
-/* What the tuner chose, for one kernel, device and start of a signature. */
+/* What the tuner chose for a kernel on a model of device. docs/runtime.md has the stored form, which lasts for ever. */
 #ifndef TILE_RUNTIME_WINNERS_H
 #define TILE_RUNTIME_WINNERS_H
 
-#include "runtime/pack.h"
+#include "runtime/module.h"
 
 enum { NO_CHOICE = -1 };
 
-struct winners {
-    int count;
-    struct winner {
-        uint64_t situation;
-        int *choices; /* a candidate for each of the kernel's tunables, or NO_CHOICE */
-    } * items;
+/* Never changes, and lives as long as the module. */
+struct winner {
+    const struct winner *earlier;
+    const char *situation; /* as situation_spell gives it */
+    tile_grid grid;        /* the one that its Constants were tried on; tile_default_grid for the kernel's own */
+    const int *choices;    /* a candidate for each of the kernel's tunables, or NO_CHOICE */
 };
 
-/* NULL if there is none. */
-static inline const int *winners_find(const struct winners *winners, uint64_t situation)
-{
-    for (int i = 0; i < winners->count; i++)
-        if (winners->items[i].situation == situation)
-            return winners->items[i].choices;
-    return NULL;
-}
-
-/* From the disk cache, for a key that starts with `words`; or NULL. */
-const struct winners *winners_load(struct task *task, const tile_kernel *kernel, const uint64_t *words, size_t count);
-/* `winners` may be NULL. */
-const struct winners *winners_copy(struct arena *arena, const tile_kernel *kernel, const struct winners *winners);
-/* For launches like the one that `pack` was tuning, in memory and on disk. */
-void winners_remember(const struct pack *pack, const int *choices);
+/* From the disk cache, for a kernel of a module that is being loaded. */
+void winners_load(struct task *task, tile_kernel *kernel);
+/* In memory and on disk. */
+void winners_remember(struct task *task, tile_kernel *kernel, struct winner winner);
 
 #endif

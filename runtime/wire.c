@@ -3,7 +3,7 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
-enum { MAX_THREADS = 1024, MAX_CLUSTER = 16, MAX_BOX = 256, MAX_SWIZZLE = 128 };
+enum { MAX_THREADS = 1024, MAX_BOX = 256, MAX_SWIZZLE = 128 };
 
 static const struct numbering schedules = NUMBERING(SCHEDULE_GRID, SCHEDULE_PERSISTENT);
 

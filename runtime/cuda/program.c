@@ -120,8 +120,8 @@ tile_status gpu_load(struct device *device, const struct code *code, void **prog
         free(loaded);
         return FAIL_NO_MEMORY(err);
     }
-    for (int i = 0; i < code->plan.tensor_map_count; i++)
-        loaded->maps[i].valid = false;
+    if (map_bytes)
+        memset(loaded->maps, 0, map_bytes);
     CUresult result = gpu_within(gpu, NULL, assemble, loaded);
     if (result == CUDA_SUCCESS) {
         *program = loaded;
@@ -182,8 +182,7 @@ __attribute__((noinline)) static CUresult submit_with_fresh_maps(const struct gp
                                                                  const struct submission *submission)
 {
     struct tensor_map maps[MAX_TENSOR_MAPS];
-    for (int i = 0; i < MAX_TENSOR_MAPS; i++)
-        maps[i].valid = false;
+    memset(maps, 0, submission->program->code->plan.tensor_map_count * sizeof *maps);
     return submit_with(gpu, submission, maps);
 }
 

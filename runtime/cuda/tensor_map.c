@@ -17,26 +17,25 @@ static CUresult encode(const struct cuda_driver *driver, const struct tensor_map
         CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
 }
 
-/* Returns whether it stays the same. Only a valid map has a value to compare with. */
-static bool update(uint64_t *field, bool valid, uint64_t value)
+/* Returns the bits that changed. */
+static inline uint64_t update(uint64_t *field, const struct launch_header *header, struct launch_value value)
 {
-    bool same = valid && *field == value;
-    *field = value;
-    return same;
+    uint64_t old = *field;
+    *field = launch_value_get(header, value);
+    return old ^ *field;
 }
 
 CUresult tensor_map_update(const struct cuda_driver *driver, const struct tensor_map_recipe *recipe,
                            const struct launch_header *header, struct tensor_map *map)
 {
-    bool same_shape = map->valid;
-    for (int axis = 0; axis < recipe->rank; axis++)
-        same_shape = update(&map->extents[axis], same_shape, launch_value_get(header, recipe->extents[axis]));
-    for (int axis = 1; axis < recipe->rank; axis++)
-        same_shape = update(&map->strides[axis], same_shape, launch_value_get(header, recipe->strides[axis]));
-    if (update(&map->address, same_shape, launch_value_get(header, recipe->address)))
+    uint64_t reshaped = update(&map->extents[0], header, recipe->extents[0]) | !map->valid;
+    for (int axis = 1, rank = recipe->rank; axis < rank; axis++)
+        reshaped |= update(&map->extents[axis], header, recipe->extents[axis]) |
+                    update(&map->strides[axis], header, recipe->strides[axis]);
+    if (!update(&map->address, header, recipe->address) && !reshaped)
         return CUDA_SUCCESS;
-    CUresult result = same_shape ? driver->cuTensorMapReplaceAddress(&map->encoded, (void *)(uintptr_t)map->address)
-                                 : encode(driver, recipe, map);
+    CUresult result = reshaped ? encode(driver, recipe, map)
+                               : driver->cuTensorMapReplaceAddress(&map->encoded, (void *)(uintptr_t)map->address);
     map->valid = result == CUDA_SUCCESS;
     return result;
 }

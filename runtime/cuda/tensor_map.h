@@ -5,7 +5,7 @@
 #include "runtime/cuda/driver.h"
 #include "runtime/device.h"
 
-/* A map, with what it was made from. */
+/* A map, with what it was made from. It starts zeroed. */
 struct tensor_map {
     CUtensorMap encoded;
     bool valid;

@@ -13,13 +13,18 @@ START_TEST(names_and_defaults)
     RUN(kernel, x, tile_named("N", tile_int(8)), tile_named("add", tile_int(-20)), tile_named("out", out),
         tile_named("num_warps", tile_int(4)));
     ck_assert_int_eq(int_at(out, 15), -5);
-    REFUSED(LAUNCH(kernel, x), TILE_EARG, "#1 ('out') of 'copy' is missing");
+    REFUSED(LAUNCH(kernel, x), TILE_EARG, "#1 ('out') of 'copy' is missing; it needs x, out");
     REFUSED(LAUNCH(kernel, x, out, x, x, x), TILE_EARG, "takes 4 arguments, but was given 5");
     REFUSED(LAUNCH(kernel, x, out, tile_named("x", x)), TILE_EARG, "#0 ('x') of 'copy' is given twice");
     REFUSED(LAUNCH(kernel, x, tile_named("uot", out)), TILE_EARG, "no parameter 'uot'");
     REFUSED(LAUNCH(kernel, tile_named("x", x), out), TILE_EARG, "has no name");
     REFUSED(LAUNCH(kernel, x, out, tile_float(1)), TILE_EARG, "is a float, but the parameter is declared as int");
     REFUSED(LAUNCH(kernel, x, out, tile_named("num_warps", tile_int(-1))), TILE_EARG, "must be an int from 0");
+    for (int i = 0; i < 4; i++) {
+        tile_arg args[] = { x, out, tile_int(1), tile_int(4) };
+        args[i].flags = 8;
+        REFUSED(tile_launch(kernel, tile_default_grid(), args, 4, NULL, &err), TILE_EARG, "has a flag that");
+    }
     REFUSED(LAUNCH(kernel, x, (tile_arg){ 0 }), TILE_EARG, "is not a valid tile_arg");
     ck_assert_int_eq(tile_launch(kernel, tile_default_grid(), NULL, 0, NULL, NULL), TILE_EARG);
 
@@ -96,7 +101,7 @@ START_TEST(a_repeated_launch_notices_each_change)
                         tile_named("x", tile_array(x.as.array.data, TILE_INT32, 1, shape, strides)),
                         tile_named(name, tile_int(1)), tile_named("op", tile_str(op)) };
 #define AFTER(change, index, expected)                                                                                 \
-    for (int twice = ((change), 0); twice < 2; twice++) {                                                              \
+    for (int again = ((change), 0); again < 3; again++) {                                                              \
         OK(tile_launch(kernel, tile_default_grid(), args, 4, NULL, &err));                                             \
         ck_assert_int_eq(int_at(out, index), expected);                                                                \
     }
@@ -155,6 +160,35 @@ START_TEST(dlpack_tensors)
     REFUSED(LAUNCH(kernel, tile_dlpack(&managed.tensor), out), TILE_EARG, "dtype that is not supported");
     managed.major = 2;
     REFUSED(LAUNCH(kernel, tile_dlpack_versioned(&managed), out), TILE_EARG, "major version");
+}
+
+START_TEST(repeated_tensors_and_tuples_notice_each_change)
+{
+    tile_kernel *kernel = load_kernel("kernel k(out, pair, by: Constant):\n"
+                                      "    store(out, 0, load(pair[1], 0, 4) * by[0] + load(pair[0], 0, 4))\n");
+    tile_arg x = ints(16, counting), out = ints(8, NULL);
+    int64_t length = 4;
+    struct dlpack managed = { 1, .tensor = { out.as.array.data, device_is("cuda") ? 2 : 1, 0, 1, 0, 32, 1, &length } };
+    tile_arg pair[] = { slice(x, 0, 4), slice(x, 4, 4) }, by = tile_int(10);
+    tile_arg args[] = { tile_named("by", tile_tuple(&by, 1)), tile_named("pair", tile_tuple(pair, 2)),
+                        tile_named("out", tile_dlpack_versioned(&managed)), tile_named("num_warps", tile_int(4)) };
+    AFTER((void)0, 3, 73)
+    AFTER(pair[1] = slice(x, 8, 4), 3, 113)
+    AFTER(by = tile_int(100), 3, 1103)
+    AFTER(managed.tensor.byte_offset = 16, 7, 1103)
+    AFTER((length = 3, pair[0] = slice(x, 4, 4)), 7, 1103)
+    ck_assert_int_eq(int_at(out, 6), 1006);
+    AFTER(pair[0] = slice(out, 0, 4), 6, 2002)
+    ck_assert_ptr_null(strstr(stats().last_miss, "overlap"));
+    pair[0] = slice(out, 4, 4);
+    OK(tile_launch(kernel, tile_default_grid(), args, 4, NULL, &err));
+    ck_assert_ptr_nonnull(strstr(stats().last_miss, "overlap"));
+    pair[0] = slice(out, 0, 4);
+    managed.flags = 1;
+    REFUSED(tile_launch(kernel, tile_default_grid(), args, 4, NULL, &err), TILE_EARG, "read-only");
+    managed.flags = 0;
+    managed.tensor.device_type = device_is("cuda") ? 1 : 2;
+    REFUSED(tile_launch(kernel, tile_default_grid(), args, 4, NULL, &err), TILE_EARG, "is in the memory of");
 }
 
 START_TEST(lists_and_tuples)
@@ -220,6 +254,25 @@ START_TEST(defaults_worked_out_at_launch)
     ck_assert_int_eq(stats().compiled, 3);
 }
 
+START_TEST(defaults_round_up_and_share_work)
+{
+    tile_kernel *kernel = load_kernel("def mixed(a, b):\n"
+                                      "    total = cdiv(a, b) + a % b\n"
+                                      "    for i in range(a % 3):\n"
+                                      "        total += cdiv(total, b) + cdiv(a, b)\n"
+                                      "    return total + 100 * cdiv(a, b)\n"
+                                      "kernel k(out, a: int64, b: int64, n: int = mixed(a, b)):\n"
+                                      "    store(out, 0, int32(n - mixed(a, b)))\n"
+                                      "    store(out, 1, n)\n");
+    tile_arg out = ints(2, NULL);
+    for (int a = -9; a <= 9; a++)
+        for (int b = -4; b <= 4; b += b == -1 ? 2 : 1) {
+            RUN(kernel, out, tile_int(a), tile_int(b));
+            ck_assert_int_eq(int_at(out, 0), 0);
+        }
+    ck_assert_int_eq(int_at(out, 1), 304);
+}
+
 /* A GPU reports at the next synchronization; the others at once. */
 static tile_status finish(tile_status launched)
 {
@@ -274,7 +327,9 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, overlap_is_noticed);
     tcase_add_test(tests, a_repeated_launch_notices_each_change);
     tcase_add_test(tests, dlpack_tensors);
+    tcase_add_test(tests, repeated_tensors_and_tuples_notice_each_change);
     tcase_add_test(tests, lists_and_tuples);
+    tcase_add_test(tests, defaults_round_up_and_share_work);
     tcase_add_test(tests, grids);
     tcase_add_test(tests, defaults_worked_out_at_launch);
     tcase_add_test(tests, print_and_assert);

@@ -2,6 +2,9 @@
 #include "tests/device/host.h"
 
 #include <pthread.h>
+#include <semaphore.h>
+#include <stdatomic.h>
+#include <stdlib.h>
 
 enum { THREADS = 8, LENGTH = 8, STEPS = 3 };
 
@@ -88,10 +91,54 @@ START_TEST(while_modules_come_and_go)
     run_workers(160, 1, true);
 }
 
+static atomic_bool holds_next_compile;
+static sem_t compiling, may_go_on;
+
+/* libtile calls this to store new code, which is in the middle of a miss. */
+__attribute__((visibility("default"))) int mkostemp(char *template, int flags)
+{
+    if (atomic_exchange(&holds_next_compile, false)) {
+        sem_post(&compiling);
+        sem_wait(&may_go_on);
+    }
+    return mkostemps(template, 0, flags);
+}
+
+static void *launch_and_miss(void *context)
+{
+    struct worker *worker = context;
+    worker->failed = LAUNCH(worker->kernel, worker->x, tile_int(7), tile_int(0), tile_int(0)) != TILE_OK;
+    return NULL;
+}
+
+/* If anything here waited for the other thread, the test would never end. */
+START_TEST(a_miss_holds_up_no_other_launch)
+{
+    struct worker slow = { .kernel = load_kernel(source), .x = ints(LENGTH, NULL) };
+    tile_arg x = ints(LENGTH, NULL);
+    RUN(slow.kernel, x, tile_int(1), tile_int(0), tile_int(0));
+    ck_assert(sem_init(&compiling, 0, 0) == 0 && sem_init(&may_go_on, 0, 0) == 0);
+    holds_next_compile = true;
+    ck_assert_int_eq(pthread_create(&slow.thread, NULL, launch_and_miss, &slow), 0);
+    sem_wait(&compiling);
+
+    for (int i = 0; i < 10; i++) /* new values, then repeats */
+        RUN(slow.kernel, x, tile_int(1), tile_int(i < 5 ? i : 0), tile_int(0));
+    STATS_ARE(1, 0, 10);
+    RUN(slow.kernel, x, tile_int(100), tile_int(0), tile_int(0));
+    ck_assert(int_at(x, 0) == 121 && int_at(slow.x, 0) == 0);
+
+    sem_post(&may_go_on);
+    pthread_join(slow.thread, NULL);
+    ck_assert(!slow.failed && int_at(slow.x, 0) == 7);
+    STATS_ARE(3, 0, 10);
+}
+
 void add_tests(TCase *tests)
 {
     use_device(tests, NULL);
     tcase_add_test(tests, a_million_mixed_launches);
     tcase_add_test(tests, while_the_table_is_being_replaced);
     tcase_add_test(tests, while_modules_come_and_go);
+    tcase_add_test(tests, a_miss_holds_up_no_other_launch);
 }

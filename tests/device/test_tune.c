@@ -79,8 +79,10 @@ START_TEST(a_callers_grid_keeps_the_constants_that_it_suits)
 {
     tile_kernel *kernel = load_kernel(halving);
     tile_arg x = ints(30, NULL);
+    for (int round = 0; round < 4; round++)
+        ck_assert_int_eq(tile_size_on(kernel, tile_default_grid(), x), 16);
     OK(tile_tune(kernel, tile_default_grid(), ARGS(ints(31, NULL)), NULL, NULL, &err));
-    for (int round = 0; round < 2; round++) {
+    for (int round = 0; round < 4; round++) {
         ck_assert_int_eq(tile_size_on(kernel, tile_blocks(2, 1, 1), x), 16);
         ck_assert_int_eq(int_at(x, 29), 16);
         ck_assert_int_eq(tile_size_on(kernel, tile_blocks(4, 1, 1), x), 8);
@@ -96,6 +98,21 @@ START_TEST(a_winner_on_a_callers_grid_serves_that_grid)
     ck_assert_int_eq(tile_size_on(kernel, tile_blocks(5, 1, 1), x), 8);
     ck_assert_int_eq(tile_size_on(kernel, tile_blocks(2, 1, 1), x), 16);
     ck_assert_int_eq(tile_size_on(kernel, tile_default_grid(), x), 16);
+}
+
+START_TEST(a_winner_that_does_not_compile_gives_way_to_the_defaults)
+{
+    tile_kernel *kernel = load_kernel("@tune(N=(8,))\n"
+                                      "kernel k(x, N: Constant[int] = 16, LENGTH: Constant[int] = x.shape[0]):\n"
+                                      "    assert N == 8 or x.shape[0] != 31\n"
+                                      "    store(x, 0, full(3 if N == 8 and LENGTH == 29 else N, N, int32))\n");
+    tile_arg x = ints(31, NULL);
+    OK(tile_tune(kernel, tile_default_grid(), &x, 1, NULL, NULL, &err));
+    for (int round = 0; round < 4; round++) {
+        ck_assert_int_eq(tile_size_on(kernel, tile_default_grid(), slice(x, 0, 29)), 16);
+        ck_assert_int_eq(tile_size_on(kernel, tile_default_grid(), slice(x, 0, 30)), 8);
+    }
+    REFUSED(LAUNCH(kernel, slice(x, 0, 29), tile_int(8)), TILE_ECOMPILE, "power of two");
 }
 
 static const char copying[] = "@tune(N=(4,))\n"
@@ -139,6 +156,7 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, remembers_by_size_class);
     tcase_add_test(tests, a_callers_grid_keeps_the_constants_that_it_suits);
     tcase_add_test(tests, a_winner_on_a_callers_grid_serves_that_grid);
+    tcase_add_test(tests, a_winner_that_does_not_compile_gives_way_to_the_defaults);
     tcase_add_test(tests, an_output_that_is_right_already_hides_nothing);
     tcase_add_test(tests, times_launches);
 }

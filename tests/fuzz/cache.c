@@ -38,11 +38,13 @@ static void read_code(struct task *task, void *wire)
 
 static void read_entries(struct task *task, void *context)
 {
-    const tile_kernel *kernel = context;
+    tile_kernel *kernel = context;
     const struct disk *disk = &kernel->module->device->disk;
     struct wire wire;
     disk_load(task, disk, (struct ir_hash){ 0 }, &wire, read_code, &wire);
-    winners_copy(&task->arena, kernel, winners_load(task, kernel, NULL, 0));
+    tile_module module = { .device = kernel->module->device, .arena.unwind = task->arena.unwind };
+    winners_load(task, &(tile_kernel){ .module = &module, .info = kernel->info });
+    arena_free(&module.arena);
     disk_list(task, disk);
 }
 

@@ -45,3 +45,28 @@ def test_cpu_code_needs_only_its_features(tilerun, tilec, tmp_path):
         options = "--target", "cpu", "--emit", "bundle", "-o", tmp_path / "step.tileb"
         assert not tilec(HERE / "version1.tile", "x=int32[8]", *options, env={"TILE_MAX_ISA": made}).status
         assert not tilerun(tmp_path / "step.tileb", *arguments, env={"TILE_MAX_ISA": used}).status
+
+
+TUNED = [
+    ("others=[float16[3,100],float16[5,2]]", "by=(2.5,'a',int8)"),
+    ("others=2", "--grid", "5"),
+]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "tile"),
+    [
+        (("x=int32[30]", *TUNED[0]), 8),
+        (("x=int32[30]", *TUNED[1]), 8),
+        (("x=int32[30]", "by=1", "others=3", "--grid", "5"), 8),
+        (("x=int32[30]", "others=2", "--grid", "6"), 16),
+        (("x=int32[33]", *TUNED[0]), 16),
+    ],
+)
+def test_tuning_results(tilerun, tmp_path, arguments, tile):
+    (stored,) = (HERE / "version1_tuning").iterdir()
+    (tmp_path / stored.name).write_bytes(stored.read_bytes())
+    (tmp_path / stored.name).chmod(0o600)
+    env = {"TILE_CACHE_DIR": str(tmp_path), "TILE_NUM_THREADS": "1"}
+    result = tilerun(HERE / "version1_tuned.tile", *arguments, "--device", "cpu", "--print", "x", env=env)
+    assert result.out.startswith(f"x = [{tile}, "), result.err

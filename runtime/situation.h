@@ -1,0 +1,16 @@
+/* What decides which tuning result a launch uses: all that the caller gave, with extents rounded up to powers of two.
+ * Each function takes a pack as pack_bind left it, and may spoil all but `given` and `hints`. */
+#ifndef TILE_RUNTIME_SITUATION_H
+#define TILE_RUNTIME_SITUATION_H
+
+#include "runtime/pack.h"
+#include "runtime/winners.h"
+
+/* As it is stored, such as "x=float32[:]:ragged by=1 num_warps=4 for 1024". */
+const char *situation_spell(struct pack *pack);
+/* The caller's grid if it may suit only some values of the Constants that are left open, else tile_default_grid. */
+tile_grid situation_grid(const struct pack *pack);
+/* Of the pack's winners, the newest for this grid, else for the kernel's own; or NULL. */
+const struct winner *situation_winner(struct pack *pack);
+
+#endif
