@@ -27,10 +27,9 @@ static const struct value *bound(struct spec *s, const struct search *search, co
 
 static const struct value *declared_method(struct search *search, const struct record *record)
 {
-    for (int i = 0; record->decl && i < record->decl->record.method_count; i++)
-        if (is_named(search, record->decl->record.methods[i]->name))
-            return map_get(&record->methods, search->suggestion.wanted);
-    return NULL;
+    for (int i = 0; search->suggests && record->decl && i < record->decl->record.method_count; i++)
+        is_named(search, record->decl->record.methods[i]->name);
+    return map_get(&record->methods, search->suggestion.wanted);
 }
 
 /* What numbers, tiles and structs of tiles share. */
@@ -75,9 +74,11 @@ static const struct value *struct_attribute(struct spec *s, struct search *searc
     const struct record *record = search->object->record;
     if (record->decl && is_out_of_reach(s, record->decl->module, search->suggestion.wanted))
         return NULL;
-    for (int i = 0; i < record->count; i++)
-        if (is_named(search, record->names[i]))
-            return read_field(s, search->object, i);
+    int field = record_field(record, search->suggestion.wanted);
+    if (field >= 0)
+        return read_field(s, search->object, field);
+    for (int i = 0; search->suggests && i < record->count; i++)
+        is_named(search, record->names[i]);
     const struct value *method = declared_method(search, record);
     return method ? bound(s, search, method) : tile_attribute(s, search);
 }

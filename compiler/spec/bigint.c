@@ -87,6 +87,13 @@ double bigint_to_double(struct bigint x)
     return scaled_to_double(x, false, 0);
 }
 
+double bigint_to_odd_double(struct arena *arena, struct bigint x)
+{
+    int dropped = bigint_bit_length(x) - MANTISSA_BITS;
+    struct bigint kept = bigint_shift_right(arena, x, dropped);
+    return ldexp((double)((int64_t)bigint_wrap(kept) | has_bits_below(x, dropped)), dropped);
+}
+
 double bigint_ratio(struct arena *arena, struct bigint x, struct bigint y)
 {
     bool negative = x.negative != y.negative;

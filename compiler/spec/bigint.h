@@ -27,6 +27,8 @@ bool bigint_fits(struct bigint x, int bits, bool is_signed);
 uint64_t bigint_wrap(struct bigint x);
 /* The nearest double, or an infinity. */
 double bigint_to_double(struct bigint x);
+/* For an x that a double may have to round: it goes to the odd neighbour, which a second rounding cannot spoil. */
+double bigint_to_odd_double(struct arena *arena, struct bigint x);
 /* The double nearest to x / y. */
 double bigint_ratio(struct arena *arena, struct bigint x, struct bigint y);
 const char *bigint_text(struct arena *arena, struct bigint x);

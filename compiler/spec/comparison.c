@@ -141,6 +141,8 @@ const struct value *apply_comparison(struct spec *s, enum ast_operator op, const
     charge(s, 1);
     a = settle_text(s, a);
     b = settle_text(s, b);
+    if (a->kind == VALUE_STRING && b->kind == VALUE_STRING)
+        charge(s, (int64_t)(strlen(a->string) + strlen(b->string)) / 64);
     if (op == AST_IS_NOT || op == AST_NOT_IN)
         return apply_unary(s, AST_NOT, apply_comparison(s, op == AST_IS_NOT ? AST_IS : AST_IN, a, b));
     if (op == AST_IS || op == AST_IN)

@@ -147,7 +147,7 @@ static const struct record *infer_record(struct spec *s, const struct element_ty
     record->names = ARENA_ARRAY(s->arena, const char *, record->count);
     record->types = ARENA_ARRAY(s->arena, const struct element_type *, record->count);
     for (int i = 0; i < record->count; i++)
-        record->names[i] = type->fields[i].name;
+        name_field(s, record, i, type->fields[i].name);
     return record;
 }
 

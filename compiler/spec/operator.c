@@ -4,6 +4,7 @@
 #include "compiler/spec/record.h"
 #include "compiler/spec/typing.h"
 
+#include <math.h>
 #include <string.h>
 
 void check_controls(struct spec *s, const struct ir_arith *arith, enum dtype dtype)
@@ -142,6 +143,13 @@ static const struct value *other_binary(struct spec *s, enum ast_operator op, co
     return op == AST_BITOR ? optional_annotation(s, a, b) : NULL;
 }
 
+/* In Python that is complex. */
+static bool is_root_of_negative(struct spec *s, enum ast_operator op, const struct value *a, const struct value *b)
+{
+    return op == AST_POW && b->kind == VALUE_FLOAT && isfinite(b->number) && b->number != trunc(b->number) &&
+           isfinite(loose_double(s, a)) && loose_double(s, a) < 0;
+}
+
 const struct value *apply_arithmetic(struct spec *s, enum ast_operator op, const struct value *a, const struct value *b,
                                      const struct ir_arith *arith)
 {
@@ -155,9 +163,11 @@ const struct value *apply_arithmetic(struct spec *s, enum ast_operator op, const
     }
     if (op == AST_MATMUL)
         return CALL(s, core_value(s, "matmul"), a, b);
-    if (value_is_loose(a) && value_is_loose(b))
-        return loose_binary(s, op, a, b);
-    return typed_binary(s, op, a, b, arith);
+    if (!value_is_loose(a) || !value_is_loose(b))
+        return typed_binary(s, op, a, b, arith);
+    if (is_root_of_negative(s, op, a, b))
+        return apply_binary(s, op, make_complex(s, a, value_int(s, 0)), b);
+    return loose_binary(s, op, a, b);
 }
 
 const struct value *apply_binary(struct spec *s, enum ast_operator op, const struct value *a, const struct value *b)

@@ -28,6 +28,13 @@ static const struct element_type *field_type(struct spec *s, const struct decl *
     return type;
 }
 
+void name_field(struct spec *s, struct record *record, int field, const char *name)
+{
+    record->names[field] = name;
+    if (!map_get(&record->fields, name))
+        map_put(s->arena, &record->fields, name, (void *)&record->names[field]);
+}
+
 const struct record *declare_record(struct spec *s, const struct decl *decl)
 {
     int count = decl->record.member_count;
@@ -44,7 +51,7 @@ const struct record *declare_record(struct spec *s, const struct decl *decl)
                                           .parameter_count = count };
     for (int i = 0; i < count; i++) {
         const struct ast_member *field = &decl->record.members[i];
-        record->names[i] = field->name;
+        name_field(s, record, i, field->name);
         record->types[i] = field->annotation ? field_type(s, decl, field->annotation) : NULL;
         constructor->parameters[i] =
             (struct ast_parameter){ field->name, field->span, PASS_EITHER, NULL, field->value };
@@ -71,10 +78,8 @@ const char *record_name(const struct record *record)
 
 int record_field(const struct record *record, const char *name)
 {
-    for (int i = 0; i < record->count; i++)
-        if (strcmp(record->names[i], name) == 0)
-            return i;
-    return -1;
+    const char **place = map_get(&record->fields, name);
+    return place ? (int)(place - record->names) : -1;
 }
 
 int require_field(struct spec *s, const struct record *record, const char *name)

@@ -5,6 +5,7 @@
 #include "compiler/spec/eval.h"
 
 const struct record *declare_record(struct spec *s, const struct decl *decl);
+void name_field(struct spec *s, struct record *record, int field, const char *name);
 const struct record *complex_record(struct spec *s);
 const char *record_name(const struct record *record);
 /* -1 if there is none. */

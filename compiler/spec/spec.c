@@ -142,8 +142,12 @@ static void reflect(struct spec *s, void *data)
     const struct ast_function *entry = s->entry;
     struct spec_parameter *parameters = ARENA_ARRAY(s->arena, struct spec_parameter, entry->parameter_count);
     struct map earlier = { 0 };
-    for (int i = 0; i < entry->parameter_count; i++) {
+    for (int i = 0, dependent = 0; i < entry->parameter_count; i++) {
         parameters[i] = reflect_parameter(s, &entry->parameters[i], &earlier);
+        dependent += parameters[i].has_default && !parameters[i].default_value;
+        if (dependent > MAX_DEPENDENT_DEFAULTS)
+            fail_at(s, entry->parameters[i].span, "at most %d defaults can depend on earlier arguments",
+                    MAX_DEPENDENT_DEFAULTS);
         map_put(s->arena, &earlier, parameters[i].name, &parameters[i]);
     }
     struct spec_kernel *kernel = task->result;

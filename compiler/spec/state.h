@@ -11,6 +11,7 @@ enum {
     MAX_REGION_DEPTH = 1000, /* of run-time branches and loops, through calls */
     MAX_INTEGER_BITS = 16384,
     MAX_STATIC_ITEMS = 1000,
+    MAX_DEPENDENT_DEFAULTS = 200, /* each binds all the parameters before it afresh */
 #ifdef FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION
     MAX_STEPS = 50 * 1000, /* an endless loop would cost a fuzzer half a minute */
 #else

@@ -128,7 +128,8 @@ struct ir_value *convert(struct spec *s, const struct value *value, enum dtype d
         fail(s, "%s does not fit in %s; cast it, as in %s(...), to wrap it, or widen the other operand",
              describe(s, value), dtype_name(dtype), dtype_name(dtype));
     if (!bigint_fits(integer, 64, integer.negative))
-        return number_tile(s, dtype, bigint_to_double(integer));
+        return number_tile(s, dtype,
+                           dtype == DT_F64 ? bigint_to_double(integer) : bigint_to_odd_double(s->arena, integer));
     return ir_const(&s->b, dtype, NULL,
                     fold_cast(integer.negative ? DT_I64 : DT_U64, dtype, bigint_wrap(integer), ROUND_NEAREST));
 }

@@ -91,6 +91,7 @@ struct record {
     const char **names;
     const struct element_type **types; /* NULL for a bare field */
     const struct function *constructor;
+    struct map fields;  /* of the places in `names` */
     struct map methods; /* of struct value */
 };
 

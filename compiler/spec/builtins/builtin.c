@@ -166,6 +166,11 @@ const struct value *call_builtin(struct spec *s, const struct function *function
         require_running_kernel(s, short_name(builtin));
     if (builtin->flags & BUILTIN_KEYWORDS)
         return builtin->run(s, &(struct call){ builtin, arguments, count });
+    if (builtin->flags & BUILTIN_ON_ITEMS && count > 1 && arguments[count - 1].name &&
+        (arguments->value->kind == VALUE_TUPLE || arguments->value->kind == VALUE_RANGE))
+        fail_at(s, arguments[count - 1].span,
+                "%s() of a tuple combines its items, and takes no keywords; '%s' is for a tile", builtin->name,
+                arguments[count - 1].name);
     const struct value *result = hand_over(s, builtin, arguments, count);
     if (result)
         return result;

@@ -11,6 +11,7 @@ enum builtin_flags {
     BUILTIN_KEYWORDS = 8,     /* takes any keywords, and gets its arguments unbound */
     BUILTIN_ELEMENTWISE = 16, /* hands over to a struct's method __map__ */
     BUILTIN_ON_STRUCTS = 32,  /* never hands over to a struct's method __NAME__ */
+    BUILTIN_ON_ITEMS = 64,    /* given a tuple first, is Python's and takes no keywords */
 };
 
 struct call {

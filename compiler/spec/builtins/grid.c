@@ -83,10 +83,8 @@ static const struct value *builtin_starts(struct spec *s, const struct call *cal
 static struct ir_value *clamped_bound(struct spec *s, const struct input *input, struct ir_value *low,
                                       struct ir_value *high)
 {
-    struct ir_value *bound = want_integer_scalar(s, input);
-    if (bound->dtype == DT_U64)
-        bound = ir_binary(&s->b, IR_MIN, bound, ir_int(&s->b, DT_U64, INT64_MAX));
-    return ir_binary(&s->b, IR_MIN, ir_binary(&s->b, IR_MAX, ir_cast(&s->b, bound, DT_I64), low), high);
+    struct ir_value *bound = saturate_to_int64(s, want_integer_scalar(s, input));
+    return ir_binary(&s->b, IR_MIN, ir_binary(&s->b, IR_MAX, bound, low), high);
 }
 
 static const struct value *builtin_slice(struct spec *s, const struct call *call)

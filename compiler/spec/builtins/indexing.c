@@ -27,10 +27,17 @@ const struct value *want_per_axis(struct spec *s, const struct input *input, con
     return items;
 }
 
+struct ir_value *saturate_to_int64(struct spec *s, struct ir_value *integer)
+{
+    if (integer->dtype == DT_U64)
+        integer = ir_binary(&s->b, IR_MIN, integer, ir_int(&s->b, DT_U64, INT64_MAX));
+    return ir_cast(&s->b, integer, DT_I64);
+}
+
 struct ir_value *scaled_start(struct spec *s, const struct input *index, int64_t step)
 {
     struct ir_builder *b = &s->b;
-    struct ir_value *given = want_integer_scalar(s, index), *wide = ir_cast(b, given, DT_I64);
+    struct ir_value *given = want_integer_scalar(s, index), *wide = saturate_to_int64(s, given);
     bool is_scaled = ir_defined_by(given, IR_MUL) && given->op->as.arith.no_wrap && step == 1;
     bool is_widened = ir_defined_by(wide, IR_CAST) && dtype_is_integer(wide->op->operands[0]->dtype) &&
                       dtype_size(wide->op->operands[0]->dtype) < 8;

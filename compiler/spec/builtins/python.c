@@ -45,6 +45,7 @@ static const struct value *builtin_len(struct spec *s, const struct call *call)
     int64_t characters = 0;
     for (const char *c = x->string; *c; c++)
         characters += (*c & 0xc0) != 0x80;
+    charge(s, characters / 16);
     return value_int(s, characters);
 }
 

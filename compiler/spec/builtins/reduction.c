@@ -199,12 +199,12 @@ static const struct value *builtin_custom_fold(struct spec *s, const struct call
 #define CONTROLS ", rounding_mode=None, flush_to_zero=False"
 
 const struct builtin reduction_builtins[] = {
-    { "sum", OVER_AXES CONTROLS, builtin_reduction, IR_ADD, BUILTIN_FIELDWISE },
-    { "prod", OVER_AXES CONTROLS, builtin_reduction, IR_MUL, 0 },
-    { "min", OVER_AXES ", flush_to_zero=False, propagate_nan=False", builtin_reduction, IR_MIN, 0 },
-    { "max", OVER_AXES ", flush_to_zero=False, propagate_nan=False", builtin_reduction, IR_MAX, 0 },
-    { "any", OVER_AXES, builtin_reduction, IR_OR, 0 },
-    { "all", OVER_AXES, builtin_reduction, IR_AND, 0 },
+    { "sum", OVER_AXES CONTROLS, builtin_reduction, IR_ADD, BUILTIN_FIELDWISE | BUILTIN_ON_ITEMS },
+    { "prod", OVER_AXES CONTROLS, builtin_reduction, IR_MUL, BUILTIN_ON_ITEMS },
+    { "min", OVER_AXES ", flush_to_zero=False, propagate_nan=False", builtin_reduction, IR_MIN, BUILTIN_ON_ITEMS },
+    { "max", OVER_AXES ", flush_to_zero=False, propagate_nan=False", builtin_reduction, IR_MAX, BUILTIN_ON_ITEMS },
+    { "any", OVER_AXES, builtin_reduction, IR_OR, BUILTIN_ON_ITEMS },
+    { "all", OVER_AXES, builtin_reduction, IR_AND, BUILTIN_ON_ITEMS },
     { "argmin", OVER_AXES ", propagate_nan=False", builtin_arg_extreme, IR_MIN, 0 },
     { "argmax", OVER_AXES ", propagate_nan=False", builtin_arg_extreme, IR_MAX, 0 },
     { "cumsum", "x, /, axis=0, *, reverse=False" CONTROLS, builtin_cumulative, IR_ADD, BUILTIN_FIELDWISE },

@@ -48,6 +48,8 @@ NAMES = [
     ("a.tiled_view((4, 8))._array", "no attribute '_array'"),
     ("math.fabs(t.astype(float8_e5m2))", "'fabs' is not defined on float8_e5m2"),
     ("math.round(t.astype(tfloat32))", "'round' is not defined on tfloat32"),
+    ("sum((t, t), axis=1)", "no keywords", "'axis'"),
+    ("max((t, t), propagate_nan=True)", "no keywords"),
     ("range(n, None)", "'stop'", "None"),
     ("next_power_of_2(2**70 + 1)", "2**64"),
     ("y = x  # here\nx = 1", "'x'"),

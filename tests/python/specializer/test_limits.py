@@ -37,6 +37,8 @@ ENDLESS_PROGRAMS = {
     "doubling": (kernel("t = (x,)", "for _ in (0,) * 99: t += t"), "budget"),
     "shared items": (kernel("t = (x,)", "for _ in (0,) * 99: t = (t, t)", "t == t"), "budget"),
     "nesting": (kernel("t = ()", "for _ in (0,) * 999: t = (t,)"), "nest more than 200 deep"),
+    "long strings": (kernel("t = 'a'", "for _ in (0,) * 22: t += t", "for _ in (0,) * 10**6: len(t)"), "budget"),
+    "defaults": (f"kernel k(out, p0=0, {', '.join(f'p{i + 1}=p{i}' for i in range(LONG))}): pass", "at most 200"),
     "cycle": (stored("A", top="A = B + 1\nB = A"), "the definition of 'A' depends on itself"),
     "tile": (stored("sum(zeros((2048, 1024), int32))"), "the limit is 2^20"),
 }
