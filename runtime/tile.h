@@ -442,7 +442,7 @@ typedef struct tile_module_opts {
     size_t ndefines;
     int line_info;    /* as -g */
     int checked;      /* as --checked */
-    const char *name; /* the file that source from memory pretends to be, for messages and imports */
+    const char *name; /* what messages call source from memory */
 } tile_module_opts;
 
 /* `path` is a source file, a bundle, or the name of a standard-library module such as "kernels.matmul". */

@@ -3,6 +3,8 @@
 
 #include <structmember.h>
 
+#define FORMS "'ir', 'passes', 'llvm', 'ptx', 'asm' or 'explanation'"
+
 enum { INLINE_ARGUMENTS = 16 };
 enum option { OPTION_GRID, OPTION_STREAM, OPTION_DEPENDENT, OPTION_COUNT };
 
@@ -10,7 +12,7 @@ struct kernel {
     PyObject ob_base;
     vectorcallfunc vectorcall;
     PyObject *name, *parameters;
-    PyObject *load; /* (place) -> the module for it, which `load` keeps alive */
+    PyObject *loader; /* the package's _Loader, which keeps modules alive */
     const char *option_names[OPTION_COUNT];
     tile_kernel *handles[MAX_GPUS - PLACE_HOST]; /* by place, once used */
 };
@@ -119,12 +121,14 @@ static bool convert_all(const struct kernel *self, struct call *call, PyObject *
     return true;
 }
 
-static tile_kernel *find_handle(struct kernel *self, int place)
+/* `form` is NULL unless the kernel is to be emitted. */
+static tile_kernel *find_handle(struct kernel *self, int place, const char *form)
 {
-    tile_kernel *uncached = NULL, **handle = place == PLACE_ANY ? &uncached : &self->handles[place - PLACE_HOST];
+    tile_kernel *uncached = NULL,
+                **handle = place == PLACE_ANY || form ? &uncached : &self->handles[place - PLACE_HOST];
     if (*handle)
         return *handle;
-    PyObject *capsule = PyObject_CallFunction(self->load, "i", place);
+    PyObject *capsule = PyObject_CallMethod(self->loader, "load_for", "iz", place, form);
     tile_module *module = capsule ? PyCapsule_GetPointer(capsule, MODULE_CAPSULE) : NULL;
     tile_error err;
     if (module && tile_module_kernel(module, PyUnicode_AsUTF8(self->name), handle, &err) != TILE_OK)
@@ -133,11 +137,22 @@ static tile_kernel *find_handle(struct kernel *self, int place)
     return *handle;
 }
 
+/* For a launch with no array to tell the stream. */
+static bool follow_current_stream(const struct kernel *self, struct arguments *arguments)
+{
+    if (arguments->stream_source != STREAM_OPEN)
+        return true;
+    PyObject *stream = PyObject_CallMethod(self->loader, "current_stream", NULL);
+    bool converted = stream && stream_convert(stream, &arguments->stream);
+    Py_XDECREF(stream);
+    return converted;
+}
+
 /* Runs without the interpreter's lock. */
 typedef tile_status action(struct call *call, void *result, tile_error *err);
 
 static inline bool perform(PyObject *object, PyObject *const *objects, Py_ssize_t positional, PyObject *names,
-                           action *act, void *result)
+                           const char *form, action *act, void *result)
 {
     struct kernel *self = (struct kernel *)object;
     struct call call;
@@ -145,9 +160,10 @@ static inline bool perform(PyObject *object, PyObject *const *objects, Py_ssize_
     call.grid = tile_default_grid();
     call.opts = (tile_launch_opts){ .size = sizeof call.opts };
     call.count = 0;
-    call.kernel = convert_all(self, &call, objects, positional, names) ? find_handle(self, call.converted.place) : NULL;
+    call.kernel =
+        convert_all(self, &call, objects, positional, names) ? find_handle(self, call.converted.place, form) : NULL;
     bool done = false;
-    if (call.kernel) {
+    if (call.kernel && (call.converted.place != PLACE_ANY || follow_current_stream(self, &call.converted))) {
         tile_error err;
         call.opts.stream = call.converted.stream;
         PyThreadState *thread = PyEval_SaveThread();
@@ -168,8 +184,8 @@ static tile_status do_launch(struct call *call, void *result, tile_error *err)
 
 static PyObject *kernel_call(PyObject *self, PyObject *const *objects, size_t flagged_count, PyObject *names)
 {
-    return perform(self, objects, PyVectorcall_NARGS(flagged_count), names, do_launch, NULL) ? Py_NewRef(Py_None)
-                                                                                             : NULL;
+    return perform(self, objects, PyVectorcall_NARGS(flagged_count), names, NULL, do_launch, NULL) ? Py_NewRef(Py_None)
+                                                                                                   : NULL;
 }
 
 static tile_status do_compile(struct call *call, void *info, tile_error *err)
@@ -180,7 +196,7 @@ static tile_status do_compile(struct call *call, void *info, tile_error *err)
 static PyObject *kernel_compile(PyObject *self, PyObject *const *objects, Py_ssize_t count, PyObject *names)
 {
     tile_compile_info info = { .size = sizeof info };
-    if (!perform(self, objects, count, names, do_compile, &info))
+    if (!perform(self, objects, count, names, NULL, do_compile, &info))
         return NULL;
     return Py_BuildValue("(LLL)", (long long)info.grid.x, (long long)info.grid.y, (long long)info.grid.z);
 }
@@ -193,7 +209,7 @@ static tile_status do_time(struct call *call, void *timing, tile_error *err)
 static PyObject *kernel_time(PyObject *self, PyObject *const *objects, Py_ssize_t count, PyObject *names)
 {
     tile_timing timing = { .size = sizeof timing };
-    return perform(self, objects, count, names, do_time, &timing) ? PyFloat_FromDouble(timing.median) : NULL;
+    return perform(self, objects, count, names, NULL, do_time, &timing) ? PyFloat_FromDouble(timing.median) : NULL;
 }
 
 static PyObject *take_text(tile_buffer *buffer)
@@ -212,7 +228,7 @@ static tile_status do_tune(struct call *call, void *table, tile_error *err)
 static PyObject *kernel_tune(PyObject *self, PyObject *const *objects, Py_ssize_t count, PyObject *names)
 {
     tile_buffer table = { 0 };
-    return perform(self, objects, count, names, do_tune, &table) ? take_text(&table) : NULL;
+    return perform(self, objects, count, names, NULL, do_tune, &table) ? take_text(&table) : NULL;
 }
 
 struct emission {
@@ -228,17 +244,26 @@ static tile_status do_emit(struct call *call, void *result, tile_error *err)
 
 static PyObject *kernel_emit(PyObject *self, PyObject *const *objects, Py_ssize_t count, PyObject *names)
 {
-    static const char *const formats[] = { [TILE_FORMAT_IR] = "ir",
-                                           [TILE_FORMAT_LLVM] = "llvm",
-                                           [TILE_FORMAT_ASSEMBLY] = "asm",
-                                           [TILE_FORMAT_EXPLANATION] = "explanation" };
-    for (size_t i = 0; count && PyUnicode_Check(objects[0]) && i < Py_ARRAY_LENGTH(formats); i++) {
-        struct emission emission = { .format = (tile_format)i };
-        if (PyUnicode_CompareWithASCIIString(objects[0], formats[i]) == 0)
-            return perform(self, objects + 1, count - 1, names, do_emit, &emission) ? take_text(&emission.output)
-                                                                                    : NULL;
+    static const struct {
+        const char *name;
+        tile_format format;
+    } forms[] = { { "ir", TILE_FORMAT_IR },        { "passes", TILE_FORMAT_PASSES },
+                  { "llvm", TILE_FORMAT_LLVM },    { "ptx", TILE_FORMAT_ASSEMBLY },
+                  { "asm", TILE_FORMAT_ASSEMBLY }, { "explanation", TILE_FORMAT_EXPLANATION } };
+    for (size_t i = 0; count && PyUnicode_Check(objects[0]) && i < Py_ARRAY_LENGTH(forms); i++) {
+        struct emission emission = { .format = forms[i].format };
+        if (PyUnicode_CompareWithASCIIString(objects[0], forms[i].name) != 0)
+            continue;
+        bool done = perform(self, objects + 1, count - 1, names, forms[i].name, do_emit, &emission);
+        return done ? take_text(&emission.output) : NULL;
     }
-    return raise_argument_error("emit first takes a format: 'ir', 'llvm', 'asm' or 'explanation'");
+    return raise_argument_error("emit first takes " FORMS);
+}
+
+static PyObject *kernel_subscript(PyObject *self, PyObject *grid)
+{
+    return raise_argument_error("a kernel takes its grid by name: %U(..., grid=%R)", ((struct kernel *)self)->name,
+                                grid);
 }
 
 static PyObject *kernel_new(PyTypeObject *type, PyObject *args, PyObject *keywords)
@@ -250,8 +275,8 @@ static PyObject *kernel_new(PyTypeObject *type, PyObject *args, PyObject *keywor
         [OPTION_DEPENDENT] = { "dependent", "dependent_" },
     };
     (void)keywords;
-    PyObject *name, *parameters, *load;
-    if (!PyArg_ParseTuple(args, "UO!O", &name, &PyTuple_Type, &parameters, &load) || !PyUnicode_AsUTF8(name))
+    PyObject *name, *parameters, *loader;
+    if (!PyArg_ParseTuple(args, "UO!O", &name, &PyTuple_Type, &parameters, &loader) || !PyUnicode_AsUTF8(name))
         return NULL;
     struct kernel *self = (struct kernel *)type->tp_alloc(type, 0);
     if (!self)
@@ -259,7 +284,7 @@ static PyObject *kernel_new(PyTypeObject *type, PyObject *args, PyObject *keywor
     self->vectorcall = kernel_call;
     self->name = Py_NewRef(name);
     self->parameters = Py_NewRef(parameters);
-    self->load = Py_NewRef(load);
+    self->loader = Py_NewRef(loader);
     for (int option = 0; option < OPTION_COUNT; option++) {
         bool taken = false;
         for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(parameters); i++) {
@@ -277,7 +302,7 @@ static void kernel_dealloc(PyObject *object)
     struct kernel *self = (struct kernel *)object;
     Py_DECREF(self->name);
     Py_DECREF(self->parameters);
-    Py_DECREF(self->load);
+    Py_DECREF(self->loader);
     Py_TYPE(object)->tp_free(object);
 }
 
@@ -295,8 +320,7 @@ static PyMethodDef kernel_methods[] = {
       "Launches many times with cold caches, and returns the median time in seconds." },
     { "tune", FAST_METHOD(kernel_tune),
       "Times the @tune candidates and remembers the winner. Returns a table of them all." },
-    { "emit", FAST_METHOD(kernel_emit),
-      "Takes 'ir', 'llvm', 'asm' or 'explanation' before the arguments, and returns that text." },
+    { "emit", FAST_METHOD(kernel_emit), "Takes " FORMS " before the arguments, and returns that text." },
     { 0 },
 };
 
@@ -315,6 +339,7 @@ PyTypeObject kernel_type = {
     .tp_new = kernel_new,
     .tp_dealloc = kernel_dealloc,
     .tp_repr = kernel_repr,
+    .tp_as_mapping = &(PyMappingMethods){ .mp_subscript = kernel_subscript },
     .tp_vectorcall_offset = offsetof(struct kernel, vectorcall),
     .tp_call = PyVectorcall_Call,
     .tp_methods = kernel_methods,

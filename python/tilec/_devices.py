@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import threading
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from tilec import _native
 from tilec._streams import current_gpu, current_stream
@@ -23,7 +22,8 @@ class Device:
         return int(self.name.removeprefix("cuda:")) if self.name.startswith("cuda:") else _native.PLACE_HOST
 
 
-class Stats(NamedTuple):
+@dataclass(frozen=True)
+class Stats:
     """How launches have found their code."""
 
     compiled: int
@@ -46,6 +46,14 @@ def open_device(name: str, target: str | None) -> Device:
         return _by_request[name, target]
 
 
+def spell_device(device: object) -> str | None:
+    """A name as it is; a torch.device as its name, where one with no index means the current GPU."""
+    if device is None or isinstance(device, str):
+        return device
+    gpu = current_gpu()
+    return f"cuda:{gpu}" if str(device) == "cuda" and gpu is not None else str(device)
+
+
 def device_name(place: int) -> str:
     """The device for arrays in this place, or for no arrays at all."""
     chosen = os.environ.get("TILE_DEVICE")
@@ -57,12 +65,13 @@ def device_name(place: int) -> str:
     return chosen or ("auto" if gpu is None else f"cuda:{gpu}")
 
 
-def _opened(name: str | None) -> list[Device]:
+def _opened(wanted: object) -> list[Device]:
+    name = spell_device(wanted)
     with _lock:
         return [device for device in _by_identity.values() if name in (None, device.name, device.name.split(":")[0])]
 
 
-def synchronize(device: str | None = None, stream: object = None) -> None:
+def synchronize(device: object = None, stream: object = None) -> None:
     """Waits for a stream, by default the current one, on the named device or on all that are in use.
 
     This delivers what GPU kernels have printed, and raises KernelAssertionError if one has failed.
@@ -72,7 +81,7 @@ def synchronize(device: str | None = None, stream: object = None) -> None:
             _native.synchronize(opened.handle, current_stream(opened.place) if stream is None else stream)
 
 
-def stats(device: str | None = None) -> Stats:
+def stats(device: object = None) -> Stats:
     """Totals for the named device, or for all."""
     counts = [_native.device_stats(opened.handle) for opened in _opened(device)]
     return Stats(*map(sum, zip((0, 0, 0, 0.0), *counts, strict=True)))

@@ -3,21 +3,33 @@
 from __future__ import annotations
 
 import os
+import textwrap
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tilec import _native
-from tilec._devices import Device, device_name, open_device
+from tilec._devices import Device, device_name, open_device, spell_device
 from tilec._errors import ArgumentError, DeviceError
+from tilec._streams import current_stream
 
 _Path = str | os.PathLike[str]
+
+
+def _contents(path: str) -> bytes | None:
+    """None if `path` names no regular file that can be read."""
+    try:
+        return Path(path).read_bytes() if os.path.isfile(path) else None
+    except OSError:
+        return None
 
 
 @dataclass
 class _Loader:
     name: str
-    data: bytes | None
+    data: bytes | None  # None leaves `name` to libtile
+    is_file: bool
     device: str | None
     target: str | None
     include_dirs: tuple[bytes, ...]
@@ -33,8 +45,12 @@ class _Loader:
     def load_on(self, device: Device) -> _native.ModuleHandle:
         if device.name in self.loaded:
             return self.loaded[device.name]
-        options = self.include_dirs, self.defines, self.line_info, self.checked
-        module = _native.load_module(device.handle, os.fsencode(self.name), self.data, *options)
+        name, data, folders = os.fsencode(self.name), self.data, self.include_dirs
+        if self.is_file and _contents(self.name) == data:
+            data = None
+        elif self.is_file:  # it has changed or gone since it was loaded for another device
+            folders = (os.path.dirname(name), *folders)
+        module = _native.load_module(device.handle, name, data, folders, self.defines, self.line_info, self.checked)
         return self.loaded.setdefault(device.name, module)  # another thread may have been quicker
 
     def load_first(self) -> _native.ModuleHandle:
@@ -44,12 +60,23 @@ class _Loader:
         except DeviceError:  # a bundle with GPU code alone
             return self.load_on(self.open(_native.PLACE_ANY))
 
-    def load_for(self, place: int) -> _native.ModuleHandle:
+    def load_for(self, place: int, form: str | None) -> _native.ModuleHandle:
+        """`form` is what is to be emitted, or None. Host arrays can stand in for a GPU's when emitting."""
         device = self.open(place)
+        wants_gpu_code = form == "ptx" or (form is not None and self.target not in (None, "cpu"))
+        if wants_gpu_code and device.target == "cpu":
+            device = open_device("none", self.target)
+        if form == "ptx" and device.target == "cpu":
+            raise ArgumentError("the module's target is the CPU, which has no PTX; emit 'asm'")
         if place not in (_native.PLACE_ANY, device.place) and device.name != "none":
             where = "the host" if place == _native.PLACE_HOST else f"cuda:{place}"
             raise ArgumentError(f"the arrays are on {where}, but the module was loaded for {device.name}")
         return self.load_on(device)
+
+    def current_stream(self) -> int:
+        """For a launch with no arrays."""
+        place = self.open(_native.PLACE_ANY).place
+        return 0 if place == _native.PLACE_HOST else current_stream(place)
 
 
 class Module:
@@ -58,7 +85,7 @@ class Module:
     def __init__(self, loader: _Loader) -> None:
         listed = _native.list_kernels(loader.load_first())
         self.__name = loader.name
-        self.__kernels = {name: _native.Kernel(name, names, loader.load_for) for name, names in listed.items()}
+        self.__kernels = {name: _native.Kernel(name, names, loader) for name, names in listed.items()}
         for name, kernel in self.__kernels.items():
             setattr(self, name, kernel)
 
@@ -68,6 +95,9 @@ class Module:
 
     def __getitem__(self, name: str) -> _native.Kernel:
         return self.__kernels[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.__kernels
 
     def __iter__(self) -> Iterator[_native.Kernel]:
         return iter(self.__kernels.values())
@@ -89,7 +119,7 @@ def _encode_defines(defines: Mapping[str, object] | None) -> tuple[bytes, ...]:
 def load(
     path: _Path,
     *,
-    device: str | None = None,
+    device: object = None,
     target: str | None = None,
     include_dirs: Iterable[_Path] = (),
     defines: Mapping[str, object] | None = None,
@@ -101,23 +131,30 @@ def load(
     Kernels run where their arrays are, unless `device` ties the module to one. The values of `defines` are
     expressions in the tile language, or objects that print as one.
     """
-    name = os.path.abspath(path) if os.path.exists(path) else os.fspath(path)
-    folders = _encode_dirs(include_dirs)
-    return Module(_Loader(name, None, device, target, folders, _encode_defines(defines), line_info, checked))
+    exists = os.path.exists(path)
+    name = os.path.abspath(path) if exists else os.fspath(path)
+    data = _contents(name)
+    options = target, _encode_dirs(include_dirs), _encode_defines(defines), line_info, checked
+    try:
+        return Module(_Loader(name, data, data is not None, spell_device(device), *options))
+    except OSError as error:
+        if exists:
+            raise
+        raise FileNotFoundError(*error.args) from None
 
 
 def loads(
     source: str | bytes,
     *,
     name: str = "<string>",
-    device: str | None = None,
+    device: object = None,
     target: str | None = None,
     include_dirs: Iterable[_Path] = (),
     defines: Mapping[str, object] | None = None,
     line_info: bool = False,
     checked: bool = False,
 ) -> Module:
-    """As `load`, from source text or a bundle's bytes. `name` is the file that it pretends to be."""
-    data = source.encode() if isinstance(source, str) else source
-    folders = _encode_dirs(include_dirs)
-    return Module(_Loader(name, data, device, target, folders, _encode_defines(defines), line_info, checked))
+    """As `load`, from source text, which may be indented as a whole, or a bundle's bytes. Messages call it `name`."""
+    data = textwrap.dedent(source).encode() if isinstance(source, str) else source
+    options = target, _encode_dirs(include_dirs), _encode_defines(defines), line_info, checked
+    return Module(_Loader(name, data, False, spell_device(device), *options))

@@ -1,5 +1,5 @@
 from collections.abc import Callable
-from typing import Literal, NewType, final
+from typing import Literal, NewType, Protocol, final, type_check_only
 
 DeviceHandle = NewType("DeviceHandle", object)
 ModuleHandle = NewType("ModuleHandle", object)
@@ -8,12 +8,17 @@ PLACE_ANY: int
 PLACE_HOST: int
 VERSION: str
 
+@type_check_only
+class Loader(Protocol):
+    def load_for(self, place: int, form: str | None, /) -> ModuleHandle: ...
+    def current_stream(self) -> int: ...
+
 @final
 class Value: ...
 
 @final
 class Kernel:
-    def __new__(cls, name: str, parameters: tuple[str, ...], load: Callable[[int], ModuleHandle], /) -> Kernel: ...
+    def __new__(cls, name: str, parameters: tuple[str, ...], loader: Loader, /) -> Kernel: ...
     @property
     def name(self) -> str: ...
     @property
@@ -22,7 +27,9 @@ class Kernel:
     def compile(self, *args: object, **named: object) -> tuple[int, int, int]: ...
     def time(self, *args: object, **named: object) -> float: ...
     def tune(self, *args: object, **named: object) -> str: ...
-    def emit(self, form: Literal["ir", "llvm", "asm", "explanation"], /, *args: object, **named: object) -> str: ...
+    def emit(
+        self, form: Literal["ir", "passes", "llvm", "ptx", "asm", "explanation"], /, *args: object, **named: object
+    ) -> str: ...
 
 def set_hooks(
     adapt: Callable[[object, int | None], object],

@@ -90,6 +90,7 @@ def test_spellings_of_a_dtype_share_an_instance(package, module):
     module.rounded(out, np.float16)
     module.rounded(out, np.dtype("f2"))
     assert package.stats("cpu").memory_hits == before.memory_hits + 2
+    assert package.stats("cpu").compiled == before.compiled
     assert out[0] == np.float16(1.7)
 
 
@@ -152,6 +153,38 @@ def test_compile_emit_and_time(package, module, source):
     assert_array_equal(out, x + x)
 
 
+def test_every_form_is_emitted(package, module, source):
+    x = np.ones(200, np.float32)
+    texts = {form: module.add.emit(form, x, x, x) for form in ("ir", "passes", "llvm", "ptx", "asm", "explanation")}
+    assert len(set(texts.values())) == 6
+    assert "kernel add" in texts["ir"] and "kernel add" in texts["passes"] and "define " in texts["llvm"]
+    assert ".entry" in texts["ptx"] and ".entry" not in texts["asm"]
+    assert ".target sm_86" in package.loads(source, target="sm_86").add.emit("asm", x, x, x)
+    with pytest.raises(TypeError, match="has no PTX"):
+        package.loads(source, target="cpu").add.emit("ptx", x, x, x)
+    with pytest.raises(TypeError, match="'passes'"):
+        module.add.emit("sass", x, x, x)
+
+
+def test_indented_source(package):
+    module = package.loads("""
+        kernel k(x):
+            store(x, 0, 7)
+    """)
+    x = np.zeros(1, np.int32)
+    module.k(x)
+    assert x[0] == 7
+    assert "k" in module and "j" not in module
+
+
+def test_a_second_device_gets_the_text_that_was_loaded(package, tmp_path):
+    (tmp_path / "extra.tile").write_text("BASE = 4242\n")
+    (tmp_path / "k.tile").write_text("import extra\nkernel k(x):\n    store(x, 0, extra.BASE)\n")
+    module = package.load(tmp_path / "k.tile")
+    (tmp_path / "k.tile").unlink()
+    assert "4242" in module.k.emit("ptx", np.zeros(1, np.int32))
+
+
 def test_tune_leaves_one_launch(package):
     module = package.loads("""
 @tune(N=(16, 64))
@@ -200,6 +233,8 @@ def test_wrong_arguments(package, module):
             module.add(x, x, x, **named)
     with pytest.raises(TypeError, match="out"):
         module.add(x, x)
+    with pytest.raises(TypeError, match=r"add\(\.\.\., grid=\(4,\)\)"):
+        module.add[(4,)]
     with pytest.raises(RecursionError):
         module.add(x, x, loop)
 
@@ -210,7 +245,7 @@ def test_other_errors(package, module):
         module.add(x, x, x, N=3)
     with pytest.raises(package.CompileError, match=r"mine.tile:1:\d+: error"):
         package.loads("kernel (", name="mine.tile")
-    with pytest.raises(OSError, match="absent.tile"):
+    with pytest.raises(FileNotFoundError, match="absent.tile"):
         package.load("absent.tile")
     with pytest.raises(package.DeviceError):
         package.load("kernels.add", device="cuda:63")
@@ -229,10 +264,14 @@ def test_threads_share_a_kernel(package, source):
         assert list(pool.map(work, range(8))) == [50 * seed for seed in range(8)]
 
 
-def test_jax(module):
+def test_jax(package, module):
     jax = pytest.importorskip("jax")
     x, out = jax.device_put(np.arange(5, dtype=np.float32), jax.devices("cpu")[0]), np.zeros(5, np.float32)
     module.add(x, x, out)
     assert_array_equal(out, [0, 2, 4, 6, 8])
+    first = package.loads("kernel first(x, out):\n    store(out, 0, load(x, 0, 8))")
+    shared = jax.numpy.zeros(8, device=jax.devices("cpu")[0]).block_until_ready()
+    first.first(np.ones(8, np.float32), shared)
+    assert np.from_dlpack(shared).tolist() == [1] * 8  # so the kernel had the array's own memory
     module.rounded(out, jax.numpy.bfloat16)
     assert out[0] == 1.703125

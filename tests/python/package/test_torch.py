@@ -69,6 +69,25 @@ def test_the_manual_makes_a_custom_op(package, tree):
     assert torch.ops.mine.scale(torch.ones(2), 3.0).tolist() == [3, 3]
 
 
+@on_any
+def test_a_custom_op_has_a_gradient_and_compiles(package, source, place):
+    module = package.loads(source, device=torch.device(place.kind), target=place.target)
+
+    @torch.library.custom_op(f"mine::double_on_{place.target}", mutates_args=())
+    def double(x: torch.Tensor) -> torch.Tensor:
+        out = torch.empty_like(x)
+        module.add(x, x, out)
+        return out
+
+    double.register_fake(torch.empty_like)
+    double.register_autograd(lambda _, gradient: double(gradient))
+    x = torch.arange(100.0, device=place.kind, requires_grad=True)
+    total = torch.compile(lambda x: double(x).sum(), backend="aot_eager", fullgraph=True)(x)
+    total.backward()
+    assert total.item() == 9900
+    assert x.grad.tolist() == [2] * 100
+
+
 @on_gpu
 def test_devices_must_agree(placed):
     x = torch.ones(4, device="cuda")

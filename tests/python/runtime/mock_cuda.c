@@ -37,6 +37,18 @@ static CUresult in_context(const char *name)
                                     : outcome(name);
 }
 
+/* A stream with an odd handle is on the second GPU. */
+static CUcontext context_of(CUstream stream)
+{
+    return &primaries[(uintptr_t)stream % 2];
+}
+
+CUresult cuStreamGetCtx(CUstream stream, CUcontext *context)
+{
+    *context = context_of(stream);
+    return 0;
+}
+
 __attribute__((destructor)) static void check_balance(void)
 {
     if (depth || primaries[0].retains || primaries[1].retains)
@@ -163,11 +175,14 @@ CUresult cuOccupancyMaxActiveBlocksPerMultiprocessor(int *blocks)
 CUresult cuLaunchKernel(CUfunction function, unsigned x, unsigned y, unsigned z, unsigned threads_x, unsigned threads_y,
                         unsigned threads_z, unsigned shared_bytes, CUstream stream, void **parameters)
 {
-    (void)function, (void)threads_x, (void)threads_y, (void)threads_z, (void)shared_bytes, (void)stream;
-    CUDA_TRY(in_context(__func__));
+    (void)function, (void)threads_x, (void)threads_y, (void)threads_z, (void)shared_bytes;
+    if (!stream)
+        CUDA_TRY(in_context(__func__));
     const int32_t *first = (const int32_t *)parameters[0] + 3;
     fprintf(stderr, "mock: launch %u,%u,%u from %d,%d,%d on GPU %d\n", x, y, z, first[0], first[1], first[2],
-            stack[depth]->device);
+            stream ? context_of(stream)->device : stack[depth]->device);
+    if (stream)
+        fprintf(stderr, "mock: in stream %zu\n", (size_t)stream);
     return 0;
 }
 
