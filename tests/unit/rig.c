@@ -1,5 +1,6 @@
 #include "tests/unit/rig.h"
 
+#include "compiler/ir/build.h"
 #include "compiler/llvm/jit.h"
 #include "runtime/emu/emulator.h"
 
@@ -18,7 +19,6 @@ struct parameters {
 /* The last kernel that was compiled. */
 static struct {
     struct arena arena;
-    struct ir_kernel source;
     struct job job;
     struct rig rig;
     tile_error error;
@@ -29,8 +29,7 @@ static bool compile(const struct rig_kernel *kernel, enum target_kind kind)
     static jmp_buf unwind;
     arena_free(&last.arena);
     last.arena = (struct arena){ .unwind = &unwind };
-    last.source = (struct ir_kernel){ .arena = &last.arena, .name = "rig" };
-    last.job = (struct job){ .kernel = &last.source,
+    last.job = (struct job){ .kernel = ir_kernel_new(&last.arena, "rig"),
                              .target = { kind, kernel->sm ? kernel->sm : 90, !kernel->sm },
                              .code.plan = kernel->plan };
     struct rig *rig = &last.rig;

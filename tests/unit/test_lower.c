@@ -1,5 +1,6 @@
 /* Every element-wise op, on every dtype and in every mode: host code agrees with the constant folder, and the PTX
  * assembles. */
+#include "compiler/ir/build.h"
 #include "compiler/ir/fold.h"
 #include "compiler/llvm/jit.h"
 #include "compiler/llvm/lanes.h"
@@ -127,8 +128,7 @@ static void compile_for_host(const struct trial *t, struct host_code *loaded)
     static jmp_buf unwind;
     static struct job job;
     struct arena arena = { .unwind = &unwind };
-    struct ir_kernel kernel = { .arena = &arena, .name = "lower" };
-    job = (struct job){ .kernel = &kernel };
+    job = (struct job){ .kernel = ir_kernel_new(&arena, "lower") };
     if (setjmp(unwind))
         ck_abort_msg("%s", job.error);
     struct unit unit;
