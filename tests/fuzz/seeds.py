@@ -94,9 +94,13 @@ def npy() -> Iterator[bytes]:
         yield re.sub(rb" +\n", b"\n", file.getvalue())
 
 
+def run_tool(command: str, text: str, cache_folder: str = "off") -> bytes:
+    environment = {**os.environ, "TILE_CACHE_DIR": cache_folder}
+    return subprocess.check_output(command.split(), input=text.encode(), env=environment)
+
+
 def compiled(text: str, arguments: str, cache_folder: str = "off") -> bytes:
-    command = ["./tilec", "/dev/stdin", "--target=sm_80", "--emit=bundle", *arguments.split()]
-    return subprocess.check_output(command, input=text.encode(), env={**os.environ, "TILE_CACHE_DIR": cache_folder})
+    return run_tool(f"./tilec /dev/stdin --target=sm_80 --emit=bundle {arguments}", text, cache_folder)
 
 
 def bundle() -> Iterator[bytes]:
@@ -109,6 +113,7 @@ def bundle() -> Iterator[bytes]:
 def cache() -> Iterator[bytes]:
     with tempfile.TemporaryDirectory() as folder:
         compiled("kernel k(): pass", "", folder)
+        run_tool("./tilerun /dev/stdin --device=cpu --tune", "@tune(N=(1, 2))\nkernel k(N: Constant = 1): pass", folder)
         yield from (path.read_bytes() for path in Path(folder).iterdir())
 
 
