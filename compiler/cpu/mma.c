@@ -1,10 +1,18 @@
 /* Matrix products. B is packed into narrow panels, which stream from the second-level cache past a few rows of A in
- * the first, while that block of the result stays in registers. */
+ * the first, while that block of the result stays in registers. Where B is much narrower than a vector, a panel is one
+ * column, and the lanes run along the depth instead. */
 #include "compiler/cpu/generator.h"
 #include "compiler/ir/fold.h"
 #include "compiler/llvm/host.h"
 
-enum { MAX_ROWS = 12, MAX_VECTORS = 4, MAX_FUSED_WEIGHT = 4, UNROLL_BITS = 2, LARGE_RESULT_BYTES = 1 << 18 };
+enum {
+    MAX_ROWS = 12,
+    MAX_VECTORS = 4,
+    DOT_ROWS = 8,
+    MAX_FUSED_WEIGHT = 4,
+    UNROLL_BITS = 2,
+    LARGE_RESULT_BYTES = 1 << 18
+};
 
 /* Read from `place` if there is one, and otherwise evaluated. */
 struct operand {
@@ -16,6 +24,7 @@ struct product {
     enum dtype dtype; /* of the arithmetic */
     int batch_bits, m_bits, n_bits, k_bits;
     int lane_bits, vector_bits, rows; /* the block in registers */
+    int depth_lane_bits;              /* if not zero, `lane_bits` is */
     struct operand a, acc;
     const struct place *b, *result;
     const struct place *a_array; /* if A is read straight from one, row by row */
@@ -70,17 +79,32 @@ struct block {
     LLVMValueRef sums[MAX_ROWS][MAX_VECTORS];
 };
 
+/* Step `k` of the depth, which lies in the index bits from `first`. */
+static void set_depth(const struct product *p, struct position *position, int first, LLVMValueRef k)
+{
+    position_set(position, (struct span){ first + p->depth_lane_bits, p->k_bits - p->depth_lane_bits }, k);
+    for (int bit = 0; bit < p->depth_lane_bits; bit++)
+        position->at[first + bit] = (struct index_bit){ .kind = BIT_LANE, .bit = bit };
+    position->lane_bits += p->depth_lane_bits;
+}
+
+static int lanes_of_sum(const struct product *p)
+{
+    return 1 << (p->lane_bits + p->depth_lane_bits);
+}
+
 static void step(struct generator *g, const struct product *p, struct block *block, LLVMValueRef k)
 {
     LLVMValueRef b[MAX_VECTORS];
     for (int v = 0; v < 1 << p->vector_bits; v++) {
         struct position position = panel_position(g, p, k, p->k_bits, block->panel, v);
+        set_depth(p, &position, p->n_bits, k);
         b[v] = place_read(g, p->b, &position);
     }
     for (int r = 0; r < block->rows; r++) {
         struct position position = row_start(p, plus(g, block->first_row, r), p->m_bits, p->k_bits, 0);
-        position_set(&position, (struct span){ 0, p->k_bits }, k);
-        LLVMValueRef a = lanes_splat(g->unit, read_operand(g, p, &p->a, &position), 1 << p->lane_bits);
+        set_depth(p, &position, 0, k);
+        LLVMValueRef a = lanes_splat(g->unit, read_operand(g, p, &p->a, &position), lanes_of_sum(p));
         for (int v = 0; v < 1 << p->vector_bits; v++)
             block->sums[r][v] = multiply_add(g, p, a, b[v], block->sums[r][v]);
     }
@@ -89,11 +113,12 @@ static void step(struct generator *g, const struct product *p, struct block *blo
 static void sum_products(struct generator *g, const struct product *p, struct block *block)
 {
     LLVMBuilderRef builder = g->unit->builder;
-    int unroll = 1 << smaller(UNROLL_BITS, p->k_bits), vectors = 1 << p->vector_bits;
+    int step_bits = p->k_bits - p->depth_lane_bits, unroll = 1 << smaller(UNROLL_BITS, step_bits),
+        vectors = 1 << p->vector_bits;
     LLVMValueRef zero = lower_constant(g->unit, p->dtype, fold_from_double(p->dtype, -0.0));
-    zero = lanes_splat(g->unit, zero, 1 << p->lane_bits);
+    zero = lanes_splat(g->unit, zero, lanes_of_sum(p));
     LLVMBasicBlockRef before = LLVMGetInsertBlock(builder);
-    struct loop loop = loop_open(g, word(g, INT64_C(1) << p->k_bits), unroll);
+    struct loop loop = loop_open(g, word(g, INT64_C(1) << step_bits), unroll);
     for (int r = 0; r < block->rows; r++)
         for (int v = 0; v < vectors; v++)
             block->sums[r][v] = loop.body ? LLVMBuildPhi(builder, LLVMTypeOf(zero), "") : zero;
@@ -107,13 +132,21 @@ static void sum_products(struct generator *g, const struct product *p, struct bl
     loop_close(g, &loop);
 }
 
+static LLVMValueRef add_products(struct generator *g, const struct product *p, LLVMValueRef acc, LLVMValueRef sum)
+{
+    LLVMOpcode add = dtype_is_float(p->dtype) ? LLVMFAdd : LLVMAdd;
+    for (int half = (1 << p->depth_lane_bits) / 2; half > 0; half /= 2)
+        sum = binary(g->unit, add, lanes_slice(g->unit, sum, 0, half), lanes_slice(g->unit, sum, half, half));
+    return binary(g->unit, add, acc, sum);
+}
+
 static void add_to_result(struct generator *g, const struct product *p, const struct block *block)
 {
     for (int r = 0; r < block->rows; r++) {
         for (int v = 0; v < 1 << p->vector_bits; v++) {
             struct position position = panel_position(g, p, plus(g, block->first_row, r), p->m_bits, block->panel, v);
             LLVMValueRef acc = lanes_splat(g->unit, read_operand(g, p, &p->acc, &position), 1 << p->lane_bits);
-            LLVMValueRef sum = binary(g->unit, dtype_is_float(p->dtype) ? LLVMFAdd : LLVMAdd, acc, block->sums[r][v]);
+            LLVMValueRef sum = add_products(g, p, acc, block->sums[r][v]);
             place_write(g, p->result, &position, lower_cast(g->unit, sum, p->dtype, p->result->dtype));
         }
     }
@@ -197,7 +230,13 @@ static const struct buffer *prepare_a(struct generator *g, struct product *p)
 static void choose_block(struct product *p)
 {
     const struct host *host = host_get();
-    p->lane_bits = smaller(log2_of(host->vector_bytes / dtype_size(p->dtype)), p->n_bits);
+    int vector_lane_bits = log2_of(host->vector_bytes / dtype_size(p->dtype));
+    if (p->n_bits + 2 <= vector_lane_bits && p->k_bits > vector_lane_bits) {
+        p->depth_lane_bits = vector_lane_bits;
+        p->rows = smaller(DOT_ROWS, 1 << p->m_bits);
+        return;
+    }
+    p->lane_bits = smaller(vector_lane_bits, p->n_bits);
     p->vector_bits = smaller(host->vector_registers > 16 ? 2 : 1, p->n_bits - p->lane_bits);
     /* A quarter of the registers is left for the operands. */
     p->rows = smaller(smaller(host->vector_registers * 3 / 4 >> p->vector_bits, MAX_ROWS), 1 << p->m_bits);

@@ -27,6 +27,9 @@ kernel product(a, b, c, A: Constant, B: Constant, C: Constant):
     [
         ((1, 1, 1, 1), np.float32, False),
         ((1, 64, 1, 32), np.float32, False),
+        ((2, 16, 2, 256), np.float32, True),
+        ((1, 4, 1, 16), np.float64, False),
+        ((1, 32, 2, 64), np.float16, False),
         ((1, 1, 64, 2), np.float64, False),
         ((4, 16, 32, 8), np.float32, False),
         ((1, 32, 128, 64), np.float32, True),
