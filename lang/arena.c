@@ -22,6 +22,7 @@ enum { CHUNK_BYTES = 64 * 1024, FIRST_CAPACITY = 4, LARGE_ITEM_BYTES = 32 };
 
 struct arena_chunk {
     struct arena_chunk *previous;
+    size_t poisoned; /* bytes, which must be handed back usable in case malloc is not the sanitizer's */
     max_align_t data[];
 };
 
@@ -47,6 +48,7 @@ void *arena_alloc(struct arena *arena, size_t count, size_t size)
     if (!arena->next || step > (size_t)(arena->end - arena->next)) {
         arena->next = add_chunk(arena, malloc(sizeof(struct arena_chunk) + CHUNK_BYTES));
         arena->end = arena->next + CHUNK_BYTES;
+        arena->chunks->poisoned = CHUNK_BYTES;
         ASAN_POISON_MEMORY_REGION(arena->next, CHUNK_BYTES);
     }
     char *memory = arena->next;
@@ -87,6 +89,7 @@ void arena_free(struct arena *arena)
     while (arena->chunks) {
         struct arena_chunk *chunk = arena->chunks;
         arena->chunks = chunk->previous;
+        ASAN_UNPOISON_MEMORY_REGION(chunk->data, chunk->poisoned);
         free(chunk);
     }
     arena->next = arena->end = NULL;
