@@ -10,7 +10,7 @@ struct device {
     const struct device_ops *ops;
     const struct memory_ops *memory; /* NULL if the host's memory serves and launches finish before they return */
     struct target target;
-    char model[128];    /* tuning results carry over between devices that agree on this */
+    char model[128];    /* stored tuning results are found by this, so its spelling cannot change */
     size_t cache_bytes; /* of the last level; only a device with memory_ops sets it */
     bool verbose;       /* TILE_LOG */
 };

@@ -38,7 +38,8 @@ static bool is_step(const struct step *step, enum step_kind kind, int first, int
 /* cdiv(a, b) is a // b + int64(a % b != 0), and much of what a formula does. */
 void steps_fuse(struct step *steps, int count, const uint64_t *constants, int constant_count)
 {
-    for (struct step *step = steps; steps + count - step >= CEIL_DIV_STEPS; step++) {
+    for (int i = 0; i + CEIL_DIV_STEPS <= count; i++) {
+        struct step *step = &steps[i];
         int zero = step[2].operands[1];
         if (step->kind == STEP_FLOOR_DIV && step->result == DT_I64 &&
             is_step(&step[1], STEP_MOD, step->operands[0], step->operands[1]) &&

@@ -172,6 +172,12 @@ CUresult cuOccupancyMaxActiveBlocksPerMultiprocessor(int *blocks)
     return in_context(__func__);
 }
 
+CUresult cuOccupancyMaxActiveClusters(int *clusters)
+{
+    *clusters = 5;
+    return in_context(__func__);
+}
+
 CUresult cuLaunchKernel(CUfunction function, unsigned x, unsigned y, unsigned z, unsigned threads_x, unsigned threads_y,
                         unsigned threads_z, unsigned shared_bytes, CUstream stream, void **parameters)
 {
