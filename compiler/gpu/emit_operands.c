@@ -34,6 +34,11 @@ static struct shared_operand copy_to_shared(struct emitter *e, const struct ir_o
     struct shared_operand copy = { .panels = choose_panels(e, mma, role) };
     copy.claim = claim_shared(e, dtype_size(value->dtype) << layout->bits, PANEL_ALIGNMENT);
     copy.base = int32(e, copy.claim);
+    if (e->shared_bytes > e->plan->shared_limit && !e->plan->surplus_operand) {
+        e->plan->surplus_operand = value;
+        for (const struct shared_claim *claim = e->claims; claim; claim = claim->next)
+            e->plan->tiles_held++;
+    }
     shared_write(e, &(struct shared_tile){ copy.base, panels_offsets(&copy.panels), value->dtype }, layout,
                  &(struct selection){ 0 }, registers);
     if (plan_of(mma)->mma->unit == MMA_WARPGROUP)

@@ -1,14 +1,20 @@
 /* The plan in plain words, line by line. */
 #include "compiler/gpu/addressing.h"
 
+void explain_type(enum dtype dtype, const struct ir_shape *shape, struct text *text)
+{
+    text_add(text, dtype_name(dtype));
+    for (int i = 0; i < shape->rank; i++)
+        text_printf(text, "%c%d", i ? ',' : '[', shape->dims[i]);
+    text_add(text, shape->rank ? "]" : "");
+}
+
 static void explain_tile(const struct ir_op *op, enum dtype dtype, const struct ir_shape *shape, struct text *text)
 {
     if (op->location.file)
         text_printf(text, "%s:%d: ", op->location.file, op->location.line);
-    text_printf(text, "%s of %s", ir_op_table[op->code].text, dtype_name(dtype));
-    for (int i = 0; i < shape->rank; i++)
-        text_printf(text, "%c%d", i ? ',' : '[', shape->dims[i]);
-    text_add(text, shape->rank ? "]" : "");
+    text_printf(text, "%s of ", ir_op_table[op->code].text);
+    explain_type(dtype, shape, text);
 }
 
 static const char *why_not_wider(const struct plan *plan, const struct ir_op *op, const struct vector *used)

@@ -36,18 +36,33 @@ static struct plan *make_plan(struct job *job, int thread_bits, struct budget bu
     return plan;
 }
 
+static bool fits(const struct plan *plan)
+{
+    return plan->launch.shared_bytes <= plan->shared_limit;
+}
+
+static _Noreturn void fail_to_fit(const struct plan *plan)
+{
+    const struct ir_value *tile = plan->surplus_operand;
+    struct text blame = { .arena = plan->arena };
+    if (tile) {
+        text_printf(&blame, ": products read %d or more tiles there at once, among them this ", plan->tiles_held);
+        explain_type(tile->dtype, &tile->shape, &blame);
+    }
+    job_fail(plan->job, tile ? tile->op : NULL, "the kernel needs %d KiB of shared memory, and a block has %d%s",
+             (plan->launch.shared_bytes + 1023) / 1024, plan->shared_limit / 1024, text_string(&blame));
+}
+
 /* How much shared memory the code needs is known only once it is emitted. If that is too much, the rings make room;
- * if they cannot, the kernel does without them. Returns NULL if it still does not fit. */
+ * if they cannot, the kernel does without them. The plan that comes back may still not fit. */
 static struct plan *plan_and_emit(struct unit *unit, int thread_bits)
 {
     struct budget budget = { WARP_STAGING_BYTES << (thread_bits - LANE_BITS), true };
     for (;; unit_restart(unit)) {
         struct plan *plan = make_plan(unit->job, thread_bits, budget);
         plan->launch.shared_bytes = emit_kernel(unit, plan);
-        if (plan->launch.shared_bytes <= plan->shared_limit)
+        if (fits(plan) || !plan->batch_count)
             return plan;
-        if (!plan->batch_count)
-            return NULL;
         int scratch_bytes = plan->launch.shared_bytes - plan->ring_bytes;
         budget.pipeline = scratch_bytes > budget.scratch_bytes;
         budget.scratch_bytes = scratch_bytes;
@@ -69,11 +84,10 @@ void gpu_generate(struct unit *unit)
         opt_run(job, "simplify", opt_simplify);
 
     struct plan *plan;
-    while (!(plan = plan_and_emit(unit, thread_bits))) {
+    while (!fits(plan = plan_and_emit(unit, thread_bits))) {
         max_elements /= 2;
         if (max_elements < MIN_TILE_ELEMENTS)
-            job_fail(job, NULL, "the tiles that this kernel holds at once do not fit in %d KiB of shared memory",
-                     shared_memory_limit(&job->target) / 1024);
+            fail_to_fit(plan);
         split_large_tiles(job, max_elements);
         opt_note(job, "legalize_products", gpu_legalize_products(job, thread_bits));
         unit_restart(unit);

@@ -143,6 +143,9 @@ struct plan {
     int batch_count, ring_count;
     bool producer_uses_threads, takes_turns, has_mailbox;
     int ring_bytes, shared_limit;
+    /* From the emitter: the product's operand that first passed that limit, and how many tiles were held then. */
+    const struct ir_value *surplus_operand;
+    int tiles_held;
     int min_blocks, producer_registers, consumer_registers;
     enum block_order block_order;
     int group_rows;
@@ -223,6 +226,8 @@ void plan_schedule(struct plan *plan);
 void plan_tally(struct plan *plan);
 
 /* explain.c */
+/* "float16[32,32]" */
+void explain_type(enum dtype dtype, const struct ir_shape *shape, struct text *text);
 void plan_explain(const struct plan *plan, struct text *text);
 
 /* Offsets in shared memory of one scalar on its way to the producer, and of the mbarriers on either side of it. */
