@@ -2,6 +2,7 @@
 #include "compiler/identity.h"
 #include "compiler/llvm/bulk.h"
 #include "compiler/llvm/machine.h"
+#include "compiler/llvm/ptx_text.h"
 
 #include <llvm-c/Analysis.h>
 #include <llvm-c/BitReader.h>
@@ -99,32 +100,6 @@ static void print_module(struct unit *unit)
     LLVMDisposeMessage(text);
 }
 
-/* Before version 21, LLVM silently ignores these attributes, so their directives are put into its PTX. */
-static void declare_launch_bounds(struct unit *unit)
-{
-    static const char *const bounds[][2] = { { "nvvm.reqntid", ".reqntid" },
-                                             { "nvvm.minctasm", ".minnctapersm" },
-                                             { "nvvm.cluster_dim", ".explicitcluster\n.reqnctapercluster" } };
-    struct code *code = &unit->job->code;
-    const char *ptx = code->bytes, *entry = strstr(ptx, "\n.visible .entry "),
-               *body = entry ? strstr(entry, "\n{") : NULL;
-    if (!body)
-        return;
-    struct text text = { .arena = unit->arena };
-    text_append(&text, ptx, body - ptx);
-    for (size_t i = 0; i < COUNT_OF(bounds); i++) {
-        LLVMAttributeRef bound = LLVMGetStringAttributeAtIndex(unit->function, LLVMAttributeFunctionIndex, bounds[i][0],
-                                                               strlen(bounds[i][0]));
-        unsigned length = 0;
-        const char *value = bound ? LLVMGetStringAttributeValue(bound, &length) : NULL;
-        if (value)
-            text_printf(&text, "\n%s %.*s", bounds[i][1], (int)length, value);
-    }
-    text_add(&text, body);
-    code->size += text.length - strlen(ptx);
-    code->bytes = text_string(&text);
-}
-
 void unit_finish(struct unit *unit, const char *passes)
 {
     struct job *job = unit->job;
@@ -153,12 +128,6 @@ void unit_finish(struct unit *unit, const char *passes)
         emit(unit, object ? LLVMObjectFile : LLVMAssemblyFile);
     size_t size = LLVMGetBufferSize(unit->output);
     char *bytes = arena_string(unit->arena, LLVMGetBufferStart(unit->output), size);
-    /* Comments may hold paths, and the assembler takes only ASCII. */
-    for (size_t i = 0; ptx && job->line_info && i < size; i++)
-        if ((unsigned char)bytes[i] > '~')
-            bytes[i] = '?';
-    job->code.bytes = bytes;
-    job->code.size = size + (job->output == OUTPUT_CODE && ptx);
-    if (LLVM_VERSION_MAJOR < 21 && ptx)
-        declare_launch_bounds(unit);
+    job->code.bytes = ptx ? ptx_correct(unit, bytes) : bytes;
+    job->code.size = ptx ? strlen(job->code.bytes) + (job->output == OUTPUT_CODE) : size;
 }

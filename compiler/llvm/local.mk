@@ -12,6 +12,7 @@ libllvm_la_SOURCES = \
 	compiler/llvm/machine.c compiler/llvm/machine.h \
 	compiler/llvm/math.c \
 	compiler/llvm/parts.h \
+	compiler/llvm/ptx_text.c compiler/llvm/ptx_text.h \
 	compiler/llvm/unit.c compiler/llvm/unit.h
 libllvm_la_LIBADD = $(LLVM_LIBS) -ldl -lm
 
