@@ -173,3 +173,20 @@ LLVMValueRef is_active(struct accessor *a, uint32_t index)
 {
     return both(a->e, in_bounds(a, index, index), mask_of(a, index));
 }
+
+bool acquires_by_itself(const struct accessor *a)
+{
+    return plan_of(a->op)->acquires && layout_register_count(a->layout) == 1;
+}
+
+struct hw_access describe_access(struct accessor *a, uint32_t index, int count)
+{
+    const struct ir_access *access = &a->op->as.access;
+    enum ir_order order = access->order == ORDER_WEAK && a->op->code != IR_ATOMIC ? ORDER_WEAK : ORDER_RELAXED;
+    return (struct hw_access){ .address = address_of(a, index),
+                               .predicate = is_active(a, index),
+                               .bytes = count * dtype_size(access_dtype(a->op)),
+                               .order = acquires_by_itself(a) ? ORDER_ACQUIRE : order,
+                               .scope = access->scope,
+                               .read_only = plan_of(a->op)->is_stable && !a->e->plan->synchronizes };
+}

@@ -41,5 +41,9 @@ LLVMValueRef mask_of(const struct accessor *a, uint32_t index);
 /* Whether each axis has a coordinate in range at or after that of `low`, and one at or before that of `high`. */
 LLVMValueRef in_bounds(struct accessor *a, uint32_t low, uint32_t high);
 LLVMValueRef is_active(struct accessor *a, uint32_t index);
+struct hw_access describe_access(struct accessor *a, uint32_t index, int count);
+
+/* An acquiring instruction is much cheaper than a fence, but several would wait for each other. */
+bool acquires_by_itself(const struct accessor *a);
 
 #endif

@@ -252,8 +252,11 @@ void prepare_mailbox(struct emitter *e);
 /* The consumers post the op's results, and the producer takes them. */
 void hand_over(struct emitter *e, const struct ir_op *op);
 
-/* emit_tally.c */
+/* emit_atomic.c */
 struct accessor;
+LLVMValueRef *update_elements(struct accessor *a, const LLVMValueRef *expected, bool want_old);
+
+/* emit_tally.c */
 void begin_tally(struct emitter *e);
 /* Returns whether the additions have still to be made, in global memory. */
 LLVMValueRef add_to_tally(struct accessor *a);

@@ -26,24 +26,6 @@ static LLVMValueRef vectors_are_whole(struct accessor *a, const struct vector *v
     return whole;
 }
 
-/* An acquiring instruction is much cheaper than a fence, but several would wait for each other. */
-static bool acquires_by_itself(const struct accessor *a)
-{
-    return plan_of(a->op)->acquires && layout_register_count(a->layout) == 1;
-}
-
-static struct hw_access describe(struct accessor *a, uint32_t index, int count)
-{
-    const struct ir_access *access = &a->op->as.access;
-    enum ir_order order = access->order == ORDER_WEAK && a->op->code != IR_ATOMIC ? ORDER_WEAK : ORDER_RELAXED;
-    return (struct hw_access){ .address = address_of(a, index),
-                               .predicate = is_active(a, index),
-                               .bytes = count * dtype_size(access_dtype(a->op)),
-                               .order = acquires_by_itself(a) ? ORDER_ACQUIRE : order,
-                               .scope = access->scope,
-                               .read_only = plan_of(a->op)->is_stable && !a->e->plan->synchronizes };
-}
-
 /* Gives the loaded registers, packed in register order; nothing for a store or an atomic addition. */
 static LLVMValueRef *move_vectors(struct accessor *a, const struct vector *vector)
 {
@@ -55,7 +37,7 @@ static LLVMValueRef *move_vectors(struct accessor *a, const struct vector *vecto
     reset_accessor(a);
     do {
         LLVMValueRef elements[VECTOR_BYTES], words[4];
-        struct hw_access access = describe(a, index, vector->count);
+        struct hw_access access = describe_access(a, index, vector->count);
         for (int i = 0; i < vector->count; i++)
             elements[i] = a->values[layout_register_of(a->layout, index | vector_index(vector, i))];
         pack_words(e, dtype, elements, vector->count, words);
@@ -101,18 +83,6 @@ LLVMValueRef *emit_load(struct emitter *e, const struct ir_op *load, const struc
 {
     struct accessor a = open_accessor(e, load, layout);
     return move_elements(&a);
-}
-
-static LLVMValueRef *update_elements(struct accessor *a, const LLVMValueRef *expected, bool want_old)
-{
-    int count = layout_register_count(a->layout);
-    LLVMValueRef *old = new_values(a->e, count);
-    for (int reg = 0; reg < count; reg++) {
-        struct hw_access access = describe(a, layout_index_of(a->layout, reg), 1);
-        old[reg] = HW(a->e, global_atomic, &access, a->op->as.access.atomic, access_dtype(a->op), a->values[reg],
-                      expected[reg], want_old);
-    }
-    return old;
 }
 
 /* Whether the block may have done anything that a release would have to publish. */

@@ -8,6 +8,7 @@ libgpu_la_SOURCES = \
 	compiler/gpu/byte_casts.c \
 	compiler/gpu/emit.h \
 	compiler/gpu/emit_access.c \
+	compiler/gpu/emit_atomic.c \
 	compiler/gpu/emit_control.c \
 	compiler/gpu/emit_divide.c \
 	compiler/gpu/emit_fill.c \

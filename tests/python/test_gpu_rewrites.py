@@ -177,3 +177,41 @@ def test_rows_gathered_on_several_axes(device, rows, depth):
     padded = np.pad(x.astype(np.float64), ((1, 1), (1, 1), (0, 0)))
     np.testing.assert_array_equal(c, sum(padded[ids // 5 + 1, ids % 5 + shift] for shift in range(3)) @ w)
     assert "from x: cp.async, by the producer" in kernel.emit("explain", x, ids, w, c, rows, depth)
+
+
+FLAT_PRODUCT = """
+kernel product(a, b, c, n: int, k: int):
+    i, j, depths = arange(64, dtype=int32)[:, None], arange(32, dtype=int32)[None, :], arange(64, dtype=int32)
+    acc = zeros((64, 32), float32)
+    for start in range(0, k, 64):
+        inner = start + depths
+        x = gather(a, i * k + inner[None, :], mask=inner[None, :] < k)
+        acc = mma(x, gather(b, inner[:, None] * n + j, mask=(inner[:, None] < k) & (j < n)), acc)
+    store(c, (0, 0), acc)
+"""
+
+
+@pytest.mark.parametrize(("n", "k"), [(32, 640), (24, 136), (20, 132), (31, 77)])
+def test_flat_offsets_are_copied_wherever_they_turn_out_aligned(device, n, k):
+    a, b = integers(0, 56, k, dtype=np.float16), integers(1, k, n, dtype=np.float16)
+    arguments = (a.ravel(), b.ravel(), np.zeros((56, n), np.float32), n, k)
+    kernel = device.load(FLAT_PRODUCT).product
+    kernel(*arguments)
+    np.testing.assert_array_equal(arguments[2], a.astype(np.float64) @ b)
+    assert kernel.emit("explain", *arguments).count("cp.async where a run-time test") == 2
+
+
+# With a loop for each element, and every register in use, the assembler of driver 580 lost a term of this mask.
+LOWEST = """
+kernel lowest(a, least, out, shift: int):
+    i, j = arange(128, dtype=int32)[:, None], arange(256, dtype=int32)[None, :]
+    sums = mma(load(a, (0, 0), (128, 16)), ones((16, 256), float32), ones((128, 256), float32))
+    atomic_min(least, (i + bid(0) % 2 * 128, j + 2), sums, mask=j + shift < j, memory_order=MemoryOrder.RELAXED)
+    store(out, (0, bid(0)), sums)
+"""
+
+
+def test_atomic_minima_of_a_full_register_file(device):
+    a, least, out = integers(0, 128, 97), np.full((205, 256), 100, np.float32), np.zeros((73, 256), np.float32)
+    device.load(LOWEST).lowest(a, least, out, -3)
+    np.testing.assert_array_equal(least[:128, 2:], a[:, :16].sum(1, keepdims=True) + np.ones(254))

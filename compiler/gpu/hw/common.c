@@ -68,6 +68,19 @@ void hw_check_counted(struct hw *hw, enum hw_counted counted, int count)
     }
 }
 
+bool hw_has_atomic(const struct hw *hw, enum ir_atomic atomic, enum dtype dtype)
+{
+    if (atomic == ATOMIC_MIN || atomic == ATOMIC_MAX)
+        return !dtype_is_float(dtype);
+    return atomic != ATOMIC_ADD || dtype != DT_BF16 || hw_is_sm90_or_later(hw);
+}
+
+void hw_check_atomic(struct hw *hw, enum ir_atomic atomic, enum dtype dtype)
+{
+    if (!hw_has_atomic(hw, atomic, dtype))
+        job_fail(hw->unit->job, NULL, "sm_%d has no such atomic on %s", hw->unit->job->target.sm, dtype_name(dtype));
+}
+
 void hw_check_global_add(struct hw *hw, const struct hw_access *access, enum dtype dtype)
 {
     if (dtype != DT_F16 || access->bytes > 4)

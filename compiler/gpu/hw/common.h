@@ -27,6 +27,7 @@ void hw_check_plan(struct hw *hw, const struct launch_plan *plan, int parameter_
 /* The bytes that all of the kernel's parameters take, tensor maps included. */
 int hw_parameter_space(const struct launch_plan *plan, int parameter_bytes);
 void hw_check_signal(struct hw *hw, enum hw_signal signal);
+void hw_check_atomic(struct hw *hw, enum ir_atomic atomic, enum dtype dtype);
 void hw_check_global_add(struct hw *hw, const struct hw_access *access, enum dtype dtype);
 void hw_check_counted(struct hw *hw, enum hw_counted counted, int count);
 struct hw_fragments hw_check_mma_sync(struct hw *hw, const struct hw_mma *mma);

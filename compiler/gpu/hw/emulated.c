@@ -150,6 +150,7 @@ static LLVMValueRef global_atomic(struct hw *hw, const struct hw_access *access,
                                   enum dtype dtype, LLVMValueRef value, LLVMValueRef expected, bool want_old)
 {
     LLVMBuilderRef builder = hw->unit->builder;
+    hw_check_atomic(hw, atomic, dtype);
     LLVMTypeRef bits = LLVMIntTypeInContext(hw->unit->context, 8 * dtype_size(dtype));
     LLVMValueRef value_bits = LLVMBuildBitCast(builder, value, bits, "");
     LLVMValueRef expected_bits = expected ? LLVMBuildBitCast(builder, expected, bits, "") : wide(hw, 0);

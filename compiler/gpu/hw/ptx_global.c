@@ -96,67 +96,32 @@ void ptx_global_store(struct hw *hw, const struct hw_access *access, const LLVMV
         assembly_emit(&store, "%sst%s.global%s %s, %s;", guard, order, ptx_access_type(access->bytes), target, values);
 }
 
-/* "add.f32", or NULL if the target has no such atomic instruction. */
-static const char *native_operation(struct hw *hw, enum ir_atomic atomic, enum dtype dtype)
+/* "add.f32" */
+static const char *operation_name(struct hw *hw, enum ir_atomic atomic, enum dtype dtype)
 {
     static const char *const names[] = {
         [ATOMIC_ADD] = "add", [ATOMIC_MIN] = "min", [ATOMIC_MAX] = "max",   [ATOMIC_AND] = "and",
         [ATOMIC_OR] = "or",   [ATOMIC_XOR] = "xor", [ATOMIC_XCHG] = "exch", [ATOMIC_CAS] = "cas",
     };
     const char *kind = "b";
-    if (atomic == ATOMIC_ADD) {
-        if (dtype == DT_BF16 && !hw_is_sm90_or_later(hw))
-            return NULL;
-        kind = dtype == DT_BF16 ? "noftz.bf" : dtype == DT_F16 ? "noftz.f" : dtype_is_float(dtype) ? "f" : "u";
-    } else if (atomic == ATOMIC_MIN || atomic == ATOMIC_MAX) {
-        if (dtype_is_float(dtype))
-            return NULL;
-        kind = dtype_is_signed(dtype) ? "s" : "u";
-    }
-    return arena_printf(hw->unit->arena, "%s.%s%d", names[atomic], kind, 8 * dtype_size(dtype));
-}
-
-/* Compare-and-swap until it holds. A relaxed update that changes nothing writes nothing, which spares a contended
- * minimum or maximum most of its retries. */
-static void emit_update_loop(struct assembly *loop, const struct hw_access *access, enum ir_atomic atomic,
-                             enum dtype dtype, LLVMValueRef value)
-{
-    struct hw *hw = loop->hw;
-    int bits = 8 * dtype_size(dtype);
-    const char *target = assembly_global(loop, access->address), *operand = assembly_input(loop, value);
-    bool acquire = acquires(access->order), release = releases(access->order);
-    struct text text = { .arena = hw->unit->arena };
-    text_printf(&text, "{ .reg .pred same; .reg .b%d seen, next;\n", bits);
-    if (access->predicate)
-        text_printf(&text, "@!%s bra done;\n", assembly_input(loop, access->predicate));
-    text_printf(&text, "ld%s.global.b%d $0, %s;\n", ordering(hw, false, false, access->scope), bits, target);
-    text_printf(&text, "again: mov.b%d seen, $0;\n", bits);
     if (atomic == ATOMIC_ADD)
-        text_printf(&text, "mov.b16 next, 0x3F80; fma.rn.bf16 next, seen, next, %s;\n", operand);
-    else
-        text_printf(&text, "%s.%sf%d next, seen, %s;\n", atomic == ATOMIC_MIN ? "min" : "max",
-                    dtype == DT_BF16 ? "b" : "", bits, operand);
-    if (!acquire && !release)
-        text_printf(&text, "setp.eq.b%d same, next, seen; @same bra done;\n", bits);
-    text_printf(&text, "atom%s.global.cas.b%d $0, %s, seen, next;\n", ordering(hw, acquire, release, access->scope),
-                bits, target);
-    assembly_emit(loop, "%ssetp.eq.b%d same, $0, seen; @!same bra again;\ndone: }", text_string(&text), bits);
+        kind = dtype == DT_BF16 ? "noftz.bf" : dtype == DT_F16 ? "noftz.f" : dtype_is_float(dtype) ? "f" : "u";
+    else if (atomic == ATOMIC_MIN || atomic == ATOMIC_MAX)
+        kind = dtype_is_signed(dtype) ? "s" : "u";
+    return arena_printf(hw->unit->arena, "%s.%s%d", names[atomic], kind, 8 * dtype_size(dtype));
 }
 
 LLVMValueRef ptx_global_atomic(struct hw *hw, const struct hw_access *access, enum ir_atomic atomic, enum dtype dtype,
                                LLVMValueRef value, LLVMValueRef expected, bool want_old)
 {
-    const char *operation = native_operation(hw, atomic, dtype);
-    bool reduces = operation && !want_old && !acquires(access->order) && atomic != ATOMIC_XCHG && atomic != ATOMIC_CAS;
+    hw_check_atomic(hw, atomic, dtype);
+    const char *operation = operation_name(hw, atomic, dtype);
+    bool reduces = !want_old && !acquires(access->order) && atomic != ATOMIC_XCHG && atomic != ATOMIC_CAS;
     LLVMValueRef old = expected;
     struct assembly update = { .hw = hw,
                                .results = &old,
                                .result_count = !reduces,
                                .result_type = access->predicate && want_old ? NULL : LLVMTypeOf(value) };
-    if (!operation) {
-        emit_update_loop(&update, access, atomic, dtype, value);
-        return want_old ? old : NULL;
-    }
     const char *guard = assembly_guard(&update, access->predicate), *target = assembly_global(&update, access->address);
     const char *operands = assembly_input(&update, value);
     if (atomic == ATOMIC_CAS)
