@@ -190,3 +190,27 @@ struct hw_access describe_access(struct accessor *a, uint32_t index, int count)
                                .scope = access->scope,
                                .read_only = plan_of(a->op)->is_stable && !a->e->plan->synchronizes };
 }
+
+LLVMValueRef vectors_are_whole(struct accessor *a, const struct vector *vector)
+{
+    struct emitter *e = a->e;
+    int bytes = vector->count * dtype_size(access_dtype(a->op));
+    bool is_aligned = access_alignment(e->plan, a->op, vector->bits) >= bytes;
+    bool mask_varies = e->plan->varying[a->op->operands[ACCESS_MASK]->id] & vector->bits;
+    LLVMValueRef whole = NULL;
+    uint32_t index = 0;
+    do {
+        LLVMValueRef all = both(e, in_bounds(a, index | vector->bits, index), mask_of(a, index));
+        LLVMValueRef any = or_true(e, mask_of(a, index));
+        for (int i = 1; i < vector->count && mask_varies; i++) {
+            all = both(e, all, mask_of(a, index | vector_index(vector, i)));
+            any = compute(e, LLVMOr, any, or_true(e, mask_of(a, index | vector_index(vector, i))));
+        }
+        any = both(e, any, in_bounds(a, index, index | vector->bits));
+        if (!is_aligned)
+            all = both(e, all,
+                       compare_int(e->unit, LLVMIntEQ, compute_const(e, LLVMAnd, address_of(a, index), bytes - 1), 0));
+        whole = both(e, whole, compute(e, LLVMOr, or_true(e, all), LLVMBuildNot(e->builder, any, "")));
+    } while ((index = next_subset(index, layout_register_bits(a->layout) & ~vector->bits)));
+    return whole;
+}

@@ -43,6 +43,8 @@ LLVMValueRef in_bounds(struct accessor *a, uint32_t low, uint32_t high);
 LLVMValueRef is_active(struct accessor *a, uint32_t index);
 struct hw_access describe_access(struct accessor *a, uint32_t index, int count);
 
+/* Whether each of this thread's vectors is either inactive, or aligned and active as a whole. */
+LLVMValueRef vectors_are_whole(struct accessor *a, const struct vector *vector);
 /* An acquiring instruction is much cheaper than a fence, but several would wait for each other. */
 bool acquires_by_itself(const struct accessor *a);
 

@@ -7,8 +7,13 @@ static LLVMValueRef updated(const struct accessor *a, LLVMValueRef old, LLVMValu
 {
     enum ir_atomic atomic = a->op->as.access.atomic;
     struct ir_value *typed[] = { a->op->results[0], a->op->results[0] };
-    struct ir_op op = { .code = atomic == ATOMIC_ADD ? IR_ADD : atomic == ATOMIC_MIN ? IR_MIN : IR_MAX,
-                        .noperands = 2, .nresults = 1, .operands = typed, .results = typed };
+    struct ir_op op = { .code = atomic == ATOMIC_ADD   ? IR_ADD
+                                : atomic == ATOMIC_MIN ? IR_MIN
+                                                       : IR_MAX,
+                        .noperands = 2,
+                        .nresults = 1,
+                        .operands = typed,
+                        .results = typed };
     return lower_elementwise(a->e->unit, &op, (LLVMValueRef[]){ old, value });
 }
 
@@ -24,7 +29,8 @@ static void swap_until_updated(struct accessor *a, int first, int count, LLVMVal
     struct emitter *e = a->e;
     enum dtype dtype = access_dtype(a->op);
     struct hw_access accesses[SWAPS_IN_FLIGHT];
-    LLVMValueRef state[2 * SWAPS_IN_FLIGHT], *seen = state, *pending = state + count, again = LLVMConstNull(e->unit->i1);
+    LLVMValueRef state[2 * SWAPS_IN_FLIGHT], *seen = state, *pending = state + count,
+                                             again = LLVMConstNull(e->unit->i1);
     for (int i = 0; i < count; i++) {
         LLVMValueRef words[2];
         accesses[i] = describe_access(a, layout_index_of(a->layout, first + i), 1);
@@ -58,7 +64,8 @@ LLVMValueRef *update_elements(struct accessor *a, const LLVMValueRef *expected, 
     }
     for (int reg = 0; reg < count; reg++) {
         struct hw_access access = describe_access(a, layout_index_of(a->layout, reg), 1);
-        old[reg] = HW(a->e, global_atomic, &access, atomic, access_dtype(a->op), a->values[reg], expected[reg], want_old);
+        old[reg] =
+            HW(a->e, global_atomic, &access, atomic, access_dtype(a->op), a->values[reg], expected[reg], want_old);
     }
     return old;
 }

@@ -108,6 +108,34 @@ static void emit_copy(struct emitter *e, const struct ir_op *load, const struct 
     end_when(e, after);
 }
 
+static void write_through_registers(struct emitter *e, const struct ir_op *load, const struct shared_tile *tile,
+                                    const struct layout *layout)
+{
+    shared_write(e, tile, layout, &(struct selection){ 0 }, emit_load(e, load, layout));
+}
+
+static void copy_where_whole(struct emitter *e, const struct ir_op *load, const struct shared_tile *tile,
+                             const struct layout *layout)
+{
+    struct accessor a = open_accessor(e, load, layout);
+    uint32_t usable = layout_register_bits(layout), index = 0;
+    struct vector vector = access_vector(e->plan, load, usable & access_inner_axis(e->plan, load), VECTOR_PLAUSIBLE);
+    int bytes = vector.count * dtype_size(tile->dtype);
+    LLVMValueRef thread_offset = shared_thread_offset(e, tile, layout);
+    LLVMBasicBlockRef after = begin_when(e, owns_elements(e, layout));
+    struct branch branch = begin_branch(e, vectors_are_whole(&a, &vector));
+    do {
+        /* An inactive vector is not read, but must still be aligned. */
+        LLVMValueRef address = compute_const(e, LLVMAnd, address_of(&a, index), -bytes);
+        HW(e, copy_async, shared_register_offset(e, tile, layout, thread_offset, index), address, bytes,
+           choose(e->unit, or_true(e, is_active(&a, index)), int32(e, bytes), int32(e, 0)));
+    } while ((index = next_subset(index, usable & ~vector.bits)));
+    begin_otherwise(e, &branch, NULL);
+    write_through_registers(e, load, tile, layout);
+    end_branch(e, &branch, NULL, 0);
+    end_when(e, after);
+}
+
 /* The producer makes tiles on demand, but in a loop it has no time to load or divide them again at every step. */
 static void hoist_tile(struct emitter *e, const struct ir_op *loop, const struct ir_value *value,
                        const struct layout *layout, int *registers_left, int *steps_left)
@@ -154,7 +182,9 @@ void fill_with_threads(struct emitter *e, const struct ir_op *load)
     struct rolled_loop loop = begin_rolled(e, WARPGROUP_BITS, layout.threads.bits - WARPGROUP_BITS, NULL, 0);
     if (plan_of(load)->staged->fill == FILL_COPY)
         emit_copy(e, load, &tile, &layout);
+    else if (plan_of(load)->staged->fill == FILL_TESTED_COPY)
+        copy_where_whole(e, load, &tile, &layout);
     else
-        shared_write(e, &tile, &layout, &(struct selection){ 0 }, emit_load(e, load, &layout));
+        write_through_registers(e, load, &tile, &layout);
     end_rolled(e, &loop, NULL);
 }

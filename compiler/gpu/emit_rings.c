@@ -20,6 +20,12 @@ static int arriving_lanes(const struct ring *ring)
     return ring->is_multicast ? CLUSTER_BLOCKS : ring->is_read_by_threads ? WARP_SIZE : 1;
 }
 
+/* Copies and plain stores each have an arrival of their own. */
+static int filling_arrivals(const struct ring *ring)
+{
+    return ring->fill == FILL_TMA ? 1 : ring->fill == FILL_TESTED_COPY ? 2 * WARPGROUP_SIZE : WARPGROUP_SIZE;
+}
+
 void emit_ring_setup(struct emitter *e)
 {
     const struct plan *plan = e->plan;
@@ -39,7 +45,7 @@ void emit_ring_setup(struct emitter *e)
     for (int i = 0; i < plan->ring_count; i++) {
         const struct ring *ring = plan->rings[i];
         for (int stage = 0; stage < ring->stages; stage++) {
-            HW(e, mbarrier_init, full_barrier(e, ring, int32(e, stage)), ring->fill == FILL_TMA ? 1 : WARPGROUP_SIZE);
+            HW(e, mbarrier_init, full_barrier(e, ring, int32(e, stage)), filling_arrivals(ring));
             HW(e, mbarrier_init, empty_barrier(e, ring, int32(e, stage)),
                arriving_lanes(ring) << (plan->thread_bits - LANE_BITS));
         }
@@ -117,9 +123,10 @@ static void produce(struct emitter *e, const struct ir_op *load)
         emit_tma_load(e, load, staged_operand(e, load).base, full);
     else
         fill_with_threads(e, load);
-    if (load == batch->loads[batch->load_count - 1] && fill == FILL_COPY)
+    bool arrives = load == batch->loads[batch->load_count - 1] && fill != FILL_TMA;
+    if (arrives && fill != FILL_THROUGH_REGISTERS)
         HW(e, copy_arrive, full);
-    else if (load == batch->loads[batch->load_count - 1] && fill == FILL_THROUGH_REGISTERS)
+    if (arrives && fill != FILL_COPY)
         HW(e, mbarrier_arrive, full, NULL, NULL);
     end_when(e, after);
 }

@@ -44,7 +44,10 @@ static void explain_vectors(const struct plan *plan, const struct ir_op *op, str
 static void explain_access(const struct plan *plan, const struct ir_op *op, struct text *text)
 {
     static const char *const fills[] = {
-        [FILL_TMA] = "TMA", [FILL_COPY] = "cp.async", [FILL_THROUGH_REGISTERS] = "plain loads"
+        [FILL_TMA] = "TMA",
+        [FILL_COPY] = "cp.async",
+        [FILL_TESTED_COPY] = "cp.async where a run-time test finds vectors aligned and whole",
+        [FILL_THROUGH_REGISTERS] = "plain loads",
     };
     const struct op_plan *known = plan_of(op);
     const char *array = ir_access_view(op)->as.view.name;

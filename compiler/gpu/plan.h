@@ -41,7 +41,12 @@ struct tma_plan {
     struct panels panels;
 };
 
-enum fill { FILL_TMA, FILL_COPY, FILL_THROUGH_REGISTERS };
+enum fill {
+    FILL_TMA,
+    FILL_COPY,
+    FILL_TESTED_COPY, /* by the threads that find their vectors whole; the others go through registers */
+    FILL_THROUGH_REGISTERS,
+};
 
 /* Slots of shared memory that the producer fills and the consumers empty, in turn. */
 struct ring {

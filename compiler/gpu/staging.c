@@ -107,6 +107,18 @@ static void join_batch(struct plan *plan, struct ir_op *load)
     batch->bytes += (int)greater(tile_bytes(load->results[0]), PANEL_ALIGNMENT);
 }
 
+static enum fill fill_without_tma(const struct plan *plan, const struct ir_op *load, uint32_t inner)
+{
+    int size = dtype_size(access_dtype(load));
+    if (!access_pads_with_zero(load))
+        return FILL_THROUGH_REGISTERS;
+    if (access_vector(plan, load, inner, VECTOR_PREFIX).count * size >= MIN_COPY_BYTES)
+        return FILL_COPY;
+    /* Narrower vectors may be written by stmatrix, which no lane can skip. */
+    bool is_wide = access_vector(plan, load, inner, VECTOR_PLAUSIBLE).count * size > MIN_COPY_BYTES;
+    return is_wide ? FILL_TESTED_COPY : FILL_THROUGH_REGISTERS;
+}
+
 static void stage(struct plan *plan, struct ir_op *load)
 {
     const struct ir_value *tile = load->results[0];
@@ -120,9 +132,7 @@ static void stage(struct plan *plan, struct ir_op *load)
         staged->rounds_to_tf32 = rounds;
     } else {
         uint32_t inner = access_inner_axis(plan, load);
-        struct vector vector = access_vector(plan, load, inner, VECTOR_PREFIX);
-        bool copies = vector.count * size >= MIN_COPY_BYTES && access_pads_with_zero(load);
-        staged->fill = copies ? FILL_COPY : FILL_THROUGH_REGISTERS;
+        staged->fill = fill_without_tma(plan, load, inner);
         staged->panels = panels_new(bits, size, inner, ~inner & low_bits(bits));
         plan->producer_uses_threads = true;
     }

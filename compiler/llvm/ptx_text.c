@@ -12,8 +12,7 @@ static const char *declare_launch_bounds(struct unit *unit, const char *ptx)
     static const char *const bounds[][2] = { { "nvvm.reqntid", ".reqntid" },
                                              { "nvvm.minctasm", ".minnctapersm" },
                                              { "nvvm.cluster_dim", ".explicitcluster\n.reqnctapercluster" } };
-    const char *entry = strstr(ptx, "\n.visible .entry "),
-               *body = entry ? strstr(entry, "\n{") : NULL;
+    const char *entry = strstr(ptx, "\n.visible .entry "), *body = entry ? strstr(entry, "\n{") : NULL;
     if (!body)
         return ptx;
     struct text text = { .arena = unit->arena };
@@ -44,7 +43,8 @@ static bool respell_negation(struct text *text, const char *start, size_t length
     else if (sscanf(line, " sub.s16 %[^,], %[^,], %[^;];", result, x, y) == 3)
         text_printf(text, "\tmad.lo.s16 %s, %s, -1, %s;", result, y, x);
     else if (sscanf(line, " abs.s16 %[^,], %[^;];", result, x) == 2)
-        text_printf(text, "\t{ .reg .b32 wide; cvt.s32.s16 wide, %s; abs.s32 wide, wide; cvt.u16.u32 %s, wide; }", x, result);
+        text_printf(text, "\t{ .reg .b32 wide; cvt.s32.s16 wide, %s; abs.s32 wide, wide; cvt.u16.u32 %s, wide; }", x,
+                    result);
     else
         return false;
     return true;

@@ -68,8 +68,8 @@ struct hw_primitives {
     /* Where the predicate fails, `words` keep the values they came with. */
     void (*global_load)(struct hw *, const struct hw_access *, LLVMValueRef *words);
     void (*global_store)(struct hw *, const struct hw_access *, const LLVMValueRef *words);
-    /* One element, in its carrier (see lower.h), if hw_has_atomic. Gives the old value, or `expected` where the predicate
-     * fails; or NULL unless `want_old`. */
+    /* One element, in its carrier (see lower.h), if hw_has_atomic. Gives the old value, or `expected` where the
+     * predicate fails; or NULL unless `want_old`. */
     LLVMValueRef (*global_atomic)(struct hw *, const struct hw_access *, enum ir_atomic, enum dtype, LLVMValueRef value,
                                   LLVMValueRef expected, bool want_old);
     /* red.add on two or more floats, each atomic by itself. Before sm_90, only on two of float16. */

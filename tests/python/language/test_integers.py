@@ -59,7 +59,13 @@ def test_negation_wraps_before_it_is_used(check, dtype):
     limits = np.iinfo(dtype)
     x = np.array([limits.min, limits.min + 1, limits.max, -1], dtype)
     cases = {}
-    for text, value in {"(-x)": -x, "abs(x)": np.abs(x), "(x * -1)": -x, "(min(y, 0) - x)": -x, "(x // -1)": -x}.items():
+    for text, value in {
+        "(-x)": -x,
+        "abs(x)": np.abs(x),
+        "(x * -1)": -x,
+        "(min(y, 0) - x)": -x,
+        "(x // -1)": -x,
+    }.items():
         cases[f"{text}.astype(int64)"], cases[f"{text}.astype(float64)"] = value.astype(np.int64), value.astype(float)
         cases |= {f"{text} // 7": value // dtype(7), f"{text} >> 2": value >> dtype(2), f"{text} < y": value < 1}
     check(cases, x=x, y=np.ones(4, dtype))
