@@ -20,7 +20,7 @@ export ASAN_OPTIONS=allocator_may_return_null=1:max_allocation_size_mb=32:malloc
 for target; do
     mkdir -p "corpus/$target"
     "${PYTHON:-/usr/bin/python3}" "$top/tests/fuzz/seeds.py" "$target" "corpus/$target" >"$target.dict"
-    "tests/fuzz/$target" -max_total_time="$seconds" -timeout=60 -max_len=4000 -close_fd_mask=3 -dict="$target.dict" \
+    "tests/fuzz/$target" -max_total_time="$seconds" -timeout=60 -max_len=8000 -close_fd_mask=3 -dict="$target.dict" \
         -entropic_scale_per_exec_time=1 -print_funcs=0 -print_coverage=1 -artifact_prefix="$target-" \
         "corpus/$target" 2>"$target.log" || { grep -v COVERED "$target.log" | tail -n 60; exit 1; }
     echo "$target: $(grep DONE "$target.log")"

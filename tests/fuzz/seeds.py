@@ -95,7 +95,7 @@ def npy() -> Iterator[bytes]:
 
 
 def run_tool(command: str, text: str, cache_folder: str = "off") -> bytes:
-    environment = {**os.environ, "TILE_CACHE_DIR": cache_folder}
+    environment = {**os.environ, "TILE_CACHE_DIR": cache_folder, "ASAN_OPTIONS": ""}
     return subprocess.check_output(command.split(), input=text.encode(), env=environment)
 
 
