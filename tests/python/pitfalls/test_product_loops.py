@@ -146,5 +146,6 @@ def test_tiles_that_cannot_fit(write, run):
             store(c, (0, 0), acc)
     """)
     arguments = "a=float16[8192,32]:1 b=float16[32,64]:1 c=float32[32,32] n=2"
-    assert "shared memory" in run(f"{arguments} COUNT=130", status=1).err
+    error = run(f"{arguments} COUNT=130", status=1).err
+    assert "shared memory" in error and "among them this float16[32,32]" in error and "kept = tuple" in error
     run(f"{arguments} COUNT=4 --expect c=float32[32,32]:256")
