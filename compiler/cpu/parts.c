@@ -118,11 +118,12 @@ static LLVMValueRef save(struct generator *g, LLVMValueRef value)
     return offset;
 }
 
-/* A value cannot change while a function runs, unless one that it calls makes the value. */
+/* Ahead of any loop, since a value cannot change while a function runs, unless one that it calls makes the value. */
 static LLVMValueRef place_to_fetch(const struct part *maker, LLVMValueRef user, unsigned operand)
 {
-    if (!is_within(maker, function_of(user)))
-        return LLVMGetFirstInstruction(LLVMGetEntryBasicBlock(function_of(user)));
+    LLVMBasicBlockRef entry = LLVMGetEntryBasicBlock(function_of(user));
+    if (!is_within(maker, function_of(user)) && LLVMGetInstructionParent(user) != entry)
+        return LLVMGetBasicBlockTerminator(entry);
     return LLVMIsAPHINode(user) ? LLVMGetBasicBlockTerminator(LLVMGetIncomingBlock(user, operand)) : user;
 }
 

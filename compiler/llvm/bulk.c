@@ -3,7 +3,8 @@
 enum {
     HUGE_WEIGHT = 512,
     VAST_FACTOR = 16,
-    PRODUCT_FACTOR = 8, /* the assembler serializes a wgmma whose accumulators LLVM has not kept in place */
+    PRODUCT_FACTOR = 8,           /* the assembler serializes a wgmma whose accumulators LLVM has not kept in place */
+    INSTRUCTIONS_PER_WEIGHT = 12, /* of a vast function, which may have few addresses */
     DEEP_CHAIN = 24,
     DEEP_WEIGHT = 4,
     SEARCH_BUDGET = 100,
@@ -38,12 +39,16 @@ static bool has_matrix_product(const struct ir_kernel *kernel)
 
 enum bulk bulk_of(const struct unit *unit)
 {
-    int64_t weight = 0, limit = has_matrix_product(unit->job->kernel) ? HUGE_WEIGHT * PRODUCT_FACTOR : HUGE_WEIGHT;
+    int64_t weight = 0, length = 0;
+    int64_t limit = has_matrix_product(unit->job->kernel) ? HUGE_WEIGHT * PRODUCT_FACTOR : HUGE_WEIGHT;
     for (LLVMBasicBlockRef block = LLVMGetFirstBasicBlock(unit->function); block;
          block = LLVMGetNextBasicBlock(block)) {
         weight++;
-        for (LLVMValueRef value = LLVMGetFirstInstruction(block); value; value = LLVMGetNextInstruction(value))
+        for (LLVMValueRef value = LLVMGetFirstInstruction(block); value;
+             value = LLVMGetNextInstruction(value), length++)
             weight += weight_of(unit, value);
     }
-    return weight > limit * VAST_FACTOR ? BULK_VAST : weight > limit ? BULK_HUGE : BULK_ORDINARY;
+    if (weight + length / INSTRUCTIONS_PER_WEIGHT > limit * VAST_FACTOR)
+        return BULK_VAST;
+    return weight > limit ? BULK_HUGE : BULK_ORDINARY;
 }

@@ -9,7 +9,7 @@
 enum bulk {
     BULK_ORDINARY,
     BULK_HUGE, /* too much for LLVM's code generator to optimize */
-    BULK_VAST, /* too much for instcombine as well */
+    BULK_VAST, /* too much for the passes before it as well */
 };
 
 enum bulk bulk_of(const struct unit *unit);

@@ -13,7 +13,8 @@
 #include <stdio.h>
 #include <string.h>
 
-#define QUICK_PASSES "function(sroa,early-cse,simplifycfg,adce)"
+#define EMULATOR_PASSES "function(sroa,early-cse,simplifycfg,adce)"
+#define VAST_PASSES "function(sroa,adce)"
 /* Where the pass has no name, the code generator still runs it. */
 #define LIBDEVICE_PASSES (LLVM_VERSION_MAJOR >= 22 ? "always-inline,nvvm-reflect,globaldce" : "always-inline,globaldce")
 
@@ -115,8 +116,9 @@ void unit_finish(struct unit *unit, const char *passes)
         link_libdevice(unit);
         run_passes(unit, LIBDEVICE_PASSES);
     }
-    bool quick = job->target.kind == TARGET_EMULATOR || (ptx && bulk_of(unit) == BULK_VAST);
-    run_passes(unit, quick ? QUICK_PASSES : passes);
+    if (ptx && bulk_of(unit) == BULK_VAST)
+        passes = VAST_PASSES;
+    run_passes(unit, job->target.kind == TARGET_EMULATOR ? EMULATOR_PASSES : passes);
     unit->is_huge = ptx && bulk_of(unit) >= BULK_HUGE;
     if (unit->is_huge)
         machine_select(unit);
