@@ -58,3 +58,14 @@ def test_ptx_is_of_the_lowest_version(tilec, target, versions):
     add = tilec("kernels.add", *(f"{name}=float32[:]" for name in ("x", "y", "out")), "--target", target)
     matmul = tilec("kernels.matmul", *(f"{name}=bfloat16[:,:]" for name in "abc"), "--target", target)
     assert re.findall(r"^\.version (.*)", add.out + matmul.out, re.MULTILINE) == versions.split()
+
+
+@pytest.mark.devices("emu")
+def test_straight_code_is_cut_up_for_the_emulator(device):
+    """A packed struct moves a byte at a time. In one basic block, LLVM would take minutes over that."""
+    kernel = device.load("@hints(num_warps=1)\nkernel k(x, y):\n    store(y, 0, load(x, 0, 2048))").k
+    x = np.random.default_rng(0).integers(0, 256, 24 * 2032, np.uint8).view("i8,i4,i8,i4")
+    y = np.zeros_like(x)
+    assert max(block.count("\n") for block in kernel.emit("llvm", x, y).split("\n\n")) < 500
+    kernel(x, y)
+    assert x.tobytes() == y.tobytes()
