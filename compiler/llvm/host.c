@@ -32,9 +32,11 @@ static void limit_x86(void)
 {
     const char *limit = getenv("TILE_MAX_ISA");
     if (limit && strcmp(limit, "sse2") == 0) {
+        LLVMDisposeMessage((char *)host.cpu);
         host.cpu = "x86-64";
         host.features = "+sse2";
     } else if (limit && strcmp(limit, "avx2") == 0 && has_feature("+avx512f")) {
+        LLVMDisposeMessage((char *)host.cpu);
         host.cpu = "x86-64-v3";
         host.features = "+avx2,+f16c";
     }
