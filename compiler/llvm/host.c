@@ -7,6 +7,7 @@
 #include <gnu/lib-names.h>
 #include <gnu/libc-version.h>
 #include <llvm-c/Target.h>
+#include <llvm-c/Core.h>
 #include <llvm-c/TargetMachine.h>
 #include <pthread.h>
 #include <stdio.h>
