@@ -208,7 +208,8 @@ static bool names_something(const struct argument *value)
 static const struct argument *find_spelt(struct arena *arena, const struct argument *values, int count,
                                          const char *text)
 {
-    for (const struct argument *value = values; value < values + count; value++) {
+    for (int i = 0; i < count; i++) {
+        const struct argument *value = &values[i];
         if (!names_something(value))
             continue;
         if (same_but_for_spaces(spell_argument(arena, value), text) || (value->text && strcmp(value->text, text) == 0))

@@ -191,7 +191,8 @@ static void make_room(struct task *task, struct disk *disk, size_t stored)
         struct survey survey = take_survey(task, disk);
         uint64_t goal = survey.bytes > disk->capacity ? disk->capacity - disk->capacity / 16 : disk->capacity;
         size_t left = survey.count;
-        for (const struct file *file = survey.files; file != survey.files + survey.count; file++) {
+        for (size_t i = 0; i < survey.count; i++) {
+            const struct file *file = &survey.files[i];
             bool abandoned = file->is_draft && time(NULL) - file->used.tv_sec > ABANDONED_SECONDS;
             if ((abandoned || survey.bytes > goal || left > MAX_FILES) &&
                 (unlink(file->path) == 0 || errno == ENOENT)) {
