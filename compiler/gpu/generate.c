@@ -54,17 +54,19 @@ static _Noreturn void fail_to_fit(const struct plan *plan)
 }
 
 /* How much shared memory the code needs is known only once it is emitted. If that is too much, the rings make room;
- * if they cannot, the kernel does without them. The plan that comes back may still not fit. */
+ * if they cannot, the kernel does without them, and then without its tally. The plan that comes back may still not fit.
+ */
 static struct plan *plan_and_emit(struct unit *unit, int thread_bits)
 {
-    struct budget budget = { WARP_STAGING_BYTES << (thread_bits - LANE_BITS), true };
+    struct budget budget = { WARP_STAGING_BYTES << (thread_bits - LANE_BITS), .pipeline = true, .tally = true };
     for (;; unit_restart(unit)) {
         struct plan *plan = make_plan(unit->job, thread_bits, budget);
         plan->launch.shared_bytes = emit_kernel(unit, plan);
-        if (fits(plan) || !plan->batch_count)
+        if (fits(plan) || (!plan->batch_count && !plan->tallied))
             return plan;
+        budget.tally = plan->batch_count && budget.tally;
         int scratch_bytes = plan->launch.shared_bytes - plan->ring_bytes;
-        budget.pipeline = scratch_bytes > budget.scratch_bytes;
+        budget.pipeline = plan->batch_count && scratch_bytes > budget.scratch_bytes;
         budget.scratch_bytes = scratch_bytes;
     }
 }

@@ -115,7 +115,7 @@ struct op_plan {
 /* What a try at generating code may use; later tries ask for less shared memory. */
 struct budget {
     int scratch_bytes; /* kept back from the rings */
-    bool pipeline;
+    bool pipeline, tally;
 };
 
 enum block_order {

@@ -34,7 +34,7 @@ void plan_tally(struct plan *plan)
     int i = 0;
     while (i < plan->op_count && !can_be_tallied(plan, plan->ops[i]))
         i++;
-    if (i == plan->op_count || !may_wait(plan, plan->ops[i]))
+    if (i == plan->op_count || !plan->budget.tally || !may_wait(plan, plan->ops[i]))
         return;
     const struct ir_op *op = plan->tallied = plan->ops[i];
     /* Clearing and adding more bins than there are counts would cost more than it saves. */

@@ -19,10 +19,9 @@ void emu_copy_async(struct emu_port *port, int64_t offset, int64_t address, int6
     copy->source = (const void *)(uintptr_t)address;
     copy->valid_bytes = (int32_t)valid_bytes;
     memset(copy->data, 0, CHUNK_BYTES);
-    if (valid_bytes) {
-        check_global(thread, address, (int)bytes);
+    check_global(thread, address, (int)bytes);
+    if (valid_bytes)
         memcpy(copy->data, copy->source, valid_bytes);
-    }
 }
 
 static void land_first(struct thread *thread)

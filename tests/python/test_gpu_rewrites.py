@@ -92,6 +92,27 @@ def test_counts_gather_in_shared_memory(device, variant, bins):
     assert ("red.shared" in kernel.emit("ptx", x, memory[::2])) == is_gathered
 
 
+CROWDED = """
+kernel crowded(a, counts, c, steps: int):
+    kept = tuple(load(a, (i, 0), (32, 32)) for i in range(ByTarget(sm_90=108, default=76)))
+    acc = zeros((32, 32), float32)
+    for k in range(steps):
+        for x in kept:
+            acc = mma(x, ones((32, 32), float16) + load(a, (k, 0), (32, 32)), acc)
+        atomic_add(counts, arange(128, dtype=int32) * k % 8, 1)
+    store(c, (0, 0), acc)
+"""
+
+
+def test_counts_give_way_when_shared_memory_is_short(device):
+    arguments = (np.ones((32, 32), np.float16), np.zeros(8, np.int32), np.zeros((32, 32), np.float32), 2)
+    kernel = device.load(CROWDED).crowded
+    kernel(*arguments)
+    np.testing.assert_array_equal(arguments[1], [128 + 16] + [16] * 7)
+    np.testing.assert_array_equal(arguments[2], 32 * 3)
+    assert "red.shared" not in kernel.emit("ptx", *arguments)
+
+
 LARGE_PRODUCT = """
 kernel product(a, b, c):
     acc = {first}
