@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 
 from harness.devices import parse_devices
-from harness.sanitizers import for_python
+from harness.sanitizers import preloaded
 from harness.tree import SOURCE
 
 
@@ -40,7 +40,7 @@ def main() -> int:
         os.environ["TILE_TEST_NO_PTXAS"] = "1"
     os.environ["TILE_TEST_DEVICES"] = " ".join(options.devices)
     os.environ |= {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTHONDONTWRITEBYTECODE": "1", "OPENBLAS_NUM_THREADS": "1"}
-    os.environ |= for_python()
+    os.environ |= preloaded()
 
     named = [Path(word.split("::")[0]) for word in rest]
     paths = [path for path in named if path.exists() and (len(path.parts) > 1 or path.suffix or path.is_dir())]

@@ -7,7 +7,7 @@ import subprocess
 from harness.tree import Tree
 
 # A report must not pass for an ordinary error, whose status is 1.
-# A program that a test builds has no sanitizer of its own, so libtile's comes late.
+# In a host that is started without `preloaded`, libtile's sanitizer comes late.
 OPTIONS = "exitcode=99:allocator_may_return_null=1:verify_asan_link_order=0"
 
 
@@ -16,8 +16,8 @@ def runtimes() -> list[str]:
     return re.findall(r"(\S+/lib[at]san\.so\S*)", needed)
 
 
-def for_python() -> dict[str, str]:
-    """The sanitizer's runtime must come first, to replace malloc. Python frees little as it ends."""
+def preloaded() -> dict[str, str]:
+    """For Python and other hosts with no sanitizer of their own: it must come first, to replace malloc."""
     preload = " ".join(runtimes())
     return {"LD_PRELOAD": preload, "ASAN_OPTIONS": f"{OPTIONS}:detect_leaks=0"} if preload else {}
 

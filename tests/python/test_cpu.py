@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from harness.sanitizers import for_python
+from harness.sanitizers import preloaded
 
 pytestmark = pytest.mark.devices("cpu")
 RNG = np.random.default_rng(0)
@@ -114,7 +114,7 @@ assert os.waitpid(child, 0)[1] == 0 and count()
 
 
 def test_threads_start_on_demand_share_locks_and_survive_fork(device, tree):
-    environment = {**os.environ, **for_python(), "TILE_NUM_THREADS": "5", "PYTHONPATH": str(tree.source / "tests")}
+    environment = {**os.environ, **preloaded(), "TILE_NUM_THREADS": "5", "PYTHONPATH": str(tree.source / "tests")}
     subprocess.run([sys.executable, "-c", THREADS], env=environment, check=True, timeout=60)
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from harness.sanitizers import preloaded
 from harness.tools import run_program
 from harness.tree import SOURCE
 
@@ -69,7 +70,7 @@ def test_pkg_config(tree, prefix, tmp_path):
     output("cc", "-std=c99", "-Wall", "-Werror", "main.c", *shlex.split(flags), cwd=tmp_path)
     for_the_system = re.search(r"^prefix = /usr$", (tree.build / "Makefile").read_text(), re.MULTILINE)
     env = CLEAN | {"LD_LIBRARY_PATH": str(folder.parent) if for_the_system else ""}
-    assert output(tmp_path / "a.out", env=env) == "2 4 6\n"
+    assert output(tmp_path / "a.out", env=env | preloaded()) == "2 4 6\n"
 
 
 @needs("cmake")
@@ -82,7 +83,7 @@ def test_cmake(prefix, tmp_path):
     (tmp_path / "main.c").rename(tmp_path / "main.cpp")
     output("cmake", "-S", tmp_path, "-B", tmp_path / "out", f"-DCMAKE_PREFIX_PATH={prefix}", env={"MAKEFLAGS": ""})
     assert "tilec 0." in output("cmake", "--build", tmp_path / "out", env={"MAKEFLAGS": ""})
-    assert output(tmp_path / "out/demo", env=CLEAN) == "2 4 6\n"
+    assert output(tmp_path / "out/demo", env=CLEAN | preloaded()) == "2 4 6\n"
 
 
 def test_the_installed_manual_has_no_broken_link(prefix):

@@ -14,6 +14,7 @@ import pytest
 from harness import TileError
 from harness.devices import Place
 from harness.kernels import open_device
+from harness.sanitizers import preloaded
 from random_kernels.case import Buffers, Launch
 
 TIME_LIMIT = 120
@@ -29,7 +30,7 @@ class Worker:
     def run(self, place: Place, launch: Launch) -> Buffers | str:
         """The buffers afterwards, or what went wrong."""
         command = [sys.executable, "-m", "random_kernels.worker"]
-        self.process = self.process or Popen(command, stdin=PIPE, stdout=PIPE, env=self.env)
+        self.process = self.process or Popen(command, stdin=PIPE, stdout=PIPE, env={**self.env, **preloaded()})
         assert self.process.stdin
         assert self.process.stdout
         try:
