@@ -3,12 +3,14 @@
 import importlib
 import os
 import runpy
-import subprocess
 import sys
 import sysconfig
 
 import pytest
 
+from harness.sanitizers import runtimes
+
+SANITIZERS = "-fsanitize=address,undefined -fno-sanitize-recover=all"
 KERNELS = """
 enum Mode:
     PLAIN
@@ -47,12 +49,10 @@ kernel check(x):
 def package(tree, tmp_path_factory):
     if not os.path.exists(os.path.join(sysconfig.get_path("include"), "Python.h")):
         pytest.skip("Python's headers are not installed")
-    if "san.so" in subprocess.run(["ldd", tree.library], capture_output=True, text=True).stdout:
-        pytest.skip("Python cannot load a libtile that is built with sanitizers")
     folder = tmp_path_factory.mktemp("package")
     build_package = runpy.run_path(str(tree.source / "python/build_package.py"))["build_package"]
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("CFLAGS", "-Werror")
+        patch.setenv("CFLAGS", f"-Werror {SANITIZERS}" if "asan" in " ".join(runtimes()) else "-Werror")
         build_package(tree.include, tree.library.parent, folder)
     sys.path.insert(0, str(folder))
     return importlib.import_module("tilec")

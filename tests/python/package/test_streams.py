@@ -6,6 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+from harness.sanitizers import preloaded
+
 PROGRAM = """
 import contextlib, ctypes, sys
 from types import SimpleNamespace as Object
@@ -53,7 +55,7 @@ module.alone()
 
 def test_launches_follow_arrays_and_current_streams(package, tree, tmp_path):
     runpy.run_path(str(tree.source / "tests/python/runtime/test_cuda.py"))["build_mock"](tmp_path)
-    env = {
+    env = preloaded() | {
         "LD_LIBRARY_PATH": str(tmp_path),
         "PYTHONPATH": ":".join([str(Path(package.__file__).parents[1]), *sys.path]),
     }
