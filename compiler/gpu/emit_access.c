@@ -10,6 +10,8 @@ static LLVMValueRef *move_vectors(struct accessor *a, const struct vector *vecto
     LLVMValueRef *registers = new_values(e, count), *packed = new_values(e, word_count(dtype, count));
     uint32_t index = 0;
     reset_accessor(a);
+    if (a->op->code == IR_ATOMIC && vector->count == 1)
+        return update_elements(a, a->values, false);
     do {
         LLVMValueRef elements[VECTOR_BYTES], words[4];
         struct hw_access access = describe_access(a, index, vector->count);
@@ -18,10 +20,8 @@ static LLVMValueRef *move_vectors(struct accessor *a, const struct vector *vecto
         pack_words(e, dtype, elements, vector->count, words);
         if (a->op->code == IR_STORE)
             HW(e, global_store, &access, words);
-        else if (a->op->code == IR_ATOMIC && vector->count > 1)
-            HW(e, global_add, &access, dtype, words);
         else if (a->op->code == IR_ATOMIC)
-            HW(e, global_atomic, &access, ATOMIC_ADD, dtype, elements[0], NULL, false);
+            HW(e, global_add, &access, dtype, words);
         if (a->op->code != IR_LOAD)
             continue;
         HW(e, global_load, &access, words);

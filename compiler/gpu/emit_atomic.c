@@ -1,7 +1,7 @@
 /* Atomics on single elements: by one instruction where the target has it, else by compare-and-swap. */
 #include "compiler/gpu/accessor.h"
 
-enum { SWAPS_IN_FLIGHT = 8 };
+enum { SWAPS_IN_FLIGHT = 4, WORD_BYTES = 4 };
 
 static LLVMValueRef updated(const struct accessor *a, LLVMValueRef old, LLVMValueRef value)
 {
@@ -17,9 +17,40 @@ static LLVMValueRef updated(const struct accessor *a, LLVMValueRef old, LLVMValu
     return lower_elementwise(a->e->unit, &op, (LLVMValueRef[]){ old, value });
 }
 
-static LLVMValueRef bits_differ(struct unit *unit, LLVMValueRef x, LLVMValueRef y)
+/* What compare-and-swap works on: the element's bits, or the aligned word that holds a narrower one. */
+struct cell {
+    struct hw_access access;
+    LLVMValueRef shift; /* of a narrow element; else NULL */
+};
+
+static struct cell find_cell(struct accessor *a, uint32_t index)
 {
-    return compare(unit, LLVMIntNE, lanes_bits(unit, x), lanes_bits(unit, y));
+    const struct emitter *e = a->e;
+    struct cell cell = { describe_access(a, index, 1), NULL };
+    if (cell.access.bytes < WORD_BYTES) {
+        LLVMValueRef low = LLVMBuildTrunc(e->builder, cell.access.address, e->unit->i32, "");
+        cell.shift = compute_const(e, LLVMMul, compute_const(e, LLVMAnd, low, WORD_BYTES - 1), 8);
+        cell.access.address = compute_const(e, LLVMAnd, cell.access.address, -WORD_BYTES);
+        cell.access.bytes = WORD_BYTES;
+    }
+    return cell;
+}
+
+static LLVMValueRef element_in(const struct accessor *a, const struct cell *cell, LLVMValueRef bits)
+{
+    LLVMTypeRef carrier = lower_carrier(a->e->unit, access_dtype(a->op));
+    return LLVMBuildTruncOrBitCast(a->e->builder, cell->shift ? compute(a->e, LLVMLShr, bits, cell->shift) : bits,
+                                   carrier, "");
+}
+
+static LLVMValueRef cell_after(const struct accessor *a, const struct cell *cell, LLVMValueRef bits, LLVMValueRef value)
+{
+    const struct emitter *e = a->e;
+    LLVMValueRef old = element_in(a, cell, bits), next = lanes_bits(e->unit, updated(a, old, value));
+    if (!cell->shift)
+        return next;
+    LLVMValueRef change = LLVMBuildZExt(e->builder, compute(e, LLVMXor, old, next), e->unit->i32, "");
+    return compute(e, LLVMXor, bits, compute(e, LLVMShl, change, cell->shift));
 }
 
 /* Retries `count` registers from `first` in one loop. An update that changes nothing writes nothing, which spares a
@@ -27,29 +58,31 @@ static LLVMValueRef bits_differ(struct unit *unit, LLVMValueRef x, LLVMValueRef 
 static void swap_until_updated(struct accessor *a, int first, int count, LLVMValueRef *old)
 {
     struct emitter *e = a->e;
-    enum dtype dtype = access_dtype(a->op);
-    struct hw_access accesses[SWAPS_IN_FLIGHT];
-    LLVMValueRef state[2 * SWAPS_IN_FLIGHT], *seen = state, *pending = state + count,
-                                             again = LLVMConstNull(e->unit->i1);
+    enum dtype dtype = dtype_size(access_dtype(a->op)) > WORD_BYTES ? DT_U64 : DT_U32;
+    struct cell cells[SWAPS_IN_FLIGHT];
+    LLVMValueRef state[2 * SWAPS_IN_FLIGHT], *seen = state, *pending = state + count, active[SWAPS_IN_FLIGHT];
     for (int i = 0; i < count; i++) {
-        LLVMValueRef words[2];
-        accesses[i] = describe_access(a, layout_index_of(a->layout, first + i), 1);
-        pack_words(e, dtype, &old[first + i], 1, words);
-        HW(e, global_load, &accesses[i], words);
+        LLVMValueRef words[] = { int32(e, 0), int32(e, 0) };
+        cells[i] = find_cell(a, layout_index_of(a->layout, first + i));
+        HW(e, global_load, &cells[i].access, words);
         unpack_words(e, dtype, words, 1, &seen[i]);
-        pending[i] = or_true(e, accesses[i].predicate);
+        pending[i] = active[i] = or_true(e, cells[i].access.predicate);
     }
     struct cycle cycle = begin_cycle(e, state, 2 * count);
     for (int i = 0; i < count; i++) {
-        LLVMValueRef before = cycle.values[i], after = updated(a, before, a->values[first + i]);
-        accesses[i].predicate = both(e, cycle.values[count + i], bits_differ(e->unit, before, after));
-        old[first + i] = seen[i] = HW(e, global_atomic, &accesses[i], ATOMIC_CAS, dtype, after, before, true);
+        LLVMValueRef before = cycle.values[i];
+        LLVMValueRef after = cell_after(a, &cells[i], before, a->values[first + i]);
+        cells[i].access.predicate = both(e, cycle.values[count + i], compare(e->unit, LLVMIntNE, before, after));
+        seen[i] = HW(e, global_atomic, &cells[i].access, ATOMIC_CAS, dtype, after, before, true);
     }
+    LLVMValueRef again = LLVMConstNull(e->unit->i1);
     for (int i = 0; i < count; i++) {
-        pending[i] = bits_differ(e->unit, seen[i], cycle.values[i]);
+        pending[i] = compare(e->unit, LLVMIntNE, seen[i], cycle.values[i]);
         again = compute(e, LLVMOr, again, pending[i]);
     }
     end_cycle(e, &cycle, state, again);
+    for (int i = 0; i < count; i++)
+        old[first + i] = choose(e->unit, active[i], element_in(a, &cells[i], seen[i]), old[first + i]);
 }
 
 LLVMValueRef *update_elements(struct accessor *a, const LLVMValueRef *expected, bool want_old)
@@ -57,7 +90,7 @@ LLVMValueRef *update_elements(struct accessor *a, const LLVMValueRef *expected, 
     enum ir_atomic atomic = a->op->as.access.atomic;
     int count = layout_register_count(a->layout), together = (int)lesser(count, SWAPS_IN_FLIGHT);
     LLVMValueRef *old = arena_copy(a->e->arena, expected, count, sizeof(LLVMValueRef));
-    if (!hw_has_atomic(&a->e->hw, atomic, access_dtype(a->op))) {
+    if (!hw_has_atomic(atomic, access_dtype(a->op))) {
         for (int reg = 0; reg < count; reg += together)
             swap_until_updated(a, reg, together, old);
         return old;

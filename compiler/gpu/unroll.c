@@ -7,6 +7,7 @@
  *     x0 = load(i);  x1 = load(i + 1);  work(x0);  work(x1)
  *
  * and what is left goes in ever smaller groups. The work keeps its order, so no result changes. */
+#include "compiler/gpu/hw/hw.h"
 #include "compiler/gpu/plan.h"
 #include "compiler/gpu/rewrite.h"
 
@@ -62,6 +63,8 @@ static int64_t survey_body(const struct unroller *u, const struct ir_block *body
         if (ir_is_loop(op) || op->code == IR_MMA || (ir_op_class(op) == IR_ORDERING && op->code != IR_YIELD) ||
             (is_access && op->as.access.order > (op->code == IR_ATOMIC ? ORDER_RELAXED : ORDER_WEAK)))
             return 0;
+        if (op->code == IR_ATOMIC && !hw_has_atomic(op->as.access.atomic, op->results[0]->dtype))
+            return 0; /* it may be a loop itself */
         if (is_access && op->code != IR_LOAD)
             *written_regions |= ir_access_view(op)->as.view.regions;
         cost += cost_of(u, op);

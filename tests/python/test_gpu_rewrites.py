@@ -72,6 +72,33 @@ def test_atomic_additions_go_in_vectors(device, dtype, shift):
         assert ("f16x2" in ptx) == (dtype == "float16")
 
 
+HALVES = """
+kernel update(x, cells, old):
+    at = arange(256, dtype=int32)
+    store(old, (bid(0), 0), {function}(cells, (at % 7 - 1) * bid(0), load(x, 0, 256), mask=at < {count})[None])
+"""
+
+
+@pytest.mark.parametrize("count", [1, 200])
+@pytest.mark.parametrize("function", [np.add, np.minimum, np.maximum])
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+def test_sixteen_bit_atomics_work_on_words_and_spare_their_neighbours(device, dtype, function, count):
+    x, wanted = integers(0, 256) + (np.arange(256) == 0) * 5, np.ones(5)
+    memory, old = encode(np.ones(7), dtype), encode(np.full((2, 256), 9), dtype)
+    memory.view(np.uint16)[[0, 6]] = 0xFFA5  # a NaN that arithmetic would change
+    kernel = device.load(HALVES.format(function=f"atomic_{function.__name__[:3]}", count=count)).update
+    arguments = (encode(x, dtype), memory[1:6], old)
+    kernel(*arguments, grid=2)
+    for at in (np.zeros(count, int), np.arange(count) % 7 - 1):
+        function.at(wanted, at[(at >= 0) & (at < 5)], x[:count][(at >= 0) & (at < 5)])
+    np.testing.assert_array_equal(decode(memory[1:6]), wanted)
+    np.testing.assert_array_equal(memory.view(np.uint16)[[0, 6]], 0xFFA5)
+    np.testing.assert_array_equal(decode(old)[:, count:], 0)
+    assert count > 1 or decode(old)[:, 0].tolist() == [1, 0]
+    atomics = [word for word in kernel.emit("ptx", *arguments).split() if word.startswith(("atom.", "red."))]
+    assert atomics and all(word.endswith(".cas.b32") for word in atomics)
+
+
 COUNTS = {
     "once": ("atomic_add(counts, load(x, bid(0), 512), 2)", True),
     "looped": ("for i in range(4):\n        atomic_add(counts, load(x, 4 * bid(0) + i, 128), 2)", True),

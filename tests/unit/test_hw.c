@@ -191,9 +191,8 @@ static const struct atomic_case {
     double start, base, result;
 } atomic_cases[] = {
     { ATOMIC_ADD, DT_I32, 1, -9, -38 },        { ATOMIC_ADD, DT_U64, 0x1p40, 0, 0x1p40 + 15 },
-    { ATOMIC_ADD, DT_F16, 0.5, 0, 15.5 },      { ATOMIC_ADD, DT_F32, 0.25, 1, 21.25 },
-    { ATOMIC_ADD, DT_F64, 0.25, 1, 21.25 },    { ATOMIC_MIN, DT_I64, 0, -3, -3 },
-    { ATOMIC_MAX, DT_U32, 4e9, 0, 4e9 },
+    { ATOMIC_ADD, DT_F32, 0.25, 1, 21.25 },    { ATOMIC_ADD, DT_F64, 0.25, 1, 21.25 },
+    { ATOMIC_MIN, DT_I64, 0, -3, -3 },         { ATOMIC_MAX, DT_U32, 4e9, 0, 4e9 },
 
     { ATOMIC_AND, DT_I32, 255, 8, 8 },         { ATOMIC_OR, DT_U64, 64, 0, 71 },
     { ATOMIC_XOR, DT_U32, 64, 0, 65 },         { ATOMIC_XCHG, DT_F32, 0, 0x1p40, 0x1p40 },

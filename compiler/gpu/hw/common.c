@@ -68,17 +68,16 @@ void hw_check_counted(struct hw *hw, enum hw_counted counted, int count)
     }
 }
 
-bool hw_has_atomic(const struct hw *hw, enum ir_atomic atomic, enum dtype dtype)
+bool hw_has_atomic(enum ir_atomic atomic, enum dtype dtype)
 {
-    if (atomic == ATOMIC_MIN || atomic == ATOMIC_MAX)
-        return !dtype_is_float(dtype);
-    return atomic != ATOMIC_ADD || dtype != DT_BF16 || hw_is_sm90_or_later(hw);
+    /* The assembler makes a loop of a 16-bit atomic, and may then take the wrong half of any register in the kernel. */
+    return dtype_size(dtype) >= 4 && !(dtype_is_float(dtype) && (atomic == ATOMIC_MIN || atomic == ATOMIC_MAX));
 }
 
 void hw_check_atomic(struct hw *hw, enum ir_atomic atomic, enum dtype dtype)
 {
-    if (!hw_has_atomic(hw, atomic, dtype))
-        job_fail(hw->unit->job, NULL, "sm_%d has no such atomic on %s", hw->unit->job->target.sm, dtype_name(dtype));
+    if (!hw_has_atomic(atomic, dtype))
+        job_fail(hw->unit->job, NULL, "no instruction does this atomic on %s", dtype_name(dtype));
 }
 
 void hw_check_global_add(struct hw *hw, const struct hw_access *access, enum dtype dtype)

@@ -113,6 +113,6 @@ struct hw_primitives {
 
 extern const struct hw_primitives hw_ptx, hw_emulated;
 
-bool hw_has_atomic(const struct hw *hw, enum ir_atomic atomic, enum dtype dtype);
+bool hw_has_atomic(enum ir_atomic atomic, enum dtype dtype);
 
 #endif

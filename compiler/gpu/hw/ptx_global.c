@@ -105,7 +105,7 @@ static const char *operation_name(struct hw *hw, enum ir_atomic atomic, enum dty
     };
     const char *kind = "b";
     if (atomic == ATOMIC_ADD)
-        kind = dtype == DT_BF16 ? "noftz.bf" : dtype == DT_F16 ? "noftz.f" : dtype_is_float(dtype) ? "f" : "u";
+        kind = dtype_is_float(dtype) ? "f" : "u";
     else if (atomic == ATOMIC_MIN || atomic == ATOMIC_MAX)
         kind = dtype_is_signed(dtype) ? "s" : "u";
     return arena_printf(hw->unit->arena, "%s.%s%d", names[atomic], kind, 8 * dtype_size(dtype));
