@@ -31,13 +31,9 @@ static const char *declare_launch_bounds(struct unit *unit, const char *ptx)
 
 /* CUDA 13.0's assembler negates an int16 in 32 bits and does not wrap it again, so that -32768 gives 32768. It does the
  * same for an absolute value, and for a difference once it finds the first operand to be zero. */
-static bool respell_negation(struct text *text, const char *start, size_t length)
+static bool respell_negation(struct text *text, const char *line)
 {
-    char line[LINE_BYTES], result[LINE_BYTES], x[LINE_BYTES], y[LINE_BYTES];
-    if (length >= sizeof line || !memmem(start, length, ".s16", strlen(".s16")))
-        return false;
-    memcpy(line, start, length);
-    line[length] = '\0';
+    char result[LINE_BYTES], x[LINE_BYTES], y[LINE_BYTES];
     if (sscanf(line, " neg.s16 %[^,], %[^;];", result, x) == 2)
         text_printf(text, "\tmul.lo.s16 %s, %s, -1;", result, x);
     else if (sscanf(line, " sub.s16 %[^,], %[^,], %[^;];", result, x, y) == 3)
@@ -50,12 +46,38 @@ static bool respell_negation(struct text *text, const char *start, size_t length
     return true;
 }
 
-static const char *respell_negations(struct unit *unit, const char *ptx)
+/* Once the assembler has paired up some float16 arithmetic, it may unpack a word's low half in place of its high one.
+ * A shift is safe, and is folded into most uses as well. */
+static bool respell_unpacking(struct text *text, const char *line)
+{
+    char low[LINE_BYTES], high[LINE_BYTES], word[LINE_BYTES];
+    if ((sscanf(line, " mov.b32 {%[^,], %[^}]}, %[^;];", low, high, word) != 3 &&
+         sscanf(line, " { .reg .b16 tmp; mov.b32 {%[^,], %[^}]}, %[^;];", low, high, word) != 3) ||
+        high[0] != '%')
+        return false;
+    text_printf(text, "\t{ .reg .b32 high; shr.u32 high, %s, 16; cvt.u16.u32 %s, high; }", word, high);
+    if (low[0] == '%')
+        text_printf(text, " cvt.u16.u32 %s, %s;", low, word);
+    return true;
+}
+
+static bool respell(struct text *text, const char *start, size_t length)
+{
+    char line[LINE_BYTES];
+    if (length >= sizeof line)
+        return false;
+    memcpy(line, start, length);
+    line[length] = '\0';
+    return (strstr(line, ".s16") && respell_negation(text, line)) ||
+           (strstr(line, "mov.b32") && respell_unpacking(text, line));
+}
+
+static const char *avoid_assembler_faults(struct unit *unit, const char *ptx)
 {
     struct text text = { .arena = unit->arena };
     while (*ptx) {
         size_t length = strcspn(ptx, "\n");
-        if (!respell_negation(&text, ptx, length))
+        if (!respell(&text, ptx, length))
             text_append(&text, ptx, length);
         ptx += length;
         if (*ptx)
@@ -70,5 +92,5 @@ const char *ptx_correct(struct unit *unit, char *ptx)
     for (char *at = ptx; unit->job->line_info && *at; at++)
         if ((unsigned char)*at > '~')
             *at = '?';
-    return respell_negations(unit, LLVM_VERSION_MAJOR < 21 ? declare_launch_bounds(unit, ptx) : ptx);
+    return avoid_assembler_faults(unit, LLVM_VERSION_MAJOR < 21 ? declare_launch_bounds(unit, ptx) : ptx);
 }

@@ -1,5 +1,7 @@
 """Loops, atomics and products that the GPU generator rearranges: each is right, and is rearranged."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -263,3 +265,27 @@ def test_atomic_minima_of_a_full_register_file(device):
     a, least, out = integers(0, 128, 97), np.full((205, 256), 100, np.float32), np.zeros((73, 256), np.float32)
     device.load(LOWEST).lowest(a, least, out, -3)
     np.testing.assert_array_equal(least[:128, 2:], a[:, :16].sum(1, keepdims=True) + np.ones(254))
+
+
+# The assembler pairs the comparisons, and after the atomic it would unpack the wrong halves of `kept`.
+CHOSEN = """
+kernel chosen(x, y, backwards, counts, out, shift: int):
+    values = load(x, 0, 1024)
+    whole = floor(minimum(maximum(values, -3), 3))
+    store(backwards, 0, whole)
+    again = load(backwards, 0, 1024)
+    store(backwards, 0, (whole <= -2).astype(float16))
+    kept = load_at(y, shift, 1024)
+    counts.tiled_view((16, 32)).atomic_store_add((0, 0), ones((16, 32), bfloat16))
+    store(out, 0, where(again.astype(bool), kept, (values.astype(int32) % 7 - 3).astype(float16)))
+"""
+
+
+def test_high_halves_are_taken_by_shifts(device):
+    x, y = integers(0, 1024, dtype=np.float16), np.arange(2048, dtype=np.float16)
+    arguments = (x, y, y[::-1], encode(np.zeros((16, 32)), "bfloat16"), np.zeros(1008, np.float16), 6)
+    kernel = device.load(CHOSEN).chosen
+    kernel(*arguments)
+    np.testing.assert_array_equal(arguments[4], np.where(x[:1008] != 0, np.arange(6, 1014), -3))
+    ptx = kernel.emit("ptx", *arguments)
+    assert "shr.u32 high" in ptx and not re.search(r"mov.b32\s+\{[^,]*, %", ptx)

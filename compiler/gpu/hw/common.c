@@ -70,7 +70,7 @@ void hw_check_counted(struct hw *hw, enum hw_counted counted, int count)
 
 bool hw_has_atomic(enum ir_atomic atomic, enum dtype dtype)
 {
-    /* The assembler makes a loop of a 16-bit atomic, and may then take the wrong half of any register in the kernel. */
+    /* PTX has 16-bit atomics, but the assembler makes each a loop of its own, and miscompiles kernels with many. */
     return dtype_size(dtype) >= 4 && !(dtype_is_float(dtype) && (atomic == ATOMIC_MIN || atomic == ATOMIC_MAX));
 }
 
