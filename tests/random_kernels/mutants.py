@@ -1,5 +1,6 @@
 """Builds the code generator with one fault in it, to show that random kernels find such faults."""
 
+import os
 import shlex
 import shutil
 import subprocess
@@ -14,7 +15,8 @@ PLUGIN = ".libs/tile-codegen.so"
 
 def make_expands(build: Path, text: str) -> list[str]:
     command = ["make", "-s", "--no-print-directory", "-o", "Makefile", f"--eval=expansion: ; @:$(info {text})"]
-    return shlex.split(subprocess.check_output([*command, "expansion"], cwd=build, text=True))
+    alone = os.environ | {"MAKEFLAGS": "", "MAKELEVEL": "0"}  # an outer make's flags would add to the output
+    return shlex.split(subprocess.check_output([*command, "expansion"], cwd=build, env=alone, text=True))
 
 
 def behind_libtool(name: str) -> str:
