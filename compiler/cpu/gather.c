@@ -119,21 +119,13 @@ static LLVMValueRef compare_and_swap(struct unit *unit, const struct ir_op *op, 
 static LLVMValueRef update_float(struct generator *g, const struct ir_op *op, LLVMValueRef pointer, LLVMValueRef value)
 {
     struct unit *unit = g->unit;
-    enum ir_atomic atomic = op->as.access.atomic;
-    struct ir_value *element = op->operands[ACCESS_VALUE], *pair[] = { element, element };
-    struct ir_op arithmetic = { .code = atomic == ATOMIC_ADD   ? IR_ADD
-                                        : atomic == ATOMIC_MIN ? IR_MIN
-                                                               : IR_MAX,
-                                .noperands = 2,
-                                .nresults = 1,
-                                .operands = pair,
-                                .results = pair };
+    const struct ir_value *element = op->operands[ACCESS_VALUE];
     LLVMBasicBlockRef again = unit_block(unit), done = unit_block(unit);
     LLVMBuildBr(unit->builder, again);
     LLVMPositionBuilderAtEnd(unit->builder, again);
     LLVMValueRef old = load_elements(g, pointer, element->dtype, 1);
     LLVMSetOrdering(old, LLVMAtomicOrderingMonotonic);
-    LLVMValueRef updated = lower_elementwise(unit, &arithmetic, (LLVMValueRef[]){ old, value });
+    LLVMValueRef updated = lower_update(unit, op, old, value);
     LLVMValueRef swapped =
         LLVMBuildExtractValue(unit->builder, compare_and_swap(unit, op, pointer, old, updated), 1, "");
     LLVMBuildCondBr(unit->builder, swapped, done, again);

@@ -3,20 +3,6 @@
 
 enum { SWAPS_IN_FLIGHT = 4, WORD_BYTES = 4 };
 
-static LLVMValueRef updated(const struct accessor *a, LLVMValueRef old, LLVMValueRef value)
-{
-    enum ir_atomic atomic = a->op->as.access.atomic;
-    struct ir_value *typed[] = { a->op->results[0], a->op->results[0] };
-    struct ir_op op = { .code = atomic == ATOMIC_ADD   ? IR_ADD
-                                : atomic == ATOMIC_MIN ? IR_MIN
-                                                       : IR_MAX,
-                        .noperands = 2,
-                        .nresults = 1,
-                        .operands = typed,
-                        .results = typed };
-    return lower_elementwise(a->e->unit, &op, (LLVMValueRef[]){ old, value });
-}
-
 /* What compare-and-swap works on: the element's bits, or the aligned word that holds a narrower one. */
 struct cell {
     struct hw_access access;
@@ -46,7 +32,7 @@ static LLVMValueRef element_in(const struct accessor *a, const struct cell *cell
 static LLVMValueRef cell_after(const struct accessor *a, const struct cell *cell, LLVMValueRef bits, LLVMValueRef value)
 {
     const struct emitter *e = a->e;
-    LLVMValueRef old = element_in(a, cell, bits), next = lanes_bits(e->unit, updated(a, old, value));
+    LLVMValueRef old = element_in(a, cell, bits), next = lanes_bits(e->unit, lower_update(e->unit, a->op, old, value));
     if (!cell->shift)
         return next;
     LLVMValueRef change = LLVMBuildZExt(e->builder, compute(e, LLVMXor, old, next), e->unit->i32, "");

@@ -74,3 +74,13 @@ LLVMValueRef lower_elementwise(struct unit *unit, const struct ir_op *op, const 
         return dtype_is_float(input) ? lower_float(unit, op, operands) : lower_integer(unit, op, operands);
     }
 }
+
+LLVMValueRef lower_update(struct unit *unit, const struct ir_op *atomic, LLVMValueRef old, LLVMValueRef value)
+{
+    static const enum ir_opcode codes[] = { [ATOMIC_ADD] = IR_ADD, [ATOMIC_MIN] = IR_MIN, [ATOMIC_MAX] = IR_MAX };
+    struct ir_value *pair[] = { atomic->operands[ACCESS_VALUE], atomic->operands[ACCESS_VALUE] };
+    struct ir_op op = {
+        .code = codes[atomic->as.access.atomic], .noperands = 2, .nresults = 1, .operands = pair, .results = pair
+    };
+    return lower_elementwise(unit, &op, (LLVMValueRef[]){ old, value });
+}

@@ -13,5 +13,7 @@ LLVMValueRef lower_constant(struct unit *unit, enum dtype dtype, uint64_t bits);
  * On a GPU, pairs of narrow floats use the packed instructions. */
 LLVMValueRef lower_elementwise(struct unit *unit, const struct ir_op *op, const LLVMValueRef *operands);
 LLVMValueRef lower_cast(struct unit *unit, LLVMValueRef value, enum dtype from, enum dtype to);
+/* What an atomic addition, minimum or maximum leaves in place of `old`. */
+LLVMValueRef lower_update(struct unit *unit, const struct ir_op *atomic, LLVMValueRef old, LLVMValueRef value);
 
 #endif
