@@ -2,7 +2,7 @@
 
 enum {
     HUGE_WEIGHT = 512,
-    VAST_FACTOR = 16,
+    VAST_FACTOR = 8,
     PRODUCT_FACTOR = 8,           /* the assembler serializes a wgmma whose accumulators LLVM has not kept in place */
     INSTRUCTIONS_PER_WEIGHT = 12, /* of a vast function, which may have few addresses */
     DEEP_CHAIN = 24,

@@ -1,5 +1,6 @@
 /* From a finished module to the job's output. */
 #include "compiler/identity.h"
+#include "compiler/llvm/blocks.h"
 #include "compiler/llvm/bulk.h"
 #include "compiler/llvm/machine.h"
 #include "compiler/llvm/ptx_text.h"
@@ -86,48 +87,6 @@ static void run_passes(struct unit *unit, const char *passes)
     check(unit, false, "internal error: LLVM's optimizer failed");
 }
 
-/* Moves the instructions from `first` up to `end` to where the builder is. */
-static void move_instructions(LLVMBuilderRef builder, LLVMValueRef first, LLVMValueRef end)
-{
-    for (LLVMValueRef next; first != end; first = next) {
-        next = LLVMGetNextInstruction(first);
-        LLVMInstructionRemoveFromParent(first);
-        LLVMInsertIntoBuilder(builder, first);
-    }
-}
-
-/* Puts what precedes `cut` in a block of its own. Without its terminator, `block` stays in its successors' phis. */
-static void split_block(struct unit *unit, LLVMBasicBlockRef block, LLVMValueRef cut)
-{
-    LLVMBasicBlockRef head = LLVMInsertBasicBlockInContext(unit->context, block, "");
-    LLVMValueRef terminator = LLVMGetBasicBlockTerminator(block);
-    LLVMInstructionRemoveFromParent(terminator);
-    LLVMReplaceAllUsesWith(LLVMBasicBlockAsValue(block), LLVMBasicBlockAsValue(head));
-    LLVMPositionBuilderAtEnd(unit->builder, block);
-    LLVMInsertIntoBuilder(unit->builder, terminator);
-    LLVMPositionBuilderAtEnd(unit->builder, head);
-    move_instructions(unit->builder, LLVMGetFirstInstruction(block), cut);
-    LLVMBuildBr(unit->builder, block);
-}
-
-/* Where LLVM's quick instruction selector gives up, the slow one takes the rest of the block, in worse than quadratic
- * time. */
-static void shorten_blocks(struct unit *unit)
-{
-    enum { MAX_BLOCK_LENGTH = 100 };
-    LLVMSetCurrentDebugLocation2(unit->builder, NULL);
-    for (LLVMBasicBlockRef block = LLVMGetFirstBasicBlock(unit->function); block;
-         block = LLVMGetNextBasicBlock(block)) {
-        int length = 0;
-        for (LLVMValueRef at = LLVMGetFirstInstruction(block); at; at = LLVMGetNextInstruction(at)) {
-            if (LLVMIsAPHINode(at) || LLVMIsAAllocaInst(at) || LLVMIsATerminatorInst(at))
-                length = 0;
-            else if (++length % MAX_BLOCK_LENGTH == 0)
-                split_block(unit, block, at);
-        }
-    }
-}
-
 static void emit(struct unit *unit, LLVMCodeGenFileType type)
 {
     char *message = NULL;
@@ -164,8 +123,7 @@ void unit_finish(struct unit *unit, const char *passes)
     unit->is_huge = ptx && bulk_of(unit) >= BULK_HUGE;
     if (unit->is_huge)
         machine_select(unit);
-    if (job->target.kind == TARGET_EMULATOR)
-        shorten_blocks(unit);
+    shorten_blocks(unit);
 
     bool object = job->output == OUTPUT_CODE && !ptx;
     if (job->output == OUTPUT_LLVM)

@@ -1,5 +1,6 @@
 noinst_LTLIBRARIES += libllvm.la
 libllvm_la_SOURCES = \
+	compiler/llvm/blocks.c compiler/llvm/blocks.h \
 	compiler/llvm/bulk.c compiler/llvm/bulk.h \
 	compiler/llvm/cast.c \
 	compiler/llvm/finish.c \

@@ -51,6 +51,7 @@ SHAPES = {
     ),
     "gathers": lambda count: kernel(*(f"x = x + gather(a, (x + {i}) & 255)" for i in range(count))),
     "reductions": lambda count: kernel(*(f"x = x * 3 + max(x ^ {i})" for i in range(count))),
+    "scans": lambda count: kernel(*(f"x = cumsum(x ^ {i}, 0)" for i in range(count))),
     "loops": lambda count: kernel(*(f"for i in range(n): x = x * 3 + i * {i}" for i in range(count))),
     "breaks": lambda count: kernel(
         "for i in range(99):",
@@ -71,6 +72,7 @@ def evaluate(source, *arguments):
         array[index * N : (index + 1) * N] = tile
 
     names = {"load": lambda array, index, size: array[index * size :][:size].copy(), "gather": np.take, "store": store}
+    names["cumsum"] = lambda tile, axis: np.cumsum(tile, axis, dtype=tile.dtype)
     exec(source.replace("kernel k", "def k"), names)
     with np.errstate(over="ignore"):
         names["k"](*arguments)
@@ -112,6 +114,18 @@ def test_no_cpu_function_grows_with_the_source(compile_capped, shape):
     assert sum(lengths) > 15000 and max(lengths) < 8000
 
 
-@pytest.mark.parametrize("shape", ["gathers", "loops", "breaks"])
+@pytest.mark.parametrize("shape", ["gathers", "scans", "loops", "breaks"])
 def test_long_gpu_kernels_compile_within_the_caps(compile_capped, shape):
     assert ".entry k_kernel" in compile_capped(SHAPES[shape](3000), "--target=sm_90a")
+
+
+def test_thousands_of_prints_compile_within_the_caps(compile_capped):
+    source = kernel(*(f"print(x + {i})" for i in range(3000)))
+    assert ".entry k_kernel" in compile_capped(source, "--target=sm_90a")
+
+
+@pytest.mark.parametrize("target", ["cpu", "sm_90a"])
+def test_no_basic_block_grows_with_the_source(compile_capped, target):
+    code = compile_capped(SHAPES["scans"](1000), f"--target={target}", "--emit=llvm")
+    lengths = [block.count("\n") for block in code.split("\n\n")]
+    assert sum(lengths) > 10000 and max(lengths) < 4100

@@ -1,0 +1,68 @@
+#include "compiler/llvm/blocks.h"
+
+/* Nothing is combined across a cut, so code that is optimized gets fewer. */
+static int longest_block(const struct unit *unit)
+{
+    switch (unit->job->target.kind) {
+    case TARGET_EMULATOR:
+        return 100;
+    case TARGET_PTX:
+        return unit->is_huge ? 400 : 4000;
+    default:
+        return 800;
+    }
+}
+
+/* Moves the instructions from `first` up to `end` to where the builder is. */
+static void move_instructions(LLVMBuilderRef builder, LLVMValueRef first, LLVMValueRef end)
+{
+    for (LLVMValueRef next; first != end; first = next) {
+        next = LLVMGetNextInstruction(first);
+        LLVMInstructionRemoveFromParent(first);
+        LLVMInsertIntoBuilder(builder, first);
+    }
+}
+
+/* Puts what precedes `cut` in a block of its own. Without its terminator, `block` stays in its successors' phis. */
+static void split_block(struct unit *unit, LLVMBasicBlockRef block, LLVMValueRef cut)
+{
+    LLVMBasicBlockRef head = LLVMInsertBasicBlockInContext(unit->context, block, "");
+    LLVMValueRef terminator = LLVMGetBasicBlockTerminator(block);
+    LLVMInstructionRemoveFromParent(terminator);
+    LLVMReplaceAllUsesWith(LLVMBasicBlockAsValue(block), LLVMBasicBlockAsValue(head));
+    LLVMPositionBuilderAtEnd(unit->builder, block);
+    LLVMInsertIntoBuilder(unit->builder, terminator);
+    LLVMPositionBuilderAtEnd(unit->builder, head);
+    move_instructions(unit->builder, LLVMGetFirstInstruction(block), cut);
+    LLVMBuildBr(unit->builder, block);
+}
+
+static void shorten_block(struct unit *unit, LLVMBasicBlockRef block, int limit)
+{
+    int length = 0;
+    for (LLVMValueRef at = LLVMGetFirstInstruction(block); at; at = LLVMGetNextInstruction(at)) {
+        if (LLVMIsAPHINode(at) || LLVMIsAAllocaInst(at) || LLVMIsATerminatorInst(at))
+            length = 0;
+        else if (++length % limit == 0)
+            split_block(unit, block, at);
+    }
+}
+
+static void shorten_function(struct unit *unit, LLVMValueRef function, int limit)
+{
+    for (LLVMBasicBlockRef block = LLVMGetFirstBasicBlock(function); block; block = LLVMGetNextBasicBlock(block)) {
+        LLVMBasicBlockRef before = LLVMGetPreviousBasicBlock(block);
+        shorten_block(unit, block, limit);
+        /* The code generator joins a block to its only predecessor, unless its address has been taken. */
+        LLVMBasicBlockRef first = before ? LLVMGetNextBasicBlock(before) : LLVMGetFirstBasicBlock(function);
+        for (LLVMBasicBlockRef piece = block; piece != first; piece = LLVMGetPreviousBasicBlock(piece))
+            LLVMBlockAddress(function, piece);
+    }
+}
+
+void shorten_blocks(struct unit *unit)
+{
+    LLVMSetCurrentDebugLocation2(unit->builder, NULL);
+    for (LLVMValueRef function = LLVMGetFirstFunction(unit->module); function; function = LLVMGetNextFunction(function))
+        shorten_function(unit, function, longest_block(unit));
+}
