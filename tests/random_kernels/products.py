@@ -43,6 +43,12 @@ def factor(w: Writer, dtype: str, shape: Shape, walk: tuple[int, str] | None = N
     return text if stored == dtype else f"{text}.astype({dtype})"
 
 
+def left_factor(w: Writer, dtype: str, shape: Shape, walk: tuple[int, str] | None = None, reach: int = 3) -> str:
+    """One that is computed may reach the tensor cores in registers, where it must last until its final use."""
+    text = factor(w, dtype, shape, walk, reach)
+    return w.define(f"-({text})", dtype, shape, reach == 3).text if dtype in FLOATS and w.chance(0.4) else text
+
+
 def reaches(w: Writer, dtype: str, summed: str) -> tuple[int, int]:
     reach = REACHES.get(dtype, 3) if summed != "float16" else 3
     return w.pick((3, 3), (reach, 3), (3, reach))
@@ -76,8 +82,9 @@ def product_loop(w: Writer, statement: Callable[[Writer], None]) -> None:
     m, n, k = (product_size(w) for _ in range(3))
     sums = [w.define(f"full({(m, n)}, 0, {summed})", summed, (m, n)) for _ in range(w.pick(1, 1, 1, 2))]
     left_reach, right_reach = reaches(w, dtype, summed)
+    stationary = w.chance(0.25) and left_factor(w, dtype, (m, k), reach=left_reach)
     with loop(w, plain=w.chance(0.7)) as step:
-        left = factor(w, dtype, (m, k), (1, step), left_reach)
+        left = stationary or left_factor(w, dtype, (m, k), (1, step), left_reach)
         for acc in sums:
             with w.block(f"if {w.mask(())}:") if w.chance(0.15) else contextlib.nullcontext():
                 right = factor(w, dtype, (k, n), (0, step), right_reach)
@@ -106,11 +113,29 @@ def feedback_loop(w: Writer) -> None:
     observe(w, acc)
 
 
+def recurrent_loop(w: Writer) -> None:
+    """Each product gives the next one's left operand, in some iterations or in all."""
+    dtype = w.pick(*["float16", "bfloat16"] * 3, "float32")
+    m, n, k = (product_size(w) for _ in range(3))
+    state = w.define(left_factor(w, dtype, (m, k)), dtype, (m, k), True)
+    acc = w.define(f"full({(m, n)}, 0, float32)", "float32", (m, n))
+    stationary = w.chance(0.5) and factor(w, dtype, (k, k))
+    with loop(w, plain=w.chance(0.7)) as step:
+        if w.chance(0.7):
+            w.line(f"{acc.text} = mma({state.text}, {factor(w, dtype, (k, n), (0, step))}, {acc.text})")
+        with w.block(f"if {w.mask(())}:") if w.chance(0.3) else contextlib.nullcontext():
+            right = stationary or factor(w, dtype, (k, k), (0, step))
+            mixed = f"mma({state.text}, {right}, full({(m, k)}, 1, float32))"
+            w.line(f"{state.text} = ({mixed}.astype(int32) % 7 - 3).astype({dtype})")
+    observe(w, state)
+    observe(w, acc)
+
+
 def attention_loop(w: Writer) -> None:
     """Two products in a loop, with a mask, a running maximum and a rescaled accumulator between them."""
     dtype = w.pick(*["float16", "bfloat16"] * 3, "float32")
     m, n, d = (product_size(w) for _ in range(3))
-    query = factor(w, dtype, (m, d))
+    query = left_factor(w, dtype, (m, d))
     peak = w.define(f"full({(m, 1)}, -99, float32)", "float32", (m, 1))
     acc = w.define(f"full({(m, d)}, 0, float32)", "float32", (m, d))
     with loop(w, plain=w.chance(0.8)) as step:

@@ -59,7 +59,8 @@ NESTING: list[Statement] = [control, control, control, control, product_loop, pr
 def statement(w: Writer) -> None:
     may_nest = w.depth < MAX_DEPTH
     if w.multiplies and w.chance(0.6):
-        loops = [product_loop, product_loop, products.attention_loop, control] * 2 + [products.feedback_loop]
+        loops = [product_loop, product_loop, products.attention_loop, control] * 2
+        loops += [products.feedback_loop, products.recurrent_loop]
         w.pick(products.product, products.product, *loops * may_nest)(w)
     elif w.blocks == 1 and w.chance(0.15):
         accesses.reuse_memory(w)
