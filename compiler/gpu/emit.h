@@ -213,6 +213,8 @@ LLVMValueRef *emit_table(struct emitter *e, const struct ir_op *op, const struct
 bool operand_in_shared(struct emitter *e, const struct ir_op *mma, int role, struct shared_operand *operand);
 void hoist_operands(struct emitter *e, const struct ir_op *loop);
 void release_operand(struct emitter *e, const struct shared_operand *operand);
+/* Whether the product is the last to read the registers of its left operand. */
+bool left_operand_dies(const struct plan *plan, const struct ir_op *op);
 /* The words of one instruction's operand, whose first element has that index. */
 void operand_fragment(const struct emitter *e, const struct ir_op *mma, int role, const LLVMValueRef *registers,
                       uint32_t index, LLVMValueRef *words);

@@ -1,6 +1,8 @@
 /* Brings the operands of a matrix product to where its instructions read them. */
 #include "compiler/gpu/emit.h"
 
+enum { MAX_PARKED_BYTES = 32 * 1024 }; /* more would leave the rings too little */
+
 static uint32_t outer_axis(const struct mma_axes *axes)
 {
     return axes->m | axes->n;
@@ -47,6 +49,42 @@ static struct shared_operand copy_to_shared(struct emitter *e, const struct ir_o
     return copy;
 }
 
+/* Whether no element of `value` can be worked out ahead of `loop`, or of a persistent block's turns if that is NULL. */
+static bool is_made_anew(const struct ir_value *value, const struct ir_op *loop, int *steps_left)
+{
+    const struct ir_op *op = value->op;
+    if (--*steps_left < 0 || (loop && !ir_block_within(defining_block(value), loop->regions[0])))
+        return false;
+    if (!op || op->code == IR_LOAD || op->code == IR_MMA || ir_op_class(op) == IR_CONTROL)
+        return true;
+    if (op->code == IR_SELECT)
+        return is_made_anew(op->operands[0], loop, steps_left) ||
+               (is_made_anew(op->operands[1], loop, steps_left) && is_made_anew(op->operands[2], loop, steps_left));
+    for (int i = 0; i < op->noperands; i++)
+        if (is_made_anew(op->operands[i], loop, steps_left))
+            return true;
+    return false;
+}
+
+bool left_operand_dies(const struct plan *plan, const struct ir_op *op)
+{
+    const struct ir_value *value = op->operands[MMA_A];
+    while (
+        plan_value(plan, value)->user_count == 1 && value->op &&
+        (opt_is_shape_op(value->op) || value->op->code == IR_BITCAST || plan_value(plan, value)->residence == RENAMED))
+        value = value->op->operands[0];
+    int steps_left = OPT_SEARCH_BUDGET;
+    return plan_value(plan, value)->user_count == 1 && is_made_anew(value, enclosing_loop(op->block), &steps_left);
+}
+
+/* Reading a loop's fixed left operand from shared memory is faster than copying its registers at every step. */
+static bool is_better_parked(const struct ir_op *mma, const struct ir_value *origin)
+{
+    const struct ir_op *loop = enclosing_loop(mma->block);
+    return loop && !ir_block_within(defining_block(origin), loop->regions[0]) &&
+           tile_bytes(mma->operands[MMA_A]) <= MAX_PARKED_BYTES;
+}
+
 static bool suits_registers(const struct emitter *e, const struct ir_op *mma, int role)
 {
     const struct mma_plan *plan = plan_of(mma)->mma;
@@ -55,6 +93,8 @@ static bool suits_registers(const struct emitter *e, const struct ir_op *mma, in
         return false;
     struct linear_map map;
     const struct ir_value *origin = plan_origin(e->plan, mma->operands[role], &map);
+    if (plan->unit == MMA_WARPGROUP && is_better_parked(mma, origin))
+        return false;
     struct layout wanted = layout_through(&plan->layouts[role], &map, index_bit_count(&origin->shape));
     return value->residence == RECOMPUTED || plan_value(e->plan, origin)->residence == IN_RING ||
            layout_equal(layout_of(e, origin), &wanted);

@@ -180,6 +180,9 @@ static LLVMValueRef *pack_left_operand(struct emitter *e, const struct ir_op *op
         operand_fragment(e, op, MMA_A, registers, index, &words[count]);
         count += 4;
     } while ((index = next_subset(index, steps)));
+    /* The assembler may reuse these registers once the product is over, even if their values are still needed. */
+    if (!left_operand_dies(e->plan, op))
+        HW(e, renew, words, count);
     HW(e, pin, words, count);
     return words;
 }

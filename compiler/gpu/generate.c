@@ -5,10 +5,30 @@
 #include "compiler/gpu/rewrite.h"
 #include "compiler/opt/opt.h"
 
-enum { ELEMENTS_PER_THREAD = 128, MAX_TILE_ELEMENTS = 32768, MIN_TILE_ELEMENTS = 1024 };
+enum { WORDS_PER_THREAD = 128, MAX_TILE_ELEMENTS = 32768, MIN_TILE_ELEMENTS = 1024 };
 
 /* ptxas does the real optimization; LLVM only has to tidy up, and must not hoist tiles out of loops. */
 static const char passes[] = "function(sroa,early-cse,instcombine<no-verify-fixpoint>,simplifycfg,early-cse,adce)";
+
+/* Computed integers do not count, since they are mostly indices, which are never held whole. */
+static bool holds_wide_tile(const struct ir_kernel *kernel, int64_t elements)
+{
+    IR_WALK(op, kernel->body) {
+        for (int i = 0; i < op->nresults; i++) {
+            const struct ir_value *tile = op->results[i];
+            bool is_held = tile->dtype == DT_F64 || !opt_is_simple(op);
+            if (is_held && dtype_size(tile->dtype) == 8 && ir_shape_size(&tile->shape) >= elements)
+                return true;
+        }
+    }
+    return false;
+}
+
+static int64_t most_elements_in_registers(const struct job *job)
+{
+    int64_t words = (int64_t)WORDS_PER_THREAD << choose_thread_bits(job);
+    return lesser(MAX_TILE_ELEMENTS, holds_wide_tile(job->kernel, words) ? words / 2 : words);
+}
 
 static void split_large_tiles(struct job *job, int64_t max_elements)
 {
@@ -74,7 +94,7 @@ static struct plan *plan_and_emit(struct unit *unit, int thread_bits)
 void gpu_generate(struct unit *unit)
 {
     struct job *job = unit->job;
-    int64_t max_elements = lesser(MAX_TILE_ELEMENTS, (int64_t)ELEMENTS_PER_THREAD << choose_thread_bits(job));
+    int64_t max_elements = most_elements_in_registers(job);
     split_large_tiles(job, max_elements);
     int thread_bits = choose_thread_bits(job);
     bool changed = opt_note(job, "legalize_products", gpu_legalize_products(job, thread_bits));

@@ -289,3 +289,74 @@ def test_high_halves_are_taken_by_shifts(device):
     np.testing.assert_array_equal(arguments[4], np.where(x[:1008] != 0, np.arange(6, 1014), -3))
     ptx = kernel.emit("ptx", *arguments)
     assert "shr.u32 high" in ptx and not re.search(r"mov.b32\s+\{[^,]*, %", ptx)
+
+
+FIXED_LEFT = """
+kernel attend(q, out, steps: int, held: Constant):
+    query = maximum(load(q, (0, 0), (64, 64), padding_mode=PaddingMode.NAN), -5).astype(held)
+    peak, acc, i = ones((64, 1), float32), ones((64, 64), float32), arange(64, dtype=int32)
+    for step in range(1, steps):
+        scores = mma(query.astype(float16), (acc.astype(int32) % 7 - 3).astype(float16), zeros((64, 64), float32))
+        scores += where(i[:, None] + bid(0) * 16 >= i[None, :] + bid(0) - 3, float32(0), -99)
+        peak = maximum(peak, max(scores, axis=1, keepdims=True))
+        acc = mma(maximum(scores - peak + 6, -2).astype(float16), ones((64, 64), float16), acc)
+    store(out, (0, 0), peak)
+"""
+
+
+def left_registers(ptx):
+    return [re.findall(r"%r\d+", words) for words in re.findall(r"wgmma.mma_async.*\}, \{(.*)\}", ptx)]
+
+
+@pytest.mark.parametrize(("held", "copied"), [(np.float32, True), (np.float16, False)])
+def test_a_fixed_left_operand_lasts_through_its_loop(device, held, copied):
+    q, out = integers(0, 64, 64), np.zeros((64, 1), np.float32)
+    kernel = device.load(FIXED_LEFT).attend
+    kernel(q, out, 4, held)
+    peak, acc = np.ones((64, 1)), np.ones((64, 64))
+    for _ in range(3):
+        scores = q @ (acc % 7 - 3) - 99 * (np.arange(64)[:, None] < np.arange(64) - 3)
+        peak = np.maximum(peak, scores.max(1, keepdims=True))
+        acc = acc + np.maximum(scores - peak + 6, -2).sum(1, keepdims=True)
+    np.testing.assert_array_equal(out, peak)
+    if device.target == "sm_90a":
+        ptx = kernel.emit("ptx", q, out, 4, held)
+        assert ("activemask" in ptx) == copied
+        assert copied or len(left_registers(ptx)) == 4  # those of the second product
+
+
+@pytest.mark.parametrize("reused", [False, True])
+def test_a_left_operand_is_copied_only_if_it_is_used_again(device, reused):
+    source = """
+kernel chain(a, b, out, again, reused: Constant[bool]):
+    right = load(b, (0, 0), (64, 64))
+    left = -(load(a, (0, 0), (64, 64)) @ right)
+    store(out, (0, 0), left @ right)
+    if reused:
+        store(again, (0, 0), left)
+"""
+    a, b = integers(0, 64, 64, dtype=np.float16), np.eye(64, k=1, dtype=np.float16)
+    arguments = (a, b, np.zeros_like(a), np.zeros_like(a), reused)
+    kernel = device.load(source).chain
+    kernel(*arguments)
+    np.testing.assert_array_equal(arguments[2], -(a @ b) @ b)
+    np.testing.assert_array_equal(arguments[3], -(a @ b) * reused)
+    if device.target == "sm_90a":
+        ptx = kernel.emit("ptx", *arguments)
+        assert left_registers(ptx) and ("activemask" in ptx) == reused
+
+
+def test_a_float64_product_too_large_for_the_registers_is_split(device):
+    source = """
+kernel update(a, b, c, out, peaks):
+    product = mma(load(a, (0, 0), (128, 16)), load(b, (0, 0), (16, 256)), load(c, (0, 0), (128, 256)))
+    store(peaks, (0, 0), max(product, axis=1, keepdims=True))
+    store(out, (0, 0), transpose(product))
+"""
+    a, b, c = (integers(i, *shape, dtype=np.float64) for i, shape in enumerate([(128, 16), (16, 256), (128, 256)]))
+    arguments = (a, b, c, np.zeros((256, 128)), np.zeros((128, 1)))
+    kernel = device.load(source).update
+    kernel(*arguments)
+    np.testing.assert_array_equal(arguments[3], (a @ b + c).T)
+    np.testing.assert_array_equal(arguments[4][:, 0], (a @ b + c).max(1))
+    assert "float64[128,256]" not in kernel.emit("explain", *arguments)

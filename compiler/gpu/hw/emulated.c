@@ -262,6 +262,12 @@ static void wgmma(struct hw *hw, const struct hw_mma *mma)
             LLVMBuildBitCast(builder, LLVMBuildAdd(builder, token, hw_int(hw, i), ""), LLVMTypeOf(mma->acc[i]), "");
 }
 
+/* There is no assembler to mislead. */
+static void renew(struct hw *hw, LLVMValueRef *words, int count)
+{
+    (void)hw, (void)words, (void)count;
+}
+
 static void pin(struct hw *hw, LLVMValueRef *registers, int count)
 {
     for (int first = 0; first < count; first += HW_MAX_ACCUMULATORS) {
@@ -352,6 +358,7 @@ const struct hw_primitives hw_emulated = {
     .mma_sync = mma_sync,
     .wgmma = wgmma,
     .pin = pin,
+    .renew = renew,
     .mbarrier_init = mbarrier_init,
     .mbarrier_arrive = mbarrier_arrive,
     .mbarrier_expect = mbarrier_expect,

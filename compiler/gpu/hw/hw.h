@@ -92,6 +92,8 @@ struct hw_primitives {
     void (*wgmma)(struct hw *, const struct hw_mma *);
     /* Keeps uses of these registers below this point, and their definitions above it. */
     void (*pin)(struct hw *, LLVMValueRef *registers, int count);
+    /* Moves words to new registers, with instructions that the assembler can neither remove nor hoist. */
+    void (*renew)(struct hw *, LLVMValueRef *words, int count);
 
     void (*mbarrier_init)(struct hw *, LLVMValueRef offset, int arrivals);
     /* Arrives in this block, or in that of `cluster_rank` if it is not NULL. */

@@ -282,6 +282,15 @@ static void pin(struct hw *hw, LLVMValueRef *registers, int count)
     assembly_emit(&(struct assembly){ .hw = hw, .results = registers, .result_count = count }, "%s", "");
 }
 
+static void renew(struct hw *hw, LLVMValueRef *words, int count)
+{
+    LLVMValueRef zero;
+    assembly_emit(&(struct assembly){ .hw = hw, .results = &zero, .result_count = 1, .result_type = hw->unit->i32 },
+                  "%s", "{ .reg .b32 lanes; activemask.b32 lanes; set.eq.u32.u32 $0, lanes, 0; }");
+    for (int i = 0; i < count; i++)
+        words[i] = LLVMBuildXor(hw->unit->builder, words[i], zero, "");
+}
+
 static void mbarrier_init(struct hw *hw, LLVMValueRef offset, int arrivals)
 {
     struct assembly init = { .hw = hw };
@@ -407,6 +416,7 @@ const struct hw_primitives hw_ptx = {
     .mma_sync = mma_sync,
     .wgmma = wgmma,
     .pin = pin,
+    .renew = renew,
     .mbarrier_init = mbarrier_init,
     .mbarrier_arrive = mbarrier_arrive,
     .mbarrier_expect = mbarrier_expect,
