@@ -1,6 +1,8 @@
 /* Loops, unrolled or left to run time. `break` and `continue` copy the names that the loop assigns into hidden
  * variables, which are merged like any others, and read back when the iteration or the loop ends. */
+#include "compiler/spec/array.h"
 #include "compiler/spec/flow.h"
+#include "compiler/spec/message.h"
 #include "compiler/spec/range.h"
 #include "compiler/spec/typing.h"
 
@@ -16,7 +18,10 @@ struct loop_name {
     const struct value *last;  /* what the loop leaves */
 };
 
-enum { EXIT_COUNT = 4 };
+enum {
+    EXIT_COUNT = 4,
+    ROUNDS_BETWEEN_LOOKS = 256, /* for failures, which a GPU counts in the host's memory */
+};
 
 struct loop {
     const struct stmt *syntax;
@@ -29,6 +34,7 @@ struct loop {
     struct ir_op *op;
     struct counted_range range;
     struct tile_list yields;
+    struct ir_value *next_round;           /* of a loop that watches for failures; else NULL */
     bool widened;                          /* a carried type has grown, so the body must be specialized again */
     const struct value *exits[EXIT_COUNT]; /* what the loop leaves in each of exit_variable's */
 };
@@ -235,6 +241,8 @@ static void collect_results(struct spec *s, struct loop *loop)
         if (name->first)
             name->last = zip_tiles(s, name->inner, next == &absent_value ? name->inner : next, yield_tile, loop);
     }
+    if (loop->next_round)
+        yield_tile(s, loop, loop->next_round, loop->next_round);
     for (int i = 0; i < loop->count; i++) {
         struct loop_name *name = &loop->names[i];
         const struct value *left = name->at_break.value;
@@ -274,6 +282,30 @@ static void end_body(struct spec *s, struct loop *loop)
     end_region(s, op->regions[0], loop->yields.items, loop->yields.count);
 }
 
+static bool listens_to_other_blocks(struct spec *s, const struct ir_block *body)
+{
+    IR_WALK(op, body) {
+        charge(s, 1);
+        if ((op->code == IR_ATOMIC || op->code == IR_LOAD) && op->as.access.order != ORDER_WEAK &&
+            ir_access_view(op)->as.view.regions != UINT64_C(1) << REGION_REPORTS)
+            return true;
+    }
+    return false;
+}
+
+/* A block that has failed never gives back its lock or raises its flag, so those that wait for it must give up. */
+static void watch_for_failures(struct spec *s, struct loop *loop)
+{
+    s->may_wait = true;
+    if (!s->watches_failures)
+        return;
+    struct ir_builder before = ir_builder_before(s->b.kernel, loop->op);
+    struct ir_value *zero = ir_int(&before, DT_I32, 0), *round = carry_tile(s, loop, zero, zero);
+    round = ir_binary(&s->b, IR_ADD, round, ir_int(&s->b, DT_I32, 1));
+    loop->next_round = ir_binary(&s->b, IR_AND, round, ir_int(&s->b, DT_I32, ROUNDS_BETWEEN_LOOKS - 1));
+    halt_if_others_failed(s, ir_binary(&s->b, IR_EQ, loop->next_round, zero));
+}
+
 static void build_loop(struct spec *s, struct loop *loop)
 {
     const struct stmt *syntax = loop->syntax;
@@ -296,6 +328,8 @@ static void build_loop(struct spec *s, struct loop *loop)
         branch(s, eval_condition(s, syntax->loop.subject), NULL, break_out, NULL);
     run_block(s, &syntax->loop.body);
     when_live(s, go_round, loop);
+    if (!loop->widened && !loop->iterable && listens_to_other_blocks(s, body))
+        watch_for_failures(s, loop);
     if (loop->widened)
         ir_op_erase(loop->op);
     else

@@ -181,6 +181,7 @@ static void note_refusal(struct spec *s, void *text)
 static void write_failure(struct spec *s, void *context)
 {
     const struct message *cause = context;
+    s->may_fail = true;
     struct message message = { .text.arena = s->arena };
     message_add_text(&message, error_prefix(s));
     text_add(&message.text, text_string(&cause->text));
@@ -217,6 +218,20 @@ void emit_failure(struct spec *s, struct ir_value *failed, const struct message 
     halt_if_any(s, failed, write_failure, message);
 }
 
+static void look_for_failures(struct spec *s, void *found)
+{
+    struct ir_value *count = emit_word_access(s, header_access(s, IR_ATOMIC, HEADER_WORD(failures), 0));
+    assign(s, found, value_tile(s, ir_binary(&s->b, IR_NE, count, word(s, 0))));
+}
+
+void halt_if_others_failed(struct spec *s, struct ir_value *when)
+{
+    struct variable *found = hidden_variable(s, value_bool(false));
+    branch(s, value_tile(s, when), look_for_failures, NULL, found);
+    halt(s, found->value);
+    found->role = VARIABLE_RETIRED;
+}
+
 static struct ir_value *first_position(struct spec *s, struct ir_value *failed)
 {
     struct ir_value *last = ir_int(&s->b, DT_I32, ir_shape_size(&failed->shape) - 1);
@@ -235,6 +250,8 @@ struct ir_value *first_offender(struct spec *s, struct ir_value *failed, struct 
 
 struct assertion {
     struct ir_value *failed;
+    const struct value *text;
+    const struct stmt *statement; /* that gives the text, if that is NULL */
     struct message message;
     const struct ir_op *comparisons[MAX_SHOWN_COMPARISONS];
     int count;
@@ -275,12 +292,28 @@ static void add_position(struct spec *s, struct message *message, const struct i
     message_add_value(s, message, shape->rank == 1 ? place[0] : value_tuple(s, place, shape->rank));
 }
 
+/* As in Python, a statement's message is evaluated only once its condition has failed. */
+static const struct value *text_of(struct spec *s, const struct assertion *a)
+{
+    if (a->text)
+        return a->text;
+    const struct expr *message = a->statement->assertion.message;
+    const struct value *text = message ? eval(s, message) : &none_value;
+    locate(s, a->statement->span);
+    return text->kind == VALUE_NONE ? value_string(s, span_quote(s->arena, a->statement->assertion.condition->span))
+                                    : text;
+}
+
 /* A message with no values of its own gains the first false element's place, and what was compared there. */
 static void write_assertion(struct spec *s, void *context)
 {
     struct assertion *a = context;
     struct message *message = &a->message;
     const struct ir_shape *shape = &a->failed->shape;
+    const struct value *text = text_of(s, a);
+    message_add_text(message, text->kind == VALUE_NONE ? "assertion failed" : "assertion failed: ");
+    if (text->kind != VALUE_NONE)
+        message_add_value(s, message, text);
     if (!message->fields.count && (shape->rank || a->count)) {
         struct ir_value *position = first_position(s, a->failed);
         message_add_text(message, " (");
@@ -295,24 +328,33 @@ static void write_assertion(struct spec *s, void *context)
     write_failure(s, message);
 }
 
-void emit_assert(struct spec *s, const struct value *condition, const struct value *text)
+static void check_assertion(struct spec *s, const struct value *condition, struct assertion a)
 {
-    struct ir_value *holds = convert(s, condition, DT_BOOL), *failed = negation(s, holds);
-    bool is_sure = s->b.block == s->b.kernel->body && flag_is(s->frame->halted.value, false);
-    const char *separator = text->kind == VALUE_NONE ? "" : ": ";
-    if (is_sure && flag_is(value_tile(s, failed), true))
-        fail(s, "assertion failed%s%s", separator, separator[0] ? constant_text(s, text) : "");
-    if (s->mode.at_launch) {
-        halt_if_any(s, failed, note_refusal, separator[0] ? constant_text(s, text) : "assertion failed");
+    struct ir_value *holds = convert(s, condition, DT_BOOL);
+    a.failed = negation(s, holds);
+    a.message.text.arena = s->arena;
+    bool is_sure = s->b.block == s->b.kernel->body && flag_is(s->frame->halted.value, false) &&
+                   flag_is(value_tile(s, a.failed), true);
+    if (!is_sure && !s->mode.at_launch) {
+        find_comparisons(&a, holds, MAX_SHOWN_COMPARISONS + 2);
+        halt_if_any(s, a.failed, write_assertion, &a);
         return;
     }
-    struct assertion assertion = { .failed = failed, .message.text.arena = s->arena };
-    message_add_text(&assertion.message, "assertion failed");
-    message_add_text(&assertion.message, separator);
-    if (separator[0])
-        message_add_value(s, &assertion.message, text);
-    find_comparisons(&assertion, holds, MAX_SHOWN_COMPARISONS + 2);
-    halt_if_any(s, failed, write_assertion, &assertion);
+    const struct value *text = text_of(s, &a);
+    const char *words = text->kind == VALUE_NONE ? NULL : constant_text(s, text);
+    if (is_sure)
+        fail(s, "assertion failed%s%s", words ? ": " : "", words ? words : "");
+    halt_if_any(s, a.failed, note_refusal, words ? words : "assertion failed");
+}
+
+void emit_assert(struct spec *s, const struct value *condition, const struct value *text)
+{
+    check_assertion(s, condition, (struct assertion){ .text = text });
+}
+
+void emit_assert_statement(struct spec *s, const struct value *condition, const struct stmt *statement)
+{
+    check_assertion(s, condition, (struct assertion){ .statement = statement });
 }
 
 bool is_checking(const struct spec *s)

@@ -23,6 +23,9 @@ void emit_print(struct spec *s, const struct message *message);
 void emit_failure(struct spec *s, struct ir_value *failed, const struct message *message);
 /* `text` is None or what print would take. */
 void emit_assert(struct spec *s, const struct value *condition, const struct value *text);
+void emit_assert_statement(struct spec *s, const struct value *condition, const struct stmt *statement);
+/* Where `when` holds, ends the block without a word if a failure has been reported. */
+void halt_if_others_failed(struct spec *s, struct ir_value *when);
 /* Whether --checked is on, and a check could be made here. */
 bool is_checking(const struct spec *s);
 /* The element of `tile` at the first position where `failed`, of the same shape, holds. */

@@ -14,6 +14,7 @@ struct task {
     const char *name, *expression;
     const struct signature *signature;
     const struct spec_request *request;
+    bool watches_failures;
     void *result;
 };
 
@@ -307,11 +308,12 @@ static void collect_requirements(struct spec *s, struct spec_instance *instance)
 
 static void specialize_kernel(struct spec *s, void *data)
 {
-    const struct task *task = data;
+    struct task *task = data;
     const struct spec_request *request = task->request;
     open_kernel(s, request->name);
     require_arguments(s, &request->signature);
     s->checked = request->checked;
+    s->watches_failures = task->watches_failures;
     s->b.kernel->name = s->entry->name;
     bind_signature(s, &request->signature);
     enter_frame(s, NULL, s->program->main, s->frame);
@@ -325,6 +327,7 @@ static void specialize_kernel(struct spec *s, void *data)
                                         .extern_count = s->extern_count,
                                         .externs = s->externs,
                                         .reports = { s->message_count, s->messages, s->prints } };
+    task->watches_failures = s->may_fail && s->may_wait;
     collect_requirements(s, instance);
     instance->grid = grid_program(s, &request->signature, &instance->grid_refusals);
 }
@@ -332,7 +335,10 @@ static void specialize_kernel(struct spec *s, void *data)
 enum spec_status spec_kernel(struct spec_context *context, const struct spec_request *request,
                              struct spec_instance *result)
 {
-    return spec_run(context, specialize_kernel, &(struct task){ .request = request, .result = result });
+    struct task task = { .request = request, .result = result };
+    enum spec_status status = spec_run(context, specialize_kernel, &task);
+    /* A loop is built before the asserts that follow it are met. */
+    return status == SPEC_OK && task.watches_failures ? spec_run(context, specialize_kernel, &task) : status;
 }
 
 static void specialize_function(struct spec *s, void *data)

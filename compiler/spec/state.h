@@ -72,6 +72,8 @@ struct spec {
     const char **messages; /* of print and assert */
     int message_count;
     bool prints;
+    bool may_fail, may_wait; /* an assert or a check may end a block; a loop may be waiting for another block */
+    bool watches_failures;   /* both are known, so such loops must be able to give up */
 };
 
 /* Calls `work` with a fresh state, on a thread whose stack, locale and floating-point modes are known. */

@@ -84,11 +84,8 @@ static void run_assert(struct spec *s, const struct stmt *stmt)
         condition = truth_of(s, condition);
     if (condition->kind == VALUE_BOOL && condition->truth)
         return;
-    const struct value *message = stmt->assertion.message ? eval(s, stmt->assertion.message) : &none_value;
-    if (message->kind == VALUE_NONE)
-        message = value_string(s, span_quote(s->arena, stmt->assertion.condition->span));
     locate(s, stmt->span);
-    emit_assert(s, condition, message);
+    emit_assert_statement(s, condition, stmt);
 }
 
 static void run_assignment(struct spec *s, const struct stmt *stmt)

@@ -54,7 +54,7 @@ struct thread {
         int64_t fenced_at; /* the clock at its last proxy fence */
         int64_t copies_issued, copy_commits, store_commits;
         struct queue copies, stores_reading, stores_writing;
-        int64_t polled_address, polled_progress, polls;
+        int64_t polled_addresses[2], polled_progress, polls;
     } now; /* zero when a block starts */
 };
 

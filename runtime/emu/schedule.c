@@ -56,8 +56,13 @@ static bool at_once(struct thread *thread)
 static void count_poll(struct thread *thread, int64_t address)
 {
     struct machine *machine = thread->machine;
-    if (thread->now.polled_address != address || thread->now.polled_progress != machine->progress) {
-        thread->now.polled_address = address;
+    int64_t *recent = thread->now.polled_addresses; /* two, since a waiting loop may also look for failures */
+    bool is_new = recent[0] != address && recent[1] != address;
+    if (recent[0] != address) {
+        recent[1] = recent[0];
+        recent[0] = address;
+    }
+    if (is_new || thread->now.polled_progress != machine->progress) {
         thread->now.polled_progress = machine->progress;
         thread->now.polls = 0;
     }

@@ -6,7 +6,7 @@ Operands are small integers, so that every sum is exact.
 import numpy as np
 import pytest
 
-from harness import Expr, decode, encode
+from harness import Expr, TileError, decode, encode
 
 PRODUCT = """
 @grid(cdiv(c.shape[0], TM), cdiv(c.shape[1], TN))
@@ -226,6 +226,26 @@ def test_a_loop_reads_what_it_stored(device):
     for _ in range(3):
         values = (values @ b).T
     np.testing.assert_array_equal(a, values)
+
+
+def test_a_failure_frees_the_blocks_that_wait_with_loads_in_flight(device):
+    source = """
+kernel in_turn(a, b, c, turn, culprit: int):
+    acc = zeros((64, 64), float32)
+    while True:
+        acc = mma(load(a, (0, bid(0) % 2), (64, 64)), load(b, (0, 0), (64, 64)), zeros((64, 64), float32))
+        if atomic_add(turn, 0, 0) == bid(0):
+            break
+    assert bid(0) != culprit
+    store(c, (bid(0), 0), acc)
+    atomic_add(turn, 0, 1)
+"""
+    a, b, c = integers(0, 64, 128), integers(1, 64, 64), np.full((128, 64), np.nan, np.float32)
+    kernel, operands = device.load(source).in_turn, (stored(a, "float16"), stored(b, "float16"))
+    with pytest.raises(TileError, match=r"in block \(0, 0, 0\)$"):
+        kernel(*operands, c, np.zeros(1, np.int32), 0, grid=2)
+    kernel(*operands, c, np.zeros(1, np.int32), 2, grid=2)
+    np.testing.assert_array_equal(c, np.vstack(np.hsplit(a, 2)) @ b)
 
 
 def test_blocks_may_wait_for_earlier_ones(device):
