@@ -10,6 +10,7 @@ const struct value *harden(struct spec *s, const struct value *value)
         return value_tile(s, tile_of(s, value));
     if (!value_has_items(value) || value->kind == VALUE_SLICE)
         return value;
+    charge(s, value->count);
     const struct value **items = value_items(s, value->count);
     for (int i = 0; i < value->count; i++)
         items[i] = harden(s, value->items[i]);

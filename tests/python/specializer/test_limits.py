@@ -36,6 +36,7 @@ ENDLESS_PROGRAMS = {
     "shift": (stored("1 << 10**30"), "the limit is 16384 bits"),
     "doubling": (kernel("t = (x,)", "for _ in (0,) * 99: t += t"), "budget"),
     "shared items": (kernel("t = (x,)", "for _ in (0,) * 99: t = (t, t)", "t == t"), "budget"),
+    "carried items": (kernel("t = (x,)", "for _ in (0,) * 99: t = (t, t)", "for _ in range(3): t = t[::-1]"), "budget"),
     "nesting": (kernel("t = ()", "for _ in (0,) * 999: t = (t,)"), "nest more than 200 deep"),
     "long strings": (kernel("t = 'a'", "for _ in (0,) * 22: t += t", "for _ in (0,) * 10**6: len(t)"), "budget"),
     "defaults": (f"kernel k(out, p0=0, {', '.join(f'p{i + 1}=p{i}' for i in range(LONG))}): pass", "at most 200"),
