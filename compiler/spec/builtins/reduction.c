@@ -3,6 +3,8 @@
 #include "compiler/spec/compose.h"
 #include "compiler/spec/record.h"
 
+#include <float.h>
+
 /* A bit for each axis. */
 static uint32_t want_axes(struct spec *s, const struct input *input, int rank)
 {
@@ -60,6 +62,23 @@ static const struct value *reduce_items(struct spec *s, const struct call *call)
     return op == IR_AND || op == IR_OR ? value_bool(op == IR_AND) : value_int(s, op == IR_MUL);
 }
 
+static struct ir_value *flush_subnormals(struct spec *s, struct ir_value *x)
+{
+    struct ir_builder *b = &s->b;
+    struct ir_value *least = convert(s, value_float(s, FLT_MIN), DT_F32), *zero = ir_const(b, DT_F32, NULL, 0);
+    struct ir_value *is_tiny = ir_binary(b, IR_LT, ir_elementwise(b, IR_ABS, DT_F32, &x, 1, NULL), least);
+    return ir_select(b, is_tiny, ir_binary(b, IR_MUL, x, zero), x);
+}
+
+/* Whether some element of the result is an operand that no arithmetic has touched. */
+static bool passes_elements_on(const struct ir_shape *shape, const struct simple_fold *fold)
+{
+    for (int axis = 0; axis < shape->rank; axis++)
+        if (fold->code == IR_REDUCE && fold->axes >> axis & 1 && shape->dims[axis] > 1)
+            return false;
+    return true;
+}
+
 /* Sums and products of bools count in int32, and those of narrow floats round once. */
 static struct ir_value *fold_tile(struct spec *s, const struct call *call, struct ir_value *x, struct simple_fold fold)
 {
@@ -75,6 +94,8 @@ static struct ir_value *fold_tile(struct spec *s, const struct call *call, struc
     fold.arith = want_controls(s, call, DIRECTED_ROUNDINGS);
     fold.arith.propagate_nan &= dtype_is_float(dtype);
     check_controls(s, &fold.arith, dtype);
+    if (fold.arith.flush_to_zero && passes_elements_on(&x->shape, &fold))
+        x = flush_subnormals(s, x);
     x = emit_simple_fold(s, ir_cast(&s->b, x, dtype_widened(dtype)), fold);
     return ir_elementwise(&s->b, IR_CAST, dtype, &x, 1, &(struct ir_arith){ .rounding = fold.arith.rounding });
 }

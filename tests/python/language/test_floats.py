@@ -126,6 +126,9 @@ def test_flush_to_zero(check):
     )
     zero = np.float32(0)
     check({f"{name}(x, flush_to_zero=True)": zero for name in ("sum", "ct.max", "ct.min")}, x=x[[0, 0]])
+    untouched = ["cumsum(x, flush_to_zero=True)[0]", "cumprod(x, reverse=True, flush_to_zero=True)[1]"]
+    untouched += [f"{name}(x[:1], flush_to_zero=True)" for name in ("sum", "prod", "ct.max", "ct.min")]
+    check(dict.fromkeys(untouched, zero), x=x[[0, 0]])
     large_first = np.float32([2.0**100, tiny / 2])
     check({"prod(x, flush_to_zero=True)": zero, "cumprod(x, flush_to_zero=True)[1]": zero}, x=large_first)
 
