@@ -1,7 +1,6 @@
 #include "tools/emit_c.h"
 
 #include "tools/c_binding.h"
-#include "tools/files.h"
 
 enum { BYTES_PER_LINE = 24 };
 
@@ -132,8 +131,9 @@ static tile_buffer source(const struct unit *unit, const char *header_name, tile
     return draft_finish(unit->tool, draft);
 }
 
-void emit_c(struct tool *tool, const char *path, const struct instances *instances, tile_buffer bundle)
+void emit_c(struct file_batch *outputs, const char *path, const struct instances *instances, tile_buffer bundle)
 {
+    struct tool *tool = outputs->tool;
     const char *header_path = path_with_suffix(tool, path, ".h");
     if (strpbrk(basename(header_path), "\"\\\r\n"))
         tool_fail(tool, "C cannot include a file called %s", basename(header_path));
@@ -150,6 +150,6 @@ void emit_c(struct tool *tool, const char *path, const struct instances *instanc
                       ((struct entry){ kernel, bind_arguments(tool, unit.prefix, instances, kernel) }));
     }
     tile_buffer declarations = header(&unit), definitions = source(&unit, basename(header_path), bundle);
-    file_write(tool, path_with_suffix(tool, path, ".c"), &definitions, 1);
-    file_write(tool, header_path, &declarations, 1);
+    batch_write(outputs, path_with_suffix(tool, path, ".c"), &definitions, 1);
+    batch_write(outputs, header_path, &declarations, 1);
 }

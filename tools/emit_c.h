@@ -2,9 +2,10 @@
 #ifndef TILE_TOOLS_EMIT_C_H
 #define TILE_TOOLS_EMIT_C_H
 
+#include "tools/files.h"
 #include "tools/instances.h"
 
 /* Writes NAME.c and NAME.h, where `path` is NAME with any suffix. */
-void emit_c(struct tool *tool, const char *path, const struct instances *instances, tile_buffer bundle);
+void emit_c(struct file_batch *outputs, const char *path, const struct instances *instances, tile_buffer bundle);
 
 #endif

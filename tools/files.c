@@ -81,19 +81,32 @@ static const char *follow_links(struct tool *tool, const char *path)
     tool_fail(tool, "cannot write %s: %s", path, strerror(ELOOP));
 }
 
-static int replace(struct tool *tool, const char *path, mode_t mode, const tile_buffer *parts, size_t count)
+struct staged_file {
+    const char *name, *path; /* as given, and past any links */
+    char *temporary;         /* NULL once it is renamed */
+};
+
+static void discard(void *object)
 {
-    char *temporary = tool_format(tool, "%s", sibling(tool, path, ".tile-XXXXXX"));
+    const struct staged_file *staged = object;
+    if (staged->temporary)
+        unlink(staged->temporary);
+}
+
+static int stage(struct file_batch *batch, const char *name, mode_t mode, const tile_buffer *parts, size_t count)
+{
+    struct tool *tool = batch->tool;
+    struct staged_file *staged = TOOL_NEW(tool, struct staged_file);
+    *staged = (struct staged_file){ name, follow_links(tool, name), NULL };
+    char *temporary = tool_format(tool, "%s", sibling(tool, staged->path, ".tile-XXXXXX"));
+    TOOL_PUSH(tool, batch->files, batch->count, staged);
+    tool_defer(tool, discard, staged);
     int file = mkostemp(temporary, O_CLOEXEC);
     if (file < 0)
         return errno;
+    staged->temporary = temporary;
     fchmod(file, mode); /* some file systems have no modes */
-    int error = write_and_close(file, parts, count);
-    if (!error && rename(temporary, path))
-        error = errno;
-    if (error)
-        unlink(temporary);
-    return error;
+    return write_and_close(file, parts, count);
 }
 
 static mode_t new_file_mode(void)
@@ -108,7 +121,7 @@ static bool same_file(const struct stat *a, const struct stat *b)
     return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
 }
 
-void file_write(struct tool *tool, const char *path, const tile_buffer *parts, size_t count)
+void batch_write(struct file_batch *batch, const char *path, const tile_buffer *parts, size_t count)
 {
     struct stat old, output;
     bool exists = path && stat(path, &old) == 0;
@@ -123,9 +136,26 @@ void file_write(struct tool *tool, const char *path, const tile_buffer *parts, s
     else if (exists && access(path, W_OK))
         error = errno;
     else
-        error = replace(tool, follow_links(tool, path), exists ? old.st_mode & 0777 : new_file_mode(), parts, count);
+        error = stage(batch, path, exists ? old.st_mode & 0777 : new_file_mode(), parts, count);
     if (error)
-        tool_fail(tool, "cannot write %s: %s", path, strerror(error));
+        tool_fail(batch->tool, "cannot write %s: %s", path, strerror(error));
+}
+
+void batch_finish(const struct file_batch *batch)
+{
+    for (size_t i = 0; i < batch->count; i++) {
+        struct staged_file *staged = batch->files[i];
+        if (rename(staged->temporary, staged->path))
+            tool_fail(batch->tool, "cannot write %s: %s", staged->name, strerror(errno));
+        staged->temporary = NULL;
+    }
+}
+
+void file_write(struct tool *tool, const char *path, const tile_buffer *parts, size_t count)
+{
+    struct file_batch batch = { .tool = tool };
+    batch_write(&batch, path, parts, count);
+    batch_finish(&batch);
 }
 
 void file_protect_sources(struct tool *tool, const char *path, const tile_module *module)

@@ -13,6 +13,16 @@ tile_buffer file_read(struct tool *tool, const char *path);
  * A NULL path, or "-", is standard output. */
 void file_write(struct tool *tool, const char *path, const tile_buffer *parts, size_t count);
 
+/* Files that belong together: no regular one is replaced until batch_finish. Start with `{ .tool = tool }`. */
+struct file_batch {
+    struct tool *tool;
+    struct staged_file **files;
+    size_t count;
+};
+
+void batch_write(struct file_batch *batch, const char *path, const tile_buffer *parts, size_t count);
+void batch_finish(const struct file_batch *batch);
+
 /* Fails if writing to `path` would destroy one of the module's sources. */
 void file_protect_sources(struct tool *tool, const char *path, const tile_module *module);
 

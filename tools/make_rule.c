@@ -1,7 +1,5 @@
 #include "tools/make_rule.h"
 
-#include "tools/files.h"
-
 static void put_path(FILE *out, const char *before, const char *path, const char *after)
 {
     fputs(before, out);
@@ -13,8 +11,9 @@ static void put_path(FILE *out, const char *before, const char *path, const char
     fputs(after, out);
 }
 
-void make_rule_write(struct tool *tool, const char *path, struct words targets, struct words inputs)
+void make_rule_write(struct file_batch *outputs, const char *path, struct words targets, struct words inputs)
 {
+    struct tool *tool = outputs->tool;
     struct draft *draft = draft_start(tool);
     for (size_t i = 0; i < targets.count; i++)
         put_path(draft->stream, "", targets.items[i], i + 1 < targets.count ? " " : ":");
@@ -24,5 +23,5 @@ void make_rule_write(struct tool *tool, const char *path, struct words targets, 
     for (size_t i = 1; i < inputs.count; i++) /* so that removing an import does not stop make */
         put_path(draft->stream, "", inputs.items[i], ":\n");
     tile_buffer text = draft_finish(tool, draft);
-    file_write(tool, path, &text, 1);
+    batch_write(outputs, path, &text, 1);
 }

@@ -2,9 +2,10 @@
 #ifndef TILE_TOOLS_MAKE_RULE_H
 #define TILE_TOOLS_MAKE_RULE_H
 
+#include "tools/files.h"
 #include "tools/words.h"
 
 /* The first of `inputs` is the main file. */
-void make_rule_write(struct tool *tool, const char *path, struct words targets, struct words inputs);
+void make_rule_write(struct file_batch *outputs, const char *path, struct words targets, struct words inputs);
 
 #endif

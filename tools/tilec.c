@@ -44,6 +44,7 @@ struct settings {
 
 struct job {
     struct tool *tool;
+    struct file_batch *outputs;
     struct settings settings;
     struct command command;
     tile_device *device;
@@ -134,7 +135,7 @@ static void warn_of_suffix(const struct settings *s)
 
 static void write_output(const struct job *job, tile_buffer contents)
 {
-    file_write(job->tool, job->settings.output, &contents, 1);
+    batch_write(job->outputs, job->settings.output, &contents, 1);
 }
 
 static void write_assembly(const struct job *job, tile_buffer text)
@@ -216,7 +217,7 @@ static void write_bundle(const struct job *job, const struct instances *instance
     if (job->settings.format == BUNDLE)
         write_output(job, *bundle);
     else
-        emit_c(tool, job->settings.output, instances, *bundle);
+        emit_c(job->outputs, job->settings.output, instances, *bundle);
 }
 
 static void compile_kernels(const struct job *job)
@@ -252,7 +253,7 @@ static void write_dependencies(const struct job *job)
 
     const char *pair[] = { path_with_suffix(tool, output, ".c"), path_with_suffix(tool, output, ".h") };
     struct words targets = job->settings.format == C_SOURCE ? (struct words){ pair, 2 } : (struct words){ &output, 1 };
-    make_rule_write(tool, path_with_suffix(tool, output, ".d"), targets, inputs);
+    make_rule_write(job->outputs, path_with_suffix(tool, output, ".d"), targets, inputs);
 }
 
 static void manage_cache(const struct job *job)
@@ -270,7 +271,7 @@ static void manage_cache(const struct job *job)
 
 void tilec(struct tool *tool, int argc, char **argv)
 {
-    struct job job = { .tool = tool };
+    struct job job = { .tool = tool, .outputs = &(struct file_batch){ .tool = tool } };
     job.command = command_read(tool, &(struct syntax){ help, "o:M:", options, take_option }, &job.settings, argc, argv);
     job.device = command_open_device(tool, "none", (tile_device_opts){ .target = job.command.target });
     manage_cache(&job);
@@ -285,5 +286,6 @@ void tilec(struct tool *tool, int argc, char **argv)
         (job.settings.function ? compile_function : compile_kernels)(&job);
     if (job.settings.dependencies)
         write_dependencies(&job);
+    batch_finish(job.outputs);
     command_report_stats(&job.command, job.device);
 }

@@ -216,3 +216,15 @@ def test_a_bundle_covers_defaults_that_no_power_of_two_gives(tilec, tilerun, tmp
     (tmp_path / "mark.tile").write_text(source)
     succeed(tilec(tmp_path / "mark.tile", "x=int32[:]", "--target=cpu", "--emit=bundle", "-o", tmp_path / "mark.tileb"))
     assert tilerun(tmp_path / "mark.tileb", "x=int32[3]", "--device=cpu", "--print=x").out == "x = [2, 0, 0]\n"
+
+
+@pytest.mark.parametrize(
+    ("options", "blocked"), [(["--emit=c"], "k.h"), (["-MD"], "k.d"), (["--emit=c", "-MD"], "k.d")]
+)
+def test_no_output_is_replaced_unless_all_can_be(tilec, tmp_path, options, blocked):
+    folder = tmp_path / "outputs"
+    (folder / blocked).mkdir(parents=True)
+    (folder / "k.c").write_text("old")
+    result = tilec("kernels.add", "x=float32[:]", "y=float32[:]", "out=float32[:]", *options, "-o", folder / "k.c")
+    assert result.status == 1 and f"{blocked}: Is a directory" in result.err
+    assert (folder / "k.c").read_text() == "old" and {path.name for path in folder.iterdir()} == {"k.c", blocked}
