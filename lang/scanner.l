@@ -80,6 +80,8 @@ async|await|class|del|except|finally|global|nonlocal|raise|try|with|yield return
 {PREFIX}\"{3}(\"{0,2}([^"\\]|{ESCAPE}))*\"{3}     |
 {PREFIX}'{3}('{0,2}([^'\\]|{ESCAPE}))*'{3}        return TOKEN_STRING;
 {PREFIX}(\"{3}|'{3})      FAIL("unterminated string: the closing triple quote is missing");
+{PREFIX}\"[^"\n]*\xE2\x80[\x9C\x9D]   |
+{PREFIX}'[^'\n]*\xE2\x80[\x98\x99]    FAIL("unterminated string: a curly quote cannot close it; write a plain %c", yytext[strcspn(yytext, "\"'")]);
 {PREFIX}["']              FAIL("unterminated string: the closing quote is missing from this line");
 ([bB][rR]?|[rR][bB])["']  FAIL("there are no bytes literals; leave out the 'b'");
 

@@ -90,6 +90,9 @@ static void compare_arrays(struct tool *tool, const struct expectation *e, const
     print_element(tool, worst->stream, actual->dtype, array_at(actual, comparison.worst));
     fputs(", not ", worst->stream);
     print_element(tool, worst->stream, expected->dtype, array_at(expected, comparison.worst));
+    if (actual->dtype != expected->dtype) /* each is shown with as few digits as its own dtype needs */
+        fprintf(worst->stream, " (%s against %s)", dtype_spelling(tool, actual->dtype),
+                dtype_spelling(tool, expected->dtype));
     tool_complain(tool, "%s: %" PRId64 " of %" PRId64 " elements differ from %s; the worst is %s%s", e->name,
                   comparison.mismatches, array_count(actual), e->source, e->name, draft_finish(tool, worst).data);
 }

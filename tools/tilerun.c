@@ -223,7 +223,9 @@ void tilerun(struct tool *tool, int argc, char **argv)
     for (size_t i = 0; i < settings.nrequests; i++)
         answer_request(tool, &settings, &settings.requests[i]);
     if (other) {
+        tool->subject = tool_format(tool, "the run on %s", tile_device_name(other->device));
         launch_run(other, settings.repeat);
+        tool->subject = NULL;
         compare_launches(&settings, launch, other);
     }
     if (settings.bench)

@@ -137,6 +137,12 @@ def test_shapes_that_disagree_are_refused(device, name, shapes, message):
 
 
 @pytest.mark.devices("cpu")
+def test_complex_matrices_are_refused(device):
+    with pytest.raises(TileError, match="matmul takes real matrices"):
+        device.load("kernels.matmul").matmul(*(np.zeros((2, 2), np.complex64) for _ in range(3)))
+
+
+@pytest.mark.devices("cpu")
 def test_tiles_too_short_for_a_row_are_refused(device):
     x, out = np.zeros((1, 1, 2, 32), np.float32), np.zeros((1, 1, 2, 32), np.float32)
     with pytest.raises(TileError, match="at least as long as a row"):

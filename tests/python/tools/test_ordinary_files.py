@@ -59,6 +59,8 @@ def test_names_and_paths_stay_text_in_gpu_code(tilec):
     [
         ("kernel k():\n    print(“a”)\n".encode(), "2:11", 'write a plain "'),
         ("kernel k():\n    print(‘a’)\n".encode(), "2:11", "write a plain '"),
+        ('kernel k():\n    print("a”)\n'.encode(), "2:11", 'write a plain "'),
+        ("kernel k():\n    print(f'a’)\n".encode(), "2:11", "write a plain '"),
         ("kernel k():\n\xa0\xa0\xa0\xa0pass\n".encode(), "2:1", "write a plain space"),
         ("N = 3 – 1\n".encode(), "1:7", "write a plain -"),
         (b"import cuda.tile as ct\n\n@ct.kernel\ndef add(x):\n    pass\n", "3:2", "write 'kernel add(...):'"),

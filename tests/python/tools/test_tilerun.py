@@ -47,6 +47,16 @@ def test_compare_finds_where_devices_differ(run):
     run("x=int32[2] --compare emu --target sm_80 --atol 4")
 
 
+def test_compare_names_the_device_that_failed(run):
+    Path("k.tile").write_text("kernel k(x):\n    assert load(x, 0, ()) != ByTarget(sm_80=0, default=3)\n")
+    assert "in the run on emu" in run("x=int32[1] --compare emu --target sm_80", status=1).err
+
+
+def test_a_difference_that_only_the_dtypes_explain_names_them(run):
+    Path("k.tile").write_text("kernel k(x): pass\n")
+    assert "0.1, not 0.1 (float32 against float64)" in run("x=float32[1]:0.1 --expect x=float64[1]:0.1", status=1).err
+
+
 def test_bench_figures_agree_with_each_other(run):
     out = run("scale x=float32[4096] out=float32[4096] N=64 --bench --flops 'x.shape[0] * N + out.size'").out
     factors = {"n": 1e-9, "u": 1e-6, "m": 1e-3, "": 1, "k": 1e3, "M": 1e6, "G": 1e9, "T": 1e12}
