@@ -204,7 +204,8 @@ static void stop_comparing(struct spec *s, void *context)
 {
     const struct lazy_link *lazy = context;
     assign(s, lazy->operand, &absent_value);
-    assign(s, lazy->truth, value_bool(false));
+    if (!value_has_role(lazy->truth->value, RECORD_MASKED)) /* which may have stopped the chain by being invalid */
+        assign(s, lazy->truth, value_bool(false));
 }
 
 static const struct value *eval_comparison(struct spec *s, const struct expr *expr)

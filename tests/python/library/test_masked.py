@@ -122,3 +122,19 @@ def test_constants_fold(device):
 def test_sums_need_a_fill(device, name):
     with pytest.raises(TileError, match=f"{name} does not take masked values"):
         apply(device, {f"{name}(x)": None})
+
+
+def test_a_chain_of_comparisons_passes_invalidity_on(device):
+    source = """
+from masked import Masked, NA
+kernel k(out, value: int, known: bool):
+    m = Masked(int32(value), known)
+    for i, chain in enumerate((0 < m < 50, 0 < m < 50 < 60 + value - value, -9 < value < m + 1 < 51)):
+        store(out, i, -1 if chain is NA else int32(chain.value))
+"""
+    kernel, out = device.load(source).k, np.zeros(3, np.int32)
+    for value in (-3, 30, 70):
+        kernel(out, value, False)
+        assert out.tolist() == [-1] * 3
+        kernel(out, value, True)
+        assert out.tolist() == [0 < value < 50, 0 < value < 50, value < 50]
