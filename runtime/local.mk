@@ -58,7 +58,7 @@ libruntime_la_SOURCES = \
 	runtime/spell.c \
 	runtime/target.c runtime/target.h \
 	runtime/task.c runtime/task.h \
-	runtime/timing.c \
+	runtime/timing.c runtime/timing.h \
 	runtime/tune.c \
 	runtime/value.c runtime/value.h \
 	runtime/winners.c runtime/winners.h \

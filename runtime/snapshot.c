@@ -92,14 +92,26 @@ void snapshot_blank(const struct snapshot *snapshot)
     }
 }
 
-tile_status snapshot_restore(const struct snapshot *snapshot, tile_error *err)
+static tile_status restore(const struct snapshot *snapshot, bool only_inputs, tile_error *err)
 {
     for (int i = 0; i < snapshot->count; i++) {
         const struct saved_array *saved = &snapshot->arrays[i];
-        TRY(tile_copy_async(snapshot->device, saved->array.data + saved->array.low, saved->original, saved->bytes,
-                            snapshot->stream, err));
+        if (!only_inputs || !saved->may_blank)
+            TRY(tile_copy_async(snapshot->device, saved->array.data + saved->array.low, saved->original, saved->bytes,
+                                snapshot->stream, err));
     }
+    return TILE_OK;
+}
+
+tile_status snapshot_restore(const struct snapshot *snapshot, tile_error *err)
+{
+    TRY(restore(snapshot, false, err));
     return tile_synchronize(snapshot->device, snapshot->stream, err);
+}
+
+tile_status snapshot_restore_inputs(const struct snapshot *snapshot, tile_error *err)
+{
+    return restore(snapshot, true, err);
 }
 
 void snapshot_expect(const struct snapshot *snapshot)

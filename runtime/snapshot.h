@@ -17,6 +17,8 @@ void snapshot_add(struct snapshot *snapshot, const tile_arg *arg);
 /* Once all are saved: the kernel reads `arg`, so snapshot_blank must leave its memory alone. */
 void snapshot_protect(struct snapshot *snapshot, const tile_arg *arg);
 tile_status snapshot_restore(const struct snapshot *snapshot, tile_error *err);
+/* Only the arrays that the kernel also reads, and in the order of the stream, without waiting. */
+tile_status snapshot_restore_inputs(const struct snapshot *snapshot, tile_error *err);
 /* Overwrites the arrays that are only written: what they hold may be right already, and hide work left undone. */
 void snapshot_blank(const struct snapshot *snapshot);
 /* Takes the arrays as they now are to be the right results. */

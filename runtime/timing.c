@@ -1,3 +1,5 @@
+#include "runtime/timing.h"
+
 #include "runtime/memory.h"
 #include "runtime/module.h"
 #include "runtime/sized.h"
@@ -7,13 +9,6 @@
 
 enum { MIN_RUNS = 3, MAX_RUNS = 201, MAX_HOST_CACHE = 32 << 20 };
 #define ENOUGH_SECONDS 0.2
-
-struct timed_launch {
-    tile_instance request;
-    tile_grid grid;
-    tile_launch_opts options;
-    tile_timing *timing;
-};
 
 static tile_status launch_once(void *context, tile_error *err)
 {
@@ -29,10 +24,17 @@ static size_t cache_bytes(const tile_device *device)
                                                : MAX_HOST_CACHE;
 }
 
+static void restore_inputs(struct task *task, const struct timed_launch *call)
+{
+    if (call->inputs)
+        task_check(task, snapshot_restore_inputs(call->inputs, task->err));
+}
+
 static double time_once(struct task *task, struct timed_launch *call, char *scratch)
 {
     const tile_device *device = call->request.kernel->module->device;
     double seconds;
+    restore_inputs(task, call);
     if (device->memory) {
         task_check(task, device->memory->time(device->backend, call->options.stream, scratch, launch_once, call,
                                               &seconds, task->err));
@@ -54,6 +56,7 @@ static int ascending(const void *left, const void *right)
 static void time_launches(struct task *task, void *context)
 {
     struct timed_launch *call = context;
+    restore_inputs(task, call);
     task_check(task, launch_once(call, task->err));
     tile_device *device = call->request.kernel->module->device;
     char *scratch = memory_scratch(task, device, 2 * cache_bytes(device));
@@ -69,11 +72,16 @@ static void time_launches(struct task *task, void *context)
     sized_write(call->timing, &timing, sizeof timing);
 }
 
+tile_status time_launch(struct timed_launch *call, tile_error *err)
+{
+    return task_run(time_launches, call, err);
+}
+
 tile_status tile_time(tile_kernel *kernel, tile_grid grid, const tile_arg *args, size_t nargs,
                       const tile_launch_opts *opts, tile_timing *timing, tile_error *err)
 {
     struct timed_launch call = { .request = { kernel, args, nargs }, .grid = grid, .timing = timing };
     TRY(sized_read(&call.options, sizeof call.options, opts, err));
     TRY(sized_check(timing, sizeof *timing, err));
-    return task_run(time_launches, &call, err);
+    return time_launch(&call, err);
 }

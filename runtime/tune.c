@@ -1,7 +1,7 @@
 /* The tuner: a search over @tune's candidates, each passed to an ordinary launch by name. */
 #include "runtime/situation.h"
 #include "runtime/sized.h"
-#include "runtime/snapshot.h"
+#include "runtime/timing.h"
 #include "runtime/value.h"
 
 #include <sched.h>
@@ -155,8 +155,12 @@ static tile_status run_afresh(const struct search *search, const struct candidat
 static void try_candidate(struct search *search, struct candidate *candidate, bool *have_results)
 {
     tile_error err;
-    tile_launch_opts options = launch_options(search);
     tile_timing timing = { .size = sizeof timing };
+    struct timed_launch call = { .request = { search->request.kernel, candidate->args, candidate->nargs },
+                                 .grid = search->grid,
+                                 .options = launch_options(search),
+                                 .timing = &timing,
+                                 .inputs = &search->snapshot };
     if (run_afresh(search, candidate, true, &err) != TILE_OK) {
         reject(candidate, "failed", err.message);
         return;
@@ -165,8 +169,7 @@ static void try_candidate(struct search *search, struct candidate *candidate, bo
         snapshot_expect(&search->snapshot);
     if (*have_results && !snapshot_agrees(&search->snapshot))
         reject(candidate, "rejected", "its results disagree");
-    else if (tile_time(search->request.kernel, search->grid, candidate->args, candidate->nargs, &options, &timing,
-                       &err))
+    else if (time_launch(&call, &err) != TILE_OK)
         reject(candidate, "failed", err.message);
     candidate->seconds = timing.median;
     *have_results = true;

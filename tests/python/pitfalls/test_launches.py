@@ -23,6 +23,18 @@ def test_tuning_has_the_effect_of_one_launch(write, run):
         run(f"{arguments} {option} --expect whole=[1,2,5,4,5,11,7,7,17,10,10,23] --expect count=[126]")
 
 
+def test_each_timed_launch_starts_from_the_given_state(write, run):
+    write("""
+        @tune(num_warps=(1, 4))
+        kernel k(stock, turn):
+            assert atomic_add(stock, bid(0), -1) > 0, "out of stock"
+            while atomic_cas(turn, 0, bid(0), bid(0) + 1) != bid(0):
+                pass
+    """)
+    result = run("stock=int32[3]:1 turn=int32[1] --grid 3 --tune --expect stock=[0,0,0] --expect turn=[3]")
+    assert "failed" not in result.out + result.err
+
+
 def on_a_new_thread(function):
     with ThreadPoolExecutor(1) as thread:
         return thread.submit(function).result()

@@ -1,0 +1,17 @@
+/* Times a kernel's launches with cold caches. */
+#ifndef TILE_RUNTIME_TIMING_H
+#define TILE_RUNTIME_TIMING_H
+
+#include "runtime/snapshot.h"
+
+struct timed_launch {
+    tile_instance request;
+    tile_grid grid;
+    tile_launch_opts options;
+    tile_timing *timing;
+    const struct snapshot *inputs; /* restored before each launch; may be NULL */
+};
+
+tile_status time_launch(struct timed_launch *call, tile_error *err);
+
+#endif
