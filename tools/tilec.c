@@ -253,7 +253,11 @@ static void write_dependencies(const struct job *job)
 
     const char *pair[] = { path_with_suffix(tool, output, ".c"), path_with_suffix(tool, output, ".h") };
     struct words targets = job->settings.format == C_SOURCE ? (struct words){ pair, 2 } : (struct words){ &output, 1 };
-    make_rule_write(job->outputs, path_with_suffix(tool, output, ".d"), targets, inputs);
+    const char *rule = path_with_suffix(tool, output, ".d");
+    if (strcmp(rule, targets.items[0]) == 0)
+        tool_misuse(tool, "-MD would write over %s; give -o another suffix", rule);
+    file_protect_sources(tool, rule, job->module);
+    make_rule_write(job->outputs, rule, targets, inputs);
 }
 
 static void manage_cache(const struct job *job)
@@ -282,6 +286,10 @@ void tilec(struct tool *tool, int argc, char **argv)
 
     job.module = command_load(tool, &job.command, job.device);
     file_protect_sources(tool, job.settings.output, job.module);
+    if (job.settings.format == C_SOURCE) {
+        file_protect_sources(tool, path_with_suffix(tool, job.settings.output, ".c"), job.module);
+        file_protect_sources(tool, path_with_suffix(tool, job.settings.output, ".h"), job.module);
+    }
     if (!job.settings.syntax_only)
         (job.settings.function ? compile_function : compile_kernels)(&job);
     if (job.settings.dependencies)

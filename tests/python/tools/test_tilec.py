@@ -228,3 +228,20 @@ def test_no_output_is_replaced_unless_all_can_be(tilec, tmp_path, options, block
     result = tilec("kernels.add", "x=float32[:]", "y=float32[:]", "out=float32[:]", *options, "-o", folder / "k.c")
     assert result.status == 1 and f"{blocked}: Is a directory" in result.err
     assert (folder / "k.c").read_text() == "old" and {path.name for path in folder.iterdir()} == {"k.c", blocked}
+
+
+@pytest.mark.parametrize(
+    ("source", "options", "message"),
+    [
+        ("u.d", ["-o", "u.ptx", "-MD"], "it is the source file"),
+        ("u.h", ["-o", "u.c", "--emit=c"], "it is the source file"),
+        ("u.tile", ["-o", "u.d", "-MD"], "-MD would write over u.d"),
+    ],
+)
+def test_an_implied_output_replaces_no_source_or_output(tilec, tmp_path, source, options, message):
+    folder, text = tmp_path / "outputs", "kernel k(): pass\n"
+    folder.mkdir()
+    (folder / source).write_text(text)
+    result = tilec(folder / source, *options, cwd=folder)
+    assert result.status and message in result.err
+    assert {path.name: path.read_text() for path in folder.iterdir()} == {source: text}
