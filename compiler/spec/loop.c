@@ -328,7 +328,8 @@ static void build_loop(struct spec *s, struct loop *loop)
         branch(s, eval_condition(s, syntax->loop.subject), NULL, break_out, NULL);
     run_block(s, &syntax->loop.body);
     when_live(s, go_round, loop);
-    if (!loop->widened && !loop->iterable && listens_to_other_blocks(s, body))
+    bool has_fixed_length = loop->iterable && flag_is(loop->stop.value, false);
+    if (!loop->widened && !has_fixed_length && listens_to_other_blocks(s, body))
         watch_for_failures(s, loop);
     if (loop->widened)
         ir_op_erase(loop->op);

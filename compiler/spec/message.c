@@ -171,13 +171,6 @@ static const char *error_prefix(struct spec *s)
     return arena_printf(s->arena, "%s:%d:%d: error: ", s->b.location.file, s->b.location.line, s->b.location.column);
 }
 
-static void note_refusal(struct spec *s, void *text)
-{
-    ARENA_PUSH(s->arena, s->messages, s->message_count,
-               arena_printf(s->arena, "%s%s", error_prefix(s), (const char *)text));
-    assign(s, &s->frame->refusal, value_tile(s, word(s, s->message_count)));
-}
-
 static void write_failure(struct spec *s, void *context)
 {
     const struct message *cause = context;
@@ -325,7 +318,20 @@ static void write_assertion(struct spec *s, void *context)
         }
         message_add_text(message, ")");
     }
-    write_failure(s, message);
+    when_live(s, write_failure, message); /* the message may have failed first */
+}
+
+static void note_refusal(struct spec *s, void *text)
+{
+    ARENA_PUSH(s->arena, s->messages, s->message_count,
+               arena_printf(s->arena, "%s%s", error_prefix(s), (const char *)text));
+    assign(s, &s->frame->refusal, value_tile(s, word(s, s->message_count)));
+}
+
+static void refuse_launch(struct spec *s, void *assertion)
+{
+    const struct value *text = text_of(s, assertion);
+    when_live(s, note_refusal, (void *)(text->kind == VALUE_NONE ? "assertion failed" : constant_text(s, text)));
 }
 
 static void check_assertion(struct spec *s, const struct value *condition, struct assertion a)
@@ -333,18 +339,14 @@ static void check_assertion(struct spec *s, const struct value *condition, struc
     struct ir_value *holds = convert(s, condition, DT_BOOL);
     a.failed = negation(s, holds);
     a.message.text.arena = s->arena;
-    bool is_sure = s->b.block == s->b.kernel->body && flag_is(s->frame->halted.value, false) &&
-                   flag_is(value_tile(s, a.failed), true);
-    if (!is_sure && !s->mode.at_launch) {
-        find_comparisons(&a, holds, MAX_SHOWN_COMPARISONS + 2);
-        halt_if_any(s, a.failed, write_assertion, &a);
-        return;
+    bool is_reached = s->b.block == s->b.kernel->body && flag_is(s->frame->halted.value, false);
+    if (is_reached && flag_is(value_tile(s, a.failed), true)) {
+        const struct value *text = text_of(s, &a);
+        fail(s, "assertion failed%s%s", text->kind == VALUE_NONE ? "" : ": ",
+             text->kind == VALUE_NONE ? "" : constant_text(s, text));
     }
-    const struct value *text = text_of(s, &a);
-    const char *words = text->kind == VALUE_NONE ? NULL : constant_text(s, text);
-    if (is_sure)
-        fail(s, "assertion failed%s%s", words ? ": " : "", words ? words : "");
-    halt_if_any(s, a.failed, note_refusal, words ? words : "assertion failed");
+    find_comparisons(&a, holds, MAX_SHOWN_COMPARISONS + 2);
+    halt_if_any(s, a.failed, s->mode.at_launch ? refuse_launch : write_assertion, &a);
 }
 
 void emit_assert(struct spec *s, const struct value *condition, const struct value *text)

@@ -163,3 +163,8 @@ def test_output_that_cannot_be_written_is_an_error_and_not_a_signal(tree):
     assert print_to(writer) == (1, "")
     full = "tilerun: error: cannot write to standard output: No space left on device\n"
     assert print_to(os.open("/dev/full", os.O_WRONLY)) == (1, full)
+
+
+def test_a_block_whose_message_fails_is_counted_once(run):
+    Path("k.tile").write_text('kernel k(n):\n    assert n < 5, f"{10 // (n - 5)}"\n')
+    assert run("n=5 --checked", status=1).err.endswith("integer division of 10 by zero, in block (0, 0, 0)\n")
