@@ -46,7 +46,8 @@ def shrink(case: Case, message: str, failure: Callable[[Case], str | None]) -> t
         for at in reversed(range(len(case.lines))):
             candidates = (replace(case, lines=lines) for lines in variants(case.lines, at))
             case = next(filter(fails_alike, candidates), case)
-        for simpler in (replace(case, hints=""), replace(case, grid=(1, 1, 1))):
+        for change in ({"hints": ""}, {"grid": (1, 1, 1)}):
+            simpler = replace(case, **change)
             case = simpler if simpler != case and fails_alike(simpler) else case
         if case == before:
             return case, message
