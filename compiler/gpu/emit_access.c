@@ -46,7 +46,11 @@ static LLVMValueRef *move_elements(struct accessor *a)
     if (hoped.count == proven.count) {
         words = move_vectors(a, &proven);
     } else {
-        struct branch branch = begin_branch(e, vectors_are_whole(a, &hoped));
+        LLVMValueRef whole = vectors_are_whole(a, &hoped);
+        if (a->op->code == IR_ATOMIC &&
+            !hw_has_atomic(a->op->as.access.atomic, dtype)) /* its loops need a whole warp */
+            whole = LLVMBuildNot(e->builder, HW(e, any, LLVMBuildNot(e->builder, whole, "")), "");
+        struct branch branch = begin_branch(e, whole);
         begin_otherwise(e, &branch, move_vectors(a, &hoped));
         words = end_branch(e, &branch, move_vectors(a, &proven), word_count(dtype, count));
     }

@@ -66,7 +66,8 @@ static void swap_until_updated(struct accessor *a, int first, int count, LLVMVal
         pending[i] = compare(e->unit, LLVMIntNE, seen[i], cycle.values[i]);
         again = compute(e, LLVMOr, again, pending[i]);
     }
-    end_cycle(e, &cycle, state, again);
+    /* The lanes leave together. The assembler does not always gather them again before the next barrier. */
+    end_cycle(e, &cycle, state, HW(e, any, again));
     for (int i = 0; i < count; i++)
         old[first + i] = choose(e->unit, active[i], element_in(a, &cells[i], seen[i]), old[first + i]);
 }

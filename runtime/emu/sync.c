@@ -64,6 +64,21 @@ uint32_t emu_shuffle(struct emu_port *port, int64_t mode, int64_t word, int64_t 
     return (uint32_t)thread->now.result;
 }
 
+uint32_t emu_any(struct emu_port *port, int64_t holds)
+{
+    struct thread *thread = port_thread(port), *lanes = thread->warp->lanes;
+    thread->now.operands[0] = holds;
+    if (warp_gather(thread, "vote.sync", 0)) {
+        bool found = false;
+        for (int i = 0; i < WARP_LANES; i++)
+            found |= lanes[i].now.operands[0] != 0;
+        for (int i = 0; i < WARP_LANES; i++)
+            lanes[i].now.result = found;
+        warp_release(thread);
+    }
+    return (uint32_t)thread->now.result;
+}
+
 uint32_t emu_elect(struct emu_port *port, int64_t mask)
 {
     struct thread *thread = port_thread(port);

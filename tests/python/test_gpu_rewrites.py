@@ -360,3 +360,28 @@ kernel update(a, b, c, out, peaks):
     np.testing.assert_array_equal(arguments[3], (a @ b + c).T)
     np.testing.assert_array_equal(arguments[4][:, 0], (a @ b + c).max(1))
     assert "float64[128,256]" not in kernel.emit("explain", *arguments)
+
+
+CONTENDED = """
+kernel contended(signs, counts, products, ones_out, old, shift: int):
+    chosen = signs.tiled_view((8, 2), traversal_steps=(8, 1)).load((0, shift - 1))
+    running = cumprod(where(chosen > 0, full((), 1, float32), -1), axis=0, reverse=True)
+    before = atomic_add(counts, (bid(0), arange(8, dtype=int32) ^ 6), full((8,), 1, bfloat16))
+    store(products, (bid(0), 0), running)
+    store(ones_out, (bid(0), 0), full((16, 32), 1, uint16))
+    store(old, (bid(0),), before)
+"""
+
+
+def test_lanes_that_contend_for_a_word_leave_their_loop_together(device):
+    signs, first = integers(0, 8, 3), integers(1, 1, 6)
+    counts, products, old = encode(first, "bfloat16"), np.zeros((8, 2), np.float32), encode(np.zeros(8), "bfloat16")
+    arguments = (signs, counts, products, np.zeros((16, 31), np.uint16), old, 2)
+    kernel = device.load(CONTENDED).contended
+    kernel(*arguments)
+    np.testing.assert_array_equal(decode(counts), first + 1)
+    np.testing.assert_array_equal(decode(old)[2:], first[0, np.arange(2, 8) ^ 6])
+    np.testing.assert_array_equal(products, np.where(signs[::-1, 1:] > 0, 1, -1).cumprod(0)[::-1])
+    to_loop_end = kernel.emit("ptx", *arguments).rsplit(".cas.", 1)[1].split("bra")[0]
+    vote = re.search(r"vote.sync.any.pred\s+(%p\d+)", to_loop_end)
+    assert vote and to_loop_end.split()[-1].lstrip("@!") == vote[1]

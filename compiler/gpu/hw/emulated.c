@@ -119,6 +119,11 @@ static LLVMValueRef shuffle(struct hw *hw, enum hw_shuffle mode, LLVMValueRef wo
     return CALL(hw, i32, shuffle, wide(hw, mode), word, lane);
 }
 
+static LLVMValueRef any(struct hw *hw, LLVMValueRef holds)
+{
+    return LLVMBuildIsNotNull(hw->unit->builder, CALL(hw, i32, any, active(hw, holds)), "");
+}
+
 static LLVMValueRef elect(struct hw *hw)
 {
     return LLVMBuildIsNotNull(hw->unit->builder, CALL(hw, i32, elect, wide(hw, UINT32_MAX)), "");
@@ -348,6 +353,7 @@ const struct hw_primitives hw_emulated = {
     .counted = counted,
     .barrier = barrier,
     .shuffle = shuffle,
+    .any = any,
     .elect = elect,
     .shared_load = shared_load,
     .shared_store = shared_store,

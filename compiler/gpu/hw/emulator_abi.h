@@ -42,6 +42,7 @@ enum emu_access { EMU_WEAK_LOAD, EMU_WEAK_STORE, EMU_ORDERED_LOAD, EMU_ORDERED_S
     X(void, counted, int64_t which, int64_t count)                                                                     \
     X(void, barrier, int64_t id, int64_t threads, int64_t wait)                                                        \
     X(uint32_t, shuffle, int64_t mode, int64_t word, int64_t lane)                                                     \
+    X(uint32_t, any, int64_t holds)                                                                                    \
     X(uint32_t, elect, int64_t mask)                                                                                   \
     X(void *, global, int64_t address, int64_t bytes, int64_t access, int64_t active)                                  \
     X(uint64_t, atomic, int64_t address, int64_t operation, int64_t dtype, int64_t value, int64_t expected,            \

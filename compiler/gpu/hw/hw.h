@@ -62,6 +62,8 @@ struct hw_primitives {
     void (*barrier)(struct hw *, LLVMValueRef id, int threads, bool wait);
     /* shfl.sync over the whole warp. */
     LLVMValueRef (*shuffle)(struct hw *, enum hw_shuffle, LLVMValueRef word, LLVMValueRef lane);
+    /* vote.sync.any over the whole warp, on an i1. */
+    LLVMValueRef (*any)(struct hw *, LLVMValueRef holds);
     /* elect.sync: true in one lane of the warp, the same each time. */
     LLVMValueRef (*elect)(struct hw *);
 

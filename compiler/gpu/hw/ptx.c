@@ -156,6 +156,11 @@ static LLVMValueRef shuffle(struct hw *hw, enum hw_shuffle mode, LLVMValueRef wo
     return unit_call(hw->unit, name, hw->unit->i32, VALUES(hw_int(hw, -1), word, lane, hw_int(hw, 31)));
 }
 
+static LLVMValueRef any(struct hw *hw, LLVMValueRef holds)
+{
+    return unit_call(hw->unit, "llvm.nvvm.vote.any.sync", hw->unit->i1, VALUES(hw_int(hw, -1), holds));
+}
+
 static LLVMValueRef elect(struct hw *hw)
 {
     struct unit *unit = hw->unit;
@@ -406,6 +411,7 @@ const struct hw_primitives hw_ptx = {
     .counted = counted,
     .barrier = barrier,
     .shuffle = shuffle,
+    .any = any,
     .elect = elect,
     .shared_load = shared_load,
     .shared_store = shared_store,
