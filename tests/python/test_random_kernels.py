@@ -84,7 +84,9 @@ def test_a_fault_in_the_generator_is_caught(place, worker, tree, tmp_path, fault
     MUTANTS[fault].build(tree.build, tmp_path)
     mutant = Worker({"TILE_TEST_BUILD": str(tmp_path), "TILE_TEST_NO_PTXAS": "1"})
     failures = ((case, case.failure(partial(mutant.run, place))) for case in map(generate, range(200)))
-    case, failure = next((pair for pair in failures if pair[1]), (None, "nothing noticed it"))
+    # A write far past the guard bytes may crash the worker by chance, which shows nothing about the checks.
+    noticed = (pair for pair in failures if pair[1] and not pair[1].startswith("crash"))
+    case, failure = next(noticed, (None, "nothing noticed it"))
     mutant.stop()
     assert failure.startswith(("wrong result", "error: the kernel wrote outside an array"))
     assert case.failure(partial(worker.run, place)) is None
