@@ -49,11 +49,17 @@ static struct shared_operand copy_to_shared(struct emitter *e, const struct ir_o
     return copy;
 }
 
+/* False if `loop` is NULL. */
+static bool is_made_outside(const struct ir_value *value, const struct ir_op *loop)
+{
+    return loop && !ir_block_within(defining_block(value), loop->regions[0]);
+}
+
 /* Whether no element of `value` can be worked out ahead of `loop`, or of a persistent block's turns if that is NULL. */
 static bool is_made_anew(const struct ir_value *value, const struct ir_op *loop, int *steps_left)
 {
     const struct ir_op *op = value->op;
-    if (--*steps_left < 0 || (loop && !ir_block_within(defining_block(value), loop->regions[0])))
+    if (--*steps_left < 0 || is_made_outside(value, loop))
         return false;
     if (!op || op->code == IR_LOAD || op->code == IR_MMA || ir_op_class(op) == IR_CONTROL)
         return true;
@@ -80,9 +86,7 @@ bool left_operand_dies(const struct plan *plan, const struct ir_op *op)
 /* Reading a loop's fixed left operand from shared memory is faster than copying its registers at every step. */
 static bool is_better_parked(const struct ir_op *mma, const struct ir_value *origin)
 {
-    const struct ir_op *loop = enclosing_loop(mma->block);
-    return loop && !ir_block_within(defining_block(origin), loop->regions[0]) &&
-           tile_bytes(mma->operands[MMA_A]) <= MAX_PARKED_BYTES;
+    return is_made_outside(origin, enclosing_loop(mma->block)) && tile_bytes(mma->operands[MMA_A]) <= MAX_PARKED_BYTES;
 }
 
 static bool suits_registers(const struct emitter *e, const struct ir_op *mma, int role)
@@ -134,8 +138,7 @@ void hoist_operands(struct emitter *e, const struct ir_op *loop)
             struct linear_map map;
             struct shared_operand operand;
             const struct ir_value *origin = plan_origin(e->plan, mma->operands[role], &map);
-            if (ir_block_within(defining_block(origin), loop->regions[0]) ||
-                !operand_in_shared(e, mma, role, &operand) || operand.claim < 0)
+            if (!is_made_outside(origin, loop) || !operand_in_shared(e, mma, role, &operand) || operand.claim < 0)
                 continue;
             struct form *form = add_form(e, mma->operands[role]);
             form->copy = operand;
