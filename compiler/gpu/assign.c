@@ -206,11 +206,27 @@ static void anchor_plainly(struct assigner *a, const struct ir_value *value, int
     spread(a);
 }
 
+/* In a layout made for wider vectors it would write each sector a piece at a time, and no cache joins those up. */
+static bool is_misaligned_store(const struct plan *plan, const struct ir_op *access)
+{
+    int count = access_vector(plan, access, UINT32_MAX, VECTOR_PLAUSIBLE).count;
+    return access->code == IR_STORE && count < access_max_count(plan, access) &&
+           access_bit_at(plan, access, (int64_t)count * dtype_size(access_dtype(access)));
+}
+
+static bool is_access_of_size(const struct ir_op *op, int bits)
+{
+    return ir_op_class(op) == IR_ACCESS && index_bit_count(&op->as.access.shape) == bits;
+}
+
 static void anchor_tiles_of_size(struct assigner *a, int bits)
 {
     const struct plan *plan = a->plan;
     for (int i = 0; i < plan->op_count; i++)
-        if (ir_op_class(plan->ops[i]) == IR_ACCESS && index_bit_count(&plan->ops[i]->as.access.shape) == bits)
+        if (is_access_of_size(plan->ops[i], bits) && is_misaligned_store(plan, plan->ops[i]))
+            anchor_access(a, plan->ops[i]);
+    for (int i = 0; i < plan->op_count; i++)
+        if (is_access_of_size(plan->ops[i], bits))
             anchor_access(a, plan->ops[i]);
     for (int i = 0; i < plan->op_count; i++)
         for (int j = 0; j < plan->ops[i]->nresults; j++)

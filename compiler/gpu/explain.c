@@ -23,7 +23,7 @@ static const char *why_not_wider(const struct plan *plan, const struct ir_op *op
     if (access_max_count(plan, op) == used->count)
         return "the target has no wider atomic of this kind; additions of floats whose result is unused are widest";
     if (access_vector(plan, op, UINT32_MAX, VECTOR_PLAUSIBLE).count > used->count)
-        return "a thread has no more neighbouring elements; use a larger tile or fewer warps";
+        return "a thread has no more neighbouring elements; use a larger tile or fewer warps, or align other arrays";
     if (access_bit_at(plan, op, (int64_t)used->count * size))
         return "the array's address or a stride is not a multiple of 16 bytes; pad the rows";
     return "no more elements are known to lie side by side; index a contiguous axis with a start plus a range";

@@ -1,5 +1,7 @@
 """Harmless changes to a kernel keep its fast code, and give the right result."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -132,6 +134,18 @@ def test_copies_stay_vectorized(device, variant):
     np.testing.assert_array_equal(out, x)
     accesses = [word for word in kernel.emit("ptx", x, out).split() if ".global" in word]
     assert len(accesses) == 2 and all(".v4." in access for access in accesses)
+
+
+def test_a_misaligned_store_keeps_its_lanes_side_by_side(device):
+    x, w, out = integers(0, 3, 1025), integers(1, 1025), np.full((3, 1025), np.nan, np.float16)
+    source = "kernel scale(x, w, out):\n    store(out, (bid(0), 0), load(w, 0, 2048) * load(x, (bid(0), 0), (1, 2048)))"
+    kernel = device.load(source).scale
+    kernel(x, w, out, grid=3)
+    np.testing.assert_array_equal(out, x * w)
+    ptx = kernel.emit("ptx", x, w, out)
+    offsets = [int(offset or 0) for offset in re.findall(r"st\.global\S*\s+\[%rd\d+(?:\+(\d+))?\]", ptx)]
+    assert len(offsets) > 1 and np.diff(sorted(offsets)).min() >= 32 * out.itemsize
+    assert ".shared" not in ptx
 
 
 GROUPED = """
