@@ -30,14 +30,31 @@ def test_add(device, dtype):
         assert_close(out, decode(x) + decode(y), dtype)
 
 
-@pytest.mark.parametrize(("dtype", "shape"), [("float32", (1000, 777)), ("bfloat16", (200, 136)), ("float16", (1, 3))])
+@pytest.mark.parametrize(
+    ("dtype", "shape"),
+    [
+        ("float32", (1000, 777)),
+        ("bfloat16", (200, 136)),
+        ("float16", (1, 3)),
+        ("bfloat16", (2500, 3)),
+        ("float32", (4, 2500)),
+        ("float64", (600, 11)),
+        ("float16", (16, 600)),
+    ],
+)
 def test_transpose(device, dtype, shape):
     x, out = randn(0, dtype, *shape), poisoned(dtype, *shape[::-1])
     device.load("kernels.transpose").transpose(x, out)
     np.testing.assert_array_equal(decode(out), decode(x).T)
 
 
-ROWS = [("float32", (100, 777)), ("bfloat16", (9, 5120)), ("float64", (37, 5)), ("float16", (3, 40_008))]
+ROWS = [
+    ("float32", (100, 777)),
+    ("bfloat16", (9, 5120)),
+    ("float64", (37, 5)),
+    ("float16", (3, 40_008)),
+    ("float16", (3, 20_001)),
+]
 
 
 @pytest.mark.parametrize(("dtype", "shape"), ROWS)
@@ -74,6 +91,10 @@ def test_layer_norm(device, dtype, shape):
         ("float32", 100, 77, 33),
         ("float64", 70, 90, 50),
         ("bfloat16", 1, 8, 8),
+        ("bfloat16", 200, 1, 600),
+        ("float16", 9000, 24, 136),
+        ("float32", 100, 10, 300),
+        ("float64", 70, 32, 300),
     ],
 )
 def test_matmul(device, dtype, m, n, k):
@@ -95,21 +116,47 @@ def test_matmul_of_batches(device):
     assert_close(c, decode(a) @ decode(b), "float16")
 
 
+def assert_attends(device, q, k, v, dtype, causal, **options):
+    out = poisoned(dtype, *q.shape[:3], v.shape[3])
+    device.load("kernels.attention").attention(q, k, v, out, causal, **options)
+    keys, values = (decode(x).repeat(q.shape[1] // k.shape[1], 1) for x in (k, v))
+    scores = decode(q) @ keys.swapaxes(2, 3) / np.sqrt(q.shape[3])
+    if causal:
+        scores = np.where(np.tri(q.shape[2], k.shape[2], dtype=bool), scores, -np.inf)
+    weights = np.exp(scores - scores.max(3, keepdims=True))
+    np.testing.assert_allclose(decode(out), weights / weights.sum(3, keepdims=True) @ values, atol=2 * PRECISION[dtype])
+
+
 @pytest.mark.parametrize("causal", [False, True])
 @pytest.mark.parametrize(
-    ("dtype", "queries", "keys", "dim"),
-    [("bfloat16", 300, 400, 128), ("float16", 33, 130, 40), ("float32", 70, 70, 20)],
+    ("dtype", "queries", "keys", "dim", "value_dim"),
+    [
+        ("bfloat16", 300, 400, 128, 128),
+        ("float16", 33, 130, 40, 40),
+        ("float32", 70, 70, 20, 20),
+        ("bfloat16", 130, 150, 192, 128),
+        ("float16", 70, 130, 16, 72),
+    ],
 )
-def test_attention(device, dtype, queries, keys, dim, causal):
-    q, k, v = randn(0, dtype, 1, 4, queries, dim), randn(1, dtype, 1, 2, keys, dim), randn(2, dtype, 1, 2, keys, dim)
-    out = poisoned(dtype, *q.shape)
-    device.load("kernels.attention").attention(q, k, v, out, causal)
-    scores = decode(q) @ decode(k).repeat(2, 1).swapaxes(2, 3) / np.sqrt(dim)
-    if causal:
-        scores = np.where(np.tri(queries, keys, dtype=bool), scores, -np.inf)
-    weights = np.exp(scores - scores.max(3, keepdims=True))
-    want = weights / weights.sum(3, keepdims=True) @ decode(v).repeat(2, 1)
-    np.testing.assert_allclose(decode(out), want, atol=2 * PRECISION[dtype])
+def test_attention(device, dtype, queries, keys, dim, value_dim, causal):
+    q, k = randn(0, dtype, 1, 4, queries, dim), randn(1, dtype, 1, 2, keys, dim)
+    assert_attends(device, q, k, randn(2, dtype, 1, 2, keys, value_dim), dtype, causal)
+
+
+@pytest.mark.parametrize("causal", [False, True])
+@pytest.mark.parametrize(
+    ("dtype", "group", "queries", "options"),
+    [
+        ("bfloat16", 4, 1, {}),
+        ("float32", 7, 2, {}),
+        ("float16", 11, 5, {}),
+        ("float16", 3, 40, {"TM": 64, "G": 4}),
+    ],
+    ids=str,
+)
+def test_attention_with_several_heads_in_a_block(device, dtype, group, queries, options, causal):
+    q, k, v = randn(0, dtype, 2, 3 * group, queries, 40), randn(1, dtype, 2, 3, 150, 40), randn(2, dtype, 2, 3, 150, 40)
+    assert_attends(device, q, k, v, dtype, causal, **options)
 
 
 @pytest.mark.parametrize(
@@ -122,6 +169,7 @@ def test_attention(device, dtype, queries, keys, dim, causal):
         ("matmul", [(2, 3), (4, 2), (2, 2)], "as many columns as b has rows"),
         ("matmul", [(2, 2, 3), (3, 2), (3, 2, 2)], "as long as that of c"),
         ("attention", [(1, 3, 2, 4), (1, 2, 2, 4), (1, 2, 2, 4), (1, 3, 2, 4)], "multiple of the key heads"),
+        ("attention", [(1, 3, 2, 4), (1, 0, 2, 4), (1, 0, 2, 4), (1, 3, 2, 4)], "multiple of the key heads"),
         ("add", [(2, 2)] * 3, "must be vectors"),
         ("add", [()] * 3, "must be vectors"),
         ("softmax", [(5,)] * 2, "must be a matrix"),
