@@ -86,6 +86,12 @@ def rows(name: str, source: Path | None = None, n: int = 4096) -> Workload:
     )
 
 
+def narrow_transpose(m: int = 1 << 24, n: int = 3) -> Workload:
+    x, out = randn(m, n), randn(n, m)
+    peers = {"torch": lambda: x.T.contiguous()}
+    return Workload(kernel("transpose"), (x,), out, 4 * m * n, "TB/s", lambda: x.T, peers)
+
+
 def transpose(source: Path | None = None, n: int = 8192) -> Workload:
     x, out = randn(n, n), randn(n, n)
 
@@ -180,9 +186,11 @@ def triton_attention(
     )
 
 
-def attention(causal: bool = False, b: int = 4, s: int = 4096, d: int = 128, key_heads: int = 32) -> Workload:
-    h = 32
-    q, k, v, out = randn(b, h, s, d), randn(b, key_heads, s, d), randn(b, key_heads, s, d), randn(b, h, s, d)
+def attention(
+    causal: bool = False, b: int = 4, s: int = 4096, d: int = 128, key_heads: int = 32, queries: int | None = None
+) -> Workload:
+    h, n = 32, queries or s
+    q, k, v, out = randn(b, h, n, d), randn(b, key_heads, s, d), randn(b, key_heads, s, d), randn(b, h, n, d)
 
     def cudnn() -> torch.Tensor:
         with sdpa_kernel(SDPBackend.CUDNN_ATTENTION):
@@ -193,7 +201,7 @@ def attention(causal: bool = False, b: int = 4, s: int = 4096, d: int = 128, key
         with sdpa_kernel(SDPBackend.EFFICIENT_ATTENTION):
             return F.scaled_dot_product_attention(q.float(), keys, values, is_causal=causal)
 
-    flops = 4 * b * h * s * s * d / (2 if causal else 1)
+    flops = 4 * b * h * n * s * d / (2 if causal else 1)
     return Workload(
         kernel("attention"), (q, k, v), out, flops, "TFLOP/s", reference, {"cudnn": cudnn}, {"causal": causal}
     )
@@ -249,14 +257,18 @@ WORKLOADS: dict[str, Callable[[], Workload]] = {
     "add": add,
     **{name: partial(rows, name) for name in ROW_KERNELS},
     "transpose": transpose,
+    "transpose_narrow": narrow_transpose,
     "add_gather": partial(add, GATHERS),
     **{f"{name}_gather": partial(rows, name, GATHERS) for name in ROW_KERNELS},
     "transpose_gather": partial(transpose, GATHERS),
     **{f"{name}_{n}": partial(rows, name, n=n) for name in ROW_KERNELS for n in (1000, 5120, 65536)},
+    **{f"{name}_{n}": partial(rows, name, n=n) for name in ROW_KERNELS for n in (1025, 50257)},
     **{f"softmax_gather_{n}": partial(rows, "softmax", GATHERS, n) for n in (1000, 5120, 65536)},
     **{f"matmul_{n}": partial(square_matmul, n) for n in (2048, 4096, 8192)},
-    **{f"matmul_{n}": partial(matmul, n, n, n) for n in (1024, 1536, 4095)},
+    **{f"matmul_{n}": partial(matmul, n, n, n) for n in (768, 1024, 1536, 4095)},
     "matmul_16x8192x8192": partial(matmul, 16, 8192, 8192),
+    "matmul_4096x1x4096": partial(matmul, 4096, 1, 4096),
+    "matmul_256x256x16384": partial(matmul, 256, 256, 16384),
     "matmul_4096x14336x4096": partial(matmul, 4096, 14336, 4096),
     "matmul_5000x3000x4104": partial(matmul, 5000, 3000, 4104),
     "matmul_transposed": partial(matmul, 4096, 4096, 4096, transposed=True),
@@ -276,6 +288,8 @@ WORKLOADS: dict[str, Callable[[], Workload]] = {
     "attention_1024": partial(attention, b=16, s=1024),
     "attention_16384": partial(attention, b=1, s=16384),
     "attention_grouped": partial(attention, key_heads=8),
+    "attention_decode_16": partial(attention, b=16, key_heads=8, queries=1),
+    "attention_decode_1": partial(attention, b=1, key_heads=8, queries=1),
     "uniform": uniform,
     "complex_multiply": complex_multiply,
     "example_matmul": partial(example, "matmul", partial(matmul, 4096, 4096, 4096)),
