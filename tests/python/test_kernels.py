@@ -197,3 +197,28 @@ def test_tiles_too_short_for_a_row_are_refused(device):
         device.load("kernels.softmax").softmax(x[0, 0], out[0, 0], N=16, WHOLE=True)
     with pytest.raises(TileError, match="at least the dim"):
         device.load("kernels.attention").attention(x, x, x, out, D=16)
+
+
+@pytest.mark.parametrize("heads", [0, 32])
+def test_more_heads_than_rows_are_refused(device, heads):
+    x, out = np.zeros((1, 1, 2, 16), np.float32), np.zeros((1, 1, 2, 16), np.float32)
+    with pytest.raises(TileError, match="G must be from 1 to TM"):
+        device.load("kernels.attention").attention(x, x, x, out, TM=16, G=heads)
+
+
+@pytest.mark.parametrize(
+    ("name", "arrays", "spelling", "options"),
+    [
+        ("add", "x y out", "float32[:]", []),
+        ("transpose", "x out", "float16[:,:]", []),
+        ("softmax", "x out", "float16[:,:]:any", []),
+        ("matmul", "a b c", "float32[:,:]", ["tf32=True"]),
+        ("attention", "q k v out", "float16[:,:,:,:]", ["D=64"]),
+    ],
+)
+def test_defaults_take_few_enough_values_for_a_bundle(tilec, tmp_path, name, arrays, spelling, options):
+    arguments = [f"{array}={spelling}" for array in arrays.split()]
+    bundle = tmp_path / "kernel.tileb"
+    result = tilec(f"kernels.{name}", *arguments, *options, "--target=sm_80", "--emit=bundle", "-o", bundle)
+    assert result.status == 0, result.stderr
+    assert bundle.stat().st_size
