@@ -165,6 +165,9 @@ void release_slot(struct emitter *e, const struct ring *ring, LLVMValueRef stage
 {
     LLVMValueRef lane = compute_const(e, LLVMAnd, e->thread, WARP_SIZE - 1);
     LLVMValueRef arrives = compare_int(e->unit, LLVMIntULT, lane, arriving_lanes(ring));
+    /* An arrival orders these threads' reads only within their own proxy, and TMA writes through another. */
+    if (ring->fill == FILL_TMA && ring->is_read_by_threads)
+        HW(e, signal, HW_FENCE_ASYNC_PROXY);
     HW(e, signal, HW_WARP_SYNC);
     HW(e, mbarrier_arrive, empty_barrier(e, ring, stage), ring->is_multicast ? lane : NULL,
        both(e, arrives, predicate));

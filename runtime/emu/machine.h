@@ -65,6 +65,7 @@ struct warp {
         uint32_t runnable, waiting, gathered, exited; /* a bit per lane */
         int64_t uniform;                              /* what the gathered lanes must agree on */
         int64_t fenced_at;
+        int first_unfenced, unfenced_end; /* bounds on the chunks that it has read since then */
         int registers; /* per thread; 0 until setmaxnreg */
         bool wgmma_fenced;
         int64_t wgmmas, wgmma_commits, wgmma_groups_done;
@@ -75,6 +76,8 @@ struct warp {
 /* What is known of 16 bytes of shared memory. */
 struct chunk {
     int64_t written_at; /* the first clock at which a proxy fence covers its last ordinary write; else 0 */
+    int64_t read_at;    /* likewise for its last ordinary read */
+    uint32_t unfenced;  /* a bit for each warp that has read it since its own last proxy fence */
     int32_t readers;    /* wgmmas and TMA stores in flight */
     int16_t writer;
     bool incoming; /* a TMA load is in flight */
@@ -190,8 +193,9 @@ void warp_release(struct thread *thread);
 void check_global(struct thread *thread, int64_t address, int bytes);
 /* Checks range and alignment in this thread's block. */
 uint8_t *shared_at(struct thread *thread, int64_t offset, int bytes, int alignment);
-/* Checks that no asynchronous operation is using the chunk. */
-struct chunk *shared_claim(struct thread *thread, struct block *block, int64_t offset);
+/* A chunk that a TMA load writes, from now until it lands. */
+void shared_begin_write(struct thread *thread, struct block *block, int64_t offset);
+void shared_fence_proxy(struct thread *thread);
 /* An ordinary write, whose bytes the caller fills in. */
 uint8_t *shared_write(struct thread *thread, int64_t offset, int bytes);
 /* A chunk that `instruction` reads through the asynchronous proxy, from now until it is released. */

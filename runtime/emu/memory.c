@@ -90,7 +90,8 @@ uint8_t *shared_at(struct thread *thread, int64_t offset, int bytes, int alignme
     return thread->block->shared + offset;
 }
 
-struct chunk *shared_claim(struct thread *thread, struct block *block, int64_t offset)
+/* Checks that no asynchronous operation is using the chunk. */
+static struct chunk *shared_claim(struct thread *thread, struct block *block, int64_t offset)
 {
     struct chunk *chunk = &block->chunks[offset / CHUNK_BYTES];
     if (chunk->readers)
@@ -109,16 +110,62 @@ uint8_t *shared_write(struct thread *thread, int64_t offset, int bytes)
     return target;
 }
 
+static uint32_t warp_bit(const struct thread *thread)
+{
+    return 1U << thread_index(thread) / WARP_LANES;
+}
+
+static uint8_t *shared_read(struct thread *thread, int64_t offset, int bytes)
+{
+    uint8_t *source = shared_at(thread, offset, bytes, bytes);
+    struct warp *warp = thread->warp;
+    int chunk = (int)(offset / CHUNK_BYTES);
+    thread->block->chunks[chunk].read_at = thread->machine->clock + 1;
+    thread->block->chunks[chunk].unfenced |= warp_bit(thread);
+    if (!warp->now.unfenced_end || chunk < warp->now.first_unfenced)
+        warp->now.first_unfenced = chunk;
+    if (chunk >= warp->now.unfenced_end)
+        warp->now.unfenced_end = chunk + 1;
+    return source;
+}
+
+void shared_fence_proxy(struct thread *thread)
+{
+    struct warp *warp = thread->warp;
+    thread->now.fenced_at = warp->now.fenced_at = ++thread->machine->clock;
+    for (int i = warp->now.first_unfenced; i < warp->now.unfenced_end; i++)
+        thread->block->chunks[i].unfenced &= ~warp_bit(thread);
+    warp->now.unfenced_end = 0;
+}
+
+/* Either side may supply the fence: the thread that made the ordinary access, or the warp that comes after it. */
+static void check_write_is_fenced(struct thread *thread, const struct block *block, int64_t offset, const char *who,
+                                  const char *does)
+{
+    const struct chunk *chunk = &block->chunks[offset / CHUNK_BYTES];
+    if (chunk->written_at > thread->warp->now.fenced_at &&
+        chunk->written_at > block->threads[chunk->writer].now.fenced_at)
+        thread_fail(thread, "%s %s shared offset %d with no proxy fence since thread %d wrote it", who, does,
+                    (int)offset, chunk->writer);
+}
+
+void shared_begin_write(struct thread *thread, struct block *block, int64_t offset)
+{
+    struct chunk *chunk = shared_claim(thread, block, offset);
+    check_write_is_fenced(thread, block, offset, "a TMA load", "overwrites");
+    if (chunk->unfenced && chunk->read_at > thread->warp->now.fenced_at)
+        thread_fail(thread, "a TMA load overwrites shared offset %d with no proxy fence since warp %d read it",
+                    (int)offset, __builtin_ctz(chunk->unfenced));
+    *chunk = (struct chunk){ .incoming = true };
+}
+
 const uint8_t *shared_begin_read(struct thread *thread, int64_t offset, const char *instruction)
 {
     const uint8_t *source = shared_at(thread, offset, CHUNK_BYTES, CHUNK_BYTES);
     struct chunk *chunk = &thread->block->chunks[offset / CHUNK_BYTES];
     if (chunk->incoming)
         thread_fail(thread, "%s reads shared offset %d while a TMA load writes it", instruction, (int)offset);
-    if (chunk->written_at > thread->warp->now.fenced_at &&
-        chunk->written_at > thread->block->threads[chunk->writer].now.fenced_at)
-        thread_fail(thread, "%s reads shared offset %d with no proxy fence since thread %d wrote it", instruction,
-                    (int)offset, chunk->writer);
+    check_write_is_fenced(thread, thread->block, offset, instruction, "reads");
     chunk->readers++;
     return source;
 }
@@ -139,7 +186,7 @@ void poison_changes(uint8_t *before, const uint8_t *now, size_t bytes)
 
 void *emu_shared_load(struct emu_port *port, int64_t offset, int64_t bytes)
 {
-    return shared_at(port_thread(port), offset, (int)bytes, (int)bytes);
+    return shared_read(port_thread(port), offset, (int)bytes);
 }
 
 void *emu_shared_store(struct emu_port *port, int64_t offset, int64_t bytes, int64_t active)
@@ -154,7 +201,7 @@ static void move_matrix_row(struct thread *lanes, int matrix, int row, bool tran
     struct thread *owner = &lanes[MATRIX_ROWS * matrix + row];
     int64_t offset = owner->now.operands[0];
     uint8_t *memory =
-        store ? shared_write(owner, offset, CHUNK_BYTES) : shared_at(owner, offset, CHUNK_BYTES, CHUNK_BYTES);
+        store ? shared_write(owner, offset, CHUNK_BYTES) : shared_read(owner, offset, CHUNK_BYTES);
     for (int column = 0; column < MATRIX_ROWS; column++) {
         int major = transpose ? column : row, minor = transpose ? row : column;
         uint8_t *held = (uint8_t *)&lanes[4 * major + minor / 2].port.words[matrix] + 2 * (minor % 2);

@@ -113,7 +113,7 @@ void emu_signal(struct emu_port *port, int64_t which)
         cluster_sync(thread);
         break;
     case HW_FENCE_ASYNC_PROXY:
-        thread->now.fenced_at = thread->warp->now.fenced_at = ++thread->machine->clock;
+        shared_fence_proxy(thread);
         break;
     case HW_TMA_COMMIT:
         thread->now.store_commits++;

@@ -131,7 +131,7 @@ static void issue_load(struct thread *thread, struct block *block, struct pendin
     for (int at = 0; at < load->bytes; at += CHUNK_BYTES) {
         int64_t offset = chunk_offset(load, at);
         shared_at(thread, offset, CHUNK_BYTES, CHUNK_BYTES);
-        *shared_claim(thread, block, offset) = (struct chunk){ .incoming = true };
+        shared_begin_write(thread, block, offset);
         memset(block->shared + offset, POISON, CHUNK_BYTES);
     }
 }
