@@ -84,6 +84,72 @@ def test_attention(example, normal, causal):
     assert_close(out, attend(q, k.repeat(2, axis=1), v.repeat(2, axis=1), causal), 3e-3)
 
 
+def hard_case(kind, normal):
+    """q, k, v and the result, for one head with 4 queries."""
+    q, k, v = np.abs(normal(4, 32)), normal(160, 32), normal(160, 32)
+    if kind == "large":
+        q[:], k[:] = 20_000, 10_000
+        k[140:] = 20_000
+        return q, k, v, np.tile(wide(v[140:]).mean(0), (4, 1))
+    if kind == "late":
+        k[:130, 0] = -np.inf
+        return q, k, v, attend(q, k[130:], v[130:])
+    k[:, 0] = -np.inf
+    length = 0 if kind == "empty" else 160
+    return q, k[:length], v[:length], np.zeros((4, 32))
+
+
+HARD_CASES = pytest.mark.parametrize("kind", ["large", "late", "never", "empty"])
+
+
+@HARD_CASES
+def test_attention_on_hard_scores(example, normal, kind):
+    q, k, v, expected = hard_case(kind, normal)
+    out = unset(4, 32)
+    example("attention").attention(*(x[None, None] for x in (q, k, v, out)))
+    assert_close(out, expected, 2e-3)
+
+
+@HARD_CASES
+def test_the_attention_in_the_tutorial_on_hard_scores(device, normal, kind):
+    tutorial = (EXAMPLES.parent / "docs/tutorial.md").read_text()
+    q, k, v, expected = hard_case(kind, normal)
+    out = unset(4, 32)
+    device.load(re.search(r"^# attention.tile\n(.*?)^```", tutorial, re.MULTILINE | re.DOTALL)[1]).attention(
+        q, k, v, out
+    )
+    assert_close(out, expected, 2e-3)
+
+
+@HARD_CASES
+def test_split_kv_decode_on_hard_scores(example, normal, kind):
+    q, k, v, expected = hard_case(kind, normal)
+    parts, log_totals, out = unset(1, 1, 3, 4, 32), unset(1, 1, 3, 4), unset(4, 32)
+    module = example("split_kv_decode")
+    module.decode(q[None, None], k[None, :, None], v[None, :, None], parts, log_totals)
+    module.merge(parts, log_totals, out[None, None])
+    assert_close(out, expected, 2e-3)
+
+
+@HARD_CASES
+def test_paged_attention_on_hard_scores(example, normal, kind):
+    q, k, v, expected = hard_case(kind, normal)
+    k_pages, v_pages = (
+        np.concatenate([x, unset(192 - len(x), 32, dtype=x.dtype)]).reshape(3, 1, 64, 32) for x in (k, v)
+    )
+    table, lengths, out = np.arange(3, dtype=np.int32)[None], np.array([len(k)], np.int32), unset(4, 32)
+    example("paged_attention").paged_attention(q[None, None], k_pages, v_pages, table, lengths, out[None, None])
+    assert_close(out, expected, 2e-3)
+
+
+@pytest.mark.parametrize("tiles", [{}, {"TILE_M": 16, "TILE_N": 64}], ids=str)
+def test_causal_attention_ignores_rows_that_no_query_sees(example, normal, tiles):
+    q, k, v, out = normal(1, 1, 150, 32), normal(1, 1, 300, 32), normal(1, 1, 300, 32), unset(1, 1, 150, 32)
+    k[:, :, 150:] = v[:, :, 150:] = np.nan
+    example("attention").attention(q, k, v, out, True, **tiles)
+    assert_close(out, attend(q, k[:, :, :150], v[:, :, :150], True), 3e-3)
+
+
 def test_split_kv_decode(example, normal):
     q, k, v = normal(2, 2, 6, 32), normal(2, 200, 2, 32), normal(2, 200, 2, 32)
     parts, log_totals, out = unset(2, 2, 3, 6, 32), unset(2, 2, 3, 6), unset(*q.shape)
@@ -146,6 +212,17 @@ def test_cross_entropy(example, normal, classes):
     example("cross_entropy").cross_entropy(logits, labels, losses)
     assert_close(losses, expected, 1e-5)
     np.testing.assert_allclose(logits, gradient, rtol=1e-4)
+
+
+def test_cross_entropy_of_masked_and_large_logits(example):
+    logits, losses = np.full((4, 200), -np.inf, np.float32), unset(4)
+    logits[:, 150:152] = [[2], [3e9], [-3e38], [-np.inf]]
+    example("cross_entropy").cross_entropy(logits, np.full(4, 150), losses, TILE=64)
+    gradient = np.zeros((3, 200))
+    gradient[:, 150:152] = -0.5, 0.5
+    assert_close(losses[:3], np.log(2), 1e-6)
+    assert_close(logits[:3], gradient, 1e-6)
+    assert np.isnan(losses[3])  # as in PyTorch: no class is possible
 
 
 def test_layer_norm_backward(example, normal):

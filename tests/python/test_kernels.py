@@ -116,15 +116,23 @@ def test_matmul_of_batches(device):
     assert_close(c, decode(a) @ decode(b), "float16")
 
 
-def assert_attends(device, q, k, v, dtype, causal, **options):
+def attend(device, q, k, v, dtype, causal=False, **options):
     out = poisoned(dtype, *q.shape[:3], v.shape[3])
     device.load("kernels.attention").attention(q, k, v, out, causal, **options)
-    keys, values = (decode(x).repeat(q.shape[1] // k.shape[1], 1) for x in (k, v))
+    return decode(out)
+
+
+def assert_attends(device, q, k, v, dtype, causal, **options):
+    out = attend(device, q, k, v, dtype, causal, **options)
+    seen = q.shape[2] if causal else k.shape[2]
+    keys, values = (decode(x)[:, :, :seen].repeat(q.shape[1] // k.shape[1], 1) for x in (k, v))
     scores = decode(q) @ keys.swapaxes(2, 3) / np.sqrt(q.shape[3])
     if causal:
-        scores = np.where(np.tri(q.shape[2], k.shape[2], dtype=bool), scores, -np.inf)
+        scores = np.where(np.tri(*scores.shape[2:], dtype=bool), scores, -np.inf)
     weights = np.exp(scores - scores.max(3, keepdims=True))
-    np.testing.assert_allclose(decode(out), weights / weights.sum(3, keepdims=True) @ values, atol=2 * PRECISION[dtype])
+    np.testing.assert_allclose(
+        out, weights / weights.sum(3, keepdims=True) @ values, atol=2 * PRECISION[dtype], equal_nan=False
+    )
 
 
 @pytest.mark.parametrize("causal", [False, True])
@@ -157,6 +165,58 @@ def test_attention(device, dtype, queries, keys, dim, value_dim, causal):
 def test_attention_with_several_heads_in_a_block(device, dtype, group, queries, options, causal):
     q, k, v = randn(0, dtype, 2, 3 * group, queries, 40), randn(1, dtype, 2, 3, 150, 40), randn(2, dtype, 2, 3, 150, 40)
     assert_attends(device, q, k, v, dtype, causal, **options)
+
+
+@pytest.mark.parametrize("dim", [2, 64])
+@pytest.mark.parametrize(("dtype", "largest"), [("float16", 15), ("bfloat16", 60), ("float32", 60), ("float64", 500)])
+def test_attention_to_equal_scores_of_any_size(device, dtype, largest, dim):
+    """Each head has its own size. The peak comes in the second tile, or for negative queries in the first."""
+    sizes = 2.0 ** np.r_[np.linspace(4, 15, 12), np.linspace(15, largest, 4)][:, None, None] * 1.37
+    q = encode(sizes * np.ones((1, 1, 2, dim)) * [[1], [-1]], dtype)
+    k = encode(sizes * np.ones((1, 1, 150, dim)) * np.where(np.arange(150) < 140, 0.5, 1)[:, None], dtype)
+    v = randn(0, dtype, *k.shape)
+    means = np.stack([decode(v)[:, :, 140:].mean(2), decode(v)[:, :, :140].mean(2)], 2)
+    np.testing.assert_allclose(attend(device, q, k, v, dtype), means, atol=PRECISION[dtype])
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float32"])
+def test_attention_to_large_scores_that_differ_little(device, dtype):
+    """The scores are exact in float32: up to 2^31, plus a few of its last places."""
+    rng = np.random.default_rng(0)
+    q, k = np.zeros((1, 12, 2, 64)), np.zeros((1, 12, 150, 64))
+    for head, bits in enumerate(range(20, 32)):
+        q[0, head, :, :2] = [[2**15, 1], [-(2**15), 1]]
+        k[0, head, :, 0] = 1.25 * 2.0 ** (bits - 16)
+        k[0, head, :, 1] = rng.integers(0, 20, 150) * 2.0 ** max(bits - 24, 0)
+    assert_attends(device, encode(q, dtype), encode(k, dtype), randn(0, dtype, *k.shape), dtype, False)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32"])
+def test_attention_where_scores_are_minus_infinity(device, dtype):
+    q, k, v = np.abs(randn(0, dtype, 1, 1, 200, 64)), randn(1, dtype, 1, 1, 200, 64), randn(2, dtype, 1, 1, 200, 64)
+    k[:, :, :130, 0] = -np.inf
+    assert_attends(device, q, k, v, dtype, False)
+    out = attend(device, q, k, v, dtype, True)
+    assert (out[:, :, :130] == 0).all() and np.isfinite(out).all()
+    assert (attend(device, q, k[:, :, :0], v[:, :, :0], dtype) == 0).all()
+
+
+@pytest.mark.parametrize(
+    ("dtype", "queries", "options"),
+    [
+        ("float16", 1, {}),
+        ("float16", 8, {}),
+        ("float16", 201, {}),
+        ("float16", 201, {"TM": 64, "TN": 128, "CLUSTER": 2}),
+        ("float16", 70, {"TM": 16, "TN": 32}),
+        ("float32", 70, {}),
+    ],
+    ids=str,
+)
+def test_causal_attention_ignores_rows_that_no_query_sees(device, dtype, queries, options):
+    q, k, v = randn(0, dtype, 1, 2, queries, 64), randn(1, dtype, 1, 1, 300, 64), randn(2, dtype, 1, 1, 300, 64)
+    k[:, :, queries:] = v[:, :, queries:] = np.resize([np.nan, np.inf, -np.inf], 64)
+    assert_attends(device, q, k, v, dtype, True, **options)
 
 
 @pytest.mark.parametrize(
