@@ -26,7 +26,8 @@ static void put_arith(struct ir_attribute_key *key, const struct ir_arith *arith
 {
     put(key, arith->function);
     put(key, arith->rounding);
-    put(key, arith->flush_to_zero | arith->propagate_nan << 1 | arith->no_wrap << 2 | arith->plain << 3);
+    put(key, arith->flush_to_zero | arith->propagate_nan << 1 | arith->no_wrap << 2 | arith->plain << 3 |
+                 arith->unfused << 4);
 }
 
 static void put_access(struct ir_attribute_key *key, const struct ir_op *op)

@@ -100,6 +100,7 @@ static void print_arith(struct text *text, const struct ir_arith *arith)
         text_printf(text, " round=%s", rounding_names[arith->rounding]);
     print_flag(text, arith->flush_to_zero, "flush_to_zero");
     print_flag(text, arith->propagate_nan, "propagate_nan");
+    print_flag(text, arith->unfused, "unfused");
     print_flag(text, arith->no_wrap, "no_wrap");
     print_flag(text, arith->plain, "plain");
 }

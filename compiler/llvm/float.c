@@ -25,7 +25,7 @@ static bool rounds(const struct ir_op *op)
 static LLVMValueRef fusable(struct unit *unit, const struct ir_op *op, LLVMOpcode opcode, const LLVMValueRef *operands)
 {
     LLVMValueRef result = binary(unit, opcode, operands[0], operands[1]);
-    if (LLVMIsAInstruction(result) && !op->as.arith.flush_to_zero)
+    if (LLVMIsAInstruction(result) && !op->as.arith.flush_to_zero && !op->as.arith.unfused)
         LLVMSetFastMathFlags(result, LLVMFastMathAllowContract);
     return result;
 }
@@ -110,7 +110,7 @@ static LLVMValueRef by_instruction(struct unit *unit, const struct ir_op *op, co
         mode = ".approx";
     else if (single && arith->rounding == ROUND_FULL && divides)
         mode = ".full";
-    else if (!is_directed(arith->rounding) && !divides && !is_sqrt(op) && op->code != IR_FMA)
+    else if (!is_directed(arith->rounding) && !arith->unfused && !divides && !is_sqrt(op) && op->code != IR_FMA)
         mode = ""; /* which lets the assembler fuse it */
     const char *name = arena_printf(unit->arena, "%s%s%s%s.%s", is_sqrt(op) ? "sqrt" : ir_op_table[op->code].text, mode,
                                     single && arith->flush_to_zero ? ".ftz" : "",

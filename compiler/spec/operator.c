@@ -103,7 +103,9 @@ static const struct value *typed_binary(struct spec *s, enum ast_operator op, co
     if (op == AST_FLOORDIV || op == AST_MOD)
         return divide_down(s, op, x, y);
     enum ir_opcode code = op == AST_ADD ? IR_ADD : op == AST_SUB ? IR_SUB : op == AST_MUL ? IR_MUL : IR_DIV;
-    return value_tile(s, binary(s, code, x, y, arith));
+    struct ir_arith how = arith ? *arith : (struct ir_arith){ 0 };
+    how.unfused = (how.unfused || s->mode.unfused) && dtype_is_float(dtype) && code != IR_DIV;
+    return value_tile(s, binary(s, code, x, y, &how));
 }
 
 static const struct value *join_tuples(struct spec *s, const struct value *a, const struct value *b)
@@ -154,7 +156,10 @@ const struct value *apply_arithmetic(struct spec *s, enum ast_operator op, const
                                      const struct ir_arith *arith)
 {
     if (!value_is_numeric(a) || !value_is_numeric(b)) {
+        bool was_unfused = s->mode.unfused;
+        s->mode.unfused |= arith && arith->unfused;
         const struct value *result = other_binary(s, op, a, b);
+        s->mode.unfused = was_unfused;
         if (!result)
             fail(s, "'%s' is not defined between %s and %s%s", ast_operator_spelling(op), describe(s, a),
                  describe(s, b),

@@ -12,6 +12,7 @@ static const struct value *builtin_arithmetic(struct spec *s, const struct call 
 {
     enum ast_operator op = call->builtin->variant;
     struct ir_arith arith = want_controls(s, call, DIRECTED_ROUNDINGS | (op == AST_DIV ? FAST_ROUNDINGS : 0));
+    arith.unfused = is_given(input_named(call, "rounding_mode"));
     const struct value *x = call->inputs[0].value, *y = call->inputs[1].value;
     if ((arith.rounding || arith.flush_to_zero) && (!value_is_numeric(x) || !value_is_numeric(y)))
         fail(s, "'rounding_mode' and 'flush_to_zero' are only for real numbers");

@@ -93,6 +93,7 @@ static struct ir_value *fold_tile(struct spec *s, const struct call *call, struc
     require_arithmetic(s, dtype, call->builtin->name);
     fold.arith = want_controls(s, call, DIRECTED_ROUNDINGS);
     fold.arith.propagate_nan &= dtype_is_float(dtype);
+    fold.arith.unfused = dtype_is_float(dtype) && is_given(input_named(call, "rounding_mode"));
     check_controls(s, &fold.arith, dtype);
     if (fold.arith.flush_to_zero && passes_elements_on(&x->shape, &fold))
         x = flush_subnormals(s, x);

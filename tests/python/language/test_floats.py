@@ -2,6 +2,7 @@
 
 import itertools
 import operator
+import re
 from fractions import Fraction
 
 import numpy as np
@@ -69,6 +70,32 @@ def test_rounding_modes(check, rng, dtype):
         exact = itertools.starmap(getattr(operator, name), pairs)
         cases[f"{name}(x, y, rounding_mode=RoundingMode.{mode})"] = [rounded(value, dtype, mode) for value in exact]
     check(cases, x=x, y=y, folded=True)
+
+
+NEAREST = "rounding_mode=RoundingMode.RN"
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_a_step_with_a_rounding_mode_is_not_fused(check, rng, dtype):
+    """Fused, each would give what the rounding takes from the product. A free product of the same operands is near."""
+    x, y = (1 + rng.random((2, 16))).astype(dtype)
+    steps = [f"add(mul(x, y, {NEAREST}), -p, {NEAREST})", f"mul(x, y, {NEAREST}) - p", f"sub(p, x * y, {NEAREST})"]
+    steps += [f"mul(complex(x, x), y, {NEAREST}).imag - p", f"sum(cat((x[None], p[None]), 0) * signs, 0, {NEAREST})"]
+    if dtype == np.float32:
+        steps.append(f"sub(mul(x, y, {NEAREST}, flush_to_zero=True), p, {NEAREST}, flush_to_zero=True)")
+    cases = {"x * y": x * y} | dict.fromkeys(steps, np.zeros(16, dtype))
+    check(cases, x=x, y=y, p=x * y, signs=np.stack([y, -np.ones_like(y)]))
+
+
+@pytest.mark.devices("emu", "cuda")
+@pytest.mark.parametrize("dtype", [*FLOATS, "bfloat16"])
+def test_the_assembler_may_not_fuse_such_a_step(device, dtype):
+    flush = f", flush_to_zero={dtype == np.float32}"
+    steps = f"add(mul(add(mul(t, t, {NEAREST}), t, {NEAREST}), t, {NEAREST}{flush}), t, {NEAREST}{flush})"
+    kernel = device.load(f"kernel k(x):\n    t = load(x, 0, 512)\n    store(x, 0, {steps})").k
+    ptx = kernel.emit("ptx", encode(np.ones(512), dtype) if dtype == "bfloat16" else np.ones(512, dtype))
+    assert not re.search(r"(add|mul)(\.ftz)?\.b?f\d", ptx)
+    assert dtype == "bfloat16" or "fma" not in ptx  # sm_80 has no other arithmetic on bfloat16
 
 
 def test_rounding_modes_of_roots_casts_and_sums(check, rng):
