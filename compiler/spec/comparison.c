@@ -1,3 +1,4 @@
+#include "compiler/ir/fold.h"
 #include "compiler/spec/flow.h"
 #include "compiler/spec/message.h"
 #include "compiler/spec/record.h"
@@ -36,17 +37,29 @@ static const struct value *order_satisfies(int order, enum ast_operator op)
     return value_bool(op == AST_NE || (order < 0 ? op == AST_LT || op == AST_LE : op == AST_GT || op == AST_GE));
 }
 
+/* A constant outside the normal range of `dtype`, as the float of `common` that every element compares with alike. */
+static struct ir_value *comparand(struct spec *s, enum ir_opcode code, const struct value *value, bool is_right,
+                                  enum dtype dtype, enum dtype common)
+{
+    if (dtype_reaching(dtype, value) == dtype)
+        return ir_cast(&s->b, convert(s, value, dtype), common);
+    uint64_t exact = convert(s, value, DT_F64)->op->as.bits;
+    uint64_t below = fold_cast(DT_F64, common, exact, ROUND_DOWN), above = fold_cast(DT_F64, common, exact, ROUND_UP);
+    if (below != above && (code == IR_EQ || code == IR_NE))
+        return ir_const(&s->b, common, NULL, fold_from_double(common, NAN));
+    return ir_const(&s->b, common, NULL, (code == IR_LT) == is_right ? above : below);
+}
+
 static const struct value *compare_tiles(struct spec *s, enum ast_operator op, const struct value *a,
                                          const struct value *b)
 {
     enum dtype dtype = promote(s, a, b, ast_operator_spelling(op));
+    enum dtype common = dtype_is_restricted(dtype) ? DT_F32 : dtype;
+    enum ir_opcode code = op == AST_EQ ? IR_EQ : op == AST_NE ? IR_NE : op == AST_LT || op == AST_GT ? IR_LT : IR_LE;
     struct ir_value *operands[2];
     bool swapped = op == AST_GT || op == AST_GE;
-    operands[swapped] = convert(s, a, dtype);
-    operands[!swapped] = convert(s, b, dtype);
-    for (int i = 0; i < 2 && dtype_is_restricted(dtype); i++)
-        operands[i] = ir_cast(&s->b, operands[i], DT_F32);
-    enum ir_opcode code = op == AST_EQ ? IR_EQ : op == AST_NE ? IR_NE : op == AST_LT || op == AST_GT ? IR_LT : IR_LE;
+    operands[swapped] = comparand(s, code, a, swapped, dtype, common);
+    operands[!swapped] = comparand(s, code, b, !swapped, dtype, common);
     return value_tile(s, elementwise(s, code, operands, 2, NULL));
 }
 

@@ -44,10 +44,7 @@ static const struct value *divide_down(struct spec *s, enum ast_operator op, str
             check_divisor(s, x, y);
         return value_tile(s, binary(s, op == AST_MOD ? IR_MOD : IR_FLOOR_DIV, x, y, NULL));
     }
-    if (op == AST_MOD)
-        return CALL(s, core_value(s, "_float_mod"), value_tile(s, x), value_tile(s, y));
-    struct ir_value *quotient = binary(s, IR_DIV, x, y, NULL);
-    return value_tile(s, math_function(s, &quotient, (struct ir_arith){ .function = MATH_FLOOR }));
+    return CALL(s, core_value(s, op == AST_MOD ? "_float_mod" : "_float_floordiv"), value_tile(s, x), value_tile(s, y));
 }
 
 static const struct value *power(struct spec *s, const struct value *a, const struct value *b, enum dtype dtype)
@@ -82,6 +79,18 @@ static const struct value *bitwise(struct spec *s, enum ast_operator op, const s
     return value_tile(s, binary(s, codes[op], x, convert(s, b, dtype), NULL));
 }
 
+/* A constant below float32's normal range loses less than a sum's own rounding, which is not worth float64. */
+static enum dtype working_dtype(enum ast_operator op, enum dtype dtype, const struct value *operand,
+                                const struct ir_arith *arith)
+{
+    enum dtype wide = dtype_reaching(dtype, operand);
+    if (wide == dtype || wide != DT_F64)
+        return wide;
+    bool is_small_term = (op == AST_ADD || op == AST_SUB) && operand->kind == VALUE_FLOAT && fabs(operand->number) < 1;
+    bool needs_float32 = arith && (arith->flush_to_zero || arith->rounding >= ROUND_APPROX);
+    return (is_small_term && !(arith && arith->rounding)) || needs_float32 ? dtype : wide;
+}
+
 static const struct value *typed_binary(struct spec *s, enum ast_operator op, const struct value *a,
                                         const struct value *b, const struct ir_arith *arith)
 {
@@ -97,6 +106,14 @@ static const struct value *typed_binary(struct spec *s, enum ast_operator op, co
         fail(s, "'%s' is not defined on two bools; use &, | or ^, or cast with .astype(int32)", spelling);
     if (arith)
         check_controls(s, arith, dtype);
+    enum dtype wide = working_dtype(op, dtype, value_is_loose(a) ? a : b, arith);
+    if (wide != dtype) {
+        const struct value *typed = value_tile(s, ir_cast(&s->b, convert(s, value_is_loose(a) ? b : a, dtype), wide));
+        struct ir_value *result =
+            typed_binary(s, op, value_is_loose(a) ? a : typed, value_is_loose(a) ? typed : b, arith)->tile;
+        return value_tile(s, ir_elementwise(&s->b, IR_CAST, dtype, &result, 1,
+                                            &(struct ir_arith){ .rounding = arith ? arith->rounding : ROUND_NEAREST }));
+    }
     if (op == AST_POW)
         return power(s, a, b, dtype);
     struct ir_value *x = convert(s, a, dtype), *y = convert(s, b, dtype);

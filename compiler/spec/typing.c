@@ -4,6 +4,8 @@
 #include "compiler/ir/fold.h"
 #include "compiler/spec/flow.h"
 
+#include <math.h>
+
 enum category { CATEGORY_BOOL, CATEGORY_INTEGER, CATEGORY_FLOAT };
 
 bool dtype_is_restricted(enum dtype dtype)
@@ -100,6 +102,23 @@ enum dtype promote(struct spec *s, const struct value *a, const struct value *b,
         fail(s, "'%s' cannot mix %s and %s, which have no common dtype; cast one with .astype()", user, dtype_name(x),
              dtype_name(y));
     return result;
+}
+
+static bool is_in_range(double number, enum dtype dtype)
+{
+    double rounded = fold_to_double(dtype, fold_from_double(dtype, number));
+    if (rounded == number || isnan(number))
+        return true;
+    bool saturated = dtype_size(dtype) == 1 && fabs(number) > fold_to_double(dtype, fold_from_double(dtype, 1e9));
+    return isfinite(rounded) && !saturated && ilogb(rounded) >= 2 - (1 << (dtype_table[dtype].exponent_bits - 1));
+}
+
+enum dtype dtype_reaching(enum dtype dtype, const struct value *operand)
+{
+    if (!dtype_is_float(dtype) || (operand->kind != VALUE_INT && operand->kind != VALUE_FLOAT))
+        return dtype;
+    double number = operand->kind == VALUE_INT ? bigint_to_double(operand->integer) : operand->number;
+    return is_in_range(number, dtype) ? dtype : is_in_range(number, DT_F32) ? DT_F32 : DT_F64;
 }
 
 bool casts_implicitly(struct spec *s, const struct value *value, enum dtype dtype)

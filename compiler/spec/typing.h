@@ -17,6 +17,8 @@ void require_arithmetic(struct spec *s, enum dtype dtype, const char *user);
 /* The dtype of a tile, or the one that a loose constant takes by default. */
 enum dtype dtype_of(struct spec *s, const struct value *value);
 enum dtype promote(struct spec *s, const struct value *a, const struct value *b, const char *user);
+/* What to compute in for a result of `dtype`: a wider float, if `operand` is a constant outside its normal range. */
+enum dtype dtype_reaching(enum dtype dtype, const struct value *operand);
 /* Casts a numeric value. A loose integer must fit. */
 struct ir_value *convert(struct spec *s, const struct value *value, enum dtype dtype);
 struct ir_value *tile_of(struct spec *s, const struct value *value);

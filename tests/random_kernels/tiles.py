@@ -115,7 +115,9 @@ class Tile:
 
     def __floordiv__(self, other: Any) -> "Tile":
         if is_float(self.dtype):
-            return Tile(np.floor(quotient(self, other).data), self.dtype)
+            quotient(self, other)  # which refuses a zero
+            wide = "float64" if self.dtype == "float64" else "float32"
+            return Tile(self.data.astype(wide) // self.like(other).data.astype(wide), self.dtype)
         return Tile(self.data // self.like(other).data, self.dtype)
 
     __truediv__ = quotient

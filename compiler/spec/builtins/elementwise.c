@@ -117,8 +117,8 @@ static const char *public_name(const struct spec *s, const struct builtin *built
     return name;
 }
 
-/* Promotes the first `count` inputs to one float dtype. If all are loose, gives false and float64 constants. */
-static bool float_operands(struct spec *s, const struct call *call, int count, struct ir_value **operands)
+/* The one float dtype that the first `count` inputs promote to; NULL if all are loose. */
+static const struct element_type *float_type(struct spec *s, const struct call *call, int count)
 {
     const char *name = public_name(s, call->builtin);
     const struct value *typed = NULL;
@@ -131,16 +131,27 @@ static bool float_operands(struct spec *s, const struct call *call, int count, s
     bool is_typed = false;
     for (int i = 0; i < count; i++)
         is_typed |= call->inputs[i].value->kind == VALUE_TILE;
-    enum dtype dtype = typed ? typed->tile->dtype : is_typed ? default_float(s) : DT_F64;
-    require_arithmetic(s, dtype, name);
-    for (int i = 0; i < count; i++)
-        operands[i] = convert(s, call->inputs[i].value, dtype);
-    return is_typed;
+    if (typed)
+        require_arithmetic(s, typed->tile->dtype, name);
+    return is_typed ? element_scalar(typed ? typed->tile->dtype : default_float(s)) : NULL;
 }
 
-static const struct value *float_result(struct spec *s, struct ir_value *result, bool is_typed)
+/* Converts those inputs to a dtype that holds them all, and gives their float_type. */
+static const struct element_type *float_operands(struct spec *s, const struct call *call, int count,
+                                                 struct ir_value **operands)
 {
-    return is_typed ? value_tile(s, result) : value_loosen(s, value_tile(s, result));
+    const struct element_type *type = float_type(s, call, count);
+    enum dtype wide = type ? type->dtype : DT_F64;
+    for (int i = 0; i < count; i++)
+        wide = dtype_reaching(wide, call->inputs[i].value);
+    for (int i = 0; i < count; i++)
+        operands[i] = convert(s, call->inputs[i].value, wide);
+    return type;
+}
+
+static const struct value *float_result(struct spec *s, struct ir_value *result, const struct element_type *type)
+{
+    return type ? value_tile(s, ir_cast(&s->b, result, type->dtype)) : value_loosen(s, value_tile(s, result));
 }
 
 static const struct value *builtin_math(struct spec *s, const struct call *call)
@@ -149,41 +160,41 @@ static const struct value *builtin_math(struct spec *s, const struct call *call)
     struct ir_value *operands[2];
     if (function == MATH_FLOOR || function == MATH_CEIL)
         require_float(s, &call->inputs[0]);
-    bool is_typed = float_operands(s, call, ir_math_table[function].operands, operands);
+    const struct element_type *type = float_operands(s, call, ir_math_table[function].operands, operands);
     struct ir_arith arith = want_controls(
         s, call, function == MATH_SQRT ? DIRECTED_ROUNDINGS | ROUNDING_BIT(ROUND_APPROX) : FAST_ROUNDINGS);
-    if (is_typed)
+    if (type)
         check_controls(s, &arith, operands[0]->dtype);
-    if (!is_typed || arith.rounding == ROUND_FULL)
+    if (!type || arith.rounding == ROUND_FULL)
         arith = (struct ir_arith){ 0 };
     arith.function = function;
-    return float_result(s, math_function(s, operands, arith), is_typed);
+    return float_result(s, math_function(s, operands, arith), type);
 }
 
 static const struct value *builtin_fma(struct spec *s, const struct call *call)
 {
     struct ir_value *operands[3];
-    bool is_typed = float_operands(s, call, 3, operands);
-    return float_result(s, elementwise(s, IR_FMA, operands, 3, NULL), is_typed);
+    const struct element_type *type = float_operands(s, call, 3, operands);
+    return float_result(s, elementwise(s, IR_FMA, operands, 3, NULL), type);
 }
 
 static const struct value *builtin_copysign(struct spec *s, const struct call *call)
 {
     struct ir_value *operands[2];
-    bool is_typed = float_operands(s, call, 2, operands);
+    const struct element_type *type = float_operands(s, call, 2, operands);
     enum dtype dtype = operands[0]->dtype, bits = dtype_unsigned_of_size(dtype_size(dtype));
     uint64_t sign = UINT64_C(1) << (8 * dtype_size(dtype) - 1);
     for (int i = 0; i < 2; i++)
         operands[i] =
             ir_binary(&s->b, IR_AND, bitcast(s, operands[i], bits), ir_const(&s->b, bits, NULL, i ? sign : ~sign));
-    return float_result(s, bitcast(s, elementwise(s, IR_OR, operands, 2, NULL), dtype), is_typed);
+    return float_result(s, bitcast(s, elementwise(s, IR_OR, operands, 2, NULL), dtype), type);
 }
 
 static const struct value *builtin_as_float(struct spec *s, const struct call *call)
 {
     struct ir_value *operands[2];
-    bool is_typed = float_operands(s, call, is_given(&call->inputs[1]) ? 2 : 1, operands);
-    return float_result(s, operands[0], is_typed);
+    const struct element_type *type = float_operands(s, call, is_given(&call->inputs[1]) ? 2 : 1, operands);
+    return float_result(s, operands[0], type);
 }
 
 static const struct value *builtin_mul_high(struct spec *s, const struct call *call)

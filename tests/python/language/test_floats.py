@@ -26,7 +26,7 @@ def test_operators_at_the_edges(check, dtype):
     edges = [0.0, -0.0, 3.0, -5.0, 0.1, float(np.finfo(dtype).max), -INF, NAN]
     x, y = np.array(list(itertools.product(edges, repeat=2)), dtype).T.copy()
     both_zero = (x == 0) & (y == 0)
-    cases = {"x + y": x + y, "x - y": x - y, "x * y": x * y, "x / y": x / y, "x // y": np.floor(x / y), "x % y": x % y}
+    cases = {"x + y": x + y, "x - y": x - y, "x * y": x * y, "x / y": x / y, "x // y": x // y, "x % y": x % y}
     cases |= {"x < y": x < y, "x <= y": x <= y, "x > y": x > y, "x >= y": x >= y, "x == y": x == y, "x != y": x != y}
     cases |= {"-x": -x, "abs(x)": abs(x), "x + 0.0": x + dtype(0), "x * 0": x * dtype(0), "x - x": x - x}
     cases |= {"floor(x)": np.floor(x), "ceil(-x)": np.ceil(-x), "isnan(x)": np.isnan(x), "astype(x, bool)": x != 0}
@@ -38,6 +38,53 @@ def test_operators_at_the_edges(check, dtype):
     }.items():
         cases[f"where((x == 0) & (y == 0), 1, {text})"] = np.where(both_zero, dtype(1), f(x, y))
     check(cases, x=x, y=y, folded=True)
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_floor_division_goes_with_the_remainder(check, rng, dtype):
+    """Dividends near a multiple of the divisor, with quotients of every size."""
+    limits, count = np.finfo(dtype), 4096
+    y = (rng.standard_normal(count) * 2.0 ** rng.integers(limits.minexp - 5, 4, count)).astype(dtype)
+    multiples = np.rint(rng.standard_normal(count) * 2.0 ** rng.integers(0, limits.nmant + 8, count))
+    x = (y * (multiples + rng.choice([0, 0, 0.3], count))).astype(dtype)
+    check({"x // y": x // y, "divmod(x, y)[0]": x // y, "divmod(x, y)[1]": x % y}, x=x, y=y)
+    x, y = np.array([[1, 2, 7, -3], [0.1, 0.2, 2, INF]], dtype)
+    check({"x // y": x // y, "x // 0.1": x // dtype(0.1), "(x * y) // y": (x * y) // y}, x=x, y=y, folded=True)
+
+
+@pytest.mark.parametrize("constant", [1e5, -70000, 1e-6, 3e-9, 1e300, 2**200])
+def test_float16_with_a_constant_outside_its_range(check, constant):
+    x = np.float16([0.001, 0, -3, 60000, INF, 6e-8, -0.25, 1])
+    wide = x.astype(np.float32 if constant < 1e38 else np.float64)
+    operators = ["x * C", "C * x", "x / C", "C / x", "x + C", "C - x", "x // C", "x % C", "C % x"]
+    cases = {text: np.float16(eval(text, {"x": wide, "C": float(constant)})) for text in operators}
+    for text in ["x < C", "x <= C", "x > C", "x >= C", "x == C", "x != C", "C < x", "C <= x"]:
+        cases[text] = eval(text, {"x": np.float64(x), "C": float(constant)})
+    check(cases, top=f"C = {constant}", x=x, folded=True)
+
+
+def test_constants_outside_the_range_of_other_floats_and_in_functions(check):
+    x, h = np.float32([2.0**-100, 0, 2.0**100, INF]), np.float16([0.5, 0, -0.25, 2])
+    wide = np.float64(x)
+    check(
+        {
+            "x * 1e50": np.float32(wide * 1e50),
+            "x / 1e-50": np.float32(wide / 1e-50),
+            "float32(bfloat16(x) * 2.0**-200)": np.float32(wide * 2.0**-200),
+            "x > 1e300": wide > 1e300,
+            "x >= 1e-50": wide >= 1e-50,
+            "float8_e4m3fn(h * 1000) < 1000": np.full(4, True),
+            "float8_e4m3fn(h * 1000) == inf": np.full(4, False),
+            "h * 0.1": h * np.float16(0.1),
+            "1e5 ** h": np.float16(1e5 ** np.float64(h)),
+            "atan2(h * 60000, 1e5)": np.float16(np.arctan2(np.float64(h * np.float16(60000)), 1e5)),
+            "math.fma(h, 1e5, -4e4)": np.float16(np.float64(h) * 1e5 - 4e4),
+            "mul(h, 1e5, rounding_mode=RoundingMode.RZ)": np.float16([49984, 0, -24992, 65504]),
+            "(complex(h) * 1e5j).imag": np.float16(np.float64(h) * 1e5),
+        },
+        x=x,
+        h=h,
+    )
 
 
 def test_bfloat16_rounds_at_each_step(check, rng):
