@@ -162,6 +162,17 @@ struct fallback bundle_default(struct task *task, const tile_kernel *kernel, con
     refuse(task, kernel, earlier);
 }
 
+/* A bundle tells only which parameters are written, so the arrays of a tuple go together. */
+static const bool *written_slots(struct arena *arena, const struct contract *contract,
+                                 const struct signature *signature)
+{
+    bool *written = ARENA_ARRAY(arena, bool, signature_slot_count(signature)), *next = written;
+    for (int i = 0; i < signature->count; i++)
+        for (int left = argument_slot_count(&signature->arguments[i]); left; left--)
+            *next++ = contract->access[i] & TILE_WRITES;
+    return written;
+}
+
 struct instance bundle_instance(struct task *task, const tile_kernel *kernel, const struct signature *signature,
                                 uint64_t hints)
 {
@@ -184,7 +195,9 @@ struct instance bundle_instance(struct task *task, const tile_kernel *kernel, co
     struct cached_code *code = codes_claim(task, kernel->module->device, best->hash);
     if (!code->ready)
         codes_publish(task, code, &best->code, &best->reports, CODE_STORED, 0);
-    return (struct instance){ best->contract, code };
+    struct instance instance = { best->contract, code };
+    instance.contract.written_slots = written_slots(&task->arena, &best->contract, signature);
+    return instance;
 }
 
 static bool same_but_for_spaces(const char *a, const char *b)

@@ -243,7 +243,8 @@ struct instance compile_instance(struct task *task, const tile_kernel *kernel, c
                                  result->requirement_count,
                                  result->requirements,
                                  result->extern_count,
-                                 result->externs };
+                                 result->externs,
+                                 result->written_slots };
     const char *label = spell_instance(&task->arena, &kernel->info, signature, hints);
     return (struct instance){ contract, compile_code(task, &specialization, label) };
 }

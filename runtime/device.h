@@ -54,6 +54,9 @@ struct memory_ops {
     tile_status (*time)(struct device *device, void *stream, void *scratch,
                         tile_status (*work)(void *context, tile_error *err), void *context, double *seconds,
                         tile_error *err);
+    tile_status (*record_event)(struct device *device, void *stream, void **event, tile_error *err);
+    bool (*event_done)(struct device *device, void *event);
+    void (*free_event)(struct device *device, void *event);
 };
 
 tile_status cpu_device_open(struct device **device, tile_error *err);

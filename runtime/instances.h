@@ -19,6 +19,7 @@ struct contract {
     const struct spec_requirement *requirements;
     int extern_count;
     const char *const *externs;
+    const bool *written_slots; /* as in struct spec_instance; bundles do not store it */
 };
 
 struct instance {

@@ -63,6 +63,21 @@ static void add_externs(struct pack *pack, const struct contract *contract)
     }
 }
 
+static void tell_writes(const struct pack *pack, const struct contract *contract, tile_write_observer observer)
+{
+    for (const struct array_span *span = pack_spans(pack); observer.notice && span < pack_spans_end(pack); span++)
+        if (contract->written_slots[span->slot - HEADER_WORDS])
+            observer.notice(observer.context, span->arg);
+}
+
+static void tell_recalled_writes(const struct recall *recall, const struct contract *contract,
+                                 tile_write_observer observer)
+{
+    for (size_t i = 0; i < recall->array_count; i++)
+        if (contract->written_slots[recall->slots[i] - HEADER_WORDS])
+            observer.notice(observer.context, recall->arrays[i]);
+}
+
 static int64_t smaller(int64_t a, int64_t b)
 {
     return a < b ? a : b;
@@ -223,19 +238,24 @@ static void launch_afresh(struct task *task, void *context)
 
     struct launch launch;
     task_check(task, set_up(call, pack.slots.items, pack.slots.count, &launch, task->err));
+    if (launch.header)
+        tell_writes(&pack, contract, call->options.writes);
     if (launch.header && is_queued)
         queue(&pack, instance->code, &launch);
     else if (launch.header)
         run_now(&pack, instance->code, &launch);
 }
 
-HOT_INLINE tile_status launch_again(const struct launch_call *call, struct cached_code *code,
+HOT_INLINE tile_status launch_again(const struct launch_call *call, const struct instance *instance,
                                     struct recalled_slots *slots, tile_error *err)
 {
+    struct cached_code *code = instance->code;
     struct launch launch;
     TRY(set_up(call, slots->words, slots->count, &launch, err));
     if (!launch.header)
         return TILE_OK;
+    if (call->options.writes.notice)
+        tell_recalled_writes(&call->recall, &instance->contract, call->options.writes);
     if (code->device->memory)
         attach(code, &launch);
     return launch_grid(code, &launch, err);
@@ -261,8 +281,7 @@ tile_status tile_launch(tile_kernel *kernel, tile_grid grid, const tile_arg *arg
     reader_count *count = readers_enter(&device->readers);
     const struct instance *recalled = recall_find(&call.recall, &call.request, &slots, &call.grid);
     call.hit = recalled;
-    tile_status status =
-        recalled ? launch_again(&call, recalled->code, &slots, err) : task_run(launch_afresh, &call, err);
+    tile_status status = recalled ? launch_again(&call, recalled, &slots, err) : task_run(launch_afresh, &call, err);
     readers_leave(count, call.hit);
     return status;
 }
@@ -280,6 +299,7 @@ static void compile_only(struct pack *pack, void *context)
     if (!pack->abstract)
         check_requirements(pack, contract);
     call->info.grid = pack->abstract ? tile_default_grid() : default_grid(pack, contract);
+    tell_writes(pack, contract, call->info.writes);
     for (size_t i = 0; call->info.access && i < call->nargs; i++) {
         call->info.access[i] = 0;
         for (int parameter = 0; parameter < pack->kernel->info.parameter_count; parameter++)

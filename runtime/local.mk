@@ -31,6 +31,7 @@ libruntime_la_SOURCES = \
 	runtime/elements.c \
 	runtime/emit.c \
 	runtime/error.c runtime/error.h \
+	runtime/event.c \
 	runtime/formula.h \
 	runtime/formula_compile.c \
 	runtime/formula_run.c \

@@ -79,18 +79,21 @@ static void record(struct pack *pack, const struct signature *signature)
         close(file);
 }
 
-static struct contract copy_contract(struct arena *arena, const struct contract *contract, int parameter_count)
+static struct contract copy_contract(struct arena *arena, const struct contract *contract,
+                                     const struct signature *signature)
 {
     struct spec_requirement *requirements =
         arena_copy(arena, contract->requirements, contract->requirement_count, sizeof *requirements);
     for (int i = 0; i < contract->requirement_count; i++)
         requirements[i].message = copy_string(arena, requirements[i].message);
-    return (struct contract){ formula_copy(arena, contract->grid),
-                              arena_copy(arena, contract->access, parameter_count, 1),
-                              contract->requirement_count,
-                              requirements,
-                              contract->extern_count,
-                              copy_strings(arena, contract->externs, contract->extern_count) };
+    return (
+        struct contract){ formula_copy(arena, contract->grid),
+                          arena_copy(arena, contract->access, signature->count, 1),
+                          contract->requirement_count,
+                          requirements,
+                          contract->extern_count,
+                          copy_strings(arena, contract->externs, contract->extern_count),
+                          arena_copy(arena, contract->written_slots, signature_slot_count(signature), sizeof(bool)) };
 }
 
 static struct entry *add_instance(struct pack *pack, const struct entry_key *key)
@@ -108,7 +111,7 @@ static struct entry *add_instance(struct pack *pack, const struct entry_key *key
 
     struct arena *arena = &pack->generation->arena;
     struct entry *entry = generation_reserve(task, kernel, pack->generation, key);
-    entry->instance = (struct instance){ copy_contract(arena, &instance.contract, signature.count), instance.code };
+    entry->instance = (struct instance){ copy_contract(arena, &instance.contract, &signature), instance.code };
     pack->generation->latest = copy_strings(arena, values, signature.count);
     return generation_publish(task, kernel, pack->generation, entry);
 }

@@ -131,7 +131,7 @@ static inline uint64_t find_overlaps(const struct recall *recall, const struct r
     return overlaps;
 }
 
-static inline const struct instance *reuse(const struct recall *recall, const struct recollection *place,
+static inline const struct instance *reuse(struct recall *recall, const struct recollection *place,
                                            struct recalled_slots *slots, tile_grid *grid)
 {
     if (memcmp(&place->fingerprint, &recall->fingerprint, fingerprint_bytes(recall)) != 0 ||
@@ -139,8 +139,10 @@ static inline const struct instance *reuse(const struct recall *recall, const st
         return NULL;
     slots->count = place->slots.count;
     memcpy(slots->words, place->slots.words, slots->count * sizeof *slots->words);
-    for (size_t i = 0; i < recall->array_count; i++)
-        slots->words[place->arrays[i].slot] = recall->addresses[i];
+    for (size_t i = 0; i < recall->array_count; i++) {
+        recall->slots[i] = place->arrays[i].slot;
+        slots->words[recall->slots[i]] = recall->addresses[i];
+    }
     if (grid_is_default(*grid))
         *grid = place->grid;
     return place->instance;

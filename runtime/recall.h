@@ -43,6 +43,7 @@ struct recall {
     size_t array_count;
     const tile_arg *arrays[RECALL_ARRAYS];
     uint64_t addresses[RECALL_ARRAYS];
+    uint64_t slots[RECALL_ARRAYS]; /* the first of each array, once a recent launch is found */
     struct fingerprint fingerprint;
 };
 

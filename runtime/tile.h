@@ -387,6 +387,15 @@ TILE_API const char *tile_device_target(const tile_device *device);
  * since the last call. The device stays usable after that. */
 TILE_API tile_status tile_synchronize(tile_device *device, void *stream, tile_error *err);
 
+/* The end of the work that a stream held at some moment. It tells, with no waiting, when arrays may be freed. */
+typedef struct tile_event tile_event;
+
+/* Gives NULL where no work is pending: on a device that is not a GPU, or in a stream that is capturing. */
+TILE_API tile_status tile_event_record(tile_device *device, void *stream, tile_event **event, tile_error *err);
+/* Whether that work has ended, well or badly. This and the next accept NULL. */
+TILE_API int tile_event_done(const tile_event *event);
+TILE_API void tile_event_free(tile_event *event);
+
 /* Each launch counts as one of the first three, as does any other call that needs a new instance. */
 typedef struct tile_stats {
     size_t size;
@@ -495,10 +504,18 @@ static inline tile_grid tile_default_grid(void)
     return tile_blocks(INT64_MIN, INT64_MIN, INT64_MIN);
 }
 
+/* Unless it is NULL, `notice` is called on the calling thread, before the kernel runs, with each array or list that the
+ * kernel may write: an argument, or an item of a tuple. In a bundle, a tuple's arrays count together. */
+typedef struct tile_write_observer {
+    void (*notice)(void *context, const tile_arg *array);
+    void *context;
+} tile_write_observer;
+
 typedef struct tile_launch_opts {
     size_t size;
     void *stream;      /* a CUstream or cudaStream_t, which may be capturing */
     int64_t dependent; /* may start before the stream's previous kernel ends: see grid_dependency_control_wait */
+    tile_write_observer writes;
 } tile_launch_opts;
 
 /* Runs `kernel` over `grid`. Trailing arguments that have defaults may be left out.
@@ -514,6 +531,7 @@ typedef struct tile_compile_info {
     size_t size;
     tile_grid grid;        /* what tile_default_grid stands for; left as that if an argument is abstract */
     unsigned char *access; /* if the caller points this at `nargs` bytes, each gets TILE_READS and TILE_WRITES */
+    tile_write_observer writes;
 } tile_compile_info;
 
 /* Does all that tile_launch would, short of running the kernel. Arguments may be abstract; `info` may be NULL. */

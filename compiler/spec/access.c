@@ -259,7 +259,8 @@ static void note_use(struct spec *s, const struct array *array, enum ir_opcode c
         int parameter = array->sources[i]->parameter;
         if (code != IR_LOAD && array->sources[i]->facts->read_only)
             fail_argument(s, parameter, "is read-only, but %s:%d writes to it", s->b.location.file, s->b.location.line);
-        s->written[parameter] |= code != IR_LOAD;
+        if (code != IR_LOAD)
+            note_written(s, array->sources[i]);
         s->read[parameter] |= code != IR_STORE;
     }
 }

@@ -148,6 +148,7 @@ void bind_signature(struct spec *s, const struct signature *signature)
     s->signature = signature;
     s->written = ARENA_ARRAY(s->arena, bool, entry->parameter_count);
     s->read = ARENA_ARRAY(s->arena, bool, entry->parameter_count);
+    s->written_slots = ARENA_ARRAY(s->arena, bool, signature_slot_count(signature));
     s->diag.constants = NULL;
     enter_frame(s, entry, s->program->main, NULL);
     struct text constants = { .arena = s->arena };

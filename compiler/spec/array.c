@@ -86,6 +86,12 @@ const struct value *array_argument(struct spec *s, int parameter, const struct a
     return value_array(s, is_list ? VALUE_LIST : VALUE_ARRAY, array_copy(s, &array));
 }
 
+void note_written(struct spec *s, const struct array_source *source)
+{
+    s->written[source->parameter] = true;
+    s->written_slots[source->list_slot < 0 ? source->slot : source->list_slot] = true;
+}
+
 const struct value *list_length(struct spec *s, const struct array *list)
 {
     return value_tile(s, ir_cast(&s->b, list->length, s->mode.at_launch ? DT_I64 : DT_I32));

@@ -41,6 +41,7 @@ const struct value *array_argument(struct spec *s, int parameter, const struct a
                                    const struct element_type *element, bool indexed_with_int64);
 struct ir_value *next_slot(struct spec *s, enum dtype dtype, const struct ir_facts *facts);
 const struct value *list_item(struct spec *s, const struct array *list, const struct value *index);
+void note_written(struct spec *s, const struct array_source *source);
 const struct value *list_length(struct spec *s, const struct array *list);
 
 const struct value *array_shape(struct spec *s, const struct array *array);

@@ -49,7 +49,8 @@ static int64_t share_array(struct spec *s, const struct array *array)
     for (int i = 0; i < array->source_count; i++) {
         const struct array_source *source = array->sources[i];
         s->read[source->parameter] = true;
-        s->written[source->parameter] |= !source->facts->read_only;
+        if (!source->facts->read_only)
+            note_written(s, source);
         flags |= source->facts->read_only ? TILE_ARG_READ_ONLY : 0;
     }
     return flags;

@@ -95,3 +95,11 @@ int argument_slot_count(const struct argument *argument)
         count += argument_slot_count(&argument->items[i]);
     return count;
 }
+
+int signature_slot_count(const struct signature *signature)
+{
+    int count = 0;
+    for (int i = 0; i < signature->count; i++)
+        count += argument_slot_count(&signature->arguments[i]);
+    return count;
+}

@@ -93,5 +93,6 @@ int64_t element_alignment(const struct element_type *type);
 const char *element_name(struct arena *arena, const struct element_type *type);
 
 int argument_slot_count(const struct argument *argument);
+int signature_slot_count(const struct signature *signature);
 
 #endif

@@ -324,6 +324,7 @@ static void specialize_kernel(struct spec *s, void *data)
     *instance = (struct spec_instance){ .kernel = end_program(s, NULL, 0),
                                         .written = s->written,
                                         .read = s->read,
+                                        .written_slots = s->written_slots,
                                         .extern_count = s->extern_count,
                                         .externs = s->externs,
                                         .reports = { s->message_count, s->messages, s->prints } };

@@ -129,6 +129,7 @@ struct spec_instance {
     struct ir_kernel *grid; /* a program as in spec_formula that yields three int64; NULL without @grid */
     struct spec_refusals grid_refusals;
     const bool *written, *read; /* for each parameter; a NULL `read` stands for all that are not written */
+    const bool *written_slots;  /* for each of the arguments' slots: whether it starts a written array or list */
     int extern_count;           /* the address of each takes one slot, after those of the arguments */
     const char *const *externs;
     int requirement_count;

@@ -65,6 +65,7 @@ struct spec {
     const struct signature *signature;
     bool is_function;     /* a def compiled alone */
     bool *written, *read; /* by parameter */
+    bool *written_slots;  /* as in struct spec_instance */
     const char **externs;
     int extern_count;
     struct map extern_addresses; /* of struct ir_value */

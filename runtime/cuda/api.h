@@ -61,6 +61,7 @@
     X(cuMemHostGetDevicePointer, "_v2", 3020, (CUdeviceptr *, void *, unsigned))                                       \
     X(cuEventCreate, "", 2000, (CUevent *, unsigned))                                                                  \
     X(cuEventRecord, "", 2000, (CUevent, CUstream))                                                                    \
+    X(cuEventQuery, "", 2000, (CUevent))                                                                               \
     X(cuEventSynchronize, "", 2000, (CUevent))                                                                         \
     X(cuEventElapsedTime, "", 2000, (float *, CUevent, CUevent))                                                       \
     X(cuEventDestroy, "_v2", 4000, (CUevent))
@@ -73,6 +74,7 @@
     X(CUDA_ERROR_INVALID_DEVICE, 101)                                                                                  \
     X(CUDA_ERROR_INVALID_CONTEXT, 201)                                                                                 \
     X(CUDA_ERROR_UNSUPPORTED_PTX_VERSION, 222)                                                                         \
+    X(CUDA_ERROR_NOT_READY, 600)                                                                                       \
     X(CUDA_ERROR_CONTEXT_IS_DESTROYED, 709)                                                                            \
     X(CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED, 712)                                                                  \
     X(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 16)                                                                    \
@@ -80,6 +82,7 @@
     X(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 75)                                                                \
     X(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 76)                                                                \
     X(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, 97)                                                       \
+    X(CU_EVENT_DISABLE_TIMING, 2)                                                                                      \
     X(CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES, 3)                                                                           \
     X(CU_FUNC_ATTRIBUTE_NUM_REGS, 4)                                                                                   \
     X(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, 8)                                                              \

@@ -27,6 +27,7 @@ static const char upload_ptx[] = ".version 7.0\n"
 /* The operands of any call here. */
 struct request {
     CUstream stream;
+    CUevent event;
     CUdeviceptr address;
     const void *source;
     size_t bytes;
@@ -250,5 +251,43 @@ static tile_status time_work(struct device *device, void *stream, void *scratch,
     return cuda_status(gpu->driver, result, "time the kernel", err);
 }
 
-const struct memory_ops gpu_memory_ops = { allocate, release,     copy,      prefetch, upload,
-                                           discard,  synchronize, capturing, time_work };
+static CUresult do_record(struct gpu *gpu, void *context)
+{
+    struct request *request = context;
+    CUDA_TRY(gpu->driver->cuEventCreate(&request->event, CU_EVENT_DISABLE_TIMING));
+    CUresult result = gpu->driver->cuEventRecord(request->event, request->stream);
+    if (result != CUDA_SUCCESS)
+        gpu->driver->cuEventDestroy(request->event);
+    return result;
+}
+
+static tile_status record_event(struct device *device, void *stream, void **event, tile_error *err)
+{
+    struct request request = { .stream = stream };
+    TRY(perform(device, do_record, &request, "record an event", err));
+    *event = request.event;
+    return TILE_OK;
+}
+
+static CUresult do_query(struct gpu *gpu, void *event)
+{
+    return gpu->driver->cuEventQuery(event);
+}
+
+static bool event_done(struct device *device, void *event)
+{
+    return gpu_within((struct gpu *)device, NULL, do_query, event) != CUDA_ERROR_NOT_READY;
+}
+
+static CUresult do_free_event(struct gpu *gpu, void *event)
+{
+    return gpu->driver->cuEventDestroy(event);
+}
+
+static void free_event(struct device *device, void *event)
+{
+    gpu_within((struct gpu *)device, NULL, do_free_event, event);
+}
+
+const struct memory_ops gpu_memory_ops = { allocate,    release,   copy,      prefetch,     upload,     discard,
+                                           synchronize, capturing, time_work, record_event, event_done, free_event };

@@ -318,6 +318,43 @@ START_TEST(modules_and_their_errors)
     ck_assert(items[2].as.scalar.dtype == TILE_INT8 && items[2].as.scalar.bytes[0] == 253);
 }
 
+static void count_write(void *context, const tile_arg *array)
+{
+    const tile_arg *first = array->kind == TILE_KIND_LIST ? array->as.sequence.items : array;
+    ((int *)context)[first->as.array.extents[0]]++;
+}
+
+START_TEST(writes_are_told_array_by_array)
+{
+    tile_kernel *kernel = load_kernel("kernel k(n, pair, unused, out, COPY: Constant[bool]):\n"
+                                      "    store(pair[1][0] if COPY else out, 0, load(pair[0], 0, 1) + n)\n");
+    int counts[5] = { 0 }; /* by the array's length */
+    tile_launch_opts opts = { .size = sizeof opts, .writes = { count_write, counts } };
+    tile_compile_info info = { .size = sizeof info, .writes = opts.writes };
+    tile_arg inner = ints(2, NULL), pair[] = { ints(1, NULL), tile_tuple(&inner, 1) };
+    tile_arg args[] = { tile_int(1), tile_tuple(pair, 2), ints(3, NULL), ints(4, NULL), tile_bool(true) };
+    for (int i = 0; i < 5; i++) /* the later ones take the short cut */
+        OK(tile_launch(kernel, tile_default_grid(), args, 5, &opts, &err));
+    pair[1].kind = TILE_KIND_LIST;
+    OK(tile_launch(kernel, tile_default_grid(), args, 5, &opts, &err));
+    OK(tile_launch(kernel, tile_blocks(0, 1, 1), args, 5, &opts, &err));
+    args[4] = tile_bool(false);
+    OK(tile_compile(kernel, args, 5, &info, &err));
+    ck_assert_mem_eq(counts, ((int[]){ 0, 0, 6, 0, 1 }), sizeof counts);
+}
+
+START_TEST(an_event_ends_with_its_work)
+{
+    tile_event *event;
+    RUN(load_kernel(copy_source), ints(16, counting), ints(16, NULL));
+    OK(tile_event_record(device, NULL, &event, &err));
+    ck_assert((event != NULL) == (strncmp(tile_device_name(device), "cuda", 4) == 0));
+    OK(tile_synchronize(device, NULL, &err));
+    ck_assert(tile_event_done(event));
+    tile_event_free(event);
+    REFUSED(tile_event_record(device, NULL, NULL, &err), TILE_EARG, "nowhere to put");
+}
+
 void add_tests(TCase *tests)
 {
     use_device(tests, NULL);
@@ -330,6 +367,8 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, repeated_tensors_and_tuples_notice_each_change);
     tcase_add_test(tests, lists_and_tuples);
     tcase_add_test(tests, defaults_round_up_and_share_work);
+    tcase_add_test(tests, writes_are_told_array_by_array);
+    tcase_add_test(tests, an_event_ends_with_its_work);
     tcase_add_test(tests, grids);
     tcase_add_test(tests, defaults_worked_out_at_launch);
     tcase_add_test(tests, print_and_assert);

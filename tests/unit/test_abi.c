@@ -110,8 +110,11 @@ START_TEST(growing_structs_keep_their_start)
     AT(tile_param, rank, 40);
     AT(tile_launch_opts, stream, 8);
     AT(tile_launch_opts, dependent, 16);
+    AT(tile_launch_opts, writes.notice, 24);
+    AT(tile_launch_opts, writes.context, 32);
     AT(tile_compile_info, grid, 8);
     AT(tile_compile_info, access, 32);
+    AT(tile_compile_info, writes, 40);
     AT(tile_timing, median, 8);
     AT(tile_timing, fastest, 16);
     AT(tile_timing, slowest, 24);
