@@ -1,5 +1,7 @@
 #include "tools/command.h"
 
+#include "tools/files.h"
+
 #include <inttypes.h>
 
 static const char common_help[] =
@@ -41,9 +43,39 @@ static _Noreturn void refuse_option(struct tool *tool, int code, const char *wor
     tool_misuse(tool, "unknown or ambiguous option %s", name);
 }
 
+/* The options so far that can have only one value. */
+struct choices {
+    struct words names, values;
+};
+
+static void choose(struct tool *tool, struct choices *choices, const char *name, const char *value)
+{
+    for (size_t i = 0; i < choices->names.count; i++)
+        if (strcmp(choices->names.items[i], name) == 0 && strcmp(choices->values.items[i], value) != 0)
+            tool_misuse(tool, "%s is given twice, as '%s' and as '%s'; give only one", name, choices->values.items[i],
+                        value);
+    TOOL_PUSH(tool, choices->names.items, choices->names.count, name);
+    TOOL_PUSH(tool, choices->values.items, choices->values.count, value);
+}
+
+static void take_own(struct tool *tool, const struct syntax *syntax, struct choices *choices, int code, void *settings)
+{
+    const int *repeatable = syntax->repeatable;
+    const struct option *option = syntax->options;
+    while (*repeatable && *repeatable != code)
+        repeatable++;
+    while (option->name && option->val != code)
+        option++;
+    syntax->take(tool, settings, code, optarg);
+    if (optarg && !*repeatable)
+        choose(tool, choices, option->name ? tool_format(tool, "--%s", option->name) : tool_format(tool, "-%c", code),
+               optarg);
+}
+
 struct command command_read(struct tool *tool, const struct syntax *syntax, void *settings, int argc, char **argv)
 {
     struct command command = { 0 };
+    struct choices choices = { 0 };
     const char *letters = tool_format(tool, "-:I:D:gh%s", syntax->letters);
     optind = 0;
     for (int code; (code = getopt_long(argc, argv, letters, syntax->options, NULL)) != -1;) {
@@ -57,12 +89,15 @@ struct command command_read(struct tool *tool, const struct syntax *syntax, void
         case 'D':
             if (*optarg == '=' || !strchr(optarg, '='))
                 tool_misuse(tool, "-D takes NAME=VALUE, not '%s'", optarg);
+            choose(tool, &choices, tool_format(tool, "-D %.*s", (int)strcspn(optarg, "="), optarg),
+                   strchr(optarg, '=') + 1);
             TOOL_PUSH(tool, command.defines.items, command.defines.count, optarg);
             break;
         case 'g':
             command.line_info = true;
             break;
         case OPTION_TARGET:
+            choose(tool, &choices, "--target", optarg);
             command.target = optarg;
             break;
         case OPTION_CHECKED:
@@ -83,7 +118,7 @@ struct command command_read(struct tool *tool, const struct syntax *syntax, void
         case '?':
             refuse_option(tool, code, argv[optind - 1]);
         default:
-            syntax->take(tool, settings, code, optarg);
+            take_own(tool, syntax, &choices, code, settings);
         }
     }
     for (int i = optind; i < argc; i++)
@@ -125,6 +160,9 @@ tile_module *command_load(struct tool *tool, const struct command *command, tile
     tile_module *module;
     tool_check(tool, tile_module_load(device, command->file, &opts, &module, &tool->err));
     tool_defer(tool, free_module, module);
+    const char *source;
+    for (size_t i = 0; (source = tile_module_file(module, i)); i++)
+        file_note_input(tool, source, "source");
     return module;
 }
 

@@ -21,6 +21,7 @@ struct syntax {
     const char *help;    /* up to the common options */
     const char *letters; /* the tool's own short options, as for getopt */
     const struct option *options;
+    const int *repeatable; /* its own options whose values add up; a zero ends them */
     void (*take)(struct tool *tool, void *settings, int option, const char *text);
 };
 

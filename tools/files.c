@@ -9,6 +9,28 @@
 
 enum { MAX_LINKS = 40 };
 
+/* A file that does not exist yet is known by its folder's identity and its name there. */
+struct used_file {
+    struct used_file *next;
+    struct stat identity;
+    const char *new_name; /* "" if it exists */
+    const char *path, *role, *subject;
+};
+
+static void note_use(struct tool *tool, struct used_file use)
+{
+    use.next = tool->used_files;
+    use.subject = tool->subject;
+    tool->used_files = memcpy(TOOL_NEW(tool, struct used_file), &use, sizeof use);
+}
+
+void file_note_input(struct tool *tool, const char *path, const char *role)
+{
+    struct used_file use = { .new_name = "", .path = path, .role = role };
+    if (stat(path, &use.identity) == 0)
+        note_use(tool, use);
+}
+
 static void close_file(void *file)
 {
     fclose(file);
@@ -23,6 +45,7 @@ FILE *file_open(struct tool *tool, const char *path)
     struct stat info;
     if (fstat(fileno(file), &info) == 0 && S_ISDIR(info.st_mode))
         tool_fail(tool, "cannot read %s: %s", path, strerror(EISDIR));
+    file_note_input(tool, path, "input");
     return file;
 }
 
@@ -121,11 +144,39 @@ static bool same_file(const struct stat *a, const struct stat *b)
     return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
 }
 
-void batch_write(struct file_batch *batch, const char *path, const tile_buffer *parts, size_t count)
+static bool is_standard_output(const struct stat *file)
 {
-    struct stat old, output;
+    struct stat output;
+    return fstat(STDOUT_FILENO, &output) == 0 && same_file(file, &output);
+}
+
+void file_claim_output(struct tool *tool, const char *path, const char *updated)
+{
+    struct used_file use = { .new_name = "", .path = path, .role = "output" };
+    if (!path || strcmp(path, "-") == 0)
+        return;
+    if (stat(path, &use.identity) != 0) {
+        const char *target = follow_links(tool, path);
+        use.new_name = basename(target);
+        if (stat(sibling(tool, target, "."), &use.identity) != 0)
+            return; /* the write will say why */
+    } else if (!S_ISREG(use.identity.st_mode)) {
+        return;
+    }
+    for (const struct used_file *other = tool->used_files; other; other = other->next)
+        if (same_file(&other->identity, &use.identity) && strcmp(other->new_name, use.new_name) == 0 &&
+            !(updated && other->subject && strcmp(other->subject, updated) == 0))
+            tool_fail(tool, "cannot write %s: it is the %s file %s; choose another name", path, other->role,
+                      other->path);
+    if (!is_standard_output(&use.identity)) /* where one output follows another */
+        note_use(tool, use);
+}
+
+static void put(struct file_batch *batch, const char *path, const tile_buffer *parts, size_t count)
+{
+    struct stat old;
     bool exists = path && stat(path, &old) == 0;
-    if (!path || strcmp(path, "-") == 0 || (exists && !fstat(STDOUT_FILENO, &output) && same_file(&old, &output))) {
+    if (!path || strcmp(path, "-") == 0 || (exists && is_standard_output(&old))) {
         for (size_t i = 0; i < count; i++)
             fwrite(parts[i].data, 1, parts[i].size, stdout);
         return;
@@ -141,6 +192,12 @@ void batch_write(struct file_batch *batch, const char *path, const tile_buffer *
         tool_fail(batch->tool, "cannot write %s: %s", path, strerror(error));
 }
 
+void batch_write(struct file_batch *batch, const char *path, const tile_buffer *parts, size_t count)
+{
+    file_claim_output(batch->tool, path, NULL);
+    put(batch, path, parts, count);
+}
+
 void batch_finish(const struct file_batch *batch)
 {
     for (size_t i = 0; i < batch->count; i++) {
@@ -154,19 +211,8 @@ void batch_finish(const struct file_batch *batch)
 void file_write(struct tool *tool, const char *path, const tile_buffer *parts, size_t count)
 {
     struct file_batch batch = { .tool = tool };
-    batch_write(&batch, path, parts, count);
+    put(&batch, path, parts, count);
     batch_finish(&batch);
-}
-
-void file_protect_sources(struct tool *tool, const char *path, const tile_module *module)
-{
-    struct stat output, input;
-    if (!path || stat(path, &output) || !S_ISREG(output.st_mode))
-        return;
-    const char *source;
-    for (size_t i = 0; (source = tile_module_file(module, i)); i++)
-        if (stat(source, &input) == 0 && same_file(&input, &output))
-            tool_fail(tool, "cannot write %s: it is the source file %s", path, source);
 }
 
 char *path_with_suffix(struct tool *tool, const char *path, const char *suffix)

@@ -4,7 +4,7 @@
 
 #include "tools/tool.h"
 
-/* The run closes it. */
+/* The run closes it, and counts it among its inputs. */
 FILE *file_open(struct tool *tool, const char *path);
 /* A terminator follows the contents. */
 tile_buffer file_read(struct tool *tool, const char *path);
@@ -23,8 +23,11 @@ struct file_batch {
 void batch_write(struct file_batch *batch, const char *path, const tile_buffer *parts, size_t count);
 void batch_finish(const struct file_batch *batch);
 
-/* Fails if writing to `path` would destroy one of the module's sources. */
-void file_protect_sources(struct tool *tool, const char *path, const tile_module *module);
+/* Keeps outputs from replacing a file that was read by other means. `role` is a word for it, such as "source". */
+void file_note_input(struct tool *tool, const char *path, const char *role);
+/* Fails if `path` is, by any name, one of the run's inputs or an output that was claimed before. It may be a file
+ * that was read under the subject `updated`, unless that is NULL. batch_write claims its own. */
+void file_claim_output(struct tool *tool, const char *path, const char *updated);
 
 /* `path` with `suffix` in place of its own, if it has one. */
 char *path_with_suffix(struct tool *tool, const char *path, const char *suffix);

@@ -256,7 +256,6 @@ static void write_dependencies(const struct job *job)
     const char *rule = path_with_suffix(tool, output, ".d");
     if (strcmp(rule, targets.items[0]) == 0)
         tool_misuse(tool, "-MD would write over %s; give -o another suffix", rule);
-    file_protect_sources(tool, rule, job->module);
     make_rule_write(job->outputs, rule, targets, inputs);
 }
 
@@ -276,7 +275,8 @@ static void manage_cache(const struct job *job)
 void tilec(struct tool *tool, int argc, char **argv)
 {
     struct job job = { .tool = tool, .outputs = &(struct file_batch){ .tool = tool } };
-    job.command = command_read(tool, &(struct syntax){ help, "o:M:", options, take_option }, &job.settings, argc, argv);
+    struct syntax syntax = { help, "o:M:", options, (const int[]){ INSTANCES, 0 }, take_option };
+    job.command = command_read(tool, &syntax, &job.settings, argc, argv);
     job.device = command_open_device(tool, "none", (tile_device_opts){ .target = job.command.target });
     manage_cache(&job);
     if (!job.command.file && (job.settings.cache_list || job.settings.cache_clear))
@@ -285,11 +285,6 @@ void tilec(struct tool *tool, int argc, char **argv)
     warn_of_suffix(&job.settings);
 
     job.module = command_load(tool, &job.command, job.device);
-    file_protect_sources(tool, job.settings.output, job.module);
-    if (job.settings.format == C_SOURCE) {
-        file_protect_sources(tool, path_with_suffix(tool, job.settings.output, ".c"), job.module);
-        file_protect_sources(tool, path_with_suffix(tool, job.settings.output, ".h"), job.module);
-    }
     if (!job.settings.syntax_only)
         (job.settings.function ? compile_function : compile_kernels)(&job);
     if (job.settings.dependencies)

@@ -145,12 +145,17 @@ static void resolve_request(struct launch *launch, struct request *request)
     about->actual = result_named(&launch->arguments, about->name);
     if (request->option == EXPECT)
         about->expected = result_expected(&launch->arguments, &about->actual, request->text);
-    if (request->option == SAVE) {
-        if (!about->actual.array)
-            tool_fail(tool, "that argument is not an array%s", about->actual.items ? "; name one item, as x[0]" : "");
-        file_protect_sources(tool, request->text, launch->arguments.scope.module);
-    }
+    if (request->option == SAVE && !about->actual.array)
+        tool_fail(tool, "that argument is not an array%s", about->actual.items ? "; name one item, as x[0]" : "");
     tool->subject = NULL;
+}
+
+/* Once every input is read. An array may go back to its own file, as in x=a.npy --save x=a.npy. */
+static void claim_file(struct tool *tool, const struct request *request)
+{
+    const struct expectation *about = &request->about;
+    bool goes_back = strcmp(about->actual.text, request->text) == 0;
+    file_claim_output(tool, request->text, goes_back ? tool_format(tool, "argument %s", about->name) : NULL);
 }
 
 static void answer_request(struct tool *tool, const struct settings *settings, const struct request *request)
@@ -205,8 +210,8 @@ void tilerun(struct tool *tool, int argc, char **argv)
     struct settings settings = { .grid = tile_default_grid(),
                                  .repeat = 1,
                                  .tolerances.size = sizeof settings.tolerances };
-    struct command command =
-        command_read(tool, &(struct syntax){ help, "", options, take_option }, &settings, argc, argv);
+    struct syntax syntax = { help, "", options, (const int[]){ PRINT, SAVE, EXPECT, 0 }, take_option };
+    struct command command = command_read(tool, &syntax, &settings, argc, argv);
     if (!command.file)
         tool_misuse(tool, "no source file was given");
 
@@ -214,6 +219,9 @@ void tilerun(struct tool *tool, int argc, char **argv)
     struct launch *other = settings.compare ? prepare(tool, &command, &settings, settings.compare, NULL) : NULL;
     for (size_t i = 0; i < settings.nrequests; i++)
         resolve_request(launch, &settings.requests[i]);
+    for (size_t i = 0; i < settings.nrequests; i++)
+        if (settings.requests[i].option == SAVE)
+            claim_file(tool, &settings.requests[i]);
 
     if (settings.tune)
         launch_tune(launch);

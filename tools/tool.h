@@ -18,6 +18,7 @@ struct tool {
     tile_error err;      /* for calls whose status goes to tool_check */
     int status;
     struct cleanup *cleanups;
+    struct used_file *used_files; /* its inputs and outputs */
     jmp_buf exit;
 };
 

@@ -57,7 +57,8 @@ def run(tmp_path):
     """Runs `tilerun k.tile ARGUMENTS` in the shared process, checks the exit status, and returns the result."""
 
     def run(arguments, status=0):
-        result = run_tool(tmp_path, "tilerun", "--device=cpu", "k.tile", *shlex.split(arguments))
+        device = [] if "--device" in arguments else ["--device=cpu"]
+        result = run_tool(tmp_path, "tilerun", *device, "k.tile", *shlex.split(arguments))
         assert result.status == status, result.err
         return result
 
