@@ -144,13 +144,19 @@ static void note_swaps(struct header *h, tile_dtype dtype, size_t offset)
         TOOL_PUSH(h->tool, h->swaps, h->nswaps, ((struct swap){ offset + at, part }));
 }
 
+/* ml_dtypes gives two of its types a code of their own, and saves the rest as plain bytes. */
+static const char *readable_code(tile_dtype dtype)
+{
+    return dtype == TILE_FLOAT8_E5M2 ? "f1" : dtype == TILE_COMPLEX32 ? "c4" : npy_type_code(dtype);
+}
+
 static tile_dtype read_plain_type(struct header *h, size_t offset)
 {
     const char *start = h->at, *code = read_string(h);
     bool swapped = *code == (__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__ ? '>' : '<');
     code += *code && strchr("<>|=", *code);
     for (tile_dtype dtype = TILE_BOOL; dtype <= TILE_COMPLEX128; dtype++) {
-        if (npy_type_code(dtype) && strcmp(code, npy_type_code(dtype)) == 0) {
+        if (readable_code(dtype) && strcmp(code, readable_code(dtype)) == 0) {
             if (swapped)
                 note_swaps(h, dtype, offset);
             return dtype;

@@ -101,6 +101,24 @@ def saved_by(save, array):
     return file.getvalue()
 
 
+@pytest.mark.parametrize(
+    ("descr", "data", "conversions", "printed"),
+    [
+        ("'<f1'", "3c c1 7c 01", ["", ":float8_e5m2", ":float32"], [1, -2.5, np.inf, 2.0**-16]),
+        ("'<c4'", "003c 00c1", ["", ":complex32", ":complex64"], [1 - 2.5j]),
+        ("'>c4'", "3c00 c100", ["", ":complex32"], [1 - 2.5j]),
+        ("'<V1'", "38 c2", [":float8_e4m3fn"], [1, -2.5]),
+        ("'<V4'", "803f 20c0", [":bcomplex32"], [1 - 2.5j]),
+    ],
+)
+def test_files_as_ml_dtypes_writes_them(run, descr, data, conversions, printed):
+    header = with_header(f"{{'descr': {descr}, 'fortran_order': False, 'shape': ({len(printed)},)}}")[:-8]
+    Path("x.npy").write_bytes(header + bytes.fromhex(data))
+    for conversion in conversions:
+        run(f"keep x=x.npy{conversion} --save x=out.npy")
+        np.testing.assert_array_equal(read(), printed)
+
+
 def test_headers_from_other_writers(run):
     Path("x.npy").write_bytes(with_header('{"shape":(2L,2L),"fortran_order":True,u"descr":"u1"}'))
     assert run("keep x=x.npy --print x").out == "x = [[0, 2], [1, 3]]\n"
