@@ -71,6 +71,7 @@ static void start(void)
     LLVMInstallFatalErrorHandler(abandon_job);
     plugin.host = host_get()->description;
     plugin.processor = host_get()->processor;
+    plugin.bad_setting = host_get()->bad_setting;
 }
 
 const struct plugin *tile_codegen_open(void)

@@ -33,6 +33,8 @@ struct plugin {
     const char *host;
     /* For a bundle: the architecture, model and features that host code is made for, as "x86_64 x86-64 +sse2,-avx". */
     const char *processor;
+    /* What is wrong with the environment's limit on host code, or "". */
+    const char *bad_setting;
     /* The first word or feature in another such text that this processor does not have, or NULL. */
     const char *(*processor_lacks)(const char *processor);
     /* Binds the math library, the compiler's helpers and `symbols`. Keeps no pointer into `code`.

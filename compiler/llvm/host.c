@@ -19,6 +19,16 @@ static struct host host;
 static const char *all_features; /* whatever TILE_MAX_ISA says */
 static void *libm, *libmvec;
 
+/* The levels of TILE_MAX_ISA, from the lowest. Each lists all that its model lets code use, for a bundle's needs. */
+#define V3_FEATURES "+sse2,+sse3,+ssse3,+sse4.1,+sse4.2,+popcnt,+cx16,+avx,+avx2,+bmi,+bmi2,+f16c,+fma,+lzcnt,+movbe"
+static const struct isa_level {
+    const char *name, *cpu, *features;
+} isa_levels[] = {
+    { "sse2", "x86-64", "+sse2" },
+    { "avx2", "x86-64-v3", V3_FEATURES },
+    { "avx512", "x86-64-v4", V3_FEATURES ",+avx512f,+avx512bw,+avx512cd,+avx512dq,+avx512vl" },
+};
+
 static bool has_feature(const char *feature)
 {
     size_t length = strlen(feature);
@@ -28,19 +38,43 @@ static bool has_feature(const char *feature)
     return false;
 }
 
-/* TILE_MAX_ISA holds the code to an older instruction set than the processor's. */
+static bool is_absent(const char *feature, size_t length)
+{
+    for (const char *at = all_features; (at = strchr(at, '-')); at++)
+        if ((at == all_features || at[-1] == ',') && strcspn(at + 1, ",") == length && !memcmp(at + 1, feature, length))
+            return true;
+    return false;
+}
+
+/* Each LLVM knows other features, so only one that is said to be absent counts. */
+static const char *first_absent(const char *features)
+{
+    for (const char *at = features; (at = strchr(at, '+')); at++)
+        if (is_absent(at + 1, strcspn(at + 1, ",")))
+            return at + 1;
+    return NULL;
+}
+
+/* To the level that is asked for, or the highest below it that this processor has: never to the processor's own model,
+ * which has features beyond any level. */
 static void limit_x86(void)
 {
     const char *limit = getenv("TILE_MAX_ISA");
-    if (limit && strcmp(limit, "sse2") == 0) {
-        LLVMDisposeMessage((char *)host.cpu);
-        host.cpu = "x86-64";
-        host.features = "+sse2";
-    } else if (limit && strcmp(limit, "avx2") == 0 && has_feature("+avx512f")) {
-        LLVMDisposeMessage((char *)host.cpu);
-        host.cpu = "x86-64-v3";
-        host.features = "+avx2,+f16c";
+    if (!limit || !*limit)
+        return;
+    const struct isa_level *level = isa_levels;
+    while (level < isa_levels + COUNT_OF(isa_levels) && strcmp(level->name, limit) != 0)
+        level++;
+    if (level == isa_levels + COUNT_OF(isa_levels)) {
+        (void)snprintf(host.bad_setting, sizeof host.bad_setting,
+                       "TILE_MAX_ISA must be sse2, avx2 or avx512, not '%.40s'", limit);
+        return;
     }
+    while (level > isa_levels && first_absent(level->features))
+        level--;
+    LLVMDisposeMessage((char *)host.cpu);
+    host.cpu = level->cpu;
+    host.features = level->features;
 }
 
 static void describe_x86(void)
@@ -86,15 +120,7 @@ const struct host *host_get(void)
     return &host;
 }
 
-static bool is_absent(const char *feature, size_t length)
-{
-    for (const char *at = all_features; (at = strchr(at, '-')); at++)
-        if ((at == all_features || at[-1] == ',') && strcspn(at + 1, ",") == length && !memcmp(at + 1, feature, length))
-            return true;
-    return false;
-}
-
-/* Each LLVM knows other features, so only one that is said to be absent counts. Beyond x86, a model implies more. */
+/* Beyond x86, a model implies more than its features say. */
 const char *host_lacks(const char *processor)
 {
     const char *own = host_get()->processor;
@@ -105,10 +131,7 @@ const char *host_lacks(const char *processor)
         processor += length + 1;
         own += strcspn(own, " ") + 1;
     }
-    for (const char *at = processor; (at = strchr(at, '+')); at++)
-        if (is_absent(at + 1, strcspn(at + 1, ",")))
-            return at + 1;
-    return NULL;
+    return first_absent(processor);
 }
 
 static uint64_t fold_rounded(int op, int function, int dtype, int rounding, uint64_t x, uint64_t y, uint64_t z)

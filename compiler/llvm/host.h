@@ -11,6 +11,7 @@ struct host {
     bool masks_memory;                       /* has masked vector loads and stores */
     char vector_math_isa;                    /* the letter in libmvec's names, or 0 */
     char description[4096], processor[4096]; /* as struct plugin has them */
+    char bad_setting[128];
 };
 
 /* The first call also sets LLVM up for the host. */
