@@ -16,7 +16,9 @@ int hint_named(const char *name)
     for (int i = 0; i < HINT_COUNT; i++)
         if (strcmp(name, hint_table[i].name) == 0)
             return i;
-    return -1;
+    if (strcmp(name, WORKER_WARPS_HINT) == 0)
+        return hint_at(offsetof(struct ir_hints, num_warps));
+    return strcmp(name, OPT_LEVEL_HINT) == 0 ? IGNORED_HINT : -1;
 }
 
 int hint_at(size_t offset)

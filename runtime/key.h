@@ -59,9 +59,13 @@ static inline uint64_t key_layout(struct layout layout)
     return (uint64_t)layout.rank | (uint64_t)(layout.contiguous_axis + 1) << 4 | (uint64_t)layout.doubts << 8;
 }
 
-enum { HINT_COUNT = 4, HINT_BITS = 16, MAX_HINT = (1 << HINT_BITS) - 1 };
+enum { HINT_COUNT = 4, HINT_BITS = 16, MAX_HINT = (1 << HINT_BITS) - 1, IGNORED_HINT = HINT_COUNT };
 
-/* The index of the hint that has this name, or this offset in struct ir_hints; or -1. */
+/* cuTile's: another name for num_warps, and one that changes nothing. */
+#define WORKER_WARPS_HINT "num_worker_warps"
+#define OPT_LEVEL_HINT "opt_level"
+
+/* The index of the hint that has this name, or this offset in struct ir_hints; IGNORED_HINT; or -1. */
 int hint_named(const char *name);
 int hint_at(size_t offset);
 const char *hint_name(int hint);

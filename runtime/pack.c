@@ -62,6 +62,8 @@ static _Noreturn void refuse_name(const struct pack *pack, const char *name)
         suggestion_offer(&suggestion, info->parameters[i].name);
     for (int hint = 0; hint < HINT_COUNT; hint++)
         suggestion_offer(&suggestion, hint_name(hint));
+    suggestion_offer(&suggestion, WORKER_WARPS_HINT);
+    suggestion_offer(&suggestion, OPT_LEVEL_HINT);
     task_fail(pack->task, TILE_EARG, "'%s' has no parameter '%s'%s", info->name, name,
               suggestion_text(&pack->task->arena, &suggestion));
 }
@@ -88,8 +90,13 @@ static _Noreturn void refuse_missing(const struct pack *pack)
 
 static void set_hint(struct pack *pack, int hint, const tile_arg *value)
 {
+    if (value->kind == TILE_KIND_NONE)
+        return;
     if (value->kind != TILE_KIND_INT || value->as.integer < 0 || value->as.integer > MAX_HINT)
-        task_fail(pack->task, TILE_EARG, "the hint '%s' must be an int from 0 to %d", hint_name(hint), MAX_HINT);
+        task_fail(pack->task, TILE_EARG, "the hint '%s' must be an int from 0 to %d",
+                  value->name ? value->name : hint_name(hint), MAX_HINT);
+    if (hint == IGNORED_HINT)
+        return;
     if (hint_get(pack->hints, hint))
         task_fail(pack->task, TILE_EARG, "the hint '%s' is given twice", hint_name(hint));
     pack->hints |= (uint64_t)value->as.integer << hint * HINT_BITS;

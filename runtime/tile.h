@@ -344,7 +344,7 @@ static inline tile_arg tile_any_scalar(tile_dtype dtype)
     return tile_any_array(dtype, -1, NULL);
 }
 
-/* Named arguments follow the others, in any order. A hint (num_warps, num_stages, num_ctas, occupancy) may be
+/* Named arguments follow the others, in any order. A hint, such as num_warps or any other of @hints, may be
  * named too, and overrides the kernel's @hints. */
 static inline tile_arg tile_named(const char *name, tile_arg arg)
 {
