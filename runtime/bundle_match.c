@@ -99,6 +99,16 @@ static const char *unmet_array(const struct comparison *comparison, const struct
     return NULL;
 }
 
+static const char *unmet_resource(struct arena *arena, const struct device *gpu, const struct launch_plan *plan)
+{
+    if (!gpu || !gpu->shared_bytes || plan->shared_bytes <= gpu->shared_bytes)
+        return NULL;
+    return arena_printf(arena,
+                        "needs %d KiB of shared memory, and %s has %d; make the bundle again, if need be with "
+                        "smaller tiles",
+                        (plan->shared_bytes + 1023) / 1024, gpu->model, gpu->shared_bytes / 1024);
+}
+
 /* For an instance whose types and Constants all agree. NULL if it fits. */
 static const char *unmet_assumption(struct comparison *comparison, const tile_kernel *kernel,
                                     const struct stored_instance *instance, const struct signature *given)
@@ -113,7 +123,7 @@ static const char *unmet_assumption(struct comparison *comparison, const tile_ke
         if (unmet)
             return arena_printf(comparison->arena, "needs '%s' %s", comparison->arrays[i].name, unmet);
     }
-    return NULL;
+    return unmet_resource(comparison->arena, kernel->module->device->backend, &instance->code.plan);
 }
 
 static const char *why_not(struct arena *arena, const tile_kernel *kernel, const struct stored_instance *instance,

@@ -20,6 +20,7 @@ struct section {
 struct encoding {
     const tile_kernel *kernel;
     struct stored_instance instance;
+    bool small_shared;
     int parameter;
     tile_buffer record;
 };
@@ -38,7 +39,8 @@ static void encode_instance(struct task *task, void *context)
     struct encoding *encoding = context;
     struct stored_instance *stored = &encoding->instance;
     const struct spec_kernel *info = &encoding->kernel->info;
-    struct instance instance = compile_instance(task, encoding->kernel, &stored->signature, stored->hints);
+    struct instance instance =
+        compile_instance_for(task, encoding->kernel, &stored->signature, stored->hints, encoding->small_shared);
     stored->contract = instance.contract;
     stored->reports = instance.code->reports;
     stored->code = instance.code->code;
@@ -56,6 +58,24 @@ static void free_record(void *record)
     tile_buffer_free(record);
 }
 
+/* The bytes of shared memory that the instance takes, or -1 if it is optional and does not compile. */
+static int add_record(struct task *task, struct kernel_records *records, struct encoding wanted, bool optional)
+{
+    struct encoding *encoding = arena_copy(&task->arena, &wanted, 1, sizeof wanted);
+    task_defer(task, free_record, &encoding->record);
+    tile_status status = task_run(encode_instance, encoding, optional ? NULL : task->err);
+    if (status == TILE_ENOMEM)
+        arena_unwind(&task->arena, UNWIND_NO_MEMORY);
+    if (!optional)
+        task_check(task, status);
+    if (status == TILE_OK) {
+        wire_bytes(&records->wire, encoding->record.data, &encoding->record.size);
+        records->count++;
+    }
+    task_release(task);
+    return status == TILE_OK ? encoding->instance.code.plan.shared_bytes : -1;
+}
+
 /* Returns whether the bundle has the instance now. */
 static bool add_instance(struct section *section, const tile_kernel *kernel, struct signature signature, uint64_t hints,
                          bool optional)
@@ -66,21 +86,15 @@ static bool add_instance(struct section *section, const tile_kernel *kernel, str
     const void *known = map_get(&records->lines, line);
     if (known && (optional || known != &records->lines))
         return known != &records->lines;
-    struct encoding *encoding = ARENA_NEW(&task->arena, struct encoding);
-    *encoding = (struct encoding){ .kernel = kernel, .instance = { .signature = signature, .hints = hints } };
-    task_defer(task, free_record, &encoding->record);
-    tile_status status = task_run(encode_instance, encoding, optional ? NULL : task->err);
-    if (status == TILE_ENOMEM)
-        arena_unwind(&task->arena, UNWIND_NO_MEMORY);
-    if (!optional)
-        task_check(task, status);
-    map_put(&task->arena, &records->lines, line, status == TILE_OK ? (void *)line : &records->lines);
-    if (status == TILE_OK) {
-        wire_bytes(&records->wire, encoding->record.data, &encoding->record.size);
-        records->count++;
-    }
-    task_release(task);
-    return status == TILE_OK;
+    struct encoding encoding = { .kernel = kernel, .instance = { .signature = signature, .hints = hints } };
+    int shared_bytes = add_record(task, records, encoding, optional);
+    map_put(&task->arena, &records->lines, line, shared_bytes >= 0 ? (void *)line : &records->lines);
+    /* It comes second, since a launch takes the first that fits. */
+    encoding.small_shared = true;
+    struct target target = section->module->device->target;
+    if (shared_bytes > SMALL_SHARED_BYTES && target.kind == TARGET_PTX && !target.arch_specific)
+        add_record(task, records, encoding, true);
+    return shared_bytes >= 0;
 }
 
 static const struct argument *for_any_extents(struct arena *arena, const struct argument *arguments, int count)

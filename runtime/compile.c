@@ -80,6 +80,7 @@ struct specialization compile_specialize(struct task *task, const tile_kernel *k
                                          const struct signature *signature, uint64_t hints, specializer *specialize)
 {
     struct specialization specialization = { .module = kernel->module,
+                                             .small_shared = kernel->module->device->target.small_shared,
                                              .name = kernel->info.name,
                                              .constants = spell_constants(&task->arena, kernel, signature),
                                              .started = seconds_now() };
@@ -130,6 +131,8 @@ const struct plugin *compile_plugin(struct task *task)
     const struct plugin *plugin = plugin_open(task->err);
     if (!plugin)
         task_abandon(task, TILE_EIO);
+    if (*plugin->bad_setting)
+        task_fail(task, TILE_EARG, "%s", plugin->bad_setting);
     return plugin;
 }
 
@@ -137,6 +140,7 @@ void compile_generate(struct task *task, const struct specialization *specializa
 {
     job->kernel = specialization->result.kernel;
     job->target = specialization->module->device->target;
+    job->target.small_shared = specialization->small_shared;
     if (job->output == OUTPUT_ASSEMBLY && job->target.kind == TARGET_EMULATOR)
         job->target.kind = TARGET_PTX; /* what the GPU that it stands for would run */
     job->function = specialization->function;
@@ -166,7 +170,8 @@ static struct ir_hash code_key(struct task *task, const struct specialization *s
     struct ir_hash hash = ir_hash(specialization->result.kernel, module->line_info);
     struct text key = { .arena = &task->arena };
     text_append(&key, (const char *)&hash, sizeof hash);
-    text_printf(&key, CACHE_FORMAT ";%d;%s;%d;%s;", (int)device->target.kind, device->target_name, module->line_info,
+    text_printf(&key, CACHE_FORMAT ";%d;%s;%d;%d;%s;", (int)device->target.kind, device->target_name,
+                specialization->small_shared, module->line_info,
                 device->target.kind == TARGET_PTX ? "" : compile_plugin(task)->host);
     if (specialization->function)
         add_c_type(&key, specialization->function);
@@ -232,7 +237,14 @@ struct cached_code *compile_code(struct task *task, const struct specialization 
 struct instance compile_instance(struct task *task, const tile_kernel *kernel, const struct signature *signature,
                                  uint64_t hints)
 {
+    return compile_instance_for(task, kernel, signature, hints, kernel->module->device->target.small_shared);
+}
+
+struct instance compile_instance_for(struct task *task, const tile_kernel *kernel, const struct signature *signature,
+                                     uint64_t hints, bool small_shared)
+{
     struct specialization specialization = compile_specialize(task, kernel, signature, hints, spec_kernel);
+    specialization.small_shared = small_shared;
     const struct spec_instance *result = &specialization.result;
     unsigned char *access = arena_alloc(&task->arena, signature->count, 1);
     for (int i = 0; i < signature->count; i++)

@@ -22,6 +22,7 @@ struct fallback compile_default(struct task *task, const tile_kernel *kernel, co
 
 struct specialization {
     const tile_module *module;
+    bool small_shared; /* as in struct target; it starts as the device's */
     const char *name;
     const char *constants; /* for messages, as "N=4, mode=Mode.FAST"; or NULL */
     struct spec_instance result;
@@ -41,6 +42,9 @@ void compile_generate(struct task *task, const struct specialization *specializa
 struct cached_code *compile_code(struct task *task, const struct specialization *specialization, const char *label);
 struct instance compile_instance(struct task *task, const tile_kernel *kernel, const struct signature *signature,
                                  uint64_t hints);
+/* The same for a bundle, which serves GPUs with more or less shared memory than the device has. */
+struct instance compile_instance_for(struct task *task, const tile_kernel *kernel, const struct signature *signature,
+                                     uint64_t hints, bool small_shared);
 
 const struct plugin *compile_plugin(struct task *task);
 

@@ -11,7 +11,7 @@
 
 enum { DEFAULT_MAX_INSTANCES = 16384 };
 
-static const struct target hopper = { TARGET_PTX, HOPPER_SM, true };
+static const struct target hopper = { .kind = TARGET_PTX, .sm = HOPPER_SM, .arch_specific = true };
 
 const char *tile_version(void)
 {

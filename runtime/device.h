@@ -12,6 +12,7 @@ struct device {
     struct target target;
     char model[128];    /* stored tuning results are found by this, so its spelling cannot change */
     size_t cache_bytes; /* of the last level; only a device with memory_ops sets it */
+    int shared_bytes;   /* the most that a block can have; only a GPU sets it */
     bool verbose;       /* TILE_LOG */
 };
 

@@ -59,7 +59,7 @@ int choose_thread_bits(const struct job *job)
 int shared_memory_limit(const struct target *target)
 {
     int kib = target->sm == 80 || target->sm == 87 ? 163 : target->sm >= 90 && target->sm < 120 ? 227 : 99;
-    return kib * 1024;
+    return target->small_shared ? SMALL_SHARED_BYTES : kib * 1024;
 }
 
 /* Lays the rings out with room for `depth` steps of a loop, and `outer_depth` of what is loaded outside one. */

@@ -46,7 +46,7 @@ static CUresult enter_context(struct gpu *gpu, CUstream stream, bool *pushed)
         return driver->cuCtxSetCurrent(wanted);
     CUDA_TRY(driver->cuCtxPushCurrent(wanted));
     *pushed = true;
-    return current_is_ours(gpu) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_DEVICE;
+    return current_is_ours(gpu) ? CUDA_SUCCESS : CUDA_FOREIGN_STREAM;
 }
 
 CUresult gpu_within(struct gpu *gpu, CUstream stream, CUresult (*work)(struct gpu *gpu, void *context), void *context)
@@ -100,7 +100,7 @@ static CUresult query(struct gpu *gpu)
     for (size_t i = 0; i < COUNT_OF(wanted); i++)
         CUDA_TRY(driver->cuDeviceGetAttribute(wanted[i].value, wanted[i].attribute, gpu->handle));
     int sm = 10 * major + minor;
-    gpu->base.target = (struct target){ TARGET_PTX, sm, sm == HOPPER_SM };
+    gpu->base.target = (struct target){ TARGET_PTX, sm, .arch_specific = sm == HOPPER_SM };
     gpu->base.cache_bytes = cache_bytes;
     return CUDA_SUCCESS;
 }
@@ -149,6 +149,9 @@ tile_status cuda_device_open(int ordinal, const struct target *target, struct de
     *gpu = described;
     if (target)
         gpu->base.target = *target;
+    gpu->base.shared_bytes = gpu->max_shared_bytes;
+    gpu->base.target.small_shared =
+        gpu->base.target.sm != described.base.target.sm && gpu->max_shared_bytes <= SMALL_SHARED_BYTES;
     *device = &gpu->base;
     return TILE_OK;
 }

@@ -58,11 +58,11 @@ tile_status cuda_status(const struct cuda_driver *driver, CUresult result, const
 {
     if (result == CUDA_SUCCESS)
         return TILE_OK;
+    if (result == CUDA_FOREIGN_STREAM)
+        return FAIL(err, TILE_EDEVICE, "cannot %s: the stream belongs to another GPU", action);
     const char *name = NULL, *reason = NULL;
     driver->cuGetErrorName(result, &name);
     driver->cuGetErrorString(result, &reason);
-    if (result == CUDA_ERROR_INVALID_DEVICE)
-        reason = "the stream belongs to another GPU";
     tile_status status = result == CUDA_ERROR_OUT_OF_MEMORY ? TILE_ENOMEM : TILE_EDEVICE;
     return FAIL(err, status, "cannot %s: %s (%s)", action, reason ? reason : "unknown error", name ? name : "?");
 }

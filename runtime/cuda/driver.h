@@ -9,6 +9,7 @@
 
 #define CUDA_AS_ENUM(name, value) name = (value),
 enum { CUDA_CONSTANTS(CUDA_AS_ENUM) };
+enum { CUDA_FOREIGN_STREAM = 1 << 20 }; /* a result of our own, far from the driver's */
 
 /* cuda.h has an enum for each of these. */
 typedef unsigned CUresult, CUdevice_attribute, CUfunction_attribute, CUjit_option, CUlibraryOption, CUstreamCaptureMode,

@@ -117,7 +117,9 @@ static CUresult do_prefetch(struct gpu *gpu, void *context)
 {
     const struct request *request = context;
     CUmemLocation place = { request->to_host ? CU_MEM_LOCATION_TYPE_HOST : CU_MEM_LOCATION_TYPE_DEVICE, gpu->ordinal };
-    return gpu->driver->cuMemPrefetchAsync(request->address, request->bytes, place, 0, request->stream);
+    CUresult result = gpu->driver->cuMemPrefetchAsync(request->address, request->bytes, place, 0, request->stream);
+    /* Without concurrent managed access, as on WSL2 and Jetson, the driver moves memory only when it sees fit. */
+    return result == CUDA_ERROR_INVALID_DEVICE ? CUDA_SUCCESS : result;
 }
 
 static tile_status prefetch(struct device *device, const void *memory, size_t bytes, bool to_host, void *stream,

@@ -38,6 +38,14 @@ def run_program(*command: object, cwd: Path | None = None, env: Mapping[str, str
     return Result(done.returncode, decode_output(done.stdout), decode_output(done.stderr))
 
 
+def build_program(tree: Tree, source: str, folder: Path) -> Path:
+    """A C program that is linked with libtile."""
+    (folder / "program.c").write_text(source)
+    link = [str(tree.library), f"-Wl,-rpath,{tree.library.parent}", "-pthread"]
+    subprocess.run(["cc", f"-I{tree.include}", "program.c", *link, "-o", "program"], cwd=folder, check=True)
+    return folder / "program"
+
+
 def drain(file: IO[bytes]) -> str:
     file.seek(0)
     data = file.read()

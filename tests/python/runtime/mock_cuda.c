@@ -1,7 +1,7 @@
 /* A stand-in for libcuda with two GPUs that run nothing. It writes what it is asked to do on standard error, and holds
  * its callers to the driver's rules about contexts. The test adds each function that is not here, as one that succeeds.
  *
- * MOCK_VERSION and MOCK_SM say what it claims to be; MOCK_FAIL=NAME:CODE makes one function fail. */
+ * MOCK_VERSION, MOCK_SM and MOCK_KIB say what it claims to be; MOCK_FAIL=NAME:CODE makes one function fail. */
 #include "runtime/cuda/driver.h"
 
 #include <stdbool.h>
@@ -19,6 +19,13 @@ static _Thread_local int depth;
 static int setting(const char *name, int fallback)
 {
     return getenv(name) ? (int)strtol(getenv(name), NULL, 10) : fallback;
+}
+
+/* From the table of compute capabilities in the CUDA programming guide. */
+static unsigned shared_limit(void)
+{
+    int sm = setting("MOCK_SM", 90);
+    return 1024 * setting("MOCK_KIB", sm == 80 || sm == 87 ? 163 : sm == 86 || sm == 89 || sm >= 120 ? 99 : 227);
 }
 
 CUresult outcome(const char *name)
@@ -91,7 +98,7 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute)
     *value = attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR   ? sm / 10
              : attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR ? sm % 10
              : attribute == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT     ? 10
-                                                                         : 227 * 1024;
+                                                                         : (int)shared_limit();
     return 0;
 }
 
@@ -181,12 +188,16 @@ CUresult cuOccupancyMaxActiveClusters(int *clusters)
 CUresult cuLaunchKernel(CUfunction function, unsigned x, unsigned y, unsigned z, unsigned threads_x, unsigned threads_y,
                         unsigned threads_z, unsigned shared_bytes, CUstream stream, void **parameters)
 {
-    (void)function, (void)threads_x, (void)threads_y, (void)threads_z, (void)shared_bytes;
+    (void)function, (void)threads_x, (void)threads_y, (void)threads_z;
+    if (shared_bytes > shared_limit())
+        return CUDA_ERROR_INVALID_VALUE;
     if (!stream)
         CUDA_TRY(in_context(__func__));
     const int32_t *first = (const int32_t *)parameters[0] + 3;
     fprintf(stderr, "mock: launch %u,%u,%u from %d,%d,%d on GPU %d\n", x, y, z, first[0], first[1], first[2],
             stream ? context_of(stream)->device : stack[depth]->device);
+    if (shared_bytes)
+        fprintf(stderr, "mock: %u bytes shared\n", shared_bytes);
     if (stream)
         fprintf(stderr, "mock: in stream %zu\n", (size_t)stream);
     return 0;

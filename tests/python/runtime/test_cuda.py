@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from harness.tools import run_program
+from harness.tools import build_program, run_program
 from harness.tree import SOURCE
 
 HERE = Path(__file__).parent
@@ -113,6 +113,7 @@ def mocked(tree, mock, tmp_path):
     [
         ({"MOCK_VERSION": "12020"}, "too old: it supports CUDA 12.2, and 12.3"),
         ({"MOCK_FAIL": "cuInit:100"}, "cannot start the CUDA driver: mock failure"),
+        ({"MOCK_FAIL": "cuInit:101"}, "cannot start the CUDA driver: mock failure"),
         ({"MOCK_SM": "75"}, "is sm_75, but sm_80 or later is needed"),
         ({"TILE_DEVICE": "cuda:2"}, "there is no cuda:2: this machine has 2 GPUs"),
         ({"MOCK_FAIL": "cuDevicePrimaryCtxRetain:2"}, "out of memory"),
@@ -171,6 +172,58 @@ def test_a_bundle_needs_only_the_driver(mocked, sm, target):
     assert f"load .target {target}\n" in result.err
     assert "launch 4,1,1" in result.err
     assert "tile-codegen" not in result.err
+
+
+PRODUCT = ("a=float16[2048,512]", "b=float16[512,2048]", "c=float16[2048,2048]")
+
+
+def shared_kib(mocked, sm, *arguments):
+    result = mocked(*arguments, MOCK_SM=str(sm))
+    assert result.status == 0, result.err
+    return int(re.search(r"(\d+) bytes shared", result.err)[1]) / 1024
+
+
+@pytest.mark.parametrize(("target", "roomy"), [("sm_90a", 80), ("sm_80", 80), ("sm_90", 100)])
+def test_a_bundle_fits_the_shared_memory_of_each_later_gpu(mocked, tilec, tmp_path, target, roomy):
+    bundle = tmp_path / "product.tileb"
+    assert tilec("kernels.matmul", *PRODUCT, "--target", target, "--emit=bundle", "-o", bundle).status == 0
+    assert shared_kib(mocked, roomy, bundle, *PRODUCT) > 99
+    for sm in (86, 89, 120):
+        assert sm < roomy or 48 < shared_kib(mocked, sm, bundle, *PRODUCT) <= 99
+
+
+def test_source_for_an_older_target_fits_the_gpu_at_hand(mocked):
+    a100, small, again = (shared_kib(mocked, sm, "kernels.matmul", *PRODUCT, "--target=sm_80") for sm in (80, 89, 80))
+    assert small <= 99 < a100 == again
+
+
+def test_a_bundle_that_cannot_fit_says_so(mocked):
+    result = mocked(HERE / "version1_gpu.tileb", "product", *PRODUCT[:2], "c=float32[2048,2048]", MOCK_KIB="8")
+    assert "KiB of shared memory, and Mock 0 has 8; make the bundle again" in result.err
+
+
+PREFETCH = """
+#include <stdio.h>
+#include <tile.h>
+int main(void)
+{
+    tile_device *device;
+    tile_error err;
+    if (tile_device_open("cuda", NULL, &device, &err))
+        return 1;
+    for (size_t stream = 0; stream <= 5; stream += 5)
+        puts(tile_prefetch(device, &err, 8, 0, (void *)stream, &err) ? err.message : "done");
+    tile_device_close(device);
+}
+"""
+
+
+def test_prefetch_is_advice_that_a_gpu_need_not_take(tree, mock, tmp_path):
+    program = build_program(tree, PREFETCH, tmp_path)
+    for code, outcome in [(101, "done"), (1, "only managed memory can be): mock failure")]:
+        env = {"LD_LIBRARY_PATH": str(mock), "MOCK_FAIL": f"cuMemPrefetchAsync_v2:{code}"}
+        ours, foreign = run_program(program, env=env).out.splitlines()
+        assert outcome in ours and "the stream belongs to another GPU" in foreign
 
 
 def test_version_one_keeps_its_launch_plans(mocked):

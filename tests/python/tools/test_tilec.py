@@ -1,6 +1,7 @@
 """tilec's options."""
 
 import os
+import re
 import shutil
 from pathlib import Path
 
@@ -245,3 +246,22 @@ def test_an_implied_output_replaces_no_source_or_output(tilec, tmp_path, source,
     result = tilec(folder / source, *options, cwd=folder)
     assert result.status and message in result.err
     assert {path.name: path.read_text() for path in folder.iterdir()} == {source: text}
+
+
+def test_every_hint_can_be_named_at_launch(tilec, run):
+    def threads(*hints):
+        return re.search(r"\.(?:req|max)ntid (\d+)", succeed(tilec(*SCALE, "--target=sm_80", *hints)))[1]
+
+    assert threads("num_worker_warps=8") == threads("num_warps=8") == "256"
+    assert threads("opt_level=3", "num_warps=None") == threads() != "256"
+    hints = "num_worker_warps=4 num_stages=2 num_ctas=1 occupancy=2 opt_level=0"
+    assert run(f"bump x=int32[1] {hints}").out == "x = [1]\n"
+    assert "'num_warps' is given twice" in run("bump x=int32[1] num_warps=4 num_worker_warps=8", status=1).err
+    assert "'opt_level' must be an int" in run("bump x=int32[1] opt_level=1.5", status=1).err
+    assert "'num_worker_warps'?" in run("bump x=int32[1] num_worker_warp=4", status=1).err
+
+
+@pytest.mark.parametrize("target", ["sm_88", "sm_101", "sm_110"])
+def test_a_gpu_that_llvm_may_not_know_gets_code_that_it_runs(tilec, target):
+    ptx = succeed(tilec(*SCALE, "--target", target))
+    assert int(target[3:]) - 10 <= int(re.search(r"\.target sm_(\d+)\n", ptx)[1]) <= int(target[3:])
