@@ -225,8 +225,9 @@ def test_cross_entropy_of_masked_and_large_logits(example):
     assert np.isnan(losses[3])  # as in PyTorch: no class is possible
 
 
-def test_layer_norm_backward(example, normal):
-    dy, x, w = normal(23, 200), normal(23, 200), normal(200)
+@pytest.mark.parametrize("centre", [np.float16(0), np.float32(1e6)])
+def test_layer_norm_backward(example, normal, centre):
+    dy, x, w = normal(23, 200), normal(23, 200).astype(centre.dtype) + centre, normal(200)
     mean, rstd = wide(x).mean(axis=1), 1 / wide(x).std(axis=1)
     dx, dw, db, locks = unset(23, 200), unset(200), unset(200), np.zeros(3, np.int32)
     dw_parts, db_parts = np.zeros((3, 200), np.float32), np.zeros((3, 200), np.float32)

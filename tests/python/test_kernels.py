@@ -83,6 +83,47 @@ def test_layer_norm(device, dtype, shape):
     assert_close(out, centred / np.sqrt(decode(x).var(1, keepdims=True) + 0.25) * decode(w) + decode(b), dtype)
 
 
+def normalize(device, x, dtype, eps, **options):
+    w, b, out = np.ones(x.shape[1], np.float32), np.zeros(x.shape[1], np.float32), poisoned(dtype, *x.shape)
+    device.load("kernels.layer_norm").layer_norm(x, w, b, out, eps, **options)
+    return out
+
+
+@pytest.mark.parametrize(
+    ("dtype", "largest", "length", "options"),
+    [
+        ("float32", 3e38, 1000, {}),
+        ("float32", 3e38, 1000, {"N": 256}),
+        ("float64", 1e308, 777, {}),
+        ("bfloat16", 3e38, 1000, {}),
+        ("bfloat16", 3e38, 40_008, {}),
+        ("float16", 65504, 4095, {}),
+        ("float16", 65504, 30_008, {}),
+    ],
+    ids=str,
+)
+def test_layer_norm_of_constant_rows(device, dtype, largest, length, options):
+    x = encode(np.array([[0.1], [1000.1], [-12345.678], [18671.303], [largest]]).repeat(length, 1), dtype)
+    assert (normalize(device, x, "float32", 1e-5, **options) == 0).all()
+
+
+@pytest.mark.parametrize("options", [{}, {"N": 256}], ids=str)
+def test_layer_norm_of_rows_far_from_zero(device, options):
+    x = np.random.default_rng(0).standard_normal((5, 3000)) * [[0.01], [1], [0], [1], [1]] + [
+        [1e4],
+        [-3e6],
+        [1e6],
+        [0],
+        [0],
+    ]
+    x[2, 1234] += 0.0625  # one last place
+    x[3, 0] = x[4, -1] = 1e7
+    x = x.astype(np.float32)
+    centred = decode(x) - decode(x).mean(1, keepdims=True)
+    expected = centred / np.sqrt(centred.var(1, keepdims=True) + 1e-12)
+    np.testing.assert_allclose(normalize(device, x, "float32", 1e-12, **options), expected, rtol=1e-5, atol=2e-6)
+
+
 @pytest.mark.parametrize(
     ("dtype", "m", "n", "k"),
     [
