@@ -14,7 +14,8 @@ static const struct numbering parameter_kinds =
 static const struct numbering constant_kinds =
     NUMBERING(CONSTANT_ANY, CONSTANT_INT, CONSTANT_FLOAT, CONSTANT_BOOL, CONSTANT_STRING, CONSTANT_DTYPE,
               CONSTANT_TUPLE, CONSTANT_ENUM);
-static const struct numbering step_kinds = NUMBERING(STEP_COMPUTE, STEP_SLOT, STEP_MOVE, STEP_JUMP, STEP_JUMP_UNLESS);
+static const struct numbering step_kinds =
+    NUMBERING(STEP_COMPUTE, STEP_SLOT, STEP_MOVE, STEP_JUMP, STEP_JUMP_UNLESS, STEP_OVERLAPS);
 static const struct numbering target_kinds = NUMBERING(TARGET_CPU, TARGET_PTX, TARGET_EMULATOR);
 
 /* `element` may be NULL. */
@@ -119,6 +120,7 @@ static void wire_step(struct wire *wire, struct step *step, int step_count, int 
     for (int i = 0; i < (kind == STEP_COMPUTE ? 3 : 1); i++)
         step->operands[i] =
             wire_ranged(wire, step->operands[i], 0, (kind == STEP_SLOT ? slot_count : FORMULA_MAX_REGISTERS) - 1);
+    wire_require(wire, kind != STEP_OVERLAPS || step->operands[0] <= FORMULA_MAX_REGISTERS - OVERLAP_WORDS);
     if (kind == STEP_COMPUTE)
         wire_computation(wire, step);
     step_speed_up(step);

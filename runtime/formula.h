@@ -5,12 +5,15 @@
 
 #include "compiler/spec/spec.h"
 
+struct words;
+
 enum { FORMULA_MAX_REGISTERS = 2048, FORMULA_MAX_STEPS = 65535, FORMULA_MAX_RESULTS = 64 };
 
 enum step_kind {
     STEP_COMPUTE,     /* target = `code` of the operands */
     STEP_SLOT,        /* target = the low bytes of slot operands[0] */
     STEP_MOVE,        /* target = the low bytes of operands[0] */
+    STEP_OVERLAPS,    /* target = overlaps() of the registers from operands[0] on: see OVERLAP_WORDS */
     STEP_JUMP,        /* go on at step `target` */
     STEP_JUMP_UNLESS, /* the same, if operands[0] is zero */
     /* Short cuts for STEP_COMPUTE on signed integers and bools, which step_speed_up picks. */
@@ -64,7 +67,10 @@ const struct formula *formula_copy(struct arena *arena, const struct formula *fo
 void step_speed_up(struct step *step);
 /* For steps that are each sped up, whose first registers hold `constants` and are never written. */
 void steps_fuse(struct step *steps, int count, const uint64_t *constants, int constant_count);
-/* Returns NULL, or why the launch must be refused. */
-const char *formula_run(const struct formula *formula, const uint64_t *slots, uint64_t *results);
+/* Whether the results depend on the distances between arrays whose spans meet. `formula` may be NULL. */
+bool formula_tests_overlap(const struct formula *formula);
+/* Returns NULL, or why the launch must be refused. A list's first slot is an offset in `tables`, in bytes. */
+const char *formula_run(const struct formula *formula, const uint64_t *slots, const struct words *tables,
+                        uint64_t *results);
 
 #endif

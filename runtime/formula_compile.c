@@ -12,6 +12,7 @@ struct assembler {
     struct step *steps;
     int step_count;
     int first_reusable; /* no step from here on is a jump, a move or the target of a jump */
+    int overlap_words;  /* the first of the registers that every overlap test reads, or 0 */
 };
 
 /* Every formula starts with these two constants. */
@@ -191,6 +192,17 @@ static void assemble_scalar(struct assembler *assembler, const struct ir_op *op)
     emit(assembler, step);
 }
 
+static void assemble_overlap_test(struct assembler *assembler, const struct ir_op *op)
+{
+    if (!assembler->overlap_words) {
+        assembler->overlap_words = assembler->register_count;
+        assembler->register_count += OVERLAP_WORDS;
+    }
+    for (int i = 1; i < op->noperands; i++)
+        emit_simple(assembler, STEP_MOVE, assembler->overlap_words + i - 1, register_of(assembler, op->operands[i]));
+    emit_simple(assembler, STEP_OVERLAPS, define(assembler, op->results[0]), assembler->overlap_words);
+}
+
 static void assemble_block(struct assembler *assembler, const struct ir_block *block)
 {
     IR_FOR_EACH_OP(op, block) {
@@ -202,6 +214,8 @@ static void assemble_block(struct assembler *assembler, const struct ir_block *b
             assemble_for(assembler, op);
         else if (op->code == IR_LOOP)
             assemble_loop(assembler, op);
+        else if (op->code == IR_CALL)
+            assemble_overlap_test(assembler, op);
         else
             assemble_scalar(assembler, op);
     }

@@ -1,5 +1,7 @@
 #include "compiler/ir/fold.h"
 #include "runtime/formula.h"
+#include "runtime/key.h"
+#include "runtime/overlap.h"
 
 #include <string.h>
 
@@ -77,8 +79,28 @@ static inline void divide_rounding_up(const struct step *step, uint64_t *registe
     registers[step[4].target] = quotient + (remainder != 0);
 }
 
+/* A damaged bundle may give any words. */
+__attribute__((noinline)) static bool test_overlap(const uint64_t *words, const struct words *tables)
+{
+    uint64_t paired = words[OVERLAP_PAIRED], x_rank = words[OVERLAP_X_RANK], y_rank = words[OVERLAP_Y_RANK];
+    if (x_rank > MAX_RANK || y_rank > MAX_RANK || paired > x_rank || paired > y_rank)
+        return true;
+    struct strided x = { (int64_t)words[OVERLAP_X_SIZE], (int)x_rank, words + OVERLAP_SLOTS };
+    struct strided y = { (int64_t)words[OVERLAP_Y_SIZE], (int)y_rank, x.slots + 1 + 2 * x_rank };
+    if (!words[OVERLAP_Y_LENGTH])
+        return strided_overlap(x, y, (int)paired);
+    uint64_t row = y.slots[0] / sizeof *y.slots, width = 1 + 2 * y_rank;
+    for (uint64_t i = 0; i < words[OVERLAP_Y_LENGTH] && row + width <= tables->count; i++, row += width) {
+        y.slots = tables->items + row;
+        if (strided_overlap(x, y, (int)paired))
+            return true;
+    }
+    return false;
+}
+
 /* False if it takes too long. */
-static inline bool run_steps(const struct formula *formula, uint64_t *registers, const uint64_t *slots)
+static inline bool run_steps(const struct formula *formula, uint64_t *registers, const uint64_t *slots,
+                             const struct words *tables)
 {
     const struct step *end = formula->steps + formula->step_count;
     int64_t work = 0;
@@ -106,6 +128,9 @@ static inline bool run_steps(const struct formula *formula, uint64_t *registers,
             break;
         case STEP_MOVE:
             value = BITS(0);
+            break;
+        case STEP_OVERLAPS:
+            value = test_overlap(&BITS(0), tables);
             break;
         case STEP_ADD:
             value = BITS(0) + BITS(1);
@@ -174,11 +199,20 @@ static inline bool run_steps(const struct formula *formula, uint64_t *registers,
     return true;
 }
 
-const char *formula_run(const struct formula *formula, const uint64_t *slots, uint64_t *results)
+bool formula_tests_overlap(const struct formula *formula)
+{
+    for (int i = 0; formula && i < formula->step_count; i++)
+        if (formula->steps[i].kind == STEP_OVERLAPS)
+            return true;
+    return false;
+}
+
+const char *formula_run(const struct formula *formula, const uint64_t *slots, const struct words *tables,
+                        uint64_t *results)
 {
     uint64_t registers[FORMULA_MAX_REGISTERS];
     memcpy(registers, formula->constants, formula->constant_count * sizeof *registers);
-    if (!run_steps(formula, registers, slots))
+    if (!run_steps(formula, registers, slots, tables))
         return "working out @grid or a default takes too long: it may take 16 million steps";
     for (int i = 0; i < formula->result_count; i++)
         results[i] = registers[formula->results[i]];

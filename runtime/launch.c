@@ -44,7 +44,7 @@ static tile_grid default_grid(struct pack *pack, const struct contract *contract
     uint64_t results[FORMULA_MAX_RESULTS];
     if (!contract->grid)
         return tile_blocks(1, 1, 1);
-    const char *refusal = formula_run(contract->grid, pack_slots(pack), results);
+    const char *refusal = formula_run(contract->grid, pack_slots(pack), &pack->tables, results);
     if (refusal)
         task_fail(pack->task, TILE_EARG, "%s", refusal);
     return tile_blocks((int64_t)results[0], (int64_t)results[1], (int64_t)results[2]);

@@ -45,6 +45,7 @@ libruntime_la_SOURCES = \
 	runtime/memory.c runtime/memory.h \
 	runtime/miss.c \
 	runtime/module.c runtime/module.h \
+	runtime/overlap.c runtime/overlap.h \
 	runtime/pack.c runtime/pack.h \
 	runtime/pack_array.c \
 	runtime/pack_value.c \

@@ -218,7 +218,7 @@ static void add_default(struct pack *pack, const struct parameter *parameter)
     const struct formula *formula = entry->fallback.formula;
     const tile_arg *value = entry->fallback.value;
     uint64_t results[FORMULA_MAX_RESULTS];
-    const char *refusal = formula ? formula_run(formula, pack_slots(pack), results) : NULL;
+    const char *refusal = formula ? formula_run(formula, pack_slots(pack), &pack->tables, results) : NULL;
     if (refusal)
         task_fail(pack->task, TILE_EARG, "%s", refusal);
     pack->guessed |= pack->abstract && formula;

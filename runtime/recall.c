@@ -131,11 +131,22 @@ static inline uint64_t find_overlaps(const struct recall *recall, const struct r
     return overlaps;
 }
 
+__attribute__((noinline)) static bool distances_agree(const struct recall *recall, const struct recollection *place)
+{
+    size_t pairs = recall->array_count * (recall->array_count - 1) / 2;
+    for (size_t i = 0; i < recall->array_count; i++)
+        for (size_t earlier = 0; earlier < i; earlier++)
+            if (place->overlaps >> --pairs & 1 &&
+                recall->addresses[i] - recall->addresses[earlier] != place->addresses[i] - place->addresses[earlier])
+                return false;
+    return true;
+}
+
 static inline const struct instance *reuse(struct recall *recall, const struct recollection *place,
                                            struct recalled_slots *slots, tile_grid *grid)
 {
     if (memcmp(&place->fingerprint, &recall->fingerprint, fingerprint_bytes(recall)) != 0 ||
-        find_overlaps(recall, place) != place->overlaps)
+        find_overlaps(recall, place) != place->overlaps || (place->needs_distances && !distances_agree(recall, place)))
         return NULL;
     slots->count = place->slots.count;
     memcpy(slots->words, place->slots.words, slots->count * sizeof *slots->words);
@@ -202,5 +213,7 @@ void recall_keep(const struct recall *recall, const struct pack *pack, const str
     memcpy(&place->fingerprint, &recall->fingerprint, fingerprint_bytes(recall));
     memcpy(place->arrays, arrays, recall->array_count * sizeof *arrays);
     place->overlaps = find_overlaps(recall, place);
+    place->needs_distances = place->overlaps && formula_tests_overlap(instance->contract.grid);
+    memcpy(place->addresses, recall->addresses, recall->array_count * sizeof *place->addresses);
     give_back(place);
 }

@@ -27,12 +27,14 @@ struct recollection {
     atomic_flag busy;
     const struct instance *instance;
     tile_grid grid;
-    uint64_t overlaps; /* a bit for each pair of arrays */
+    uint64_t overlaps;    /* a bit for each pair of arrays */
+    bool needs_distances; /* those pairs must also lie as far apart as `addresses` do */
     struct recalled_array {
         uint64_t slot, low, high; /* the last two from its address */
     } arrays[RECALL_ARRAYS];
     struct recalled_slots slots;
     struct fingerprint fingerprint;
+    uint64_t addresses[RECALL_ARRAYS];
 };
 
 /* One launch's search. */

@@ -1,4 +1,4 @@
-/* @grid, @hints and @tune. */
+/* @grid, @check, @hints and @tune. */
 #include "compiler/spec/boundary.h"
 #include "compiler/spec/builtins/builtin.h"
 
@@ -41,7 +41,7 @@ const struct ast_arguments *find_decorator(struct spec *s, const char *name)
 
 void check_kernel_decorators(struct spec *s)
 {
-    static const char *const names[] = { "grid", "hints", "tune" };
+    static const char *const names[] = { "grid", "check", "hints", "tune" };
     bool seen[COUNT_OF(names)] = { false };
     for (int i = 0; i < s->entry->decorators.count; i++) {
         const struct expr *decorator = s->entry->decorators.items[i];
@@ -51,16 +51,17 @@ void check_kernel_decorators(struct spec *s)
             suggestion_offer(&suggestion, names[which++]);
         s->span = decorator->span;
         if (which == COUNT_OF(names))
-            fail(s, "a kernel's decorators are @grid, @hints and @tune, not @%s%s",
+            fail(s, "a kernel's decorators are @grid, @check, @hints and @tune, not @%s%s",
                  span_quote(s->arena, decorator->span), suggestion_text(s->arena, &suggestion));
         if (decorator->kind != EXPR_CALL || seen[which])
             fail(s, seen[which] ? "@%s is given twice" : "@%s needs arguments", names[which]);
         seen[which] = true;
         const struct ast_arguments *arguments = &decorator->call.arguments;
+        bool by_position = which < 2;
         for (int j = 0; j < arguments->count; j++)
-            if (!arguments->items[j].keyword != (which == 0))
+            if (!arguments->items[j].keyword != by_position)
                 fail_at(s, arguments->items[j].span, "@%s takes its arguments by %s", names[which],
-                        which ? "keyword" : "position");
+                        by_position ? "position" : "keyword");
     }
 }
 

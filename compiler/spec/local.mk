@@ -22,6 +22,7 @@ libspec_la_SOURCES = \
 	compiler/spec/builtins/matrix.c \
 	compiler/spec/builtins/memory.c \
 	compiler/spec/builtins/output.c \
+	compiler/spec/builtins/overlap.c \
 	compiler/spec/builtins/python.c \
 	compiler/spec/builtins/reduction.c \
 	compiler/spec/builtins/shape.c \

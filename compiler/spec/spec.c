@@ -4,6 +4,7 @@
 #include "compiler/spec/boundary.h"
 #include "compiler/spec/builtins/builtin.h"
 #include "compiler/spec/compose.h"
+#include "compiler/spec/message.h"
 #include "compiler/spec/record.h"
 
 #include <ctype.h>
@@ -200,7 +201,7 @@ static struct ir_kernel *end_launch_program(struct spec *s, struct tile_list *yi
     IR_WALK(op, program->body) {
         enum ir_class class = ir_op_class(op);
         bool is_scalar = class == IR_ELEMENTWISE || class == IR_CONTROL || op->code == IR_CONST ||
-                         op->code == IR_PARAM || op->code == IR_YIELD;
+                         op->code == IR_PARAM || op->code == IR_CALL || op->code == IR_YIELD;
         for (int i = 0; i < op->nresults; i++)
             is_scalar &= !op->results[i]->shape.rank;
         if (!is_scalar)
@@ -265,21 +266,38 @@ static void add_grid_extents(struct spec *s, const struct expr *expr, struct til
     }
 }
 
+static void add_check(struct spec *s, const struct expr *expr)
+{
+    struct input input = { "@check", eval(s, expr), expr->span, NULL };
+    if (!is_given(&input))
+        return;
+    if (!value_is_numeric(input.value) || dtype_of(s, input.value) != DT_BOOL)
+        fail_input(s, &input, "conditions, or calls of functions that assert and return nothing");
+    locate(s, expr->span);
+    emit_assert(s, input.value,
+                value_string(s, arena_printf(s->arena, "'%s' needs %s", s->entry->name, source_text(s, expr))));
+}
+
 static struct ir_kernel *grid_program(struct spec *s, const struct signature *signature, struct spec_refusals *refusals)
 {
-    const struct ast_arguments *arguments = find_decorator(s, "grid");
-    if (!arguments)
+    const struct ast_arguments *checks = find_decorator(s, "check"), *arguments = find_decorator(s, "grid");
+    if (!arguments && !checks)
         return NULL;
+    bool *written = s->written;
     struct span span = s->span;
     struct tile_list extents = { 0 };
     begin_launch_program(s, signature);
-    for (int i = 0; i < arguments->count; i++)
+    s->mode.in_grid = true;
+    s->written = written;
+    for (int i = 0; arguments && i < arguments->count; i++)
         add_grid_extents(s, arguments->items[i].value, &extents);
     s->span = span;
-    if (extents.count < 1 || extents.count > GRID_RANK)
+    if (arguments && (extents.count < 1 || extents.count > GRID_RANK))
         fail(s, "@grid takes one to three extents, got %d", extents.count);
     while (extents.count < GRID_RANK)
         ARENA_PUSH(s->arena, extents.items, extents.count, ir_int(&s->b, DT_I64, 1));
+    for (int i = 0; checks && i < checks->count; i++)
+        add_check(s, checks->items[i].value);
     return end_launch_program(s, &extents, refusals);
 }
 

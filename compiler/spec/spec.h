@@ -124,9 +124,22 @@ struct spec_requirement {
     const char *message;
 };
 
+/* A grid's program may also hold a `call` of address 0, which is overlaps(x, y). Its arguments are these int64, then
+ * the slots of x and of y. The length is 0 unless y is a list, of whose slots only the first is then given. */
+enum {
+    OVERLAP_PAIRED,
+    OVERLAP_X_SIZE,
+    OVERLAP_X_RANK,
+    OVERLAP_Y_SIZE,
+    OVERLAP_Y_RANK,
+    OVERLAP_Y_LENGTH,
+    OVERLAP_SLOTS
+};
+enum { OVERLAP_WORDS = OVERLAP_SLOTS + 2 * (1 + 2 * MAX_RANK) }; /* at most */
+
 struct spec_instance {
     struct ir_kernel *kernel;
-    struct ir_kernel *grid; /* a program as in spec_formula that yields three int64; NULL without @grid */
+    struct ir_kernel *grid; /* a program as in spec_formula that yields three int64; NULL without @grid or @check */
     struct spec_refusals grid_refusals;
     const bool *written, *read; /* for each parameter; a NULL `read` stands for all that are not written */
     const bool *written_slots;  /* for each of the arguments' slots: whether it starts a written array or list */

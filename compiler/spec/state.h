@@ -25,6 +25,7 @@ enum {
 struct mode {
     bool is_static;     /* loops over constants run now, and memory is out of reach */
     bool at_launch;     /* on the host, where numbers have 64 bits */
+    bool in_grid;       /* that, for @grid and @check, which belong to one instance */
     bool in_combiner;   /* of a reduction or scan, where branches become selects */
     bool unfused;       /* within a struct's operator that was given a rounding mode */
     int calls, regions; /* how deep they nest */

@@ -16,7 +16,7 @@ static void compare(enum ir_opcode code, enum dtype result, enum dtype input)
                                 fold_from_int(input, values[i % COUNT_OF(values)]), fold_from_int(input, -5) };
         struct formula formula = { 3, operands, 1, &step, 1, (uint16_t[]){ 3 }, { 0 } };
         uint64_t got;
-        if (formula_run(&formula, NULL, &got) || got != fold_elementwise(code, result, input, operands, NULL))
+        if (formula_run(&formula, NULL, NULL, &got) || got != fold_elementwise(code, result, input, operands, NULL))
             ck_abort_msg("%s on %s, case %zu", ir_op_table[code].text, dtype_name(input), i);
     }
 }
@@ -42,7 +42,7 @@ START_TEST(short_cuts_agree_with_the_folder)
 START_TEST(an_endless_loop_is_refused)
 {
     struct formula formula = { 1, (uint64_t[]){ 0 }, 1, &(struct step){ .kind = STEP_JUMP }, 0, NULL, { 0 } };
-    ck_assert_ptr_nonnull(formula_run(&formula, NULL, NULL));
+    ck_assert_ptr_nonnull(formula_run(&formula, NULL, NULL, NULL));
 }
 
 void add_tests(TCase *tests)
