@@ -89,8 +89,8 @@ def hard_case(kind, normal):
     q, k, v = np.abs(normal(4, 32)), normal(160, 32), normal(160, 32)
     if kind == "large":
         q[:], k[:] = 20_000, 10_000
-        k[140:] = 20_000
-        return q, k, v, np.tile(wide(v[140:]).mean(0), (4, 1))
+        k[100:] = 20_000
+        return q, k, v, np.tile(wide(v[100:]).mean(0), (4, 1))
     if kind == "late":
         k[:130, 0] = -np.inf
         return q, k, v, attend(q, k[130:], v[130:])
@@ -124,7 +124,7 @@ def test_the_attention_in_the_tutorial_on_hard_scores(device, normal, kind):
 @HARD_CASES
 def test_split_kv_decode_on_hard_scores(example, normal, kind):
     q, k, v, expected = hard_case(kind, normal)
-    parts, log_totals, out = unset(1, 1, 3, 4, 32), unset(1, 1, 3, 4), unset(4, 32)
+    parts, log_totals, out = unset(1, 1, 3, 4, 32), unset(1, 1, 3, 4, dtype=np.float64), unset(4, 32)
     module = example("split_kv_decode")
     module.decode(q[None, None], k[None, :, None], v[None, :, None], parts, log_totals)
     module.merge(parts, log_totals, out[None, None])
