@@ -11,3 +11,9 @@ void job_fail(struct job *job, const struct ir_op *op, const char *format, ...)
     job->error_location = op ? op->location : (struct ir_location){ 0 };
     arena_unwind(job->kernel->arena, UNWIND_ERROR);
 }
+
+void job_poll(struct job *job)
+{
+    if (job->is_unwanted && *job->is_unwanted)
+        job_fail(job, NULL, "interrupted");
+}

@@ -6,6 +6,8 @@
 #include "compiler/ir/ir.h"
 #include "lang/text.h"
 
+#include <stdatomic.h>
+
 enum job_output { OUTPUT_CODE, OUTPUT_LLVM, OUTPUT_ASSEMBLY };
 
 /* The C type of a def that is compiled alone. The parameters' scalars fill the slots, and the body yields the result's.
@@ -22,8 +24,9 @@ struct job {
     const struct job_function *function; /* NULL for a kernel; never for the emulator */
     enum job_output output;
     bool line_info;
-    struct text *explanation; /* if not NULL, gains the choices made, in plain words */
-    struct text *dump;        /* if not NULL, gains the IR after each pass */
+    struct text *explanation;       /* if not NULL, gains the choices made, in plain words */
+    struct text *dump;              /* if not NULL, gains the IR after each pass */
+    const atomic_bool *is_unwanted; /* if not NULL, another thread sets it once nobody waits for the results */
 
     struct code code;
     const char *error;
@@ -32,5 +35,7 @@ struct job {
 
 /* Records the error and unwinds with UNWIND_ERROR. `op` may be NULL. */
 PRINTF_LIKE(3, 4) _Noreturn void job_fail(struct job *job, const struct ir_op *op, const char *format, ...);
+/* Between long steps: fails a job that is no longer wanted. */
+void job_poll(struct job *job);
 
 #endif

@@ -84,6 +84,16 @@ void arena_unwind(struct arena *arena, enum unwind_cause cause)
     longjmp(*arena->unwind, (int)cause);
 }
 
+void arena_absorb(struct arena *arena, struct arena *from)
+{
+    while (from->chunks) {
+        struct arena_chunk *chunk = from->chunks;
+        from->chunks = chunk->previous;
+        add_chunk(arena, chunk);
+    }
+    from->next = from->end = NULL;
+}
+
 void arena_free(struct arena *arena)
 {
     while (arena->chunks) {

@@ -22,6 +22,8 @@ char *arena_string(struct arena *arena, const char *text, size_t length);
 /* Makes room for one more item after `count`, in an array that only this function has allocated. */
 void *arena_grow(struct arena *arena, void *items, size_t count, size_t size);
 _Noreturn void arena_unwind(struct arena *arena, enum unwind_cause cause);
+/* Leaves `from` empty: what was allocated there lasts as long as `arena`. */
+void arena_absorb(struct arena *arena, struct arena *from);
 void arena_free(struct arena *arena);
 
 #define ARENA_NEW(arena, type) ((type *)arena_alloc(arena, 1, sizeof(type)))

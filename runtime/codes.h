@@ -17,6 +17,7 @@ struct cached_code {
     int references;
     bool ready;
     atomic_bool pinned;        /* a graph may launch it at any time, so it stays until the device closes */
+    atomic_bool watched;       /* see reports_watch */
     bool is_def;               /* set before publishing: it is no kernel for the device to load */
     struct host_code function; /* of a def on the CPU */
     void *program;

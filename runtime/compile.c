@@ -2,7 +2,9 @@
 
 #include "compiler/identity.h"
 #include "compiler/plugin.h"
+#include "runtime/background.h"
 #include "runtime/install.h"
+#include "runtime/interrupt.h"
 #include "runtime/key.h"
 #include "runtime/value.h"
 
@@ -18,6 +20,8 @@ void compile_check(struct task *task, const struct spec_context *context, enum s
 {
     if (status == SPEC_NO_MEMORY)
         arena_unwind(&task->arena, UNWIND_NO_MEMORY);
+    if (status == SPEC_INTERRUPTED)
+        task_abandon(task, FAIL_INTERRUPTED(task->err));
     if (status != SPEC_OK)
         task_fail(task, status == SPEC_BAD_ARGUMENT ? TILE_EARG : TILE_ECOMPILE, "%s", context->error);
 }
@@ -61,6 +65,7 @@ struct fallback compile_default(struct task *task, const tile_kernel *kernel, co
 {
     struct spec_context context = compile_context(task, kernel->module);
     struct spec_formula result = { 0 };
+    context.wait = interrupt_wait;
     compile_check(task, &context, spec_default(&context, kernel->info.name, earlier, &result));
     const char *what = arena_printf(&task->arena, "the default of '%s'", kernel->info.parameters[earlier->count].name);
     return (struct fallback){ result.value, compile_formula(task, result.program, result.refusals, what) };
@@ -89,6 +94,8 @@ struct specialization compile_specialize(struct task *task, const tile_kernel *k
                                     .signature = *signature,
                                     .hints = hints_decode(hints),
                                     .checked = kernel->module->checked };
+    context.wait = interrupt_wait;
+    task_poll(task);
     compile_check(task, &context, specialize(&context, &request, &specialization.result));
     return specialization;
 }
@@ -145,7 +152,7 @@ void compile_generate(struct task *task, const struct specialization *specializa
         job->target.kind = TARGET_PTX; /* what the GPU that it stands for would run */
     job->function = specialization->function;
     job->line_info = specialization->module->line_info;
-    enum job_status status = compile_plugin(task)->run(job);
+    enum job_status status = background_run(task, compile_plugin(task), job);
     if (status == JOB_NO_MEMORY)
         arena_unwind(&task->arena, UNWIND_NO_MEMORY);
     if (status == JOB_FAILED)

@@ -6,6 +6,7 @@
 #include "runtime/device.h"
 #include "runtime/disk.h"
 #include "runtime/readers.h"
+#include "runtime/reports.h"
 #include "runtime/target.h"
 
 struct tile_device {
@@ -19,6 +20,7 @@ struct tile_device {
     bool verbose;
     char *record_path;
     struct disk disk;
+    struct lookout lookout;
     atomic_int pinned_count;
     atomic_int references; /* the caller's, and each module's */
 

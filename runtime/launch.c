@@ -152,6 +152,8 @@ HOT_INLINE void attach(struct cached_code *code, struct launch *launch)
     if (launch->stream && !atomic_load_explicit(&code->pinned, memory_order_relaxed))
         pin_if_captured(code, launch->stream);
     if (code->report_buffer) {
+        if (!atomic_load_explicit(&code->watched, memory_order_relaxed))
+            reports_watch(code);
         launch->reports = code->report_buffer;
         launch->report_bytes = reports_size(&code->reports);
     }
@@ -276,6 +278,10 @@ tile_status tile_launch(tile_kernel *kernel, tile_grid grid, const tile_arg *arg
         call.options = opts ? *opts : (tile_launch_opts){ 0 };
     else
         TRY(sized_read(&call.options, sizeof call.options, opts, err));
+
+    if (atomic_load_explicit(&device->lookout.count, memory_order_relaxed))
+        TRY(reports_check(device, call.options.stream, "\nThat was in an earlier launch; this one was not queued.",
+                          err));
 
     struct recalled_slots slots;
     reader_count *count = readers_enter(&device->readers);

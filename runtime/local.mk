@@ -10,6 +10,7 @@ EXTRA_DIST += runtime/libtile.map
 noinst_LTLIBRARIES += libruntime.la
 libruntime_la_SOURCES = \
 	runtime/array.c runtime/array.h \
+	runtime/background.c runtime/background.h \
 	runtime/bundle.h \
 	runtime/bundle_match.c \
 	runtime/bundle_read.c \
@@ -39,6 +40,7 @@ libruntime_la_SOURCES = \
 	runtime/host_functions.c \
 	runtime/install.c runtime/install.h \
 	runtime/instances.c runtime/instances.h \
+	runtime/interrupt.c runtime/interrupt.h \
 	runtime/key.c runtime/key.h \
 	runtime/launch.c \
 	runtime/layout.c runtime/layout.h \
@@ -88,6 +90,8 @@ check_PROGRAMS += tests/device/test_cache
 tests_device_test_cache_LDADD = $(HOST_TEST_LIBS)
 check_PROGRAMS += tests/device/test_constants
 tests_device_test_constants_LDADD = $(HOST_TEST_LIBS)
+check_PROGRAMS += tests/device/test_interrupt
+tests_device_test_interrupt_LDADD = $(HOST_TEST_LIBS)
 check_PROGRAMS += tests/device/test_launch
 tests_device_test_launch_LDADD = $(HOST_TEST_LIBS)
 check_PROGRAMS += tests/device/test_memory
@@ -96,6 +100,9 @@ check_PROGRAMS += tests/device/test_threads
 tests_device_test_threads_LDADD = $(HOST_TEST_LIBS)
 check_PROGRAMS += tests/device/test_tune
 tests_device_test_tune_LDADD = $(HOST_TEST_LIBS)
+check_PROGRAMS += tests/device/test_waiting
+tests_device_test_waiting_LDADD = $(HOST_TEST_LIBS)
+EXTRA_DIST += tests/device/waiting.tile
 check_PROGRAMS += tests/unit/test_allocation
 tests_unit_test_allocation_LDADD = $(HOST_TEST_LIBS)
 check_PROGRAMS += tests/unit/test_bundle_format

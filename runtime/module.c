@@ -1,5 +1,6 @@
 #include "runtime/module.h"
 
+#include "runtime/background.h"
 #include "runtime/bundle.h"
 #include "runtime/compile.h"
 #include "runtime/install.h"
@@ -41,7 +42,7 @@ void tile_module_free(tile_module *module)
     }
     for (const struct kept_def *kept = module->defs; kept; kept = kept->next)
         codes_release(kept->code);
-    arena_free(&module->arena);
+    background_free(&module->arena);
     pthread_mutex_destroy(&module->lock);
     tile_device_close(module->device);
     free(module);

@@ -2,10 +2,13 @@
 
 #include "runtime/context.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 enum { PRINT_BYTES = 8 << 20 };
+/* For each buffer, between two searches of them all: about a hundred times what it costs to look at one. */
+#define SECONDS_BETWEEN_SEARCHES 5e-7
 
 struct findings {
     struct text output, failure;
@@ -85,4 +88,63 @@ tile_status reports_collect(tile_device *device, void *stream, tile_error *err)
         cached = cached->next_reporting;
     pthread_mutex_unlock(&device->lock);
     return cached ? task_run(collect, &(struct collection){ device, stream }, err) : TILE_OK;
+}
+
+void reports_watch(struct cached_code *cached)
+{
+    tile_device *device = cached->device;
+    struct lookout *lookout = &device->lookout;
+    pthread_mutex_lock(&device->lock);
+    if (!cached->watched && lookout->count < MAX_WATCHED) {
+        cached->pinned = true;
+        lookout->buffers[lookout->count] = cached->report_buffer;
+    }
+    lookout->count += !cached->watched && lookout->count <= MAX_WATCHED;
+    cached->watched = true;
+    pthread_mutex_unlock(&device->lock);
+}
+
+static bool search_for_failure(tile_device *device)
+{
+    double now = seconds_now();
+    if (now < device->lookout.next_search || pthread_mutex_trylock(&device->lock) != 0)
+        return false;
+    uint64_t failures = 0, count = 0;
+    for (const struct cached_code *cached = device->codes.reporting; cached; cached = cached->next_reporting, count++)
+        failures |= ((const volatile struct report_header *)cached->report_buffer)->failures;
+    pthread_mutex_unlock(&device->lock);
+    device->lookout.next_search = now + (double)count * SECONDS_BETWEEN_SEARCHES;
+    return failures;
+}
+
+static bool any_has_failed(tile_device *device)
+{
+    int count = device->lookout.count;
+    uint64_t failures = 0;
+    for (int i = 0; i < count && i < MAX_WATCHED; i++)
+        failures |= device->lookout.buffers[i]->failures;
+    return failures || (count > MAX_WATCHED && search_for_failure(device));
+}
+
+tile_status reports_check(tile_device *device, void *stream, const char *note, tile_error *err)
+{
+    if (!any_has_failed(device) || device->memory->capturing(device->backend, stream))
+        return TILE_OK;
+    tile_status status = reports_collect(device, stream, err);
+    size_t length = status == TILE_EASSERT && err ? strlen(err->message) : 0;
+    if (length)
+        snprintf(err->message + length, sizeof err->message - length, "%s", note);
+    return status;
+}
+
+tile_status tile_device_check(tile_device *device, int wait, tile_error *err)
+{
+    if (!device)
+        return FAIL(err, TILE_EARG, "the device is NULL");
+    if (!device->lookout.count)
+        return TILE_OK;
+    if (!wait)
+        return reports_check(device, NULL, "", err);
+    TRY(device->memory->synchronize(device->backend, NULL, true, err));
+    return reports_collect(device, NULL, err);
 }

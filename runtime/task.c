@@ -1,5 +1,8 @@
 #include "runtime/task.h"
 
+#include "runtime/background.h"
+#include "runtime/interrupt.h"
+
 #include <stdlib.h>
 #include <time.h>
 
@@ -43,6 +46,8 @@ tile_status task_try(struct task *task, task_work *work, void *context)
     task->err = err;
     if (status == TILE_ENOMEM)
         arena_unwind(&task->arena, UNWIND_NO_MEMORY);
+    if (status == TILE_EINTERRUPT)
+        task_abandon(task, FAIL_INTERRUPTED(err));
     return status;
 }
 
@@ -50,7 +55,7 @@ tile_status task_run(task_work *work, void *context, tile_error *err)
 {
     struct task task = { .err = err };
     tile_status status = task_attempt(&task, work, context);
-    arena_free(&task.arena);
+    background_free(&task.arena);
     return status;
 }
 
@@ -67,6 +72,12 @@ void task_fail(struct task *task, tile_status status, const char *format, ...)
     error_vset(task->err, status, format, arguments);
     va_end(arguments);
     task_abandon(task, status);
+}
+
+void task_poll(struct task *task)
+{
+    if (interrupt_is_wanted())
+        task_abandon(task, FAIL_INTERRUPTED(task->err));
 }
 
 void task_defer(struct task *task, void (*release)(void *resource), void *resource)

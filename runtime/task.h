@@ -19,7 +19,7 @@ typedef void task_work(struct task *task, void *context);
 tile_status task_run(task_work *work, void *context, tile_error *err);
 /* Runs `work` and its cleanups, and stops a failure from going further. What it allocated stays. */
 tile_status task_attempt(struct task *task, task_work *work, void *context);
-/* The same, for work whose failure is no error: `err` is left alone, and only running out of memory goes further. */
+/* The same, for work whose failure is no error: only an interrupt, or running out of memory, goes further. */
 tile_status task_try(struct task *task, task_work *work, void *context);
 
 PRINTF_LIKE(3, 4)
@@ -32,6 +32,9 @@ static inline void task_check(struct task *task, tile_status status)
     if (status != TILE_OK)
         task_abandon(task, status);
 }
+
+/* Fails the task if the host wants it interrupted. */
+void task_poll(struct task *task);
 
 /* Calls `release` when the work ends, in whatever way. The last one deferred goes first. */
 void task_defer(struct task *task, void (*release)(void *resource), void *resource);

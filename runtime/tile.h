@@ -27,12 +27,13 @@ TILE_API const char *tile_version(void);
 
 typedef enum tile_status {
     TILE_OK,
-    TILE_EARG,     /* an argument or option is not acceptable */
-    TILE_ECOMPILE, /* the source is wrong, or cannot be compiled for these arguments */
-    TILE_ENOMEM,   /* host or device memory ran out */
-    TILE_EDEVICE,  /* the device is missing, or failed */
-    TILE_EIO,      /* a file is missing, unreadable or damaged */
-    TILE_EASSERT   /* a running kernel failed an assert or a check */
+    TILE_EARG,      /* an argument or option is not acceptable */
+    TILE_ECOMPILE,  /* the source is wrong, or cannot be compiled for these arguments */
+    TILE_ENOMEM,    /* host or device memory ran out */
+    TILE_EDEVICE,   /* the device is missing, or failed */
+    TILE_EIO,       /* a file is missing, unreadable or damaged */
+    TILE_EASSERT,   /* a running kernel failed an assert or a check */
+    TILE_EINTERRUPT /* the function given to tile_set_interrupt stopped the call */
 } tile_status;
 
 /* Needs no setting up or freeing, and is written only on failure. */
@@ -40,6 +41,13 @@ typedef struct tile_error {
     tile_status status;
     char message[8188]; /* UTF-8, with no final newline; a source error has several lines */
 } tile_error;
+
+/* Lets this thread's long calls be stopped: compiling, timing, tuning, and launches on the CPU or the emulator. They
+ * call `should_stop` on this thread about every 50 ms, and return TILE_EINTERRUPT once it is not zero. It may run any
+ * code but libtile's. A launch then leaves its arrays partly written; timing and tuning leave them as they were.
+ * Both arguments are kept until the thread's next call of this, which costs next to nothing. NULL, the default, asks
+ * nobody. */
+TILE_API void tile_set_interrupt(int (*should_stop)(void *context), void *context);
 
 /* Bytes that the library made for the caller. A terminator follows them, which `size` does not count. */
 typedef struct tile_buffer {
@@ -396,6 +404,12 @@ TILE_API tile_status tile_event_record(tile_device *device, void *stream, tile_e
 TILE_API int tile_event_done(const tile_event *event);
 TILE_API void tile_event_free(tile_event *event);
 
+/* For a program that waits for the GPU in its own way: if an assert has failed on any stream, does as tile_synchronize.
+ * If none has yet, it returns at once, and is as cheap as the same check in tile_launch. With `wait` it first waits for
+ * all work in the context, provided that a kernel that can print or fail was launched. That is for the program's end.
+ */
+TILE_API tile_status tile_device_check(tile_device *device, int wait, tile_error *err);
+
 /* Each launch counts as one of the first three, as does any other call that needs a new instance. */
 typedef struct tile_stats {
     size_t size;
@@ -519,8 +533,9 @@ typedef struct tile_launch_opts {
 } tile_launch_opts;
 
 /* Runs `kernel` over `grid`. Trailing arguments that have defaults may be left out.
- * On a GPU this only queues the work: the arrays must stay valid until it is done, and tile_synchronize reports a
- * failed assert. Other devices finish first, and return TILE_EASSERT themselves.
+ * On a GPU this only queues the work: the arrays must stay valid until it is done. A failed assert is reported once, by
+ * tile_synchronize or by a later launch on the device, which then queues nothing. Other devices finish first, and
+ * return TILE_EASSERT themselves.
  * The first launch with new dtypes, Constants or alignments compiles; later ones take no lock and allocate nothing. */
 TILE_API tile_status tile_launch(tile_kernel *kernel, tile_grid grid, const tile_arg *args, size_t nargs,
                                  const tile_launch_opts *opts, tile_error *err);

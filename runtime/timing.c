@@ -34,6 +34,7 @@ static double time_once(struct task *task, struct timed_launch *call, char *scra
 {
     const tile_device *device = call->request.kernel->module->device;
     double seconds;
+    task_poll(task);
     restore_inputs(task, call);
     if (device->memory) {
         task_check(task, device->memory->time(device->backend, call->options.stream, scratch, launch_once, call,

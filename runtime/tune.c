@@ -1,4 +1,5 @@
 /* The tuner: a search over @tune's candidates, each passed to an ordinary launch by name. */
+#include "runtime/interrupt.h"
 #include "runtime/situation.h"
 #include "runtime/sized.h"
 #include "runtime/timing.h"
@@ -29,6 +30,8 @@ struct search {
     struct candidate *candidates; /* the first makes no choice, and leaves all to the defaults */
     size_t count;
     atomic_size_t next_to_compile;
+    atomic_bool interrupted;
+    sem_t compiler_ended;
     struct snapshot snapshot;
 };
 
@@ -90,31 +93,53 @@ static void reject(struct candidate *candidate, const char *verdict, const char 
     candidate->usable = false;
 }
 
-static void *compile_candidates(void *context)
+static int is_interrupted(void *search)
 {
-    struct search *search = context;
-    for (size_t i; (i = atomic_fetch_add(&search->next_to_compile, 1)) < search->count;) {
+    return ((struct search *)search)->interrupted;
+}
+
+static void compile_candidates(struct search *search)
+{
+    for (size_t i; !search->interrupted && (i = atomic_fetch_add(&search->next_to_compile, 1)) < search->count;) {
         struct candidate *candidate = &search->candidates[i];
         tile_compile_info info = { .size = sizeof info, .access = candidate->access };
         tile_error err;
         candidate->usable = true;
-        if (tile_compile(search->request.kernel, candidate->args, candidate->nargs, &info, &err) != TILE_OK)
+        tile_status status = tile_compile(search->request.kernel, candidate->args, candidate->nargs, &info, &err);
+        if (status == TILE_EINTERRUPT)
+            search->interrupted = true;
+        else if (status != TILE_OK)
             reject(candidate, "skipped", err.message);
     }
+}
+
+static void *help_compile(void *context)
+{
+    struct search *search = context;
+    tile_set_interrupt(is_interrupted, search);
+    compile_candidates(search);
+    sem_post(&search->compiler_ended);
     return NULL;
 }
 
-static void compile_all(struct search *search)
+static void compile_all(struct task *task, struct search *search)
 {
     cpu_set_t allowed;
     pthread_t threads[MAX_COMPILERS];
     size_t wanted = sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : 1, started = 0;
+    sem_init(&search->compiler_ended, 0, 0);
     while (started + 1 < wanted && started + 1 < search->count && started < MAX_COMPILERS &&
-           pthread_create(&threads[started], NULL, compile_candidates, search) == 0)
+           pthread_create(&threads[started], NULL, help_compile, search) == 0)
         started++;
     compile_candidates(search);
+    for (size_t i = 0; i < started && !search->interrupted; i++)
+        if (!interrupt_wait(&search->compiler_ended))
+            search->interrupted = true;
     while (started)
         pthread_join(threads[--started], NULL);
+    sem_destroy(&search->compiler_ended);
+    if (search->interrupted)
+        task_abandon(task, FAIL_INTERRUPTED(task->err));
 }
 
 static unsigned access_by_any(const struct search *search, size_t arg)
@@ -151,6 +176,13 @@ static tile_status run_afresh(const struct search *search, const struct candidat
     return tile_synchronize(search->snapshot.device, options.stream, err);
 }
 
+static void reject_failed(const struct search *search, struct candidate *candidate, const tile_error *err)
+{
+    if (err->status == TILE_EINTERRUPT)
+        task_abandon(search->snapshot.task, FAIL_INTERRUPTED(search->snapshot.task->err));
+    reject(candidate, "failed", err->message);
+}
+
 /* The first candidate that runs, which is the defaults if it can be, says what the results should be. */
 static void try_candidate(struct search *search, struct candidate *candidate, bool *have_results)
 {
@@ -162,7 +194,7 @@ static void try_candidate(struct search *search, struct candidate *candidate, bo
                                  .timing = &timing,
                                  .inputs = &search->snapshot };
     if (run_afresh(search, candidate, true, &err) != TILE_OK) {
-        reject(candidate, "failed", err.message);
+        reject_failed(search, candidate, &err);
         return;
     }
     if (!*have_results)
@@ -170,7 +202,7 @@ static void try_candidate(struct search *search, struct candidate *candidate, bo
     if (*have_results && !snapshot_agrees(&search->snapshot))
         reject(candidate, "rejected", "its results disagree");
     else if (time_launch(&call, &err) != TILE_OK)
-        reject(candidate, "failed", err.message);
+        reject_failed(search, candidate, &err);
     candidate->seconds = timing.median;
     *have_results = true;
 }
@@ -181,6 +213,7 @@ static const struct candidate *try_all(struct search *search)
     bool have_results = false;
     for (size_t i = 0; i < search->count; i++) {
         struct candidate *candidate = &search->candidates[i];
+        task_poll(search->snapshot.task);
         if (candidate->usable)
             try_candidate(search, candidate, &have_results);
         double allowance = best == search->candidates ? CANDIDATE_ADVANTAGE : 1;
@@ -229,7 +262,7 @@ static void undo_launches(void *snapshot)
 
 static const struct candidate *find_best(struct task *task, struct search *search)
 {
-    compile_all(search);
+    compile_all(task, search);
     save_written_arrays(search);
     task_defer(task, undo_launches, &search->snapshot);
     const struct candidate *best = try_all(search);

@@ -28,5 +28,12 @@ struct cpu_copy {
 #define CPU_COPY_IN "tile_copy_in"   /* void (const struct cpu_copy *) */
 #define CPU_COPY_OUT "tile_copy_out" /* likewise */
 #define CPU_RELAX "tile_relax"       /* void (int32_t round), from a loop that may be waiting for another block */
+#define CPU_POLL "tile_poll" /* void (void), often from a loop that may be long. This and the last may not return. */
+
+/* From a loop that waits for a block, once in CPU_WAIT_ROUNDS: each carried value that matters, then the round. */
+#define CPU_OBSERVE "tile_observe" /* void (const void *bytes, int64_t size) */
+#define CPU_WAIT "tile_wait"       /* void (int64_t round) */
+
+enum { CPU_WAIT_ROUNDS = 256 };
 
 #endif

@@ -1,5 +1,4 @@
 /* The ops of a block in turn, and control flow. */
-#include "compiler/cpu/abi.h"
 #include "compiler/cpu/generator.h"
 
 #include <stddef.h>
@@ -182,12 +181,12 @@ static void emit_for(struct generator *g, const struct ir_op *op)
     LLVMBasicBlockRef entered = unit_block(unit), after = unit_block(unit);
     LLVMBuildCondBr(unit->builder, compare_int(unit, LLVMIntSGT, trips, 0), entered, after);
     LLVMPositionBuilderAtEnd(unit->builder, entered);
-    struct loop loop = loop_open(g, trips, 1);
-    tile_of(g, body->args[0])->scalar = lower_cast(unit, loop.counter, DT_I64, dtype);
+    struct rounds rounds = rounds_open(g, op, trips);
+    tile_of(g, body->args[0])->scalar = lower_cast(unit, rounds.each.counter, DT_I64, dtype);
     bind_all(g, &c, body->args + 1);
     emit_block(g, body);
     assign(g, &c, body->last->operands);
-    loop_close(g, &loop);
+    rounds_close(g, &rounds);
     LLVMBuildBr(unit->builder, after);
     LLVMPositionBuilderAtEnd(unit->builder, after);
     bind_all(g, &c, c.results);
@@ -206,8 +205,8 @@ static void emit_loop(struct generator *g, const struct ir_op *op)
     LLVMBasicBlockRef again = unit_block(unit), after = unit_block(unit);
     LLVMBuildCondBr(unit->builder, tile_of(g, body->last->operands[0])->scalar, again, after);
     LLVMPositionBuilderAtEnd(unit->builder, again);
-    if (plan_communicates(body))
-        unit_call(unit, CPU_RELAX, unit->void_type, VALUES(lower_cast(unit, rounds.counter, DT_I64, DT_I32)));
+    emit_wait(g, op, rounds.counter, c.places);
+    emit_poll(g, op);
     loop_close(g, &rounds);
     LLVMBuildBr(unit->builder, after);
     LLVMPositionBuilderAtEnd(unit->builder, after);

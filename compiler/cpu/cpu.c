@@ -39,6 +39,7 @@ void cpu_generate(struct unit *unit)
     g.scratch = LLVMGetParam(unit->function, SCRATCH_PARAMETER);
     if (kernel->workspace_bytes > 0)
         scratch_take(&g, kernel->workspace_bytes, INT32_MAX); /* the first, so it is at the start */
+    watch_begin(&g);
     emit_block(&g, kernel->body);
     LLVMBuildRetVoid(unit->builder);
     parts_connect(&g);

@@ -13,7 +13,8 @@
 enum {
     MAX_TILE_BITS = 30,
     CACHE_LINE = 64,
-    MAX_GAP = 4, /* elements this far apart are still read as a vector and picked out */
+    MAX_GAP = 4,         /* elements this far apart are still read as a vector and picked out */
+    POLL_WORK = 1 << 18, /* elements computed between two polls: tens of microseconds */
 };
 
 /* Those of a cpu_entry. */
@@ -63,7 +64,9 @@ struct generator {
     int batch_size, batch_start, batch_end;
     struct part *part, **parts; /* the one being built, or NULL in the kernel's own function; all of them */
     int part_count;
-    int64_t weight; /* of the function being built */
+    int64_t weight;    /* of the function being built */
+    LLVMValueRef fuel; /* holds the work left until the next poll; NULL in a def compiled alone */
+    struct traffic *traffic;
 };
 
 static inline struct tile *tile_of(const struct generator *g, const struct ir_value *value)
@@ -96,6 +99,8 @@ static inline LLVMValueRef word(const struct generator *g, int64_t value)
 struct tile *plan_kernel(const struct ir_kernel *kernel);
 /* How many blocks are worth another thread. */
 int32_t plan_grain(const struct ir_kernel *kernel);
+/* The work in one round of a loop, up to POLL_WORK; 0 if the whole loop is too short to poll. */
+int64_t plan_round_work(const struct ir_op *loop);
 /* Whether `block` has an access that another block may be watching or answering. */
 bool plan_communicates(const struct ir_block *block);
 
@@ -149,6 +154,8 @@ struct position position_in_operand(const struct generator *g, const struct ir_o
 
 /* The body runs at least once. */
 struct loop loop_open(struct generator *g, LLVMValueRef end, int64_t step);
+/* The same, with a step of 1 and a counter that starts at `first`. */
+struct loop loop_open_from(struct generator *g, LLVMValueRef first, LLVMValueRef end);
 void loop_close(struct generator *g, const struct loop *loop);
 /* Adds loops, within those that `nest` has, over the bits of `mask`. No loop crosses an axis of `shape`. */
 void nest_open(struct generator *g, struct nest *nest, struct position *position, uint32_t mask,
@@ -240,6 +247,22 @@ void stretch_add_op(struct generator *g, struct stretch *stretch, const struct i
 void stretch_end(struct generator *g, const struct stretch *stretch);
 /* Call once all code is emitted. It adds to the scratch memory. */
 void parts_connect(struct generator *g);
+
+/* watch.c */
+
+/* The loop of an IR_FOR. It polls between strips of rounds if it has any, and otherwise counts its work. */
+struct rounds {
+    const struct ir_op *op;
+    struct loop strips, each;
+};
+
+void watch_begin(struct generator *g);
+/* For at least one trip. */
+struct rounds rounds_open(struct generator *g, const struct ir_op *loop, LLVMValueRef trips);
+void rounds_close(struct generator *g, const struct rounds *rounds);
+/* These two follow a round of an IR_LOOP, once its next values are in `carried`. */
+void emit_poll(struct generator *g, const struct ir_op *loop);
+void emit_wait(struct generator *g, const struct ir_op *loop, LLVMValueRef round, const struct place *const *carried);
 
 /* One file each. */
 

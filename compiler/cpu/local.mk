@@ -15,7 +15,8 @@ libcpu_la_SOURCES = \
 	compiler/cpu/parts.c \
 	compiler/cpu/place.c \
 	compiler/cpu/plan.c \
-	compiler/cpu/position.c
+	compiler/cpu/position.c \
+	compiler/cpu/watch.c
 EXTRA_DIST += bench/cpu.py bench/cpu_launcher.c
 
 check_PROGRAMS += tests/unit/test_c_calls

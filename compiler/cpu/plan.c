@@ -166,35 +166,53 @@ struct tile *plan_kernel(const struct ir_kernel *kernel)
     return p.tiles;
 }
 
-/* In elements computed, of which a core does some ten in a nanosecond. */
-static double work_in(const struct ir_block *block)
+static double work_in(const struct ir_block *block, double unknown);
+
+/* Of all its rounds; INFINITY if their number is not known. */
+static double loop_work(const struct ir_op *loop, double unknown)
 {
-    const double per_op = 4;
+    int64_t trips;
+    if (loop->code == IR_LOOP || !ir_const_int(loop->operands[0], &trips))
+        return INFINITY;
+    return trips > 0 ? (double)trips * work_in(loop->regions[0], unknown) : 0;
+}
+
+/* In elements computed, of which a core does some ten in a nanosecond. A loop that polls counts as `unknown`. */
+static double work_in(const struct ir_block *block, double unknown)
+{
+    const double per_op = 4, per_call = POLL_WORK / 64.0;
     double work = 0;
     IR_FOR_EACH_OP(op, block) {
-        int64_t trips = 0;
-        if (op->code == IR_LOOP || op->code == IR_CALL ||
-            (op->code == IR_FOR && !ir_const_int(op->operands[0], &trips)))
-            return INFINITY;
-        if (op->code == IR_FOR)
-            work += trips > 0 ? (double)trips * work_in(op->regions[0]) : 0;
-        else if (op->code == IR_IF)
-            work += fmax(work_in(op->regions[0]), work_in(op->regions[1]));
-        else if (op->code == IR_MMA)
+        if (ir_is_loop(op)) {
+            double all = loop_work(op, unknown);
+            work += all < POLL_WORK ? all : unknown;
+        } else if (op->code == IR_CALL) {
+            work += unknown + per_call * (double)ir_shape_size(&op->operands[op->noperands - 1]->shape);
+        } else if (op->code == IR_IF) {
+            work += fmax(work_in(op->regions[0], unknown), work_in(op->regions[1], unknown));
+        } else if (op->code == IR_MMA) {
             work += (double)ir_shape_size(&op->operands[0]->shape) *
                     op->operands[1]->shape.dims[op->operands[1]->shape.rank - 1];
-        else if (ir_op_class(op) == IR_ACCESS)
+        } else if (ir_op_class(op) == IR_ACCESS) {
             work += per_op + (double)ir_shape_size(&op->as.access.shape);
-        else if (op->noperands > 0 && !is_free(op))
+        } else if (op->noperands > 0 && !is_free(op)) {
             work += (per_op + (double)ir_shape_size(&op->operands[0]->shape)) * (op->code == IR_MATH ? 8 : 1);
+        }
     }
     return work;
 }
 
+/* It is 1 for a kernel that polls, as the device expects. */
 int32_t plan_grain(const struct ir_kernel *kernel)
 {
     const double per_block = 32, worth_a_thread = 1e5;
-    return 1 + (int32_t)(worth_a_thread / (per_block + work_in(kernel->body)));
+    return 1 + (int32_t)(worth_a_thread / (per_block + work_in(kernel->body, INFINITY)));
+}
+
+int64_t plan_round_work(const struct ir_op *loop)
+{
+    const double inner = POLL_WORK / 1024.0; /* a loop that ends within its first strip counts nothing itself */
+    return loop_work(loop, inner) < POLL_WORK ? 0 : (int64_t)fmin(1 + work_in(loop->regions[0], inner), POLL_WORK);
 }
 
 bool plan_communicates(const struct ir_block *block)

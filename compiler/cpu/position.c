@@ -86,12 +86,9 @@ struct position position_in_operand(const struct generator *g, const struct ir_o
     return moved;
 }
 
-struct loop loop_open(struct generator *g, LLVMValueRef end, int64_t step)
+static struct loop enter(struct generator *g, struct loop loop)
 {
     LLVMBuilderRef builder = g->unit->builder;
-    struct loop loop = { .counter = word(g, 0), .end = end, .step = step };
-    if (end == word(g, step))
-        return loop;
     LLVMBasicBlockRef before = LLVMGetInsertBlock(builder);
     loop.body = unit_block(g->unit);
     LLVMBuildBr(builder, loop.body);
@@ -100,6 +97,17 @@ struct loop loop_open(struct generator *g, LLVMValueRef end, int64_t step)
     LLVMAddIncoming(counter, &loop.counter, &before, 1);
     loop.counter = counter;
     return loop;
+}
+
+struct loop loop_open(struct generator *g, LLVMValueRef end, int64_t step)
+{
+    struct loop loop = { .counter = word(g, 0), .end = end, .step = step };
+    return end == word(g, step) ? loop : enter(g, loop);
+}
+
+struct loop loop_open_from(struct generator *g, LLVMValueRef first, LLVMValueRef end)
+{
+    return enter(g, (struct loop){ .counter = first, .end = end, .step = 1 });
 }
 
 void loop_close(struct generator *g, const struct loop *loop)

@@ -146,6 +146,7 @@ static LLVMValueRef *emit_iterations(struct emitter *e, const struct ir_op *op, 
     LLVMValueRef *next = emit_region(e, body, scope), again = next[count];
     order_before_loop_body(e, op);
     e->loop_depth--;
+    HW(e, signal, HW_LOOP_ROUND);
     if (trips) {
         next[count] = LLVMBuildNSWAdd(e->builder, cycle.values[count], int_like(trips, 1), "");
         again = compare(e->unit, LLVMIntSLT, next[count], trips);

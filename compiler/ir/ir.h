@@ -70,6 +70,8 @@ struct ir_view {
     const char *name;  /* for messages; not hashed */
 };
 
+enum { REGION_REPORTS = 63 }; /* the buffer of print and assert */
+
 enum ir_order { ORDER_WEAK, ORDER_RELAXED, ORDER_ACQUIRE, ORDER_RELEASE, ORDER_ACQ_REL };
 enum ir_scope { SCOPE_NONE, SCOPE_BLOCK, SCOPE_DEVICE, SCOPE_SYSTEM };
 /* On 32- and 64-bit elements; add, min and max on float16 and bfloat16 too. Min and max skip NaN; cas compares bits. */

@@ -76,6 +76,7 @@ static void link_libdevice(struct unit *unit)
 
 static void run_passes(struct unit *unit, const char *passes)
 {
+    job_poll(unit->job);
     LLVMPassBuilderOptionsRef options = LLVMCreatePassBuilderOptions();
     LLVMErrorRef error = LLVMRunPasses(unit->module, passes, unit->machine, options);
     LLVMDisposePassBuilderOptions(options);
@@ -90,6 +91,7 @@ static void run_passes(struct unit *unit, const char *passes)
 static void emit(struct unit *unit, LLVMCodeGenFileType type)
 {
     char *message = NULL;
+    job_poll(unit->job);
     bool failed = LLVMTargetMachineEmitToMemoryBuffer(unit->machine, unit->module, type, &message, &unit->output);
     keep_message(unit, message);
     check(unit, failed, "internal error: LLVM's code generator failed");

@@ -21,6 +21,7 @@ bool opt_note(struct job *job, const char *name, bool changed)
 
 bool opt_run(struct job *job, const char *name, bool (*pass)(struct ir_kernel *))
 {
+    job_poll(job);
     return opt_note(job, name, pass(job->kernel));
 }
 

@@ -5,7 +5,7 @@
 #include "compiler/spec/state.h"
 
 /* Arrays' overlap classes share the bits below these. */
-enum { REGION_LIST_TABLES = 62, REGION_REPORTS = 63 };
+enum { REGION_LIST_TABLES = REGION_REPORTS - 1 };
 
 /* The argument that an array comes from. */
 struct array_source {

@@ -7,6 +7,8 @@
 #include "compiler/spec/report.h"
 #include "compiler/spec/signature.h"
 
+#include <semaphore.h>
+
 struct program;
 
 /* Results and errors are allocated in `arena`, whose `unwind` need not be set and is left as it was. They may also
@@ -14,11 +16,12 @@ struct program;
 struct spec_context {
     struct arena *arena;
     const struct program *program;
-    struct target target; /* chooses among ByTarget's values */
-    const char *error;    /* the whole message, after SPEC_BAD_SOURCE or SPEC_BAD_ARGUMENT */
+    struct target target;      /* chooses among ByTarget's values */
+    const char *error;         /* the whole message, after SPEC_BAD_SOURCE or SPEC_BAD_ARGUMENT */
+    bool (*wait)(sem_t *done); /* NULL, or how to wait for the thread that does the work; false interrupts it */
 };
 
-enum spec_status { SPEC_OK, SPEC_BAD_SOURCE, SPEC_BAD_ARGUMENT, SPEC_NO_MEMORY };
+enum spec_status { SPEC_OK, SPEC_BAD_SOURCE, SPEC_BAD_ARGUMENT, SPEC_NO_MEMORY, SPEC_INTERRUPTED };
 
 /* Reflection */
 

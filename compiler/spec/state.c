@@ -18,6 +18,7 @@ struct run {
     void (*work)(struct spec *, void *);
     void *data;
     enum spec_status status;
+    sem_t done;
 };
 
 static void run_protected(struct run *run)
@@ -40,16 +41,18 @@ static void run_protected(struct run *run)
     }
 }
 
-static void *run_thread(void *run)
+static void *run_thread(void *context)
 {
+    struct run *run = context;
     locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
-    if (!plain)
-        return NULL;
-    locale_t inherited = uselocale(plain);
-    fesetenv(FE_DFL_ENV);
-    run_protected(run);
-    uselocale(inherited);
-    freelocale(plain);
+    if (plain) {
+        locale_t inherited = uselocale(plain);
+        fesetenv(FE_DFL_ENV);
+        run_protected(run);
+        uselocale(inherited);
+        freelocale(plain);
+    }
+    sem_post(&run->done);
     return NULL;
 }
 
@@ -68,13 +71,17 @@ enum spec_status spec_run(struct spec_context *context, void (*work)(struct spec
     pthread_t thread;
     if (pthread_attr_init(&attributes) != 0)
         return SPEC_NO_MEMORY;
+    sem_init(&run.done, 0, 0);
     if (pthread_attr_setstacksize(&attributes, STACK_BYTES) == 0 &&
-        pthread_create(&thread, &attributes, run_thread, &run) == 0)
+        pthread_create(&thread, &attributes, run_thread, &run) == 0) {
+        run.state.is_unwanted = context->wait && !context->wait(&run.done);
         pthread_join(thread, NULL);
+    }
+    sem_destroy(&run.done);
     pthread_attr_destroy(&attributes);
     context->arena->unwind = callers_unwind;
     context->error = run.state.diag.message;
-    return run.status;
+    return run.state.is_unwanted ? SPEC_INTERRUPTED : run.status;
 }
 
 void begin_program(struct spec *s, const char *name)
@@ -141,6 +148,8 @@ void require_running_kernel(struct spec *s, const char *function)
 void charge(struct spec *s, int64_t steps)
 {
     s->steps += steps;
+    if (s->is_unwanted)
+        fail(s, "interrupted");
     if (s->steps + (int64_t)s->b.kernel->value_count * STEPS_PER_IR_VALUE > MAX_STEPS)
         fail(s,
              "compile-time evaluation and unrolling passed the budget of %d steps; look for a loop or recursion that "

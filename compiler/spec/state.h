@@ -51,6 +51,7 @@ struct spec {
     struct mode mode;
     struct frame *frame;
     int64_t steps;
+    _Atomic bool is_unwanted; /* set by the thread that waits for this one */
     uintptr_t stack_limit;
     int stamp; /* for marking variables */
 

@@ -4,6 +4,8 @@
 #include "compiler/plugin.h"
 #include "runtime/cpu/copy.h"
 #include "runtime/cpu/pool.h"
+#include "runtime/cpu/watch.h"
+#include "runtime/interrupt.h"
 
 #include <fenv.h>
 #include <sched.h>
@@ -35,8 +37,14 @@ struct program {
 struct grid_run {
     const struct program *program;
     const struct launch_header *header;
-    int64_t blocks, shares;
-    _Atomic int64_t next;
+    int64_t shares;
+    struct watch watch;
+};
+
+/* One thread's part of it. */
+struct shift {
+    struct grid_run *run;
+    void *scratch;
 };
 
 /* The caller may have chosen another rounding mode, or to flush subnormals or trap. Kernels must see none of that. */
@@ -75,7 +83,7 @@ static void restore_mode(float_mode mode)
 }
 #endif
 
-static void run_blocks(const struct grid_run *run, void *scratch, int64_t first, int64_t end)
+static void run_blocks(const struct grid_run *run, void *scratch, int64_t first, int64_t end, struct watcher *watcher)
 {
     const struct launch_header *header = run->header;
     cpu_entry *entry = (cpu_entry *)run->program->code.entry;
@@ -85,8 +93,10 @@ static void run_blocks(const struct grid_run *run, void *scratch, int64_t first,
         y = (int32_t)(first / header->count[0] % header->count[1]);
         z = (int32_t)(first / header->count[0] / header->count[1]);
     }
-    float_mode mode = enter_default_mode();
-    for (int64_t block = first; block < end; block++) {
+    for (int64_t block = first, unpolled = 2 * run->program->grain; block < end; block++) {
+        if (--unpolled == 0)
+            unpolled = watch_pace(watcher) * run->program->grain;
+        watcher->block = block;
         entry(header, scratch, header->first[0] + x, header->first[1] + y, header->first[2] + z);
         if (++x < header->count[0])
             continue;
@@ -96,7 +106,6 @@ static void run_blocks(const struct grid_run *run, void *scratch, int64_t first,
             z++;
         }
     }
-    restore_mode(mode);
 }
 
 static bool reserve(struct scratch *scratch, size_t size)
@@ -112,20 +121,74 @@ static bool reserve(struct scratch *scratch, size_t size)
 }
 
 /* Blocks start in order and run to their end, so one may wait for a lock or for any block before it. */
-static void run_shares(void *context, struct scratch *scratch)
+static void run_shares(struct watcher *watcher, void *context)
 {
-    struct grid_run *run = context;
-    if (!reserve(scratch, run->program->scratch_bytes))
-        return;
-    for (int64_t first = run->next; first < run->blocks;) {
-        int64_t share = (run->blocks - first) / run->shares;
+    const struct shift *shift = context;
+    struct grid_run *run = shift->run;
+    for (int64_t first = run->watch.next; first < run->watch.blocks;) {
+        int64_t share = (run->watch.blocks - first) / run->shares;
         int64_t end = first + (share > run->program->grain ? share : run->program->grain);
-        end = end < run->blocks ? end : run->blocks;
-        if (atomic_compare_exchange_weak(&run->next, &first, end)) {
-            run_blocks(run, scratch->bytes, first, end);
-            first = run->next;
+        end = end < run->watch.blocks ? end : run->watch.blocks;
+        if (atomic_compare_exchange_weak(&run->watch.next, &first, end)) {
+            watcher->end = end;
+            run_blocks(run, shift->scratch, first, end, watcher);
+            first = run->watch.next;
+            if (first < run->watch.blocks)
+                watch_poll();
         }
     }
+}
+
+static void work_shift(void *run, struct scratch *scratch)
+{
+    struct shift shift = { .run = run };
+    if (!reserve(scratch, shift.run->program->scratch_bytes))
+        return;
+    shift.scratch = scratch->bytes;
+    float_mode mode = enter_default_mode();
+    watch_run(&shift.run->watch, run_shares, &shift);
+    restore_mode(mode);
+}
+
+static void stand_by(void *run)
+{
+    watch_idle(&((struct grid_run *)run)->watch);
+}
+
+static void run_only_block(struct watcher *watcher, void *context)
+{
+    const struct shift *shift = context;
+    run_blocks(shift->run, shift->scratch, 0, 1, watcher);
+}
+
+/* Only a kernel whose grain is 1 has loops that call the watch. */
+static void run_small(struct grid_run *run)
+{
+    _Alignas(CPU_SCRATCH_ALIGNMENT) char bytes[STACK_SCRATCH_BYTES];
+    struct watcher unused;
+    float_mode mode = enter_default_mode();
+    if (run->program->grain > 1)
+        run_blocks(run, bytes, 0, run->watch.blocks, &unused);
+    else
+        watch_run(&run->watch, run_only_block, &(struct shift){ run, bytes });
+    restore_mode(mode);
+}
+
+static tile_status outcome(const struct grid_run *run, tile_error *err)
+{
+    if (run->watch.status == TILE_OK)
+        return TILE_OK;
+    if (run->watch.status == TILE_EINTERRUPT)
+        return FAIL_INTERRUPTED(err);
+    const int32_t *first = run->header->first, *count = run->header->count;
+    int64_t block = run->watch.stuck - 1;
+    return FAIL(err, TILE_EDEVICE,
+                "deadlock: block (%d, %d, %d) waits for another, as do all that are running, and the later blocks "
+                "cannot start: the CPU runs one block on each thread, in order and to its end. Wait only for earlier "
+                "blocks, or split the kernel into two launches; to wait for the host, read with "
+                "memory_scope=MemoryScope.SYS",
+                first[0] + (int)(block % count[0]), first[1] + (int)(block / count[0] % count[1]),
+                first[2] + (int)(block / count[0] / count[1]));
 }
 
 static void scratch_free(struct scratch *scratch)
@@ -142,12 +205,11 @@ static tile_status launch(struct device *base, void *loaded, const struct launch
     const int32_t *count = piece->header->count;
     struct grid_run run = { .program = program,
                             .header = piece->header,
-                            .blocks = (int64_t)count[0] * count[1] * count[2],
+                            .watch.blocks = (int64_t)count[0] * count[1] * count[2],
                             .shares = device->threads > 1 ? (int64_t)device->threads * SHARES_PER_THREAD : 1 };
-    if (run.blocks < 2 * program->grain && program->scratch_bytes <= STACK_SCRATCH_BYTES) {
-        _Alignas(CPU_SCRATCH_ALIGNMENT) char bytes[STACK_SCRATCH_BYTES];
-        run_blocks(&run, bytes, 0, run.blocks);
-        return TILE_OK;
+    if (run.watch.blocks < 2 * program->grain && program->scratch_bytes <= STACK_SCRATCH_BYTES) {
+        run_small(&run);
+        return outcome(&run, err);
     }
     struct scratch *own = atomic_exchange(&device->spare, NULL);
     own = own ? own : calloc(1, sizeof *own);
@@ -155,17 +217,17 @@ static tile_status launch(struct device *base, void *loaded, const struct launch
         scratch_free(own);
         return FAIL(err, TILE_ENOMEM, "out of memory for %zu bytes of tile buffers", program->scratch_bytes);
     }
-    pool_run(device->pool, (int)(run.blocks / program->grain) - 1, run_shares, &run, own);
+    pool_run(device->pool, (int)(run.watch.blocks / program->grain) - 1, work_shift, stand_by, &run, own);
     scratch_free(atomic_exchange(&device->spare, own));
-    return TILE_OK;
+    return outcome(&run, err);
 }
 
 static tile_status load(struct device *device, const struct code *code, void **loaded, tile_error *err)
 {
     static const struct host_symbol helpers[] = {
-        { CPU_COPY_IN, (host_function *)cpu_copy_in },
-        { CPU_COPY_OUT, (host_function *)cpu_copy_out },
-        { CPU_RELAX, (host_function *)pool_relax },
+        { CPU_COPY_IN, (host_function *)cpu_copy_in },   { CPU_COPY_OUT, (host_function *)cpu_copy_out },
+        { CPU_RELAX, (host_function *)watch_relax },     { CPU_POLL, (host_function *)watch_poll },
+        { CPU_OBSERVE, (host_function *)watch_observe }, { CPU_WAIT, (host_function *)watch_wait },
     };
     (void)device;
     const struct plugin *plugin = plugin_open(err);

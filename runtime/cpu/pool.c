@@ -49,15 +49,18 @@ void pool_relax(int32_t round)
         sched_yield();
 }
 
-/* Gives the new value. */
-static int await_change(struct signal *signal, int old)
+/* Gives the new value. `idle` may be NULL. */
+static int await_change(struct signal *signal, int old, void (*idle)(void *context), void *context)
 {
+    static const struct timespec nap = { .tv_nsec = 50L * 1000 * 1000 };
     for (int round = 0; round < SPIN_ROUNDS && signal->value == old; round++)
         pool_relax(round);
     while (signal->value == old) {
         signal->sleepers++;
-        syscall(SYS_futex, &signal->value, FUTEX_WAIT_PRIVATE, old, NULL, NULL, 0);
+        syscall(SYS_futex, &signal->value, FUTEX_WAIT_PRIVATE, old, idle ? &nap : NULL, NULL, 0);
         signal->sleepers--;
+        if (idle)
+            idle(context);
     }
     return signal->value;
 }
@@ -82,7 +85,7 @@ static void *help(void *argument)
 {
     struct helper *helper = argument;
     struct pool *pool = helper->pool;
-    for (int seen = pool->launches.value; !pool->closing; seen = await_change(&pool->launches, seen)) {
+    for (int seen = pool->launches.value; !pool->closing; seen = await_change(&pool->launches, seen, NULL, NULL)) {
         if (take_seat(pool)) {
             pool->work(pool->context, &helper->scratch);
             advance(&pool->finished, 1);
@@ -127,7 +130,8 @@ static bool acquire(struct pool *pool)
     return true;
 }
 
-void pool_run(struct pool *pool, int helpers, pool_work *work, void *context, struct scratch *own)
+void pool_run(struct pool *pool, int helpers, pool_work *work, void (*idle)(void *context), void *context,
+              struct scratch *own)
 {
     helpers = helpers < pool->max_helpers ? helpers : pool->max_helpers;
     if (helpers <= 0 || !acquire(pool)) {
@@ -144,7 +148,7 @@ void pool_run(struct pool *pool, int helpers, pool_work *work, void *context, st
     work(context, own);
     int joined = helpers - atomic_exchange(&pool->seats, 0);
     for (int finished = pool->finished.value; finished < joined;)
-        finished = await_change(&pool->finished, finished);
+        finished = await_change(&pool->finished, finished, idle, context);
     pool->user = 0;
 }
 

@@ -18,8 +18,9 @@ struct pool *pool_new(int max_helpers);
 void pool_free(struct pool *pool);
 
 /* Calls `work` on this thread, with `own`, and on any of up to `helpers` others that arrive before that call returns;
- * then waits for them. None arrives while another thread has the pool. */
-void pool_run(struct pool *pool, int helpers, pool_work *work, void *context, struct scratch *own);
+ * then waits for them, calling `idle` now and then. None arrives while another thread has the pool. */
+void pool_run(struct pool *pool, int helpers, pool_work *work, void (*idle)(void *context), void *context,
+              struct scratch *own);
 
 /* For a thread that is waiting for another, and has asked `round` times. */
 void pool_relax(int32_t round);

@@ -16,7 +16,7 @@ libemu_la_SOURCES = \
 libemu_la_LIBADD = -lm
 
 check_LTLIBRARIES += librig.la
-librig_la_SOURCES = tests/unit/rig.c tests/unit/rig.h runtime/error.c
+librig_la_SOURCES = tests/unit/rig.c tests/unit/rig.h runtime/error.c runtime/interrupt.c
 librig_la_CPPFLAGS = $(AM_CPPFLAGS)
 librig_la_LIBADD = libemu.la libgpuhw.la libllvm.la libjob.la libidentity.la libir.la libbase.la
 

@@ -1,6 +1,8 @@
 /* A launch from start to end: its limits, its resources and its faults. */
 #include "runtime/emu/machine.h"
 
+#include "runtime/interrupt.h"
+
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -12,12 +14,21 @@ enum {
     CLUSTERS_AT_FIRST = 2,
     SCHEDULER_STACK_BYTES = 256 << 10,
     WORKSPACE_ALIGNMENT = 256,
+    POLLS_BETWEEN_CLOCKS = 64,
 };
 
 static _Noreturn void stop(struct machine *machine, tile_status status)
 {
     machine->status = status;
+    machine->has_ended = true;
     fiber_leave(machine->running, &machine->caller);
+}
+
+/* The host's function runs on the host's own stack. */
+void machine_poll(struct machine *machine)
+{
+    if (++machine->polls % POLLS_BETWEEN_CLOCKS == 0 && interrupt_is_due())
+        fiber_switch(machine->running, &machine->caller);
 }
 
 void machine_fail(struct machine *machine, const char *format, ...)
@@ -147,7 +158,11 @@ tile_status emu_run(const struct emu_program *program, struct launch_header *hea
     header->workspace = 0;
     fiber_prepare(&machine.scheduler, stack, SCHEDULER_STACK_BYTES, machine_main, &machine);
     machine.running = &machine.scheduler;
-    fiber_switch(&machine.caller, &machine.scheduler);
+    do
+        fiber_switch(&machine.caller, machine.running);
+    while (!machine.has_ended && !interrupt_is_wanted());
+    if (!machine.has_ended)
+        machine.status = FAIL_INTERRUPTED(err);
 
     fiber_forget(&machine.scheduler);
     fiber_unmap_stacks(stack, SCHEDULER_STACK_BYTES);

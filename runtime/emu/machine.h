@@ -66,7 +66,7 @@ struct warp {
         int64_t uniform;                              /* what the gathered lanes must agree on */
         int64_t fenced_at;
         int first_unfenced, unfenced_end; /* bounds on the chunks that it has read since then */
-        int registers; /* per thread; 0 until setmaxnreg */
+        int registers;                    /* per thread; 0 until setmaxnreg */
         bool wgmma_fenced;
         int64_t wgmmas, wgmma_commits, wgmma_groups_done;
         struct queue wgmma_reads;
@@ -133,6 +133,8 @@ struct machine {
     int first_lane;   /* the one that runs first, and is elected */
     int64_t clock;    /* counts proxy fences */
     int64_t progress; /* counts what could end a spin: writes to global memory, and exits */
+    unsigned polls;
+    bool has_ended;
     tile_status status;
     tile_error *err;
 };
@@ -160,6 +162,8 @@ static inline int64_t swizzled(int64_t address, int width)
 /* machine.c */
 PRINTF_LIKE(2, 3) _Noreturn void machine_fail(struct machine *machine, const char *format, ...);
 PRINTF_LIKE(2, 3) _Noreturn void thread_fail(struct thread *thread, const char *format, ...);
+/* Now and then, lets the host interrupt the launch. */
+void machine_poll(struct machine *machine);
 /* Ends the launch if `memory` is NULL, and otherwise returns it. */
 void *machine_check_memory(struct machine *machine, void *memory);
 /* Zeroed, and never NULL. */

@@ -230,6 +230,7 @@ void schedule_run(struct machine *machine)
 {
     machine->first_lane = (int)random_below(machine, WARP_LANES);
     while (blocks_dispatch(machine)) {
+        machine_poll(machine);
         struct warp *warp = choose_warp(machine);
         if (!warp)
             fail_deadlock(machine);

@@ -121,6 +121,9 @@ void emu_signal(struct emu_port *port, int64_t which)
     case HW_COPY_COMMIT:
         thread->now.copy_commits++;
         break;
+    case HW_LOOP_ROUND:
+        machine_poll(thread->machine);
+        break;
     case HW_FENCE_MBARRIER_INIT: /* memory is coherent here, and launches never overlap */
     case HW_FENCE_GLOBAL_PROXY:
     case HW_GRID_WAIT:

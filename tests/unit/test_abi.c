@@ -18,7 +18,7 @@ static void check_run(const char *names, size_t first, const size_t *values, siz
 
 START_TEST(constants_keep_their_values)
 {
-    IN_ORDER(0, TILE_OK, TILE_EARG, TILE_ECOMPILE, TILE_ENOMEM, TILE_EDEVICE, TILE_EIO, TILE_EASSERT);
+    IN_ORDER(0, TILE_OK, TILE_EARG, TILE_ECOMPILE, TILE_ENOMEM, TILE_EDEVICE, TILE_EIO, TILE_EASSERT, TILE_EINTERRUPT);
     IN_ORDER(1, TILE_BOOL, TILE_INT8, TILE_INT16, TILE_INT32, TILE_INT64, TILE_UINT8, TILE_UINT16, TILE_UINT32,
              TILE_UINT64, TILE_FLOAT16, TILE_BFLOAT16, TILE_FLOAT32, TILE_FLOAT64, TILE_TFLOAT32, TILE_FLOAT8_E4M3FN,
              TILE_FLOAT8_E5M2, TILE_COMPLEX32, TILE_BCOMPLEX32, TILE_COMPLEX64, TILE_COMPLEX128);
@@ -180,6 +180,8 @@ START_TEST(what_stored_code_shares_with_the_runtime)
     ck_assert_int_eq(CPU_SCRATCH_ALIGNMENT % 256, 0);
     ck_assert_str_eq(CPU_COPY_IN " " CPU_COPY_OUT " " CPU_RELAX " " HOST_FOLD_HELPER,
                      "tile_copy_in tile_copy_out tile_relax tile_fold_rounded");
+    ck_assert_str_eq(CPU_POLL " " CPU_OBSERVE " " CPU_WAIT, "tile_poll tile_observe tile_wait");
+    ck_assert_int_eq(CPU_WAIT_ROUNDS, 256);
 }
 END_TEST
 

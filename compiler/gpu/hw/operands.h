@@ -20,6 +20,7 @@ enum hw_signal {
     HW_COPY_COMMIT,            /* cp.async.commit_group */
     HW_GRID_WAIT,              /* griddepcontrol.wait; nothing before sm_90 */
     HW_GRID_LAUNCH_DEPENDENTS, /* griddepcontrol.launch_dependents; likewise */
+    HW_LOOP_ROUND,             /* no instruction: the emulator may be interrupted here */
 };
 
 /* Primitives with one constant operand. */

@@ -117,7 +117,8 @@ static void send_signal(struct hw *hw, enum hw_signal which)
         [HW_GRID_LAUNCH_DEPENDENTS] = { "griddepcontrol.launch_dependents", 78 },
     };
     hw_check_signal(hw, which);
-    if ((which == HW_GRID_WAIT || which == HW_GRID_LAUNCH_DEPENDENTS) && !hw_is_sm90_or_later(hw))
+    if (which == HW_LOOP_ROUND ||
+        ((which == HW_GRID_WAIT || which == HW_GRID_LAUNCH_DEPENDENTS) && !hw_is_sm90_or_later(hw)))
         return;
     unit_need_ptx(hw->unit, spellings[which].ptx_version);
     assembly_emit(&(struct assembly){ .hw = hw }, "%s;", spellings[which].text);

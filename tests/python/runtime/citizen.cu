@@ -167,6 +167,17 @@ static void an_assert_leaves_the_context_usable()
     launch("bump", { x, tile_int(1) });
     OK(tile_synchronize(device, nullptr, &err));
     CHECK(last(x) == 1);
+
+    launch("bump", { tile_vector(x.as.array.data, TILE_INT32, 400), tile_int(1) });
+    CHECK(cudaDeviceSynchronize() == cudaSuccess);
+    tile_kernel *bump;
+    tile_arg args[] = { x, tile_int(1) };
+    OK(tile_module_kernel(module, "bump", &bump, &err));
+    CHECK(tile_launch(bump, tile_default_grid(), args, 2, nullptr, &err) == TILE_EASSERT);
+    CHECK(strstr(err.message, "too long"));
+    err.message[0] = '\0';
+    OK(tile_device_check(device, 1, &err));
+    CHECK(last(x) == 1);
 }
 
 static void a_context_of_the_callers()

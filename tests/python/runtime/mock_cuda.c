@@ -1,7 +1,10 @@
 /* A stand-in for libcuda with two GPUs that run nothing. It writes what it is asked to do on standard error, and holds
  * its callers to the driver's rules about contexts. The test adds each function that is not here, as one that succeeds.
  *
- * MOCK_VERSION, MOCK_SM and MOCK_KIB say what it claims to be; MOCK_FAIL=NAME:CODE makes one function fail. */
+ * MOCK_VERSION, MOCK_SM and MOCK_KIB say what it claims to be; MOCK_FAIL=NAME:CODE makes one function fail.
+ * MOCK_ASSERT=N makes the Nth launch fail its kernel's first assert. Stream 4 is capturing. */
+#include "compiler/code.h"
+#include "compiler/spec/report.h"
 #include "runtime/cuda/driver.h"
 
 #include <stdbool.h>
@@ -200,6 +203,21 @@ CUresult cuLaunchKernel(CUfunction function, unsigned x, unsigned y, unsigned z,
         fprintf(stderr, "mock: %u bytes shared\n", shared_bytes);
     if (stream)
         fprintf(stderr, "mock: in stream %zu\n", (size_t)stream);
+    static int launches;
+    if (++launches == setting("MOCK_ASSERT", 0))
+        ((struct report_header *)(uintptr_t)((const struct launch_header *)parameters[0])->reports)->failures++;
+    return 0;
+}
+
+CUresult cuMemHostGetDevicePointer_v2(void **address, void *memory)
+{
+    *address = memory;
+    return 0;
+}
+
+CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus *status)
+{
+    *status = (uintptr_t)stream == 4 ? CU_STREAM_CAPTURE_STATUS_NONE + 1 : CU_STREAM_CAPTURE_STATUS_NONE;
     return 0;
 }
 

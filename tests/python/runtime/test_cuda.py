@@ -158,6 +158,37 @@ def test_tensor_maps(mocked):
     assert "type 1, rank 2, extents 136,72, stride 272\n" in result.err
 
 
+@pytest.fixture(scope="module")
+def unsynchronized(tree, tmp_path_factory):
+    program, library = tmp_path_factory.mktemp("program") / "unsynchronized", tree.library.parent
+    link = [f"-L{library}", "-ltile", f"-Wl,-rpath,{library}"]
+    subprocess.run(["cc", HERE / "unsynchronized.c", f"-I{tree.include}", *link, "-o", program], check=True)
+    return program
+
+
+@pytest.mark.parametrize(
+    ("failing", "steps", "outcomes"),
+    [
+        (1, "a p p", "ok assert ok"),
+        (4, "a a a a a a", "ok ok ok ok assert ok"),
+        (1, "a check check wait", "ok assert ok ok"),
+        (1, "a wait p", "ok assert ok"),
+        (1, "a capture capture p", "ok ok ok assert"),
+        (0, "a p check wait", "ok ok ok ok"),
+        (70, "new " * 70 + "sleep p p", "ok " * 71 + "assert ok"),
+    ],
+    ids=["another kernel", "warm", "check", "wait", "capture", "no failure", "many kernels"],
+)
+def test_a_later_call_reports_a_failed_assert(unsynchronized, mock, failing, steps, outcomes):
+    env = {"LD_LIBRARY_PATH": str(mock), "MOCK_ASSERT": str(failing)}
+    result = run_program(unsynchronized, *steps.split(), env=env)
+    assert result.out.split() == outcomes.split(), result.err
+    assert ("<string>:2:5: error: " in result.err) == bool(failing)
+    pairs = zip(steps.split(), outcomes.split(), strict=True)
+    queued = [step for step, outcome in pairs if outcome == "ok" and step in {"a", "new", "p", "capture"}]
+    assert result.err.count("mock: launch") == len(queued)
+
+
 def test_a_warm_start_loads_no_llvm(mocked):
     cold, warm = (mocked(*ADD, "--stats", LD_DEBUG="files").err for _ in range(2))
     assert "compiled=1 disk_hits=0" in cold
