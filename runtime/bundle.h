@@ -51,6 +51,9 @@ const char *bundle_needs(struct task *task, const tile_device *device);
 /* Fills in an empty module. */
 void bundle_read(struct task *task, tile_module *module, const void *bytes, size_t size);
 
+/* Has a stored kernel take floats as its instances do: untyped, as float32, or each as it comes. */
+void bundle_choose_floats(tile_kernel *kernel);
+
 /* What stands in for spec_evaluate, compile_default and compile_instance. */
 struct argument bundle_evaluate(struct task *task, const tile_module *module, const char *expression);
 struct fallback bundle_default(struct task *task, const tile_kernel *kernel, const struct signature *earlier);

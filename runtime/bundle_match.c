@@ -10,7 +10,7 @@ enum { MAX_REASONS = 8 };
 static bool same_type(const struct argument *a, const struct argument *b)
 {
     bool same = a->kind == b->kind && a->bits == b->bits && a->imaginary_bits == b->imaginary_bits &&
-                a->is_unsigned == b->is_unsigned && a->length == b->length && a->item_count == b->item_count &&
+                a->is_unsigned == b->is_unsigned && a->is_untyped == b->is_untyped && a->length == b->length && a->item_count == b->item_count &&
                 (!a->text || memcmp(a->text, b->text, a->length) == 0) &&
                 (!a->element || element_equal(a->element, b->element)) &&
                 (!a->array || a->array->rank == b->array->rank);
@@ -160,6 +160,27 @@ static _Noreturn void refuse(struct task *task, const tile_kernel *kernel, const
     }
     task_fail(task, TILE_EARG, "no instance in the bundle fits: %s%s", spell_instance(arena, &kernel->info, given, 0),
               text_string(&reasons));
+}
+
+static bool has_float(const struct argument *value, bool is_untyped)
+{
+    bool found = value->kind == ARG_SCALAR && value->is_untyped == is_untyped && value->element->dtype == DT_F32;
+    for (int i = 0; i < value->item_count; i++)
+        found |= has_float(&value->items[i], is_untyped);
+    return found;
+}
+
+void bundle_choose_floats(tile_kernel *kernel)
+{
+    for (int i = 0; i < kernel->info.parameter_count; i++) {
+        bool untyped = false, typed = false;
+        for (int k = 0; k < kernel->stored->count; k++) {
+            untyped |= has_float(&kernel->stored->instances[k].signature.arguments[i], true);
+            typed |= has_float(&kernel->stored->instances[k].signature.arguments[i], false);
+        }
+        kernel->parameters[i].keeps_untyped = untyped;
+        kernel->parameters[i].makes_untyped = untyped && !typed;
+    }
 }
 
 struct fallback bundle_default(struct task *task, const tile_kernel *kernel, const struct signature *earlier)

@@ -17,6 +17,7 @@ static void read_kernel(struct wire *section, tile_kernel *kernel)
         ARENA_PUSH(section->arena, stored->instances, stored->count, instance);
     }
     kernel->stored = stored;
+    bundle_choose_floats(kernel);
 }
 
 static const char *describe_target(struct arena *arena, struct target target)

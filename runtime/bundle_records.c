@@ -3,12 +3,12 @@
 #include "runtime/dtype.h"
 #include "runtime/key.h"
 
-enum { MAX_DEPTH = 200, STORED_STRUCT = -1 };
+enum { MAX_DEPTH = 200, STORED_STRUCT = -1, STORED_UNTYPED = ARG_LIST + 1 };
 
 /* Like those of compiler/stored.h, these may only grow at their ends. */
 static const struct numbering argument_kinds =
     NUMBERING(ARG_NONE, ARG_BOOL, ARG_INT, ARG_FLOAT, ARG_COMPLEX, ARG_TYPED, ARG_STRING, ARG_DTYPE, ARG_ENUM,
-              ARG_FUNCTION, ARG_TUPLE, ARG_SCALAR, ARG_ARRAY, ARG_LIST);
+              ARG_FUNCTION, ARG_TUPLE, ARG_SCALAR, ARG_ARRAY, ARG_LIST, STORED_UNTYPED);
 static const struct numbering parameter_kinds =
     NUMBERING(PARAMETER_ANY, PARAMETER_SCALAR, PARAMETER_ARRAY, PARAMETER_CONSTANT);
 static const struct numbering constant_kinds =
@@ -66,7 +66,9 @@ static const struct array_facts *wire_facts(struct wire *wire, const struct arra
 /* No part of it is of a kind past `last`. */
 static void wire_argument(struct wire *wire, struct argument *value, enum argument_kind last, int depth)
 {
-    enum argument_kind kind = value->kind = wire_enum(wire, &argument_kinds, value->kind);
+    int stored = wire_enum(wire, &argument_kinds, value->is_untyped ? STORED_UNTYPED : (int)value->kind);
+    value->is_untyped = stored == STORED_UNTYPED;
+    enum argument_kind kind = value->kind = value->is_untyped ? ARG_SCALAR : stored;
     wire_require(wire, kind <= last);
     if (kind == ARG_TYPED || kind == ARG_DTYPE || kind >= ARG_SCALAR) {
         value->element = wire_element(wire, value->element, 0);

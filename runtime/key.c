@@ -138,7 +138,9 @@ static struct argument decode_argument(struct decoder *decoder)
     switch (argument.kind) {
     case ARG_NONE:
     case ARG_DTYPE:
+        break;
     case ARG_SCALAR:
+        argument.is_untyped = detail;
         break;
     case ARG_BOOL:
     case ARG_INT:

@@ -45,7 +45,7 @@ static inline uint64_t key_head(enum argument_kind kind, uint64_t dtype, uint64_
     return kind | dtype << 8 | detail << 16;
 }
 
-/* `dtype` may be 0. `detail` is a tuple's length, whether an int is unsigned, or a key_layout. */
+/* `dtype` may be 0. `detail` is a tuple's length, whether an int is unsigned or a scalar untyped, or a key_layout. */
 static inline void key_add_head(struct words *key, enum argument_kind kind, tile_dtype dtype, uint64_t detail)
 {
     bool is_struct = dtype > TILE_COMPLEX128;

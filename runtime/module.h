@@ -41,6 +41,7 @@ struct parameter {
     const tile_arg *fallback;                                     /* a constant default, or NULL */
     bool is_tuned;                                                /* @tune names it */
     bool takes_arrays, takes_constant_ints, takes_constant_bools; /* as they are, with no conversion */
+    bool keeps_untyped, makes_untyped; /* a float that has no dtype; one that has */
 };
 
 struct tile_kernel {
@@ -48,7 +49,7 @@ struct tile_kernel {
     tile_module *module;
     struct spec_kernel info;
     const char *error; /* if its declaration is wrong; `info` then has only the name */
-    const struct parameter *parameters;
+    struct parameter *parameters;
     _Atomic(const struct winner *) winners; /* the newest */
     const tile_arg **candidates;            /* for each of info.tunables */
     const struct stored_kernel *stored;     /* in a bundle */

@@ -291,12 +291,40 @@ static tile_dtype own_dtype(const struct pack *pack, const tile_arg *arg)
     return dtype;
 }
 
+static void add_untyped(struct pack *pack, const tile_arg *arg, tile_dtype dtype)
+{
+    key_add_head(&pack->key, ARG_SCALAR, dtype, true);
+    bool is_sample = arg->kind == TILE_KIND_ABSTRACT;
+    struct number number = is_sample ? (struct number){ .kind = ARG_INT, .bits = pack_sample(pack) } : number_of(arg);
+    if (number.kind == ARG_COMPLEX && dtype != TILE_COMPLEX64)
+        refuse_kind(pack, arg);
+    words_add(&pack->slots, real_part_as(number, DT_F32));
+    words_add(&pack->slots, real_part_as(number, DT_F64));
+    if (dtype == TILE_COMPLEX64) {
+        words_add(&pack->slots, fold_cast(DT_F64, DT_F32, number.imaginary_bits, ROUND_NEAREST));
+        words_add(&pack->slots, number.imaginary_bits);
+    }
+}
+
+static bool is_untyped(const struct pack *pack, const tile_arg *arg)
+{
+    const struct parameter *parameter = &pack->kernel->parameters[pack->parameter];
+    if (arg->kind == TILE_KIND_ABSTRACT && arg->as.abstract.layout && strcmp(arg->as.abstract.layout, "untyped") == 0)
+        return parameter->keeps_untyped;
+    return arg->kind == TILE_KIND_FLOAT || arg->kind == TILE_KIND_COMPLEX ? parameter->keeps_untyped
+                                                                          : parameter->makes_untyped;
+}
+
 /* `declared` may be 0. A struct keeps its own dtype, which the specializer compares with the declared one. */
 static void add_scalar(struct pack *pack, const tile_arg *arg, tile_dtype declared)
 {
     tile_dtype own = own_dtype(pack, arg), dtype = declared && dtype_is_builtin(own) ? declared : own;
     if (dtype_is_builtin(declared) && !dtype_is_builtin(own))
         refuse_kind(pack, arg);
+    if ((dtype == TILE_FLOAT32 || dtype == TILE_COMPLEX64) && is_untyped(pack, arg)) {
+        add_untyped(pack, arg, dtype);
+        return;
+    }
     key_add_head(&pack->key, ARG_SCALAR, dtype, 0);
     if (arg->kind == TILE_KIND_ABSTRACT)
         add_parts(pack, dtype, NULL);

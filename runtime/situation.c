@@ -58,6 +58,17 @@ static bool is_mentioned(const struct pack *pack, int index, const struct argume
     return argument->kind != ARG_SCALAR && strcmp(spelt, spell_argument(&pack->task->arena, fallback)) != 0;
 }
 
+/* A tuning result serves an untyped float and a float32 alike. */
+static const struct argument *by_dtype(struct arena *arena, const struct argument *arguments, int count)
+{
+    struct argument *copies = arena_copy(arena, arguments, count, sizeof *arguments);
+    for (struct argument *copy = copies; copy < copies + count; copy++) {
+        copy->is_untyped = false;
+        copy->items = by_dtype(arena, copy->items, copy->item_count);
+    }
+    return copies;
+}
+
 const char *situation_spell(struct pack *pack)
 {
     struct arena *arena = &pack->task->arena;
@@ -67,6 +78,7 @@ const char *situation_spell(struct pack *pack)
     pack->key = (struct words){ &first[0], 0, 1, arena };
     pack_given(pack);
     struct signature signature = pack_signature(pack);
+    signature.arguments = by_dtype(arena, signature.arguments, signature.count);
     pack->key = key;
     const char **values = spell_signature(arena, &signature);
     struct text text = { .arena = arena };

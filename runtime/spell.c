@@ -144,7 +144,10 @@ static void spell(struct text *text, const struct argument *value, const struct 
         break;
     case ARG_DTYPE:
     case ARG_SCALAR:
-        spell_element(text, value->element);
+        if (value->is_untyped)
+            text_add(text, value->element->kind == ELEMENT_COMPLEX ? "complex" : "float");
+        else
+            spell_element(text, value->element);
         break;
     case ARG_TUPLE:
         text_add(text, "(");

@@ -352,6 +352,12 @@ static inline tile_arg tile_any_scalar(tile_dtype dtype)
     return tile_any_array(dtype, -1, NULL);
 }
 
+/* Likewise, what tile_float gives: a float of no dtype, which keeps its full value. */
+static inline tile_arg tile_any_float(void)
+{
+    return tile_any_array(TILE_FLOAT32, -1, "untyped");
+}
+
 /* Named arguments follow the others, in any order. A hint, such as num_warps or any other of @hints, may be
  * named too, and overrides the kernel's @hints. */
 static inline tile_arg tile_named(const char *name, tile_arg arg)

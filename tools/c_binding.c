@@ -160,9 +160,22 @@ static struct binding typed_scalar(struct tool *tool, struct binding b, tile_dty
     return b;
 }
 
-/* A parameter of the C type that suits `arg`. */
-static struct binding typed(struct tool *tool, const char *prefix, struct binding b, const tile_arg *arg)
+static bool is_untyped_float(const tile_param *param, const tile_arg *arg)
 {
+    if (!param || arg->kind == TILE_KIND_NONE)
+        return false;
+    if (param->kind == TILE_KIND_SCALAR)
+        return strcmp(param->annotation, "float") == 0 || strcmp(param->annotation, "float | None") == 0;
+    return arg->kind == TILE_KIND_ABSTRACT && arg->as.abstract.rank < 0 && arg->as.abstract.dtype == TILE_FLOAT32 &&
+           arg->as.abstract.layout;
+}
+
+/* A parameter of the C type that suits `arg`. `param` is NULL for a hint. */
+static struct binding typed(struct tool *tool, const char *prefix, struct binding b, const tile_param *param,
+                            const tile_arg *arg)
+{
+    if (is_untyped_float(param, arg))
+        return typed_by_helper(tool, b, "double", "tile_float");
     switch (arg->kind) {
     case TILE_KIND_ARRAY:
         return typed_array(tool, prefix, b, arg->as.array.dtype, (int)arg->as.array.rank);
@@ -209,7 +222,7 @@ static struct binding bind(struct tool *tool, const char *prefix, const struct i
     /* The suffix keeps clear of keywords, macros and the function's other names. */
     struct binding plain = { .name = first->name,
                              .variable = tool_format(tool, "%s_", c_identifier(tool, first->name)) };
-    struct binding binding = typed(tool, prefix, plain, first);
+    struct binding binding = typed(tool, prefix, plain, param, first);
     const char *constant =
         !param || param->is_constant || first->kind == TILE_KIND_NONE ? c_constant(tool, first) : NULL;
     binding.positional = true;
@@ -221,7 +234,7 @@ static struct binding bind(struct tool *tool, const char *prefix, const struct i
             return untyped(plain);
         if (!same_text(constant, c_constant(tool, arg)))
             constant = NULL;
-        if (!same_text(binding.type, typed(tool, prefix, plain, arg).type))
+        if (!same_text(binding.type, typed(tool, prefix, plain, param, arg).type))
             binding = untyped(binding);
     }
     return constant ? (struct binding){ .name = first->name, .expression = constant, .positional = true } : binding;

@@ -307,16 +307,20 @@ struct value value_read(struct arguments *arguments, const char *text)
     return read_nested(arguments, trimmed(arguments->scope.tool, text, strchr(text, '\0')), 0);
 }
 
-/* For a run-time parameter, a dtype stands for any scalar of that type. */
-static tile_arg types_as_scalars(struct tool *tool, tile_arg arg)
+/* For a run-time parameter, a dtype stands for any scalar of that type. `value` is how a kernel's was spelt, or NULL. */
+static tile_arg types_as_scalars(struct tool *tool, tile_arg arg, const struct value *value)
 {
+    if (value && value->text && strcmp(value->text, "float") == 0)
+        return tile_any_float();
+    if (value && value->text && strcmp(value->text, "complex") == 0)
+        return tile_any_array(TILE_COMPLEX64, -1, tile_any_float().as.abstract.layout);
     if (arg.kind == TILE_KIND_DTYPE)
         return tile_any_scalar(arg.as.dtype);
     if (arg.kind != TILE_KIND_TUPLE)
         return arg;
     tile_arg *items = tool_alloc(tool, arg.as.sequence.count, sizeof *items);
     for (size_t i = 0; i < arg.as.sequence.count; i++)
-        items[i] = types_as_scalars(tool, arg.as.sequence.items[i]);
+        items[i] = types_as_scalars(tool, arg.as.sequence.items[i], value && value->items ? &value->items[i] : NULL);
     return tile_tuple(items, arg.as.sequence.count);
 }
 
@@ -371,7 +375,7 @@ tile_arg *arguments_for_launch(const struct arguments *arguments)
         const tile_param *param = kernel_param_named(arguments->kernel, argument->name);
         tile_arg arg = for_launch(tool, &argument->value);
         if (arguments->abstract && !(param && param->is_constant))
-            arg = types_as_scalars(tool, arg);
+            arg = types_as_scalars(tool, arg, param ? &argument->value : NULL);
         args[i] = tile_named(argument->name, arg);
     }
     return args;

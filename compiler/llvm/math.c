@@ -84,6 +84,13 @@ static LLVMValueRef flushed_exp2(struct unit *unit, LLVMValueRef x)
     return binary(unit, LLVMFMul, polynomial(unit, binary(unit, LLVMFSub, x, n), series, COUNT_OF(series)), power);
 }
 
+static LLVMValueRef at_logarithm_edges(struct unit *unit, LLVMValueRef x, LLVMValueRef result)
+{
+    result = choose(unit, compare_real(unit, LLVMRealOLT, x, INFINITY), result, x);
+    result = choose(unit, compare_real(unit, LLVMRealOLT, x, 0), real_like(x, NAN), result);
+    return choose(unit, compare_real(unit, LLVMRealOEQ, x, 0), real_like(x, -INFINITY), result);
+}
+
 /* log or log2 of a float32, from x = 2^n (1 + f) with f within 1/3 of zero. */
 static LLVMValueRef logarithm(struct unit *unit, LLVMValueRef x, bool base_two)
 {
@@ -101,9 +108,29 @@ static LLVMValueRef logarithm(struct unit *unit, LLVMValueRef x, bool base_two)
     LLVMValueRef tail = binary(unit, LLVMFMul, polynomial(unit, f, series, COUNT_OF(series)), f);
     LLVMValueRef near_one = multiply_add(unit, tail, f, f);
     LLVMValueRef result = base_two ? scale_add(unit, near_one, M_LOG2E, n) : scale_add(unit, n, M_LN2, near_one);
-    result = choose(unit, compare_real(unit, LLVMRealOLT, x, INFINITY), result, x);
-    result = choose(unit, compare_real(unit, LLVMRealOLT, x, 0), real_like(x, NAN), result);
-    return choose(unit, compare_real(unit, LLVMRealOEQ, x, 0), real_like(x, -INFINITY), result);
+    return at_logarithm_edges(unit, x, result);
+}
+
+/* The same for a float64 scalar, such as an untyped float: by the series of atanh(f / (2 + f)). */
+static LLVMValueRef full_logarithm(struct unit *unit, LLVMValueRef x, bool base_two)
+{
+    double series[11];
+    for (size_t i = 0; i < COUNT_OF(series); i++)
+        series[i] = 2 / (2.0 * (double)i + 3);
+    const int64_t root_of_half = INT64_C(0x3fe6a09e667f3bcd);
+    LLVMValueRef tiny = compare_real(unit, LLVMRealOLT, x, DBL_MIN);
+    LLVMValueRef bits = lanes_bits(unit, choose(unit, tiny, binary_real(unit, LLVMFMul, x, 0x1p52), x));
+    LLVMValueRef power = binary_int(unit, LLVMAShr, binary_int(unit, LLVMSub, bits, root_of_half), twice.fraction_bits);
+    bits = binary(unit, LLVMSub, bits, binary_int(unit, LLVMShl, power, twice.fraction_bits));
+    LLVMValueRef f = binary_real(unit, LLVMFSub, lanes_convert(unit, LLVMBitCast, bits, unit->f64), 1);
+    LLVMValueRef n = binary(unit, LLVMFSub, lanes_convert(unit, LLVMSIToFP, power, unit->f64),
+                            choose(unit, tiny, real_like(x, 52), real_like(x, 0)));
+    LLVMValueRef t = binary(unit, LLVMFDiv, f, binary_real(unit, LLVMFAdd, f, 2)), square = binary(unit, LLVMFMul, t, t);
+    LLVMValueRef tail = binary(unit, LLVMFMul, polynomial(unit, square, series, COUNT_OF(series)), square);
+    LLVMValueRef near_one = multiply_add(unit, t, binary(unit, LLVMFSub, tail, f), f);
+    LLVMValueRef result = base_two ? scale_add(unit, near_one, M_LOG2E, n)
+                                   : scale_add(unit, n, twice.ln2_high, scale_add(unit, n, twice.ln2_low, near_one));
+    return at_logarithm_edges(unit, x, result);
 }
 
 static LLVMValueRef gpu_exp2(struct unit *unit, LLVMValueRef x, bool flush)
@@ -201,7 +228,9 @@ LLVMValueRef lower_math(struct unit *unit, const struct ir_op *op, const LLVMVal
         return exponential(unit, x, function == MATH_EXP2);
     case MATH_LOG:
     case MATH_LOG2:
-        return is_single ? logarithm(unit, x, function == MATH_LOG2) : library(unit, op, operands);
+        if (!is_single && ir_shape_size(&op->results[0]->shape) > 1)
+            return library(unit, op, operands);
+        return (is_single ? logarithm : full_logarithm)(unit, x, function == MATH_LOG2);
     case MATH_HYPOT:
         return on_gpu(unit) && !is_single ? gpu_hypot(unit, op, operands) : library(unit, op, operands);
     case MATH_FLOOR:

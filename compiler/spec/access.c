@@ -270,6 +270,7 @@ const struct value *emit_access(struct spec *s, struct access access)
     const struct array *array = access.array;
     require_usable(s, array->element);
     note_use(s, array, access.code);
+    check_index(s, array, access.wrapped ? and_mask(s, access.mask, access.wrapped) : NULL);
     if (array->rank && !access.how.checked && is_checking(s))
         check_bounds(s, &access);
     if (!array->rank)

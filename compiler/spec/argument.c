@@ -4,6 +4,7 @@
 #include "compiler/spec/builtins/builtin.h"
 #include "compiler/spec/message.h"
 #include "compiler/spec/record.h"
+#include "compiler/spec/shadow.h"
 
 #include <string.h>
 
@@ -70,6 +71,16 @@ static struct ir_value *scalar_parameter(struct spec *s, void *unused, enum dtyp
                                                  : value;
 }
 
+static const struct value *untyped_parameter(struct spec *s, const struct element_type *type)
+{
+    if (type->kind == ELEMENT_COMPLEX) {
+        const struct value *real = untyped_parameter(s, element_scalar(DT_F32));
+        return make_complex(s, real, untyped_parameter(s, element_scalar(DT_F32)));
+    }
+    struct ir_value *single = next_slot(s, DT_F32, NULL), *full = next_slot(s, DT_F64, NULL);
+    return s->mode.at_launch ? value_tile(s, full) : value_untyped(s, single, full, true);
+}
+
 static const struct element_type *annotated_element(struct spec *s, int parameter, const struct annotation *annotation,
                                                     const struct argument *argument)
 {
@@ -115,7 +126,8 @@ static const struct value *from_argument(struct spec *s, int parameter, const st
             items[i] = from_argument(s, parameter, annotation, &argument->items[i]);
         return value_tuple(s, items, argument->item_count);
     case ARG_SCALAR:
-        return build_element(s, argument->element, scalar_parameter, NULL);
+        return argument->is_untyped ? untyped_parameter(s, argument->element)
+                                    : build_element(s, argument->element, scalar_parameter, NULL);
     case ARG_ARRAY:
     case ARG_LIST:
         return array_argument(s, parameter, argument, annotated_element(s, parameter, annotation, argument),
@@ -214,6 +226,7 @@ static struct argument named_argument(struct spec *s, const struct value *value,
 
 static struct argument number_argument(struct spec *s, const struct value *value)
 {
+    value = value_is_untyped(value) ? value_loosen(s, value) : value;
     if (value->kind == VALUE_TILE)
         return (
             struct argument){ .kind = ARG_TYPED, .element = element_of(s, value), .bits = value->tile->op->as.bits };
@@ -233,7 +246,7 @@ static bool is_constant_scalar(struct spec *s, const struct value *value)
 
 static struct argument complex_argument(struct spec *s, const struct value *value)
 {
-    bool is_loose = value_is_loose(value->items[0]);
+    bool is_loose = !value_is_typed_float(value->items[0]);
     return (struct argument){ .kind = is_loose ? ARG_COMPLEX : ARG_TYPED,
                               .element = is_loose ? NULL : element_of(s, value),
                               .bits = number_argument(s, value->items[0]).bits,

@@ -3,6 +3,7 @@
 #include "compiler/spec/compose.h"
 #include "compiler/spec/record.h"
 #include "compiler/spec/typing.h"
+#include "compiler/spec/wrapping.h"
 
 #include <string.h>
 
@@ -77,6 +78,8 @@ const struct value *array_argument(struct spec *s, int parameter, const struct a
                            .indexed_with_int64 = indexed_with_int64,
                            .sources = arena_copy(s->arena, &source, 1, sizeof(struct array_source *)),
                            .source_count = 1 };
+    for (int axis = 0; axis < array.rank; axis++)
+        s->has_long_axis |= facts->extents[axis].max > INT32_MAX;
     if (is_list)
         array.length = next_slot(s, DT_I64, &list_length_facts);
     for (int axis = 0; axis < array.rank && !is_list; axis++)
@@ -115,6 +118,7 @@ const struct value *list_item(struct spec *s, const struct array *list, const st
         fail(s, "a list's index must be an integer scalar, got %s", describe(s, index));
     struct ir_builder *b = &s->b;
     struct ir_value *position = convert(s, index, DT_I64);
+    check_index(s, list, s->checked ? wrapped_flags(index) : NULL);
     if (index->kind == VALUE_INT && index->integer.negative)
         position = ir_binary(b, IR_ADD, position, list->length);
     struct array *array = array_copy(s, list);
@@ -216,14 +220,45 @@ const struct value *count_tiles(struct spec *s, const struct array *array, int a
     return s->mode.at_launch ? value_tile(s, count) : read_narrow(s, array, count, bound);
 }
 
-void require_narrow_axis(struct spec *s, const struct array *array, int axis)
+void require_narrow_axis(struct spec *s, const struct array *array, int axis, int64_t step)
 {
     struct bound bound = {
-        1 + axis, INT64_MIN, INT32_MAX,
+        1 + axis, INT64_MIN, INT32_MAX * step,
         "the kernel indexes it with 32-bit integers; use int64 indices and annotate the parameter IndexedWithInt64"
     };
     if (!array->is_raw && !array->indexed_with_int64 && !(array->narrow_axes >> axis & 1))
         require(s, array, bound, NULL);
+}
+
+/* Raw memory runs over every axis. */
+static bool may_be_long(const struct array *array, int axis, int64_t step)
+{
+    for (int i = 0; i < array->source_count; i++) {
+        const struct array_facts *facts = array->sources[i]->facts;
+        for (int each = 0; each < facts->rank; each++)
+            if ((each == axis || array->is_raw) && facts->extents[each].max > INT32_MAX * step)
+                return true;
+    }
+    return false;
+}
+
+struct ir_value *guard_index(struct spec *s, const struct array *array, int axis, const struct value *index,
+                             int64_t step)
+{
+    struct ir_value *flags = wrapped_flags(index);
+    if (!flags)
+        return NULL;
+    bool is_refused = dtype_size(index->tile->dtype) < 8 && !array->is_raw && !array->indexed_with_int64;
+    if (is_refused)
+        require_narrow_axis(s, array, axis, step);
+    bool is_short = !array->is_raw && array->narrow_axes >> axis & 1;
+    return s->checked || (!is_refused && !is_short && may_be_long(array, axis, step)) ? flags : NULL;
+}
+
+void check_index(struct spec *s, const struct array *array, struct ir_value *flags)
+{
+    if (flags)
+        check_wrapping(s, flags, arena_printf(s->arena, "an index into '%s'", array_name(s, array)));
 }
 
 const struct value *array_field(struct spec *s, const struct array *array, const char *name)

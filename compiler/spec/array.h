@@ -48,8 +48,12 @@ const struct value *array_shape(struct spec *s, const struct array *array);
 const struct value *array_strides(struct spec *s, const struct array *array);
 const struct value *array_field(struct spec *s, const struct array *array, const char *name);
 const struct value *count_tiles(struct spec *s, const struct array *array, int axis, int64_t step);
-/* Has the launch refused if 32-bit indices cannot reach the whole axis. */
-void require_narrow_axis(struct spec *s, const struct array *array, int axis);
+/* Has the launch refused if 32-bit indices, which count `step` elements, cannot reach the whole axis. */
+void require_narrow_axis(struct spec *s, const struct array *array, int axis, int64_t step);
+/* Sees that an index on the axis cannot wrap unnoticed. Gives the flags that must be checked for that, or NULL. */
+struct ir_value *guard_index(struct spec *s, const struct array *array, int axis, const struct value *index,
+                             int64_t step);
+void check_index(struct spec *s, const struct array *array, struct ir_value *flags);
 
 /* Values are of the array's element type, and broadcast to `how.shape`. NULL means all true, or zero. */
 struct access {
@@ -58,6 +62,7 @@ struct access {
     struct ir_access how;
     struct ir_value *index[MAX_RANK];
     struct ir_value *mask;
+    struct ir_value *wrapped; /* from guard_index */
     const struct value *value, *expected;
 };
 

@@ -4,6 +4,7 @@
 
 enum {
     MAX_CHEAP_OPS = 16,     /* in an arm that runs whatever the condition */
+    OPS_WITH_SHADOW = 6,    /* for each integer op, most of which will be dead */
     MAX_NESTED_GUARDS = 16, /* further ones follow each other, so that depth does not grow with length */
     MAX_NESTED_ARMS = 32,   /* likewise */
     RECENT_RESULTS = 8,
@@ -59,12 +60,12 @@ static void run_arm(struct spec *s, struct arm *arm, struct ir_block *region, fl
     close_region(s, outer);
 }
 
-static bool is_cheap(const struct ir_block *region)
+static bool is_cheap(const struct spec *s, const struct ir_block *region)
 {
-    int count = 0;
+    int count = 0, limit = MAX_CHEAP_OPS * (s->checked || s->has_long_axis ? OPS_WITH_SHADOW : 1);
     IR_FOR_EACH_OP(op, region) {
         bool is_arithmetic = ir_op_class(op) == IR_ELEMENTWISE && op->code != IR_MATH && op->code != IR_ASSUME;
-        if (op->code != IR_CONST && (!is_arithmetic || op->results[0]->shape.rank || ++count > MAX_CHEAP_OPS))
+        if (op->code != IR_CONST && (!is_arithmetic || op->results[0]->shape.rank || ++count > limit))
             return false;
     }
     return true;
@@ -180,7 +181,7 @@ void branch(struct spec *s, const struct value *condition, flow_action *if_true,
     run_arm(s, &m.arms[0], m.op->regions[0], if_true, context);
     run_arm(s, &m.arms[1], m.op->regions[1], if_false, context);
     s->span = span;
-    if (s->mode.in_combiner || (is_cheap(m.op->regions[0]) && is_cheap(m.op->regions[1])))
+    if (s->mode.in_combiner || (is_cheap(s, m.op->regions[0]) && is_cheap(s, m.op->regions[1])))
         hoist_arms(m.op);
     struct ir_builder after = s->b;
     s->b = ir_builder_before(after.kernel, m.op);

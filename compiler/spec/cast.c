@@ -1,5 +1,7 @@
 #include "compiler/spec/record.h"
+#include "compiler/spec/shadow.h"
 #include "compiler/spec/typing.h"
+#include "compiler/spec/wrapping.h"
 
 #include <string.h>
 
@@ -39,7 +41,7 @@ static struct ir_value *cast_number(struct spec *s, const struct value *value, e
         return ir_const(&s->b, dtype, NULL, bigint_wrap(value->integer));
     if (rounding == ROUND_NEAREST)
         return convert(s, value, dtype);
-    struct ir_value *source = value->kind == VALUE_FLOAT ? convert(s, value, DT_F64) : tile_of(s, value);
+    struct ir_value *source = dtype == DT_F64 && value_is_untyped(value) ? value->shadow : shown_tile(s, value);
     if (!dtype_is_float(source->dtype) || !dtype_is_float(dtype))
         fail(s, "'rounding_mode' is only for casts between floats, and this is from %s to %s",
              dtype_name(source->dtype), dtype_name(dtype));
@@ -74,7 +76,7 @@ static const struct value *cast_value(struct spec *s, const struct value *value,
             value = apply_comparison(s, AST_NE, value, value_int(s, 0));
         if (cast->what ? !casts_implicitly(s, value, type->dtype) : !value_is_numeric(value))
             fail_cast(s, value, type, cast);
-        return value_tile(s, cast_number(s, value, type->dtype, cast->rounding));
+        return cast_wrapping(s, value, cast_number(s, value, type->dtype, cast->rounding));
     }
     const struct record *record = record_of(s, type);
     const struct value **fields = value_items(s, record->count);

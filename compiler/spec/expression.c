@@ -97,7 +97,7 @@ const struct value *truth_of(struct spec *s, const struct value *value)
             fail(s, "a condition must be a scalar, got %s; use %s", describe(s, value),
                  ir_shape_size(&value->tile->shape) == 1 ? ".item()"
                                                          : "any() or all(), or where(), & and | per element");
-        return value_loosen(s, value_tile(s, ir_cast(&s->b, value->tile, DT_BOOL)));
+        return value_loosen(s, value_tile(s, convert(s, value, DT_BOOL)));
     case VALUE_BOOL:
         return value;
     case VALUE_INT:

@@ -37,7 +37,9 @@ struct variable *loop_stop_flag(struct spec *s);
 
 /* Gives the two one type, and the same constants. They stay as they were where that is already so. */
 bool unify(struct spec *s, const struct value **a, const struct value **b);
-/* Loose constants take their default dtypes. */
+/* `value`, with each tile that narrows implicitly to the dtype of its peer in `model` cast to it. */
+const struct value *narrow_back(struct spec *s, const struct value *value, const struct value *model);
+/* Loose constants become tiles: untyped floats, or of their default dtypes. */
 const struct value *harden(struct spec *s, const struct value *value);
 
 typedef struct ir_value *tile_zipper(struct spec *s, void *context, struct ir_value *a, struct ir_value *b);
@@ -50,6 +52,7 @@ struct tile_list {
     int count;
 };
 
+/* These two leave shadows out. */
 void append_tiles(struct spec *s, struct tile_list *list, const struct value *value);
 /* `model`, with its tiles replaced in order. */
 const struct value *replace_tiles(struct spec *s, const struct value *model, struct ir_value *const *tiles);

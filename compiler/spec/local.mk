@@ -53,6 +53,8 @@ libspec_la_SOURCES = \
 	compiler/spec/report.h \
 	compiler/spec/scope.c \
 	compiler/spec/scope.h \
+	compiler/spec/shadow.c \
+	compiler/spec/shadow.h \
 	compiler/spec/signature.c \
 	compiler/spec/signature.h \
 	compiler/spec/spec.c \
@@ -64,7 +66,9 @@ libspec_la_SOURCES = \
 	compiler/spec/typing.c \
 	compiler/spec/typing.h \
 	compiler/spec/value.c \
-	compiler/spec/value.h
+	compiler/spec/value.h \
+	compiler/spec/wrapping.c \
+	compiler/spec/wrapping.h
 
 check_PROGRAMS += tests/unit/test_specializer
 tests_unit_test_specializer_LDADD = libspec.la libir.la liblang.la libbase.la $(UNIT_LIBS)

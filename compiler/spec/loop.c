@@ -4,7 +4,9 @@
 #include "compiler/spec/flow.h"
 #include "compiler/spec/message.h"
 #include "compiler/spec/range.h"
+#include "compiler/spec/shadow.h"
 #include "compiler/spec/typing.h"
+#include "compiler/spec/wrapping.h"
 
 #include <limits.h>
 
@@ -106,7 +108,7 @@ static const struct value *conform(struct spec *s, struct loop *loop, struct loo
     if (now->kind == VALUE_UNUSABLE)
         fail(s, "'%s' is carried round the loop on line %d, but %s", name->variable->name, loop->op->location.line,
              now->string);
-    const struct value *inner = name->inner, *value = now;
+    const struct value *inner = name->inner, *value = narrow_back(s, now, inner);
     if (!unify(s, &inner, &value))
         fail(s,
              "'%s' must keep its type in the loop on line %d, but it enters as %s and becomes %s; give it that type "
@@ -323,7 +325,7 @@ static void build_loop(struct spec *s, struct loop *loop)
     assign(s, &s->frame->result, &absent_value);
     assign(s, &s->frame->refusal, &absent_value);
     if (counter)
-        assign_target(s, syntax->loop.target, value_tile(s, counted_item(s, &loop->range, counter)));
+        assign_target(s, syntax->loop.target, counted_item(s, &loop->range, counter));
     else
         branch(s, eval_condition(s, syntax->loop.subject), NULL, break_out, NULL);
     run_block(s, &syntax->loop.body);
@@ -358,7 +360,7 @@ static const struct value *carried_in(struct spec *s, const struct loop *loop, c
     const struct value *value = name->variable->value;
     if (!value || value->kind == VALUE_UNUSABLE)
         return NULL;
-    value = harden(s, value);
+    value = map_numbers(s, harden(s, value), ready_to_wrap);
     enum dtype counted = loop->iterable ? loop->range.dtype : DT_I32;
     bool is_counter = value->kind == VALUE_TILE && value->tile->dtype == counted && !value->tile->shape.rank;
     return name->is_target && name == loop->names && !is_counter ? NULL : value;

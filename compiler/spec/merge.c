@@ -2,24 +2,60 @@
 #include "compiler/spec/array.h"
 #include "compiler/spec/flow.h"
 #include "compiler/spec/record.h"
+#include "compiler/spec/shadow.h"
 #include "compiler/spec/typing.h"
+#include "compiler/spec/wrapping.h"
+
+static const struct value *harden_number(struct spec *s, const struct value *number)
+{
+    if (number->kind == VALUE_FLOAT)
+        return as_untyped(s, number);
+    return value_is_loose(number) ? value_tile(s, tile_of(s, number)) : number;
+}
 
 const struct value *harden(struct spec *s, const struct value *value)
 {
-    if (value_is_loose(value))
-        return value_tile(s, tile_of(s, value));
-    if (!value_has_items(value) || value->kind == VALUE_SLICE)
-        return value;
-    charge(s, value->count);
-    const struct value **items = value_items(s, value->count);
-    for (int i = 0; i < value->count; i++)
-        items[i] = harden(s, value->items[i]);
-    return value_regroup(s, value, items);
+    return map_numbers(s, value, harden_number);
 }
 
 static bool has_default_dtype(const struct value *value)
 {
     return value->kind != VALUE_INT || bigint_fits(value->integer, 64, value->integer.negative);
+}
+
+/* The tile `value` as one of `dtype` that claims no more than `other` does. */
+static const struct value *weaken_tile(struct spec *s, const struct value *value, const struct value *other,
+                                       enum dtype dtype)
+{
+    if (value_is_untyped(value) && value_is_untyped(other))
+        return value->is_scalar_work && !other->is_scalar_work ? value_untyped(s, value->tile, value->shadow, false)
+                                                               : value;
+    unsigned dtypes = implicit_dtypes(s, value) & implicit_dtypes(s, other);
+    if (value->tile->dtype != dtype || value_is_untyped(value)) {
+        struct value *cast = value_new(s, VALUE_TILE);
+        struct ir_builder meeting = s->b;
+        if (!ir_block_within(meeting.block, value->tile->block)) /* it comes from an arm that has yet to yield */
+            s->b = ir_builder_at_end(&meeting, value->tile->block);
+        cast->tile = convert(s, value, dtype);
+        s->b = meeting;
+        cast->shadow = wrapped_flags(value);
+        value = cast;
+    }
+    if (!value->shadow && wrapped_flags(other)) {
+        struct value *flagged = arena_copy(s->arena, value, 1, sizeof *value);
+        flagged->shadow = ir_const(&s->b, DT_BOOL, &value->tile->shape, false);
+        value = flagged;
+    }
+    return narrowing_to(s, value, dtypes);
+}
+
+/* Whether `value` can meet `other` in its own dtype, although that of `other` differs. */
+static bool absorbs(const struct value *value, const struct value *other)
+{
+    if (value_is_untyped(other))
+        return value->tile->dtype == DT_F64;
+    return value->narrows_to & DTYPE_BIT(other->tile->dtype) &&
+           dtype_size(value->tile->dtype) > dtype_size(other->tile->dtype);
 }
 
 static bool unify_numbers(struct spec *s, const struct value **a, const struct value **b)
@@ -28,9 +64,15 @@ static bool unify_numbers(struct spec *s, const struct value **a, const struct v
         return true;
     if (!has_default_dtype(*a) || !has_default_dtype(*b))
         return false;
-    *a = harden(s, *a);
-    *b = harden(s, *b);
-    return (*a)->tile->dtype == (*b)->tile->dtype && ir_shape_equal(&(*a)->tile->shape, &(*b)->tile->shape);
+    const struct value *x = harden(s, *a), *y = harden(s, *b);
+    if (!ir_shape_equal(&x->tile->shape, &y->tile->shape) ||
+        (x->tile->dtype != y->tile->dtype && !absorbs(x, y) && !absorbs(y, x)))
+        return false;
+    enum dtype dtype = (absorbs(y, x) ? y : x)->tile->dtype;
+    bool are_plain = !x->shadow && !y->shadow && !x->narrows_to && !y->narrows_to;
+    *a = are_plain ? x : weaken_tile(s, x, y, dtype);
+    *b = are_plain ? y : weaken_tile(s, y, x, dtype);
+    return true;
 }
 
 static bool unify_items(struct spec *s, const struct value **a, const struct value **b)
@@ -92,6 +134,21 @@ static bool unify_arrays(struct spec *s, const struct value **a, const struct va
     *a = weaken_array(s, *a, y);
     *b = weaken_array(s, *b, x);
     return true;
+}
+
+const struct value *narrow_back(struct spec *s, const struct value *value, const struct value *model)
+{
+    if (value->kind == VALUE_TILE && model->kind == VALUE_TILE)
+        return value->narrows_to & DTYPE_BIT(model->tile->dtype) && !value_is_untyped(model)
+                   ? narrowing_to(s, cast_wrapping(s, value, convert(s, value, model->tile->dtype)), value->narrows_to)
+                   : value;
+    if (!value->holds_tiles || value->kind != model->kind || value->count != model->count)
+        return value;
+    charge(s, value->count);
+    const struct value **items = value_items(s, value->count);
+    for (int i = 0; i < value->count; i++)
+        items[i] = narrow_back(s, value->items[i], model->items[i]);
+    return value_regroup(s, value, items);
 }
 
 static struct ir_value *zero_like(struct spec *s, void *unused, struct ir_value *tile, struct ir_value *same)
@@ -173,8 +230,11 @@ const struct value *zip_tiles(struct spec *s, const struct value *a, const struc
 {
     charge(s, 1);
     if (a->kind == VALUE_TILE) {
-        struct ir_value *tile = zipper(s, context, a->tile, b->tile);
-        return tile == a->tile ? a : value_tile(s, tile);
+        struct value zipped = *a;
+        zipped.tile = zipper(s, context, a->tile, b->tile);
+        zipped.shadow = a->shadow ? zipper(s, context, a->shadow, b->shadow) : NULL;
+        return zipped.tile == a->tile && zipped.shadow == a->shadow ? a
+                                                                    : arena_copy(s->arena, &zipped, 1, sizeof zipped);
     }
     if (a->kind == VALUE_ARRAY || a->kind == VALUE_LIST)
         return zip_arrays(s, a, b, zipper, context);
@@ -195,6 +255,7 @@ static struct ir_value *append_tile(struct spec *s, void *context, struct ir_val
 
 void append_tiles(struct spec *s, struct tile_list *list, const struct value *value)
 {
+    value = without_shadows(s, value);
     zip_tiles(s, value, value, append_tile, list);
 }
 
@@ -207,6 +268,7 @@ static struct ir_value *next_tile(struct spec *s, void *context, struct ir_value
 
 const struct value *replace_tiles(struct spec *s, const struct value *model, struct ir_value *const *tiles)
 {
+    model = without_shadows(s, model);
     return zip_tiles(s, model, model, next_tile, (void *)&tiles);
 }
 

@@ -3,6 +3,7 @@
 #include "compiler/spec/array.h"
 #include "compiler/spec/compose.h"
 #include "compiler/spec/record.h"
+#include "compiler/spec/shadow.h"
 #include "compiler/spec/typing.h"
 
 #include <string.h>
@@ -68,7 +69,7 @@ static void add_formatted(struct spec *s, struct message *message, const struct 
 {
     charge(s, value->kind == VALUE_STRING ? 1 + (int64_t)strlen(value->string) / 16 : 1);
     if (value_is_numeric(value) && (value->kind != VALUE_INT || format[0])) {
-        struct ir_value *tile = value->kind == VALUE_FLOAT ? convert(s, value, DT_F64) : tile_of(s, value);
+        struct ir_value *tile = shown_tile(s, value);
         message_add_field(s, message, tile, translate_format(s, format, tile->dtype));
     } else if (value->kind == VALUE_FORMAT) {
         for (int i = 0; i < value->count; i += 2)
@@ -359,8 +360,12 @@ void emit_assert_statement(struct spec *s, const struct value *condition, const 
     check_assertion(s, condition, (struct assertion){ .statement = statement });
 }
 
+bool can_check(const struct spec *s)
+{
+    return !s->mode.in_combiner && !s->mode.at_launch && !s->is_function && s->b.before != s->prologue_end;
+}
+
 bool is_checking(const struct spec *s)
 {
-    return s->checked && !s->mode.in_combiner && !s->mode.at_launch && !s->is_function &&
-           s->b.before != s->prologue_end;
+    return s->checked && can_check(s);
 }

@@ -26,7 +26,8 @@ void emit_assert(struct spec *s, const struct value *condition, const struct val
 void emit_assert_statement(struct spec *s, const struct value *condition, const struct stmt *statement);
 /* Where `when` holds, ends the block without a word if a failure has been reported. */
 void halt_if_others_failed(struct spec *s, struct ir_value *when);
-/* Whether --checked is on, and a check could be made here. */
+/* Whether a check could be made here; and whether --checked is on too. */
+bool can_check(const struct spec *s);
 bool is_checking(const struct spec *s);
 /* The element of `tile` at the first position where `failed`, of the same shape, holds. */
 struct ir_value *first_offender(struct spec *s, struct ir_value *failed, struct ir_value *tile);

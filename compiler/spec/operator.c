@@ -1,8 +1,11 @@
 /* Unary and arithmetic operators. */
 #include "compiler/spec/boundary.h"
+#include "compiler/spec/builtins/builtin.h"
 #include "compiler/spec/message.h"
 #include "compiler/spec/record.h"
+#include "compiler/spec/shadow.h"
 #include "compiler/spec/typing.h"
+#include "compiler/spec/wrapping.h"
 
 #include <math.h>
 #include <string.h>
@@ -61,6 +64,11 @@ static const struct value *power(struct spec *s, const struct value *a, const st
     return value_tile(s, math_function(s, operands, (struct ir_arith){ .function = MATH_POW }));
 }
 
+static bool casts_to_narrower(const struct value *a, const struct value *b)
+{
+    return a->narrows_to & DTYPE_BIT(b->tile->dtype);
+}
+
 static const struct value *bitwise(struct spec *s, enum ast_operator op, const struct value *a, const struct value *b)
 {
     static const enum ir_opcode codes[] = {
@@ -72,11 +80,12 @@ static const struct value *bitwise(struct spec *s, enum ast_operator op, const s
     if (dtype_is_float(dtype) || (is_shift && dtype == DT_BOOL))
         fail(s, "'%s' takes integers%s, got %s and %s", spelling, is_shift ? "" : " or bools", describe(s, a),
              describe(s, b));
-    if (!is_shift && a->kind == VALUE_TILE && b->kind == VALUE_TILE && a->tile->dtype != b->tile->dtype)
+    if (!is_shift && a->kind == VALUE_TILE && b->kind == VALUE_TILE && a->tile->dtype != b->tile->dtype &&
+        !casts_to_narrower(a, b) && !casts_to_narrower(b, a))
         fail(s, "'%s' needs operands of the same dtype, got %s and %s; cast one with .astype()", spelling,
              dtype_name(a->tile->dtype), dtype_name(b->tile->dtype));
-    struct ir_value *x = convert(s, a, dtype);
-    return value_tile(s, binary(s, codes[op], x, convert(s, b, dtype), NULL));
+    struct ir_value *x = convert(s, a, dtype), *y = convert(s, b, dtype);
+    return note_wrapping(s, op, x, y, binary(s, codes[op], x, y, NULL));
 }
 
 /* A constant below float32's normal range loses less than a sum's own rounding, which is not worth float64. */
@@ -122,7 +131,28 @@ static const struct value *typed_binary(struct spec *s, enum ast_operator op, co
     enum ir_opcode code = op == AST_ADD ? IR_ADD : op == AST_SUB ? IR_SUB : op == AST_MUL ? IR_MUL : IR_DIV;
     struct ir_arith how = arith ? *arith : (struct ir_arith){ 0 };
     how.unfused = (how.unfused || s->mode.unfused) && dtype_is_float(dtype) && code != IR_DIV;
-    return value_tile(s, binary(s, code, x, y, &how));
+    return note_wrapping(s, op, x, y, binary(s, code, x, y, &how));
+}
+
+struct arithmetic {
+    enum ast_operator op;
+    const struct ir_arith *arith;
+};
+
+static const struct value *run_binary(struct spec *s, const struct value *operands, const void *context)
+{
+    const struct arithmetic *how = context;
+    return typed_binary(s, how->op, operands->items[0], operands->items[1], how->arith);
+}
+
+static const struct value *run_time_binary(struct spec *s, enum ast_operator op, const struct value *a,
+                                           const struct value *b, const struct ir_arith *arith)
+{
+    enum operation_kind kind = arith && (arith->rounding || arith->flush_to_zero) ? OPERATION_ROUNDS
+                               : op == AST_MUL || op == AST_DIV                   ? OPERATION_SCALES
+                                                                                  : OPERATION_COMPUTES;
+    const struct value *operands = value_pair(s, VALUE_TUPLE, a, b);
+    return forgive_wrapping(s, op, a, b, run_operation(s, kind, run_binary, operands, &(struct arithmetic){ op, arith }));
 }
 
 static const struct value *join_tuples(struct spec *s, const struct value *a, const struct value *b)
@@ -186,7 +216,7 @@ const struct value *apply_arithmetic(struct spec *s, enum ast_operator op, const
     if (op == AST_MATMUL)
         return CALL(s, core_value(s, "matmul"), a, b);
     if (!value_is_loose(a) || !value_is_loose(b))
-        return typed_binary(s, op, a, b, arith);
+        return run_time_binary(s, op, a, b, arith);
     if (is_root_of_negative(s, op, a, b))
         return apply_binary(s, op, make_complex(s, a, value_int(s, 0)), b);
     return loose_binary(s, op, a, b);
@@ -208,25 +238,29 @@ static const struct value *loose_unary(struct spec *s, enum ast_operator op, con
     return value_bigint(s, op == AST_NEG ? bigint_negate(loose_integer(s, x)) : loose_integer(s, x));
 }
 
-static struct ir_value *typed_unary(struct spec *s, enum ast_operator op, struct ir_value *x)
+static const struct value *typed_unary(struct spec *s, const struct value *operands, const void *context)
 {
+    enum ast_operator op = *(const enum ast_operator *)context;
+    struct ir_value *x = operands->items[0]->tile;
     if (op == AST_NOT)
-        return negation(s, ir_cast(&s->b, x, DT_BOOL));
+        return value_tile(s, negation(s, convert(s, operands->items[0], DT_BOOL)));
     if (op == AST_INVERT) {
         if (dtype_is_float(x->dtype))
             fail(s, "'~' takes integers or bools, not %s", dtype_name(x->dtype));
-        return ir_binary(&s->b, IR_XOR, x, ir_int(&s->b, x->dtype, -1));
+        return value_tile(s, ir_binary(&s->b, IR_XOR, x, ir_int(&s->b, x->dtype, -1)));
     }
     require_arithmetic(s, x->dtype, ast_operator_spelling(op));
     x = x->dtype == DT_BOOL ? ir_cast(&s->b, x, DT_I32) : x;
-    return op == AST_NEG ? elementwise(s, IR_NEG, &x, 1, NULL) : x;
+    if (op == AST_POS)
+        return value_tile(s, x);
+    return note_wrapping(s, AST_SUB, ir_const(&s->b, x->dtype, NULL, 0), x, elementwise(s, IR_NEG, &x, 1, NULL));
 }
 
 const struct value *apply_unary(struct spec *s, enum ast_operator op, const struct value *x)
 {
     charge(s, 1);
     if (x->kind == VALUE_TILE)
-        return value_tile(s, typed_unary(s, op, x->tile));
+        return run_operation(s, OPERATION_COMPUTES, typed_unary, as_tuple(s, x), &op);
     const struct value *result = call_operator_method(s, op, x, NULL);
     if (result)
         return result;

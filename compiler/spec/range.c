@@ -1,6 +1,9 @@
 #include "compiler/spec/range.h"
 
+#include "compiler/spec/builtins/indexing.h"
+#include "compiler/spec/shadow.h"
 #include "compiler/spec/typing.h"
+#include "compiler/spec/wrapping.h"
 
 enum { BOUNDS_DEPTH = 6 };
 
@@ -109,42 +112,80 @@ static struct ir_value *count_wide(struct spec *s, struct ir_value *start, struc
     return ir_select(b, runs, ir_cast(b, ir_binary(b, IR_ADD, last, one), DT_I64), zero);
 }
 
-static enum dtype item_dtype(struct spec *s, const struct value *range)
+static bool has_bound(struct spec *s, const struct value *range, unsigned dtypes)
 {
     for (int i = 0; i < range->count; i++)
-        if (dtype_size(dtype_of(s, range->items[i])) == 8)
-            return DT_I64;
-    return DT_I32;
+        if (DTYPE_BIT(dtype_of(s, range->items[i])) & dtypes)
+            return true;
+    return false;
 }
 
-struct counted_range count_range(struct spec *s, const struct value *range)
+/* The bounds are moved down by as much as brings the start below 2^62, so that any stop that a run can reach fits. */
+static struct counted_range count_unsigned(struct spec *s, const struct value *range)
 {
-    enum dtype dtype = item_dtype(s, range);
+    struct ir_builder *b = &s->b;
+    struct ir_value *start = tile_of(s, range->items[0]), *stop = tile_of(s, range->items[1]);
+    struct ir_value *step = saturate_to_int64(s, tile_of(s, range->items[2]));
+    struct ir_value *first = start, *last = stop;
+    if (start->dtype == DT_U64) {
+        first = ir_binary(b, IR_MIN, start, ir_int(b, DT_U64, INT64_C(1) << 62));
+        struct ir_value *shift = ir_binary(b, IR_SUB, start, first);
+        if (stop->dtype == DT_U64)
+            last = ir_binary(b, IR_SUB, ir_binary(b, IR_MAX, stop, shift), shift);
+        else
+            last = ir_select(b, ir_cast(b, shift, DT_BOOL), ir_int(b, stop->dtype, 0), stop);
+    }
+    struct ir_value *count = count_wide(s, ir_cast(b, first, DT_I64), saturate_to_int64(s, last), step);
+    return (struct counted_range){ ir_cast(b, start, DT_I64), step, count, start->dtype == DT_U64 ? DT_U64 : DT_I64,
+                                   true, true, NULL };
+}
+
+static struct counted_range count_items(struct spec *s, const struct value *range)
+{
+    if (has_bound(s, range, DTYPE_BIT(DT_U32) | DTYPE_BIT(DT_U64)))
+        return count_unsigned(s, range);
+    enum dtype dtype = has_bound(s, range, DTYPE_BIT(DT_I64)) ? DT_I64 : DT_I32;
     struct ir_value *start = convert(s, range->items[0], dtype), *stop = convert(s, range->items[1], dtype);
     struct ir_value *step = convert(s, range->items[2], dtype);
     if (dtype == DT_I32) {
         struct bounds first = bounds_of(start, BOUNDS_DEPTH), last = bounds_of(stop, BOUNDS_DEPTH);
         struct bounds stride = bounds_of(step, BOUNDS_DEPTH);
         if (stride.min > 0 && last.max - first.min <= INT32_MAX)
-            return (struct counted_range){ start, step, count_narrow(s, start, stop, step), dtype, false };
+            return (struct counted_range){ start, step, count_narrow(s, start, stop, step), dtype, false, false, NULL };
         if (stride.max < 0 && stride.min > INT32_MIN && first.max - last.min <= INT32_MAX) {
             struct ir_value *count = count_narrow(s, stop, start, elementwise(s, IR_NEG, &step, 1, NULL));
-            return (struct counted_range){ start, step, count, dtype, false };
+            return (struct counted_range){ start, step, count, dtype, false, false, NULL };
         }
     }
     start = ir_cast(&s->b, start, DT_I64);
     step = ir_cast(&s->b, step, DT_I64);
     struct ir_value *count = count_wide(s, start, ir_cast(&s->b, stop, DT_I64), step);
-    return (struct counted_range){ start, step, count, dtype, dtype == DT_I64 };
+    return (struct counted_range){ start, step, count, dtype, false, dtype == DT_I64, NULL };
 }
 
-struct ir_value *counted_item(struct spec *s, const struct counted_range *range, struct ir_value *counter)
+struct counted_range count_range(struct spec *s, const struct value *range)
+{
+    struct counted_range counted = count_items(s, range);
+    for (int i = 0; i < range->count; i++) {
+        struct ir_value *flags = wrapped_flags(range->items[i]);
+        if (s->checked)
+            check_wrapping(s, flags, "a bound of this range");
+        else if (flags)
+            counted.wrapped = counted.wrapped ? ir_binary(&s->b, IR_OR, counted.wrapped, flags) : flags;
+    }
+    return counted;
+}
+
+const struct value *counted_item(struct spec *s, const struct counted_range *range, struct ir_value *counter)
 {
     struct ir_arith arith = { .no_wrap = !range->may_wrap };
     struct ir_value *start = range->start, *step = range->step;
     struct ir_value *offset = elementwise(s, IR_MUL, (struct ir_value *[]){ counter, step }, 2, &arith);
     struct ir_value *item = elementwise(s, IR_ADD, (struct ir_value *[]){ start, offset }, 2, &arith);
-    if (item->dtype == range->dtype)
-        return item;
-    return ir_cast(&s->b, ir_assume(&s->b, item, (struct ir_facts){ INT32_MIN, INT32_MAX, 1 }), range->dtype);
+    if (range->dtype == DT_I32 && item->dtype != DT_I32)
+        item = ir_assume(&s->b, item, (struct ir_facts){ INT32_MIN, INT32_MAX, 1 });
+    const struct value *value = value_tile(s, ir_cast(&s->b, item, range->dtype));
+    unsigned counts = DTYPE_BIT(DT_I32) | DTYPE_BIT(DT_U32) | DTYPE_BIT(DT_I64) | DTYPE_BIT(DT_U64);
+    value = range->is_unsigned ? narrowing_to(s, value, counts) : value;
+    return range->wrapped ? wrapped_where(s, value, range->wrapped) : value;
 }

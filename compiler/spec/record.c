@@ -2,6 +2,7 @@
 #include "compiler/spec/record.h"
 
 #include "compiler/spec/boundary.h"
+#include "compiler/spec/shadow.h"
 #include "compiler/spec/typing.h"
 
 #include <string.h>
@@ -181,8 +182,9 @@ static void normalize_complex(struct spec *s, const struct value **parts)
     }
     enum dtype dtype = promote(s, parts[0], parts[1], "complex");
     require_arithmetic(s, dtype, "complex");
+    bool is_typed = value_is_typed_float(parts[0]) || value_is_typed_float(parts[1]);
     for (int i = 0; i < 2; i++)
-        parts[i] = value_tile(s, convert(s, parts[i], dtype_is_float(dtype) ? dtype : DT_F32));
+        parts[i] = is_typed ? value_tile(s, convert(s, parts[i], dtype)) : as_untyped(s, parts[i]);
 }
 
 const struct value *make_struct(struct spec *s, const struct record *record, const struct value *const *fields)

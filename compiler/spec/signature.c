@@ -85,7 +85,7 @@ static int scalar_count(const struct element_type *type)
 int argument_slot_count(const struct argument *argument)
 {
     if (argument->kind == ARG_SCALAR)
-        return scalar_count(argument->element);
+        return scalar_count(argument->element) * (argument->is_untyped ? 2 : 1);
     if (argument->kind == ARG_ARRAY)
         return 1 + 2 * argument->array->rank;
     if (argument->kind == ARG_LIST)

@@ -1,7 +1,8 @@
 /* What the specializer is told about a launch's arguments, and how they reach the kernel.
  *
  * Run-time arguments fill 8-byte slots, in order; Constants take none.
- *   scalar  its bits in the low bytes; a complex number or a struct takes a slot for each scalar in it, in field order
+ *   scalar  its bits in the low bytes; a complex number or a struct takes a slot for each scalar in it, in field order;
+ *           an untyped float, or each part of an untyped complex number, takes two: as float32, then as float64
  *   array   its address, then each extent, then each stride in bytes
  *   list    the device address of a table that holds each array's slots in turn, then the number of arrays
  *   tuple   its items' slots */
@@ -69,6 +70,7 @@ struct argument {
     enum argument_kind kind;
     uint64_t bits, imaginary_bits;
     bool is_unsigned;
+    bool is_untyped; /* an ARG_SCALAR of float32 or complex64 that the user gave no dtype */
     const char *text; /* terminated */
     size_t length;
     const struct element_type *element;

@@ -52,6 +52,7 @@ struct spec_parameter {
     enum constant_kind constant;
     const struct element_type *element;
     int rank;
+    bool is_untyped;         /* `float` or `complex`; a bundle keeps this only in its instances */
     bool optional;           /* `| None` */
     bool indexed_with_int64; /* an array, or a list of arrays */
     bool has_default;

@@ -27,6 +27,7 @@ struct mode {
     bool at_launch;     /* on the host, where numbers have 64 bits */
     bool in_grid;       /* that, for @grid and @check, which belong to one instance */
     bool in_combiner;   /* of a reduction or scan, where branches become selects */
+    bool in_full;       /* for the shadow of an untyped float, where floats are float64 by default */
     bool unfused;       /* within a struct's operator that was given a rounding mode */
     int calls, regions; /* how deep they nest */
 };
@@ -66,6 +67,7 @@ struct spec {
     const struct ast_function *entry; /* the kernel or def in hand */
     const struct signature *signature;
     bool is_function;     /* a def compiled alone */
+    bool has_long_axis;   /* some array may have an extent that int32 cannot hold */
     bool *written, *read; /* by parameter */
     bool *written_slots;  /* as in struct spec_instance */
     const char **externs;

@@ -1,8 +1,11 @@
 #include "compiler/spec/array.h"
 #include "compiler/spec/boundary.h"
+#include "compiler/spec/builtins/builtin.h"
 #include "compiler/spec/compose.h"
 #include "compiler/spec/record.h"
+#include "compiler/spec/shadow.h"
 #include "compiler/spec/typing.h"
+#include "compiler/spec/wrapping.h"
 
 struct stretch {
     int64_t start, step, count;
@@ -116,6 +119,19 @@ static struct ir_value *subscript_tile(struct spec *s, struct ir_value *x, const
     return ir_reshape(&s->b, x, &shape);
 }
 
+static const struct value *run_subscript(struct spec *s, const struct value *operands, const void *index)
+{
+    return value_tile(s, subscript_tile(s, tile_of(s, operands->items[0]), index));
+}
+
+static const struct value *tile_item(struct spec *s, const struct value *object, const struct value *index)
+{
+    const struct value *items = as_tuple(s, index);
+    for (int i = 0; s->checked && i < items->count; i++)
+        check_wrapping(s, wrapped_flags(items->items[i]), "a subscript");
+    return run_operation(s, OPERATION_MOVES, run_subscript, as_tuple(s, object), index);
+}
+
 static const struct value *struct_item(struct spec *s, const struct value *object, const struct value *index)
 {
     const struct value *method = find_method(object, "__getitem__");
@@ -157,6 +173,6 @@ const struct value *get_item(struct spec *s, const struct value *object, const s
             return object; /* tuple[int, ...] in an annotation */
         if (!value_is_numeric(object))
             fail(s, "%s cannot be subscripted", describe(s, object));
-        return value_tile(s, subscript_tile(s, tile_of(s, object), index));
+        return tile_item(s, object, index);
     }
 }

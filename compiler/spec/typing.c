@@ -3,6 +3,7 @@
 
 #include "compiler/ir/fold.h"
 #include "compiler/spec/flow.h"
+#include "compiler/spec/shadow.h"
 
 #include <math.h>
 
@@ -25,7 +26,7 @@ enum dtype dtype_unsigned_of_size(int64_t size)
 
 enum dtype default_float(const struct spec *s)
 {
-    return s->mode.at_launch ? DT_F64 : DT_F32;
+    return s->mode.at_launch || s->mode.in_full ? DT_F64 : DT_F32;
 }
 
 static enum category dtype_category(enum dtype dtype)
@@ -98,10 +99,14 @@ enum dtype promote(struct spec *s, const struct value *a, const struct value *b,
     enum dtype x = dtype_of(s, a), y = dtype_of(s, b), result;
     if (value_is_loose(a) && (x == DT_U64 || y == DT_U64))
         return DT_U64;
-    if (!promote_dtypes(x, y, &result))
+    if (promote_dtypes(x, y, &result))
+        return result;
+    /* What counts an unsigned range is an int64 that also goes with unsigned operands. */
+    if (value_is_loose(a) || !dtype_is_integer(x) || !dtype_is_integer(y) ||
+        !(implicit_dtypes(s, a) & implicit_dtypes(s, b) & DTYPE_BIT(DT_U64)))
         fail(s, "'%s' cannot mix %s and %s, which have no common dtype; cast one with .astype()", user, dtype_name(x),
              dtype_name(y));
-    return result;
+    return x == DT_U64 || y == DT_U64 ? DT_U64 : DT_I64;
 }
 
 static bool is_in_range(double number, enum dtype dtype)
@@ -124,8 +129,11 @@ enum dtype dtype_reaching(enum dtype dtype, const struct value *operand)
 bool casts_implicitly(struct spec *s, const struct value *value, enum dtype dtype)
 {
     enum dtype common;
+    if (value_is_untyped(value))
+        return dtype_is_float(dtype) && !dtype_is_restricted(dtype);
     if (value->kind == VALUE_TILE)
-        return promote_dtypes(value->tile->dtype, dtype, &common) && common == dtype;
+        return value->narrows_to & DTYPE_BIT(dtype) ||
+               (promote_dtypes(value->tile->dtype, dtype, &common) && common == dtype);
     if (value->kind == VALUE_FLOAT)
         return dtype_is_float(dtype);
     return value_is_loose(value) && integer_fits(loose_integer(s, value), dtype);
@@ -138,6 +146,8 @@ static struct ir_value *number_tile(struct spec *s, enum dtype dtype, double num
 
 struct ir_value *convert(struct spec *s, const struct value *value, enum dtype dtype)
 {
+    if (value_is_untyped(value) && dtype != DT_F32 && (dtype == DT_F64 || is_cheap_in_full(s, value)))
+        return ir_cast(&s->b, value->shadow, dtype);
     if (value->kind == VALUE_TILE)
         return ir_cast(&s->b, value->tile, dtype);
     if (value->kind == VALUE_FLOAT)

@@ -1,6 +1,7 @@
 #include "compiler/spec/value.h"
 
 #include "compiler/ir/fold.h"
+#include "compiler/spec/shadow.h"
 #include "compiler/spec/state.h"
 
 #include <math.h>
@@ -137,6 +138,8 @@ const struct value *value_loosen(struct spec *s, const struct value *value)
 {
     if (value->kind != VALUE_TILE || value->tile->shape.rank || !ir_defined_by(value->tile, IR_CONST))
         return value;
+    if (value_is_untyped(value))
+        return ir_defined_by(value->shadow, IR_CONST) ? value_loosen(s, value_tile(s, value->shadow)) : value;
     enum dtype dtype = value->tile->dtype;
     uint64_t bits = value->tile->op->as.bits;
     if (dtype == DT_BOOL)
@@ -162,8 +165,10 @@ bool value_const_int(struct spec *s, const struct value *value, int64_t *result)
 bool value_is_constant(struct spec *s, const struct value *value)
 {
     charge(s, 1);
-    if (value->kind == VALUE_TILE)
-        return ir_defined_by(value->tile, IR_CONST) || ir_defined_by(value->tile, IR_TABLE);
+    if (value->kind == VALUE_TILE) {
+        const struct ir_value *tile = value_is_untyped(value) ? value->shadow : value->tile;
+        return ir_defined_by(tile, IR_CONST) || ir_defined_by(tile, IR_TABLE);
+    }
     for (int i = 0; value->holds_tiles && i < value->count; i++)
         if (!value_is_constant(s, value->items[i]))
             return false;
@@ -198,7 +203,8 @@ bool value_identical(struct spec *s, const struct value *a, const struct value *
         return isnan(a->number) ? isnan(b->number)
                                 : a->number == b->number && !signbit(a->number) == !signbit(b->number);
     case VALUE_TILE:
-        return tiles_identical(a->tile, b->tile);
+        return tiles_identical(a->tile, b->tile) && a->narrows_to == b->narrows_to &&
+               (a->shadow && b->shadow ? tiles_identical(a->shadow, b->shadow) : a->shadow == b->shadow);
     case VALUE_STRING:
     case VALUE_UNUSABLE:
         return strcmp(a->string, b->string) == 0;

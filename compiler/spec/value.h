@@ -46,7 +46,12 @@ struct value {
         bool truth;
         struct bigint integer;
         double number;
-        struct ir_value *tile;
+        struct {
+            struct ir_value *tile;
+            struct ir_value *shadow; /* or NULL: see shadow.h */
+            unsigned narrows_to;     /* a bit for each dtype that it casts to implicitly, beyond those of promotion */
+            bool is_scalar_work;     /* an untyped float whose shadow takes no work on the elements of a tile */
+        };
         struct {
             const struct value *const *items;
             int count;

@@ -32,7 +32,8 @@ def divide(w: Writer) -> None:
     y = w.operand(x.dtype, shape, may_broadcast=True).text
     divisor = w.pick(*[f"where({y} != 0, {y}, 3)"] * 3, str(w.pick(2, 3, 7, 49)))
     symbol = w.pick("/", "/", "/", "//", "%") if is_float(x.dtype) else "/"
-    w.define(f"{x.text} {symbol} {divisor}", x.dtype if is_float(x.dtype) else "float32", x.shape)
+    dtype = x.dtype if is_float(x.dtype) else "float32"  # a quotient of integers has no dtype until it is given one
+    w.define(f"{dtype}({x.text} {symbol} {divisor})", dtype, x.shape)
 
 
 def unary(w: Writer) -> None:

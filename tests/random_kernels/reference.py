@@ -172,17 +172,22 @@ def rearranging(function: Callable[..., Any]) -> Callable[..., Tile]:
     return lambda x, *arguments, **options: Tile(function(x.data, *arguments, **options), x.dtype)
 
 
+def totalled(dtype: str) -> str:
+    """The dtype of a sum or a product."""
+    return "int32" if dtype in ("bool", "int8", "int16") else "uint32" if dtype in ("uint8", "uint16") else dtype
+
+
 def summable(x: Tile, axis: Axes) -> Tile:
     if is_float(x.dtype):
         require_whole(x.dtype, x.data)
         require_exact(np.abs(x.data).sum(axis), "float64" if x.dtype == "float64" else "float32")
-    return x.astype("int32") if x.dtype == "bool" else x
+    return x.astype(totalled(x.dtype))
 
 
 def multipliable(x: Tile, axis: Axes) -> Tile:
     if is_float(x.dtype) and not np.all(np.abs(x.data) == 1):
         raise Unspecified
-    return x
+    return x.astype(totalled(x.dtype))
 
 
 def totalling(function: np.ufunc, checked: Callable[[Tile, Axes], Tile]) -> Callable[..., Tile]:

@@ -2,7 +2,7 @@
 
 import math
 
-from random_kernels.reference import INTEGERS, Axes, Shape
+from random_kernels.reference import INTEGERS, Axes, Shape, totalled
 from random_kernels.tiles import is_float
 from random_kernels.writer import Writer, spell
 
@@ -62,6 +62,7 @@ def fold(w: Writer) -> None:
         text, dtype = f"{text} > 0", "int32"
     elif "sum" in function:
         text = w.cast(x, dtype, small=w.rough or dtype != "float32").text
+    dtype = totalled(dtype) if "sum" in function or "prod" in function else dtype
     axis = w.random.randrange(-rank, rank)
     if function.startswith("cum"):
         w.define(f"{function}({text}, axis={axis}, reverse={w.chance(0.4)})", dtype, x.shape)

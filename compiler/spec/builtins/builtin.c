@@ -4,6 +4,7 @@
 #include "compiler/spec/boundary.h"
 #include "compiler/spec/flow.h"
 #include "compiler/spec/record.h"
+#include "compiler/spec/shadow.h"
 
 #include <string.h>
 
@@ -123,11 +124,52 @@ const struct value *map_fields(struct spec *s, const struct call *call, const st
     return make_struct(s, model->record, fields);
 }
 
+/* As opposed to a condition, a shape, an index or an option. */
+static bool is_operand(const struct input *input)
+{
+    static const char *const names[] = { "x", "y", "z", "x1", "x2", "other", "self", "value", "tiles" };
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (strcmp(input->name, names[i]) == 0)
+            return true;
+    return false;
+}
+
+static const struct value *run_on_operands(struct spec *s, const struct value *operands, const void *context)
+{
+    const struct call *call = context;
+    struct input *inputs = arena_copy(s->arena, call->inputs, call->count, sizeof *inputs);
+    for (int i = 0, next = 0; next < operands->count; i++)
+        if (is_operand(&inputs[i]))
+            inputs[i].value = operands->items[next++];
+    return call->builtin->run(s, &(struct call){ call->builtin, inputs, call->count });
+}
+
+static const struct value *run_with_shadows(struct spec *s, const struct call *call)
+{
+    unsigned flags = call->builtin->flags;
+    const struct input *flush = input_named(call, "flush_to_zero");
+    bool rounds = is_given(input_named(call, "rounding_mode")) || (flush && flush->value != value_bool(false));
+    const struct value **operands = value_items(s, call->count);
+    int count = 0;
+    for (int i = 0; i < call->count; i++)
+        if (is_operand(&call->inputs[i]))
+            operands[count++] = call->inputs[i].value;
+    enum operation_kind kind = rounds                   ? OPERATION_ROUNDS
+                               : flags & BUILTIN_MOVES  ? OPERATION_MOVES
+                               : flags & BUILTIN_FOLDS  ? OPERATION_FOLDS
+                               : flags & BUILTIN_SCALES ? OPERATION_SCALES
+                                                        : OPERATION_COMPUTES;
+    return run_operation(s, kind, run_on_operands, value_tuple(s, operands, count), call);
+}
+
 const struct value *run_builtin(struct spec *s, const struct call *call)
 {
     if (call->builtin->flags & BUILTIN_FIELDWISE && call->inputs[0].value->kind == VALUE_STRUCT)
         return map_fields(s, call, call->inputs[0].value);
-    return call->builtin->run(s, call);
+    unsigned flags = call->builtin->flags;
+    bool combines_items = flags & BUILTIN_ON_ITEMS && !value_is_numeric(call->inputs[0].value);
+    bool has_shadow = flags & (BUILTIN_ELEMENTWISE | BUILTIN_MOVES | BUILTIN_FOLDS) && !combines_items;
+    return has_shadow ? run_with_shadows(s, call) : call->builtin->run(s, call);
 }
 
 /* A struct among the arguments may define `__NAME__`, or `__map__(function, *arguments)` for all the element-wise

@@ -12,6 +12,10 @@ enum builtin_flags {
     BUILTIN_ELEMENTWISE = 16, /* hands over to a struct's method __map__ */
     BUILTIN_ON_STRUCTS = 32,  /* never hands over to a struct's method __NAME__ */
     BUILTIN_ON_ITEMS = 64,    /* given a tuple first, is Python's and takes no keywords */
+    /* Its result has a shadow, as that of an operation of this kind. A BUILTIN_ELEMENTWISE computes by default. */
+    BUILTIN_SCALES = 128,
+    BUILTIN_MOVES = 256,
+    BUILTIN_FOLDS = 512,
 };
 
 struct call {

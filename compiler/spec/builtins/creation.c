@@ -20,11 +20,11 @@ static const struct value *builtin_full(struct spec *s, const struct call *call)
     return broadcast_value(s, fill, &shape, "'fill_value'");
 }
 
-static struct ir_value *arange_scalar(struct spec *s, const struct input *input, enum dtype dtype)
+static const struct value *arange_scalar(struct spec *s, const struct input *input, enum dtype dtype)
 {
     if (!value_is_numeric(input->value) || shape_of(s, input->value).rank)
         fail_input(s, input, "a scalar");
-    return explicit_cast(s, input->value, element_scalar(dtype), ROUND_NEAREST)->tile;
+    return explicit_cast(s, input->value, element_scalar(dtype), ROUND_NEAREST);
 }
 
 static const struct value *builtin_arange(struct spec *s, const struct call *call)
@@ -34,9 +34,9 @@ static const struct value *builtin_arange(struct spec *s, const struct call *cal
     enum dtype dtype = want_scalar_dtype(s, &call->inputs[1]), wide = dtype_widened(dtype);
     if (dtype == DT_BOOL)
         fail_input(s, &call->inputs[1], "an integer or float dtype");
-    struct ir_value *start = arange_scalar(s, &call->inputs[2], wide), *step = arange_scalar(s, &call->inputs[3], wide);
-    struct ir_value *offsets = ir_binary(b, IR_MUL, ir_cast(b, ir_iota(b, &shape, 0), wide), step);
-    return value_tile(s, ir_cast(b, ir_binary(b, IR_ADD, offsets, start), dtype));
+    const struct value *start = arange_scalar(s, &call->inputs[2], wide), *step = arange_scalar(s, &call->inputs[3], wide);
+    const struct value *offsets = apply_binary(s, AST_MUL, value_tile(s, ir_cast(b, ir_iota(b, &shape, 0), wide)), step);
+    return explicit_cast(s, apply_binary(s, AST_ADD, offsets, start), element_scalar(dtype), ROUND_NEAREST);
 }
 
 struct nest {

@@ -2,6 +2,8 @@
 #include "compiler/spec/builtins/builtin.h"
 #include "compiler/spec/message.h"
 #include "compiler/spec/record.h"
+#include "compiler/spec/shadow.h"
+#include "compiler/spec/wrapping.h"
 
 #include <math.h>
 #include <string.h>
@@ -197,6 +199,16 @@ static const struct value *builtin_as_float(struct spec *s, const struct call *c
     return float_result(s, operands[0], type);
 }
 
+static const struct value *call_on_operands(struct spec *s, const struct value *operands, const void *function)
+{
+    return call_with(s, function, operands->items, operands->count);
+}
+
+static const struct value *builtin_both_widths(struct spec *s, const struct call *call)
+{
+    return run_operation(s, OPERATION_FOLDS, call_on_operands, call->inputs[1].value, call->inputs[0].value);
+}
+
 static const struct value *builtin_mul_high(struct spec *s, const struct call *call)
 {
     const struct value *x = call->inputs[0].value, *y = call->inputs[1].value;
@@ -231,7 +243,8 @@ static const struct value *select_structs(struct spec *s, const struct call *cal
 static const struct value *builtin_where(struct spec *s, const struct call *call)
 {
     const struct value *x = call->inputs[1].value, *y = call->inputs[2].value;
-    struct ir_value *condition = ir_cast(&s->b, want_tile(s, &call->inputs[0]), DT_BOOL);
+    want_tile(s, &call->inputs[0]);
+    struct ir_value *condition = ir_cast(&s->b, shown_tile(s, call->inputs[0].value), DT_BOOL);
     if (x->kind == VALUE_STRUCT || y->kind == VALUE_STRUCT)
         return select_structs(s, call);
     enum dtype dtype = promote(s, x, y, "where");
@@ -257,7 +270,8 @@ static const struct value *builtin_assume_divisible_by(struct spec *s, const str
     }
     if (s->checked || value_is_loose(call->inputs[0].value))
         return call->inputs[0].value;
-    return value_tile(s, ir_assume(&s->b, x, (struct ir_facts){ INT64_MIN, INT64_MAX, divisor & -divisor }));
+    struct ir_value *promised = ir_assume(&s->b, x, (struct ir_facts){ INT64_MIN, INT64_MAX, divisor & -divisor });
+    return cast_wrapping(s, call->inputs[0].value, promised);
 }
 
 #define CONTROLS ", *, rounding_mode=None, flush_to_zero=False"
@@ -268,6 +282,10 @@ static const struct value *builtin_assume_divisible_by(struct spec *s, const str
 #define MATH(name, parameters, function)                                                                               \
     {                                                                                                                  \
         name, parameters, builtin_math, MATH_##function, BUILTIN_ELEMENTWISE                                           \
+    }
+#define SCALING(name, parameters, function)                                                                            \
+    {                                                                                                                  \
+        name, parameters, builtin_math, MATH_##function, BUILTIN_ELEMENTWISE | BUILTIN_SCALES                          \
     }
 
 const struct builtin elementwise_builtins[] = {
@@ -301,15 +319,15 @@ const struct builtin elementwise_builtins[] = {
       BUILTIN_ELEMENTWISE },
     { "abs", "x, /", builtin_abs, 0, BUILTIN_ELEMENTWISE },
     { "isnan", "x, /", builtin_isnan, 0, BUILTIN_ELEMENTWISE },
-    { "where", "cond, x, y, /", builtin_where, 0, 0 },
+    { "where", "cond, x, y, /", builtin_where, 0, BUILTIN_MOVES },
     { "assume_divisible_by", "x, divisor", builtin_assume_divisible_by, 0, 0 },
-    MATH("sqrt", "x, /" CONTROLS, SQRT),
-    MATH("rsqrt", "x, /, *, flush_to_zero=False", RSQRT),
+    SCALING("sqrt", "x, /" CONTROLS, SQRT),
+    SCALING("rsqrt", "x, /, *, flush_to_zero=False", RSQRT),
     MATH("exp", "x, /, *, rounding_mode=None", EXP),
     MATH("exp2", "x, /, *, flush_to_zero=False", EXP2),
     MATH("tanh", "x, /, *, rounding_mode=None", TANH),
-    MATH("log", "x, /", LOG),
-    MATH("log2", "x, /", LOG2),
+    SCALING("log", "x, /", LOG),
+    SCALING("log2", "x, /", LOG2),
     MATH("sin", "x, /", SIN),
     MATH("cos", "x, /", COS),
     MATH("tan", "x, /", TAN),
@@ -335,6 +353,8 @@ const struct builtin elementwise_builtins[] = {
     { "_copysign", "x, y, /", builtin_copysign, 0, BUILTIN_ELEMENTWISE },
     /* `x` as a float function would take it, alone or along with `other`. */
     { "_as_float", "x, other=None, /", builtin_as_float, 0, BUILTIN_ELEMENTWISE },
+    /* Calls a function that settles its own dtypes, so that an untyped float gives an untyped one. */
+    { "_both_widths", "function, /, *operands", builtin_both_widths, 0, BUILTIN_ON_STRUCTS },
     { "_mul_high", "x, y, /", builtin_mul_high, 0, 0 },
     { 0 },
 };

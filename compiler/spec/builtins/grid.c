@@ -75,7 +75,7 @@ static const struct value *builtin_starts(struct spec *s, const struct call *cal
     const struct value **starts = value_items(s, index->count);
     for (int axis = 0; axis < index->count; axis++) {
         struct input item = input_part(&in[1], index->items[axis]);
-        starts[axis] = value_tile(s, scaled_start(s, &item, want_step(s, &in[2], array, axis)));
+        starts[axis] = value_tile(s, scaled_start(s, array, axis, &item, want_step(s, &in[2], array, axis)));
     }
     return value_tuple(s, starts, index->count);
 }
@@ -91,6 +91,8 @@ static const struct value *builtin_slice(struct spec *s, const struct call *call
 {
     struct array *array = array_copy(s, want_array(s, &call->inputs[0]));
     int axis = want_axis(s, &call->inputs[1], array->rank);
+    for (int i = 2; i < call->count; i++)
+        check_index(s, array, guard_index(s, array, axis, call->inputs[i].value, 1));
     struct ir_value *start = clamped_bound(s, &call->inputs[2], ir_int(&s->b, DT_I64, 0), array->extents[axis]);
     struct ir_value *stop = clamped_bound(s, &call->inputs[3], start, array->extents[axis]);
     array->address = exact_binary(s, IR_ADD, array->address, exact_binary(s, IR_MUL, start, array->strides[axis]));

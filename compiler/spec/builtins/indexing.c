@@ -34,10 +34,11 @@ struct ir_value *saturate_to_int64(struct spec *s, struct ir_value *integer)
     return ir_cast(&s->b, integer, DT_I64);
 }
 
-struct ir_value *scaled_start(struct spec *s, const struct input *index, int64_t step)
+struct ir_value *scaled_start(struct spec *s, const struct array *array, int axis, const struct input *index, int64_t step)
 {
     struct ir_builder *b = &s->b;
     struct ir_value *given = want_integer_scalar(s, index), *wide = saturate_to_int64(s, given);
+    check_index(s, array, guard_index(s, array, axis, index->value, step));
     bool is_scaled = ir_defined_by(given, IR_MUL) && given->op->as.arith.no_wrap && step == 1;
     bool is_widened = ir_defined_by(wide, IR_CAST) && dtype_is_integer(wide->op->operands[0]->dtype) &&
                       dtype_size(wide->op->operands[0]->dtype) < 8;
@@ -63,16 +64,20 @@ void index_tile(struct spec *s, struct access *access, const struct call *call, 
         struct input item = input_part(&call->inputs[1], index->items[axis]);
         if (item.value->kind == VALUE_TILE && ir_shape_size(&item.value->tile->shape) > 1)
             fail_input(s, &item, "a scalar (gather() and scatter() take tiles of indices)");
-        access->index[order[axis]] = scaled_start(s, &item, counts_tiles && shape->rank ? shape->dims[axis] : 1);
+        access->index[order[axis]] = scaled_start(s, array, order[axis], &item, counts_tiles && shape->rank ? shape->dims[axis] : 1);
         access->how.along[order[axis]] = (int8_t)(shape->rank ? axis : -1);
     }
 }
 
-static struct ir_value *coordinates(struct spec *s, const struct array *array, int axis, const struct input *input)
+static struct ir_value *coordinates(struct spec *s, struct access *access, int axis, const struct input *input)
 {
+    const struct array *array = access->array;
     struct ir_value *tile = want_integers(s, input);
     if (input->value->kind == VALUE_TILE && dtype_size(tile->dtype) < 8)
-        require_narrow_axis(s, array, axis);
+        require_narrow_axis(s, array, axis, 1);
+    struct ir_value *flags[] = { guard_index(s, array, axis, input->value, 1), access->wrapped };
+    if (flags[0])
+        access->wrapped = flags[1] ? elementwise(s, IR_OR, flags, 2, NULL) : flags[0];
     tile = ir_cast(&s->b, tile, DT_I64);
     return array->origin ? ir_binary(&s->b, IR_ADD, tile, array->origin) : tile;
 }
@@ -82,7 +87,7 @@ void index_elements(struct spec *s, struct access *access, const struct input *i
     const struct value *items = want_per_axis(s, indices, access->array);
     for (int axis = 0; axis < items->count; axis++) {
         struct input item = input_part(indices, items->items[axis]);
-        access->index[axis] = coordinates(s, access->array, axis, &item);
+        access->index[axis] = coordinates(s, access, axis, &item);
         access->how.along[axis] = -1;
         access->how.shape = broadcast_shapes(s, &access->how.shape, &access->index[axis]->shape);
     }
@@ -98,7 +103,7 @@ void index_rows(struct spec *s, struct access *access, const struct input *indic
     for (int axis = 0; axis < items->count; axis++) {
         const struct value *item = items->items[axis];
         if (item->kind == VALUE_STRUCT && item->record == slice) {
-            access->index[axis] = scaled_start(s, &(struct input){ "start", item->items[0], indices->span, NULL }, 1);
+            access->index[axis] = scaled_start(s, access->array, axis, &(struct input){ "start", item->items[0], indices->span, NULL }, 1);
             access->how.along[axis] = (int8_t)axis;
             shape->dims[axis] = want_extent(s, &(struct input){ "length", item->items[1], indices->span, NULL });
             continue;
@@ -109,7 +114,7 @@ void index_rows(struct spec *s, struct access *access, const struct input *indic
         struct ir_shape column = { .rank = items->count };
         for (int i = 0; i < column.rank; i++)
             column.dims[i] = i == axis ? item->tile->shape.dims[0] : 1;
-        access->index[axis] = ir_reshape(&s->b, coordinates(s, access->array, axis, &rows), &column);
+        access->index[axis] = ir_reshape(&s->b, coordinates(s, access, axis, &rows), &column);
         access->how.along[axis] = -1;
         shape->dims[axis] = column.dims[axis];
         gathered++;

@@ -1,6 +1,7 @@
 /* print, printf and assert_. */
 #include "compiler/spec/builtins/builtin.h"
 #include "compiler/spec/message.h"
+#include "compiler/spec/shadow.h"
 
 #include <string.h>
 
@@ -27,7 +28,7 @@ static const char *add_conversion(struct spec *s, struct message *message, const
     const char *conversion = arena_printf(s->arena, "%.*s%c", (int)options, format, *letter);
     if (!*letter || report_conversion_length(conversion) != options + 1)
         fail(s, "printf has no conversion '%%%s'; it has those for integers and floats (diuoxXeEfFgGaA)", conversion);
-    struct ir_value *tile = value->value->kind == VALUE_FLOAT ? convert(s, value->value, DT_F64) : want_tile(s, value);
+    struct ir_value *tile = value_is_numeric(value->value) ? shown_tile(s, value->value) : want_tile(s, value);
     if (dtype_is_float(tile->dtype) != report_shows_float(*letter))
         fail(s, "the conversion '%%%s' does not suit %s", conversion, describe(s, value->value));
     message_add_field(s, message, tile, conversion);

@@ -11,8 +11,7 @@ static const struct value *range_bound(struct spec *s, const struct input *input
 {
     if (input->value->kind == VALUE_BOOL || input->value->kind == VALUE_INT)
         return value_bigint(s, loose_integer(s, input->value));
-    if (want_integer_scalar(s, input)->dtype == DT_U32 || input->value->tile->dtype == DT_U64)
-        fail_input(s, input, "a signed integer; cast it with .astype(int32) or .astype(int64)");
+    want_integer_scalar(s, input);
     return input->value;
 }
 

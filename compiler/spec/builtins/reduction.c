@@ -2,6 +2,8 @@
 #include "compiler/spec/builtins/builtin.h"
 #include "compiler/spec/compose.h"
 #include "compiler/spec/record.h"
+#include "compiler/spec/shadow.h"
+#include "compiler/spec/wrapping.h"
 
 #include <float.h>
 
@@ -79,14 +81,14 @@ static bool passes_elements_on(const struct ir_shape *shape, const struct simple
     return true;
 }
 
-/* Sums and products of bools count in int32, and those of narrow floats round once. */
+/* Sums and products of bools and narrow integers have 32 bits, and those of narrow floats round once. */
 static struct ir_value *fold_tile(struct spec *s, const struct call *call, struct ir_value *x, struct simple_fold fold)
 {
     bool accumulates = fold.op == IR_ADD || fold.op == IR_MUL;
     if (fold.op == IR_AND || fold.op == IR_OR)
         x = ir_cast(&s->b, x, DT_BOOL);
-    else if (x->dtype == DT_BOOL && accumulates)
-        x = ir_cast(&s->b, x, DT_I32);
+    else if (accumulates && !dtype_is_float(x->dtype) && dtype_size(x->dtype) < 4)
+        x = ir_cast(&s->b, x, x->dtype == DT_U8 || x->dtype == DT_U16 ? DT_U32 : DT_I32);
     else if (x->dtype == DT_BOOL)
         fold.op = fold.op == IR_MAX ? IR_OR : IR_AND;
     enum dtype dtype = x->dtype;
@@ -99,6 +101,21 @@ static struct ir_value *fold_tile(struct spec *s, const struct call *call, struc
         x = flush_subnormals(s, x);
     x = emit_simple_fold(s, ir_cast(&s->b, x, dtype_widened(dtype)), fold);
     return ir_elementwise(&s->b, IR_CAST, dtype, &x, 1, &(struct ir_arith){ .rounding = fold.arith.rounding });
+}
+
+/* fold_tile, for a builtin's result. A widened one casts back to its operand's dtype. */
+static const struct value *fold_operand(struct spec *s, const struct call *call, struct ir_value *x,
+                                        struct simple_fold fold)
+{
+    uint32_t dropped = fold.code == IR_REDUCE ? fold.axes : 0;
+    struct ir_value *total = drop_axes(s, call, fold_tile(s, call, x, fold), dropped);
+    const struct value *result = value_tile(s, total);
+    if ((fold.op == IR_ADD || fold.op == IR_MUL) && tracks_wrapping(s, total->dtype) && dtype_size(total->dtype) < 8) {
+        struct ir_value *exact = drop_axes(s, call, fold_tile(s, call, ir_cast(&s->b, x, DT_I64), fold), dropped);
+        result = wrapped_where(s, result, ir_binary(&s->b, IR_NE, exact, ir_cast(&s->b, total, DT_I64)));
+    }
+    bool is_widened = dtype_is_integer(x->dtype) && dtype_is_integer(total->dtype) && x->dtype != total->dtype;
+    return is_widened ? narrowing_to(s, result, implicit_dtypes(s, value_tile(s, x))) : result;
 }
 
 static const struct value *builtin_reduction(struct spec *s, const struct call *call)
@@ -115,7 +132,7 @@ static const struct value *builtin_reduction(struct spec *s, const struct call *
     struct simple_fold fold = { .code = IR_REDUCE,
                                 .op = call->builtin->variant,
                                 .axes = want_axes(s, &call->inputs[1], x->shape.rank) };
-    const struct value *result = value_tile(s, drop_axes(s, call, fold_tile(s, call, x, fold), fold.axes));
+    const struct value *result = fold_operand(s, call, x, fold);
     if (!value_is_loose(given))
         return result;
     return fold.op == IR_AND || fold.op == IR_OR ? value_loosen(s, result) : given;
@@ -128,7 +145,7 @@ static const struct value *builtin_cumulative(struct spec *s, const struct call 
                                 .op = call->builtin->variant,
                                 .axes = 1U << want_axis(s, &call->inputs[1], x->shape.rank),
                                 .reverse = want_bool(s, input_named(call, "reverse")) };
-    return value_tile(s, fold_tile(s, call, x, fold));
+    return fold_operand(s, call, x, fold);
 }
 
 static struct ir_value *is_nan(struct spec *s, struct ir_value *x)
@@ -221,16 +238,16 @@ static const struct value *builtin_custom_fold(struct spec *s, const struct call
 #define CONTROLS ", rounding_mode=None, flush_to_zero=False"
 
 const struct builtin reduction_builtins[] = {
-    { "sum", OVER_AXES CONTROLS, builtin_reduction, IR_ADD, BUILTIN_FIELDWISE | BUILTIN_ON_ITEMS },
-    { "prod", OVER_AXES CONTROLS, builtin_reduction, IR_MUL, BUILTIN_ON_ITEMS },
-    { "min", OVER_AXES ", flush_to_zero=False, propagate_nan=False", builtin_reduction, IR_MIN, BUILTIN_ON_ITEMS },
-    { "max", OVER_AXES ", flush_to_zero=False, propagate_nan=False", builtin_reduction, IR_MAX, BUILTIN_ON_ITEMS },
+    { "sum", OVER_AXES CONTROLS, builtin_reduction, IR_ADD, BUILTIN_FIELDWISE | BUILTIN_ON_ITEMS | BUILTIN_FOLDS },
+    { "prod", OVER_AXES CONTROLS, builtin_reduction, IR_MUL, BUILTIN_ON_ITEMS | BUILTIN_FOLDS },
+    { "min", OVER_AXES ", flush_to_zero=False, propagate_nan=False", builtin_reduction, IR_MIN, BUILTIN_ON_ITEMS | BUILTIN_FOLDS },
+    { "max", OVER_AXES ", flush_to_zero=False, propagate_nan=False", builtin_reduction, IR_MAX, BUILTIN_ON_ITEMS | BUILTIN_FOLDS },
     { "any", OVER_AXES, builtin_reduction, IR_OR, BUILTIN_ON_ITEMS },
     { "all", OVER_AXES, builtin_reduction, IR_AND, BUILTIN_ON_ITEMS },
     { "argmin", OVER_AXES ", propagate_nan=False", builtin_arg_extreme, IR_MIN, 0 },
     { "argmax", OVER_AXES ", propagate_nan=False", builtin_arg_extreme, IR_MAX, 0 },
-    { "cumsum", "x, /, axis=0, *, reverse=False" CONTROLS, builtin_cumulative, IR_ADD, BUILTIN_FIELDWISE },
-    { "cumprod", "x, /, axis=0, *, reverse=False" CONTROLS, builtin_cumulative, IR_MUL, 0 },
+    { "cumsum", "x, /, axis=0, *, reverse=False" CONTROLS, builtin_cumulative, IR_ADD, BUILTIN_FIELDWISE | BUILTIN_FOLDS },
+    { "cumprod", "x, /, axis=0, *, reverse=False" CONTROLS, builtin_cumulative, IR_MUL, BUILTIN_FOLDS },
     { "reduce", "x, /, axis, func, identity, *, keepdims=False", builtin_custom_fold, IR_REDUCE, BUILTIN_ON_STRUCTS },
     { "scan", "x, /, axis, func, identity, *, reverse=False", builtin_custom_fold, IR_SCAN, BUILTIN_ON_STRUCTS },
     { 0 },

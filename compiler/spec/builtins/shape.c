@@ -2,6 +2,7 @@
 #include "compiler/spec/builtins/builtin.h"
 #include "compiler/spec/compose.h"
 #include "compiler/spec/record.h"
+#include "compiler/spec/wrapping.h"
 
 static const struct value *builtin_reshape(struct spec *s, const struct call *call)
 {
@@ -143,6 +144,7 @@ static struct ir_shape want_sub_tile(struct spec *s, const struct input *input, 
         struct input item = input_part(input, items->items[axis]);
         int32_t count = whole->dims[axis] / shape.dims[axis];
         index[axis] = want_integer_scalar(s, &item);
+        check_wrapping(s, s->checked ? wrapped_flags(item.value) : NULL, "an index into a tile");
         if (value_is_loose(item.value) && flag_is(value_tile(s, is_within(s, index[axis], count)), false))
             fail_at(s, input->span, "index %s is out of range: axis %d has %d sub-tiles of %d", spell(s, item.value),
                     axis, count, shape.dims[axis]);
@@ -176,14 +178,14 @@ static const struct value *builtin_insert(struct spec *s, const struct call *cal
 }
 
 const struct builtin shape_builtins[] = {
-    { "reshape", "x, /, shape", builtin_reshape, 0, BUILTIN_FIELDWISE },
-    { "Tile.item", "self, /", builtin_item, 0, BUILTIN_FIELDWISE },
-    { "expand_dims", "x, /, axis", builtin_expand_dims, 0, BUILTIN_FIELDWISE },
-    { "broadcast_to", "x, /, shape", builtin_broadcast_to, 0, BUILTIN_FIELDWISE },
-    { "permute", "x, /, axes", builtin_permute, 0, BUILTIN_FIELDWISE },
-    { "transpose", "x, /, axis0=None, axis1=None", builtin_transpose, 0, BUILTIN_FIELDWISE },
-    { "cat", "tiles, /, axis", builtin_cat, 0, 0 },
-    { "extract", "x, /, index, shape", builtin_extract, 0, BUILTIN_FIELDWISE },
-    { "insert", "x, /, index, value", builtin_insert, 0, BUILTIN_FIELDWISE },
+    { "reshape", "x, /, shape", builtin_reshape, 0, BUILTIN_FIELDWISE | BUILTIN_MOVES },
+    { "Tile.item", "self, /", builtin_item, 0, BUILTIN_FIELDWISE | BUILTIN_MOVES },
+    { "expand_dims", "x, /, axis", builtin_expand_dims, 0, BUILTIN_FIELDWISE | BUILTIN_MOVES },
+    { "broadcast_to", "x, /, shape", builtin_broadcast_to, 0, BUILTIN_FIELDWISE | BUILTIN_MOVES },
+    { "permute", "x, /, axes", builtin_permute, 0, BUILTIN_FIELDWISE | BUILTIN_MOVES },
+    { "transpose", "x, /, axis0=None, axis1=None", builtin_transpose, 0, BUILTIN_FIELDWISE | BUILTIN_MOVES },
+    { "cat", "tiles, /, axis", builtin_cat, 0, BUILTIN_MOVES },
+    { "extract", "x, /, index, shape", builtin_extract, 0, BUILTIN_FIELDWISE | BUILTIN_MOVES },
+    { "insert", "x, /, index, value", builtin_insert, 0, BUILTIN_FIELDWISE | BUILTIN_MOVES },
     { 0 },
 };

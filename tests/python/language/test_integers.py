@@ -139,3 +139,40 @@ def test_bools(check):
         p=p,
         q=q,
     )
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint32, np.uint64])
+def test_a_range_up_to_an_unsigned_length(run, dtype):
+    body = """
+        n, total, own, last = load(lengths, bid(0), ()), 0, lengths.dtype(0), -1
+        for i in range(n):
+            total += i * load(x, i, ())
+            if n.dtype != uint8 and i + 1 < n:
+                own += n - i
+                last = i
+        for i in range(bid(0), n, 2):
+            total += 100
+        for i in range(n, -2, -1):
+            total += 1000
+        store(out, (bid(0), 0), astile((total, own, last, 0), dtype=int32)[None])
+    """
+    lengths, out = np.array([5, 0, 4], dtype), np.zeros((3, 4), np.int32)
+    run(body, grid=3, lengths=lengths, x=np.full(8, 2, np.int32), out=out)
+    for block, n in enumerate(lengths.tolist()):
+        inner = range(0 if dtype == np.uint8 else n - 1)
+        total = 2 * sum(range(n)) + 100 * len(range(block, n, 2)) + 1000 * (n + 2)
+        assert out[block, :3].tolist() == [total, sum(n - i for i in inner), max(inner, default=-1)]
+
+
+@pytest.mark.parametrize(("dtype", "start"), [(np.uint32, 2**32 - 9), (np.uint32, 2**31 - 3), (np.uint64, 2**64 - 9)])
+def test_an_unsigned_range_past_the_signed_limit(run, dtype, start):
+    body = """
+        at = 0
+        for first, stop, step in ((a, b, 3), (b, a, -3), (b, a, 1), (a, 5, 1)):
+            for i in range(first, stop, step):
+                store(out, at, i)
+                at += 1
+    """
+    out = np.zeros(7, dtype)
+    run(body, out=out, a=dtype(start), b=dtype(start + 8))
+    assert out.tolist() == [*range(start, start + 8, 3), *range(start + 8, start, -3), 0]

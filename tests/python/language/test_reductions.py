@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pytest
 
-from harness import encode
+from harness import TileError, encode
 
 NAN, INF = np.nan, np.inf
 
@@ -17,11 +17,11 @@ NAN, INF = np.nan, np.inf
 def test_along_each_axis(check, rng, shape, dtype):
     x = rng.integers(1, 60, shape).astype(dtype)
     signs = np.where(x % 2 == 0, 1, -1).astype(dtype)
-    cases = {}
+    cases, total = {}, np.uint32 if dtype == np.uint8 else dtype
     for axis in [None, *range(-1, len(shape) - 1)]:
         cases |= {
-            f"sum(x, {axis})": x.sum(axis, dtype),
-            f"prod(signs, axis={axis})": signs.prod(axis, dtype),
+            f"sum(x, {axis})": x.sum(axis, total),
+            f"prod(signs, axis={axis})": signs.prod(axis, total),
             f"ct.max(x, {axis}, keepdims=True)": x.max(axis, keepdims=True),
             f"min(x, axis={axis})": x.min(axis),
             f"argmax(x, {axis})": np.int32(x.argmax(axis)),
@@ -30,9 +30,9 @@ def test_along_each_axis(check, rng, shape, dtype):
             f"all(x > 1, axis={axis}, keepdims=True)": (x > 1).all(axis, keepdims=True),
         }
         if axis is not None:
-            cases[f"cumsum(x, {axis})"] = x.cumsum(axis, dtype)
+            cases[f"cumsum(x, {axis})"] = x.cumsum(axis, total)
             cases[f"cumprod(signs, axis={axis}, reverse=True)"] = np.flip(
-                np.flip(signs, axis).cumprod(axis, dtype), axis
+                np.flip(signs, axis).cumprod(axis, total), axis
             )
     check(cases, x=x, signs=signs)
 
@@ -42,15 +42,15 @@ def test_axes_and_dtypes(check, rng):
     halves = np.float16([2048] + [1] * 63)
     check(
         {
-            "sum(x, (0, 2))": x.sum((0, 2), np.int8),
+            "sum(x, (0, 2))": x.sum((0, 2), np.int32),
             "ct.min(x, axis=(-1, 1), keepdims=True)": x.min((2, 1), keepdims=True),
             "max(x)": x.max(),
-            "sum(x, ())": x,
+            "sum(x, ())": np.int32(x),
             "sum(x > 0, 1)": (x > 0).sum(1, np.int32),
-            "cumsum(x)": x.cumsum(0, np.int8),
+            "cumsum(x)": x.cumsum(0, np.int32),
             "x - max(x, axis=1, keepdims=True)": x - x.max(1, keepdims=True),
-            "sum(x.permute((2, 0, 1)), 1)": x.sum(0, np.int8).T,
-            "sum(broadcast_to(x[:1], (4, 8, 16)), 0)": x[0] * np.int8(4),
+            "sum(x.permute((2, 0, 1)), 1)": x.sum(0, np.int32).T,
+            "sum(broadcast_to(x[:1], (4, 8, 16)), 0)": np.int32(x[0]) * 4,
             "sum(halves)": np.float16(2111),
             "cumsum(halves)": np.float16(np.float32(halves).cumsum()),
             "prod(large)": np.float16(1),
@@ -61,6 +61,41 @@ def test_axes_and_dtypes(check, rng):
         large=np.float16([4096, 4096, 2**-12, 2**-12]),
         brain=encode([258] + [1] * 63, "bfloat16"),
     )
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8, np.int16, np.uint16])
+def test_narrow_integers_total_in_32_bits(check, dtype):
+    x, wide = np.iinfo(dtype).max - np.arange(4, dtype=dtype), np.uint32 if np.iinfo(dtype).min == 0 else np.int32
+    cases = {"sum(x)": x.sum(dtype=wide), "cumsum(x)": x.cumsum(dtype=wide), "prod(x[:2])": x[:2].prod(dtype=wide)}
+    cases |= {"cumprod(x[2:])": x[2:].cumprod(dtype=wide), "sum(x) // 4": wide(x.sum() // 4), "max(x)": x.max()}
+    check(cases | {"sum(x) > x[0]": True, "sum(x) & x": wide(x.sum() & x)}, x=x)
+
+
+def test_a_widened_total_casts_back_in_a_store_or_a_carried_name(run):
+    x, narrow, middle = np.int8([100, 90, 80, 70]), np.zeros((5, 4), np.int8), np.zeros(2, np.int16)
+    body = """
+        t = load(x, 0, 4)
+        store(narrow, (0, 0), cumsum(t)[None])
+        store(narrow, (1, 0), (cumsum(t) - t + 1).reshape((1, 4)))
+        store(narrow, (2, 0), where(t > 80, sum(t) // 4, t)[None])
+        total, pair, wide = zeros((), int8), (t, 0), 0
+        for i in range(n):
+            total += sum(t)
+            pair = cumsum(pair[0]), i
+            wide += sum(t)
+        static_assert(total.dtype == pair[0].dtype == int8)
+        store(narrow, (3, 0), pair[0][None])
+        store(narrow, (4, 0), total)
+        store(narrow, (4, 1), sum(t) if n < 0 else t[1])
+        store(middle, 0, sum(t) if n > 0 else t[1])
+        store(middle, 1, int16(wide))
+    """
+    run(body, x=x, narrow=narrow, middle=middle, n=2)
+    expected = [x.cumsum(), x.cumsum() - x + 1, [85, 85, 80, 70], x.cumsum().cumsum(), [680, 90, 0, 0]]
+    np.testing.assert_array_equal(narrow, np.array(expected).astype(np.int8))
+    assert middle.tolist() == [340, 680]
+    with pytest.raises(TileError, match="int32 scalar, which does not cast implicitly to int8"):
+        run("store(x, 0, sum(load(x, 0, 4)) + n)", x=x, n=2)
 
 
 def test_nan(check):

@@ -196,6 +196,25 @@ def test_generated_c_is_typed_and_keeps_text_as_text(tilec, tree, language):
     assert succeed(run_program("./a.out")) == "101.5 120.5 0 1\n"
 
 
+UNTYPED = "kernel k(x, a: float, b, c):\n    store(x, 0, astile((a, b, c, 0), dtype=float64))\n"
+
+
+def test_generated_c_takes_an_untyped_float_as_a_double(tilec):
+    Path("a.tile").write_text(UNTYPED)
+    succeed(tilec("a.tile", "x=float64[:]", "a=float32", "b=float", "c=float32", "--target=cpu", "--emit=c", "-o", "ops.c"))
+    assert re.search(r"double a_,\s+double b_,\s+float c_", Path("ops.h").read_text())
+
+
+def test_a_bundle_takes_floats_as_its_instances_do(tilec, tilerun):
+    Path("a.tile").write_text(UNTYPED)
+    succeed(tilerun("a.tile", "x=float64[4]", "a=1", "b=0.5", "c=float32(1)", env={"TILE_RECORD": "used.txt"}))
+    succeed(tilec("a.tile", "--instances=used.txt", "--target=cpu", "--emit=bundle", "-o", "a.tileb"))
+    rounded = "0.10000000149011612"
+    for b, kept in [("0.1", "0.1"), ("float32(0.1)", rounded)]:
+        printed = succeed(tilerun("a.tileb", "x=float64[4]", "a=0.1", f"b={b}", "c=0.1", "--print", "x"))
+        assert printed == f"x = [0.1, {kept}, {rounded}, 0.0]\n"
+
+
 @pytest.mark.devices("cpu", "cuda")
 def test_the_ahead_of_time_example(tree, place):
     shutil.copytree(tree.source / "examples/aot", "aot")
