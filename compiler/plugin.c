@@ -2,28 +2,13 @@
 
 #include "compiler/cpu/cpu.h"
 #include "compiler/gpu/gpu.h"
+#include "compiler/llvm/guard.h"
 #include "compiler/llvm/host.h"
 #include "compiler/llvm/jit.h"
 #include "compiler/opt/opt.h"
 
-#include <llvm-c/ErrorHandling.h>
 #include <pthread.h>
 #include <stdio.h>
-
-static _Thread_local struct unit *running;
-
-/* The last resort, after every check. LLVM cannot be resumed or cleaned up from here, so what it holds is lost;
- * but if this returned, it would end the process. */
-static void abandon_job(const char *reason)
-{
-    if (!running) {
-        /* Another user of LLVM in this process gets what it would have had. */
-        (void)fprintf(stderr, "LLVM ERROR: %s\n", reason);
-        return;
-    }
-    running->context = NULL;
-    job_fail(running->job, NULL, "internal error: LLVM gave up: %s", reason);
-}
 
 static void generate(struct unit *unit, struct job *job)
 {
@@ -37,11 +22,22 @@ static void generate(struct unit *unit, struct job *job)
         gpu_generate(unit);
 }
 
-static enum job_status run_guarded(struct unit *unit, struct job *job, jmp_buf *unwind)
+struct attempt {
+    struct job *job;
+    struct unit unit;
+    enum job_status status;
+    const char *reason; /* why LLVM gave up the first attempt, in the one that only reports that */
+};
+
+static enum job_status catch_failure(struct attempt *attempt)
 {
-    switch (setjmp(*unwind)) {
+    jmp_buf unwind;
+    attempt->job->kernel->arena->unwind = &unwind;
+    switch (setjmp(unwind)) {
     case 0:
-        generate(unit, job);
+        if (attempt->reason)
+            job_fail(attempt->job, NULL, "internal error: LLVM gave up: %s", attempt->reason);
+        generate(&attempt->unit, attempt->job);
         return JOB_DONE;
     case UNWIND_NO_MEMORY:
         return JOB_NO_MEMORY;
@@ -50,25 +46,55 @@ static enum job_status run_guarded(struct unit *unit, struct job *job, jmp_buf *
     }
 }
 
+static void run_and_close(void *context)
+{
+    struct attempt *attempt = context;
+    attempt->status = catch_failure(attempt);
+    unit_close(&attempt->unit);
+}
+
 static enum job_status run(struct job *job)
 {
     struct arena *arena = job->kernel->arena;
-    jmp_buf unwind, *outer = arena->unwind;
-    struct unit unit = { 0 };
-    arena->unwind = &unwind;
-    running = &unit;
-    enum job_status status = run_guarded(&unit, job, &unwind);
-    running = NULL;
-    unit_close(&unit);
+    jmp_buf *outer = arena->unwind;
+    char reason[GUARD_REASON_SIZE];
+    struct attempt attempt = { .job = job, .status = JOB_NO_MEMORY };
+    if (guard_call(run_and_close, &attempt, reason) == GUARD_GAVE_UP)
+        attempt.status = catch_failure(&(struct attempt){ .job = job, .reason = reason });
     arena->unwind = outer;
-    return status;
+    return attempt.status;
 }
 
-static struct plugin plugin = { .run = run, .processor_lacks = host_lacks, .load = jit_load, .unload = jit_unload };
+struct loading {
+    struct host_code *loaded;
+    const struct code *code;
+    const struct host_symbol *symbols;
+    size_t count;
+};
+
+static void load_unguarded(void *context)
+{
+    const struct loading *loading = context;
+    jit_load(loading->loaded, loading->code, loading->symbols, loading->count);
+}
+
+static bool load(struct host_code *loaded, const struct code *code, const struct host_symbol *symbols, size_t count)
+{
+    char reason[GUARD_REASON_SIZE] = "out of memory";
+    enum guard_outcome outcome = guard_call(load_unguarded, &(struct loading){ loaded, code, symbols, count }, reason);
+    if (outcome != GUARD_RETURNED) {
+        jit_unload(loaded);
+        loaded->out_of_memory = outcome == GUARD_NO_MEMORY;
+        (void)snprintf(loaded->error, sizeof loaded->error, "%s", reason);
+    }
+    return loaded->entry;
+}
+
+static struct plugin plugin = { .run = run, .processor_lacks = host_lacks, .load = load, .unload = jit_unload };
 
 static void start(void)
 {
-    LLVMInstallFatalErrorHandler(abandon_job);
+    guard_install();
     plugin.host = host_get()->description;
     plugin.processor = host_get()->processor;
     plugin.bad_setting = host_get()->bad_setting;

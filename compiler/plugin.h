@@ -20,7 +20,8 @@ struct host_symbol {
 /* A host object, linked and ready to run. */
 struct host_code {
     host_function *entry;
-    struct LLVMOrcOpaqueLLJIT *linker;
+    struct pages *pages;
+    bool out_of_memory; /* that is what `error` is about */
     char error[256];
 };
 

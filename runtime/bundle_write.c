@@ -1,6 +1,7 @@
 /* Making a bundle. An abstract argument promises any extents, so it may take several instances to keep that promise. */
 #include "runtime/bundle.h"
 #include "runtime/pack.h"
+#include "runtime/stack.h"
 #include "runtime/value.h"
 
 enum { PROBES = 2048, MAX_VARIANTS = 48 };
@@ -262,5 +263,5 @@ tile_status tile_emit_bundle(const tile_instance *instances, size_t count, tile_
     if (!instances || !count || !output)
         return FAIL(err, TILE_EARG, "a bundle needs an instance at least, and a place to go");
     *output = (tile_buffer){ NULL, 0 };
-    return task_run(write_bundle, &(struct bundle_call){ instances, count, output }, err);
+    return stack_run_task(write_bundle, &(struct bundle_call){ instances, count, output }, err);
 }

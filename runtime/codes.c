@@ -81,6 +81,20 @@ void codes_release(struct cached_code *cached)
         destroy(unwanted);
 }
 
+void codes_drop_idle(tile_device *device)
+{
+    for (;;) {
+        pthread_mutex_lock(&device->lock);
+        struct cached_code *unwanted = evict_oldest(device);
+        if (unwanted)
+            tdelete(unwanted, &device->codes.tree, by_hash);
+        pthread_mutex_unlock(&device->lock);
+        if (!unwanted)
+            return;
+        destroy(unwanted);
+    }
+}
+
 void codes_retain(struct cached_code *cached)
 {
     pthread_mutex_lock(&cached->device->lock);
@@ -161,7 +175,7 @@ static tile_status load(struct cached_code *cached, tile_error *err)
     if (!plugin)
         return TILE_EIO;
     if (!plugin->load(&cached->function, &cached->code, NULL, 0))
-        return FAIL(err, TILE_EDEVICE, "cannot load the function: %s", cached->function.error);
+        return plugin_load_failure(&cached->function, "the function", err);
     return TILE_OK;
 }
 

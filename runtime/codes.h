@@ -51,5 +51,7 @@ void codes_publish(struct task *task, struct cached_code *cached, const struct c
 
 void codes_retain(struct cached_code *cached);
 void codes_release(struct cached_code *cached);
+/* Frees the code that has no references. */
+void codes_drop_idle(tile_device *device);
 
 #endif

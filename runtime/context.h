@@ -26,7 +26,9 @@ struct tile_device {
 
     pthread_mutex_t lock; /* for all that follows; taken after a kernel's lock */
     struct codes codes;
+    LIST_HEAD(, generation) current; /* those that kernels have */
     struct generation *retired;
+    size_t instances_since_eviction;
     void *allocations; /* a tsearch tree */
     tile_stats stats;  /* memory_hits leaves out those that `readers` counts */
 };

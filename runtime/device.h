@@ -2,7 +2,7 @@
 #ifndef TILE_RUNTIME_DEVICE_H
 #define TILE_RUNTIME_DEVICE_H
 
-#include "compiler/code.h"
+#include "compiler/plugin.h"
 #include "runtime/error.h"
 
 /* Each kind of device has a struct that starts with this one. */
@@ -71,6 +71,8 @@ tile_status cuda_best_target(int ordinal, struct target *target, tile_error *err
 
 /* The code generators, opened on the first call; NULL, with the reason in `err`, if they cannot be. */
 const struct plugin *plugin_open(tile_error *err);
+/* For a plugin's load that failed. `what` is such as "the kernel's code". */
+tile_status plugin_load_failure(const struct host_code *code, const char *what, tile_error *err);
 
 static inline int64_t launch_value_get(const struct launch_header *header, struct launch_value value)
 {

@@ -2,6 +2,7 @@
 #include "runtime/compile.h"
 #include "runtime/pack.h"
 #include "runtime/sized.h"
+#include "runtime/stack.h"
 #include "runtime/value.h"
 
 struct def_call {
@@ -131,7 +132,7 @@ tile_status tile_compile_def(tile_module *module, const char *name, const tile_a
     if (!module || !name)
         return FAIL(err, TILE_EARG, "the module or the name is NULL");
     TRY(sized_check(def, sizeof *def, err));
-    return task_run(compile_def, &(struct def_call){ module, name, args, nargs, def }, err);
+    return stack_run_task(compile_def, &(struct def_call){ module, name, args, nargs, def }, err);
 }
 
 tile_status tile_module_bind(tile_module *module, const char *name, tile_callback function, tile_error *err)

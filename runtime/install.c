@@ -54,14 +54,36 @@ const char *install_plugin_path(void)
     return plugin_path;
 }
 
+/* LLVM's constructors end the process if its files have left them no memory. So make a hole for them in the heap, of
+ * blocks too small to be mapped singly. The one returned keeps the heap from shrinking; NULL if memory is short. */
+static void *make_hole(void)
+{
+    enum { BLOCKS = 16, BLOCK_BYTES = 64 << 10 };
+    void *blocks[BLOCKS], *highest = NULL;
+    int count = 0;
+    for (; count < BLOCKS && (blocks[count] = malloc(BLOCK_BYTES)); count++)
+        highest = (uintptr_t)blocks[count] > (uintptr_t)highest ? blocks[count] : highest;
+    highest = count == BLOCKS ? highest : NULL;
+    while (count--)
+        if (blocks[count] != highest)
+            free(blocks[count]);
+    return highest;
+}
+
 static void load_plugin(tile_error *err)
 {
+    void *edge = make_hole();
+    if (!edge) {
+        error_set(err, TILE_EIO, "this needs the compiler, which cannot be loaded: out of memory");
+        return;
+    }
     void *handle = dlopen(install_plugin_path(), RTLD_NOW | RTLD_LOCAL);
     plugin_entry *entry = handle ? (plugin_entry *)dlsym(handle, PLUGIN_ENTRY) : NULL;
     if (entry)
         plugin = entry();
     else
         error_set(err, TILE_EIO, "this needs the compiler, which cannot be loaded: %s", dlerror());
+    free(edge);
 }
 
 const struct plugin *plugin_open(tile_error *err)
@@ -72,4 +94,9 @@ const struct plugin *plugin_open(tile_error *err)
     const struct plugin *opened = plugin;
     pthread_mutex_unlock(&plugin_lock);
     return opened;
+}
+
+tile_status plugin_load_failure(const struct host_code *code, const char *what, tile_error *err)
+{
+    return FAIL(err, code->out_of_memory ? TILE_ENOMEM : TILE_EDEVICE, "cannot load %s: %s", what, code->error);
 }

@@ -2,7 +2,8 @@
  *
  * A launch may consult it before its key is whole, for a default or a tuning result. Each entry holds only the words
  * since the entry before it, so every word is hashed and compared once.
- * Entries are never removed. When there are too many, the whole generation is retired and a new one begins. */
+ * Entries are never removed. When there are too many, or the system runs short, the whole generation is retired and a
+ * new one begins. */
 #ifndef TILE_RUNTIME_INSTANCES_H
 #define TILE_RUNTIME_INSTANCES_H
 
@@ -61,6 +62,8 @@ struct generation {
     size_t entry_count, instance_count;
     struct arena arena;
     const char **latest; /* each argument of the newest instance, spelt */
+    tile_kernel *kernel;
+    LIST_ENTRY(generation) current_link; /* the device's lock guards this and the next two */
     struct generation *next_retired;
     uint64_t awaited; /* once retired, the counters that a reader of it may still be inside */
     struct recollection recent[1 << RECALL_BITS];
@@ -113,7 +116,11 @@ struct entry *generation_reserve(struct task *task, tile_kernel *kernel, struct 
 /* Lets go of the lock, and returns the entry, or an equal one that another thread added first. */
 struct entry *generation_publish(struct task *task, tile_kernel *kernel, struct generation *generation,
                                  struct entry *entry);
-void generation_free(struct generation *generation);
+/* For a kernel that nobody uses any more. */
+void generation_drop(tile_kernel *kernel);
+/* Retires those of all the device's kernels. False, with nothing done, if too few instances are new since the last
+ * time: a program that is always short of memory must not lose the few that it keeps using. */
+bool generations_evict(tile_device *device);
 /* Frees the retired generations that no launch can still be reading. */
 void generations_collect(tile_device *device);
 

@@ -11,7 +11,7 @@ struct launch_call {
     tile_instance request;
     tile_grid grid;
     tile_launch_opts options;
-    bool hit;
+    bool hit, has_instance;
     struct recall recall;
 };
 
@@ -226,6 +226,7 @@ static void launch_afresh(struct task *task, void *context)
     struct pack pack;
     pack_start(&pack, task, call->request.kernel);
     const struct instance *instance = choose_instance(&pack, call);
+    call->has_instance = true;
     const struct contract *contract = &instance->contract;
     bool is_queued = instance->code->device->memory;
     call->hit = !pack.missed;
@@ -286,9 +287,11 @@ tile_status tile_launch(tile_kernel *kernel, tile_grid grid, const tile_arg *arg
     struct recalled_slots slots;
     reader_count *count = readers_enter(&device->readers);
     const struct instance *recalled = recall_find(&call.recall, &call.request, &slots, &call.grid);
-    call.hit = recalled;
+    call.hit = call.has_instance = recalled;
     tile_status status = recalled ? launch_again(&call, recalled, &slots, err) : task_run(launch_afresh, &call, err);
     readers_leave(count, call.hit);
+    if (status == TILE_ENOMEM && !call.has_instance && generations_evict(device))
+        return tile_launch(kernel, grid, args, nargs, opts, err);
     return status;
 }
 

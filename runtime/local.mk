@@ -60,6 +60,7 @@ libruntime_la_SOURCES = \
 	runtime/sized.c runtime/sized.h \
 	runtime/snapshot.c runtime/snapshot.h \
 	runtime/spell.c \
+	runtime/stack.c runtime/stack.h \
 	runtime/target.c runtime/target.h \
 	runtime/task.c runtime/task.h \
 	runtime/timing.c runtime/timing.h \

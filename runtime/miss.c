@@ -2,6 +2,7 @@
 #include "runtime/bundle.h"
 #include "runtime/compile.h"
 #include "runtime/situation.h"
+#include "runtime/stack.h"
 #include "runtime/value.h"
 
 #include <errno.h>
@@ -144,11 +145,25 @@ static struct entry *add_tuned_instance(struct pack *pack, const struct entry_ke
     return NULL;
 }
 
-struct entry *pack_miss(struct pack *pack, const struct entry_key *key)
+static struct entry *add_entry(struct pack *pack, const struct entry_key *key)
 {
     if (key->kind == ENTRY_DEFAULT)
         return add_default(pack, key);
     if (key->kind == ENTRY_WINNERS)
         return add_winners(pack, key);
     return pack->winner ? add_tuned_instance(pack, key) : add_instance(pack, key);
+}
+
+static void attempt_entry(struct task *task, void *context)
+{
+    struct attempt *attempt = context;
+    (void)task;
+    attempt->entry = add_entry(attempt->pack, attempt->key);
+}
+
+struct entry *pack_miss(struct pack *pack, const struct entry_key *key)
+{
+    struct attempt attempt = { pack, key, NULL };
+    stack_continue_task(pack->task, attempt_entry, &attempt);
+    return attempt.entry;
 }

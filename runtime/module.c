@@ -5,6 +5,7 @@
 #include "runtime/compile.h"
 #include "runtime/install.h"
 #include "runtime/sized.h"
+#include "runtime/stack.h"
 #include "runtime/winners.h"
 
 #include <fcntl.h>
@@ -37,7 +38,7 @@ void tile_module_free(tile_module *module)
     if (!module)
         return;
     for (int i = 0; i < module->kernel_count; i++) {
-        generation_free(module->kernels[i].generation);
+        generation_drop(&module->kernels[i]);
         pthread_mutex_destroy(&module->kernels[i].lock);
     }
     for (const struct kept_def *kept = module->defs; kept; kept = kept->next)
@@ -229,7 +230,7 @@ static tile_status load_module(struct loading *loading, const tile_module_opts *
     if (!loading->device || !module || (!loading->path && !loading->data))
         return FAIL(err, TILE_EARG, "the device, the source or the place for the module is NULL");
     TRY(sized_read(&loading->options, sizeof loading->options, opts, err));
-    tile_status status = task_run(load, loading, err);
+    tile_status status = stack_run_task(load, loading, err);
     if (status == TILE_OK)
         *module = loading->module;
     else

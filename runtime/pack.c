@@ -2,6 +2,7 @@
 
 #include "runtime/placement.h"
 #include "runtime/situation.h"
+#include "runtime/stack.h"
 #include "runtime/value.h"
 
 #define INLINE_WORDS(pack, storage)                                                                                    \
@@ -303,9 +304,9 @@ tile_status pack_typical(const tile_instance *request, void (*work)(struct pack 
                          tile_error *err)
 {
     struct typical_call call = { request, work, context, { .value = TYPICAL_EXTENT }, false };
-    tile_status status = task_run(pack_and_work, &call, err);
+    tile_status status = stack_run_task(pack_and_work, &call, err);
     if (status != TILE_ECOMPILE || !call.guessed)
         return status;
     call.sampler.value = SMALL_EXTENT;
-    return task_run(pack_and_work, &call, err);
+    return stack_run_task(pack_and_work, &call, err);
 }

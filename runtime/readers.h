@@ -34,13 +34,16 @@ static inline void readers_leave(reader_count *count, bool hit)
     atomic_fetch_add(count, ((uint64_t)hit << ACTIVE_BITS) - 1);
 }
 
-/* A bit for each counter that has a thread inside. Starts the other phase. */
+/* A bit for each counter that has a thread inside. Starts the other phase if that has drained: a caller that is inside
+ * itself must not turn its own phase back on. */
 static inline uint64_t readers_busy(struct readers *readers)
 {
     uint64_t busy = 0;
     for (int i = 0; i < 2 * READER_SHARDS; i++)
         busy |= (uint64_t)(atomic_load(&readers->shards[i / 2].counts[i % 2]) % (1 << ACTIVE_BITS) != 0) << i;
-    atomic_fetch_xor(&readers->phase, 1);
+    unsigned other = !atomic_load(&readers->phase);
+    if (!(busy & UINT64_C(0x5555555555555555) << other))
+        atomic_store(&readers->phase, other);
     return busy;
 }
 

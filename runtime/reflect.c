@@ -2,6 +2,7 @@
 #include "runtime/bundle.h"
 #include "runtime/compile.h"
 #include "runtime/dtype.h"
+#include "runtime/stack.h"
 #include "runtime/value.h"
 
 static tile_kind annotated_kind(const struct spec_parameter *parameter)
@@ -165,5 +166,5 @@ tile_status tile_module_eval(tile_module *module, const char *expression, tile_a
 {
     if (!module || !expression || !value)
         return FAIL(err, TILE_EARG, "the module, the expression or the place for its value is NULL");
-    return task_run(evaluate, &(struct lookup){ module, expression, value }, err);
+    return stack_run_task(evaluate, &(struct lookup){ module, expression, value }, err);
 }

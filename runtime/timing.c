@@ -3,6 +3,7 @@
 #include "runtime/memory.h"
 #include "runtime/module.h"
 #include "runtime/sized.h"
+#include "runtime/stack.h"
 
 #include <stdlib.h>
 #include <unistd.h>
@@ -75,7 +76,7 @@ static void time_launches(struct task *task, void *context)
 
 tile_status time_launch(struct timed_launch *call, tile_error *err)
 {
-    return task_run(time_launches, call, err);
+    return stack_run_task(time_launches, call, err);
 }
 
 tile_status tile_time(tile_kernel *kernel, tile_grid grid, const tile_arg *args, size_t nargs,

@@ -2,6 +2,7 @@
 #include "runtime/interrupt.h"
 #include "runtime/situation.h"
 #include "runtime/sized.h"
+#include "runtime/stack.h"
 #include "runtime/timing.h"
 #include "runtime/value.h"
 
@@ -305,5 +306,5 @@ tile_status tile_tune(tile_kernel *kernel, tile_grid grid, const tile_arg *args,
     if (table)
         *table = (tile_buffer){ NULL, 0 };
     TRY(sized_read(&search.options, sizeof search.options, opts, err));
-    return task_run(tune, &search, err);
+    return stack_run_task(tune, &search, err);
 }

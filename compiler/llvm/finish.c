@@ -2,6 +2,7 @@
 #include "compiler/identity.h"
 #include "compiler/llvm/blocks.h"
 #include "compiler/llvm/bulk.h"
+#include "compiler/llvm/guard.h"
 #include "compiler/llvm/machine.h"
 #include "compiler/llvm/ptx_text.h"
 
@@ -23,6 +24,12 @@ static void check(struct unit *unit, bool failed, const char *doing)
 {
     if (failed || unit->diagnostic[0])
         job_fail(unit->job, NULL, "%s: %s", doing, unit->diagnostic);
+}
+
+static void require_room(struct unit *unit)
+{
+    if (!llvm_has_room())
+        arena_unwind(unit->arena, UNWIND_NO_MEMORY);
 }
 
 static void keep_message(struct unit *unit, char *message)
@@ -55,6 +62,7 @@ static void link_libdevice(struct unit *unit)
                  "on a GPU this math function needs libdevice.10.bc from the CUDA toolkit, which was not found; "
                  "set CUDA_HOME to the toolkit or TILE_LIBDEVICE to the file");
     const char *doing = arena_printf(unit->arena, "cannot use %s as libdevice", path);
+    require_room(unit);
     LLVMMemoryBufferRef file = NULL;
     char *message = NULL;
     bool failed = LLVMCreateMemoryBufferWithContentsOfFile(path, &file, &message);
@@ -77,6 +85,7 @@ static void link_libdevice(struct unit *unit)
 static void run_passes(struct unit *unit, const char *passes)
 {
     job_poll(unit->job);
+    require_room(unit);
     LLVMPassBuilderOptionsRef options = LLVMCreatePassBuilderOptions();
     LLVMErrorRef error = LLVMRunPasses(unit->module, passes, unit->machine, options);
     LLVMDisposePassBuilderOptions(options);
@@ -90,6 +99,7 @@ static void run_passes(struct unit *unit, const char *passes)
 
 static void emit(struct unit *unit, LLVMCodeGenFileType type)
 {
+    require_room(unit);
     char *message = NULL;
     job_poll(unit->job);
     bool failed = LLVMTargetMachineEmitToMemoryBuffer(unit->machine, unit->module, type, &message, &unit->output);

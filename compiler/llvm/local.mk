@@ -5,6 +5,7 @@ libllvm_la_SOURCES = \
 	compiler/llvm/cast.c \
 	compiler/llvm/finish.c \
 	compiler/llvm/float.c \
+	compiler/llvm/guard.c compiler/llvm/guard.h \
 	compiler/llvm/host.c compiler/llvm/host.h \
 	compiler/llvm/integer.c \
 	compiler/llvm/jit.c compiler/llvm/jit.h \
@@ -12,6 +13,7 @@ libllvm_la_SOURCES = \
 	compiler/llvm/lower.c compiler/llvm/lower.h \
 	compiler/llvm/machine.c compiler/llvm/machine.h \
 	compiler/llvm/math.c \
+	compiler/llvm/pages.c compiler/llvm/pages.h \
 	compiler/llvm/parts.h \
 	compiler/llvm/ptx_text.c compiler/llvm/ptx_text.h \
 	compiler/llvm/unit.c compiler/llvm/unit.h

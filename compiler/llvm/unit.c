@@ -1,5 +1,6 @@
 #include "compiler/llvm/unit.h"
 
+#include "compiler/llvm/guard.h"
 #include "compiler/llvm/machine.h"
 
 #include <llvm-c/DebugInfo.h>
@@ -25,6 +26,8 @@ static void keep_first_error(LLVMDiagnosticInfoRef info, void *context)
 
 void unit_open(struct unit *unit, struct job *job)
 {
+    if (!llvm_has_room())
+        arena_unwind(job->kernel->arena, UNWIND_NO_MEMORY);
     LLVMContextRef context = LLVMContextCreate();
     *unit = (struct unit){
         .job = job,

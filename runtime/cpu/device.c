@@ -161,8 +161,8 @@ static void run_only_block(struct watcher *watcher, void *context)
     run_blocks(shift->run, shift->scratch, 0, 1, watcher);
 }
 
-/* Only a kernel whose grain is 1 has loops that call the watch. */
-static void run_small(struct grid_run *run)
+/* Only a kernel whose grain is 1 has loops that call the watch. Not inlined, to leave larger kernels the stack. */
+__attribute__((noinline)) static void run_small(struct grid_run *run)
 {
     _Alignas(CPU_SCRATCH_ALIGNMENT) char bytes[STACK_SCRATCH_BYTES];
     struct watcher unused;
@@ -237,9 +237,9 @@ static tile_status load(struct device *device, const struct code *code, void **l
     if (!program)
         return FAIL_NO_MEMORY(err);
     if (!plugin->load(&program->code, code, helpers, COUNT_OF(helpers))) {
-        error_set(err, TILE_EDEVICE, "cannot load the kernel's code: %s", program->code.error);
+        tile_status status = plugin_load_failure(&program->code, "the kernel's code", err);
         free(program);
-        return TILE_EDEVICE;
+        return status;
     }
     program->plugin = plugin;
     program->scratch_bytes = (size_t)code->plan.workspace_bytes;

@@ -1,4 +1,5 @@
 #include "runtime/cuda/driver.h"
+#include "runtime/stack.h"
 
 #include <dlfcn.h>
 #include <pthread.h>
@@ -45,9 +46,18 @@ static void load_driver(void)
         cuda_status(&loaded, loaded.cuInit(0), "start the CUDA driver", &problem);
 }
 
+static void load_once(void *unused)
+{
+    (void)unused;
+    pthread_once(&once, load_driver);
+}
+
 const struct cuda_driver *cuda_driver_open(tile_error *err)
 {
-    pthread_once(&once, load_driver);
+    if (!stack_call(load_once, NULL)) {
+        error_set(err, TILE_EDEVICE, "cannot start the CUDA driver: out of memory");
+        return NULL;
+    }
     if (problem.status == TILE_OK)
         return &loaded;
     error_set(err, TILE_EDEVICE, "%s", problem.message);

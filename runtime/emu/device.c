@@ -26,9 +26,9 @@ static tile_status load(struct device *device, const struct code *code, void **p
     if (!loaded)
         return FAIL_NO_MEMORY(err);
     if (!plugin->load(&loaded->code, code, NULL, 0)) {
-        error_set(err, TILE_EDEVICE, "cannot load the emulator's code: %s", loaded->code.error);
+        tile_status status = plugin_load_failure(&loaded->code, "the emulator's code", err);
         free(loaded);
-        return TILE_EDEVICE;
+        return status;
     }
     loaded->plugin = plugin;
     loaded->program = (struct emu_program){ .kernel = (emu_kernel *)loaded->code.entry,
