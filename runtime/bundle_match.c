@@ -10,8 +10,8 @@ enum { MAX_REASONS = 8 };
 static bool same_type(const struct argument *a, const struct argument *b)
 {
     bool same = a->kind == b->kind && a->bits == b->bits && a->imaginary_bits == b->imaginary_bits &&
-                a->is_unsigned == b->is_unsigned && a->is_untyped == b->is_untyped && a->length == b->length && a->item_count == b->item_count &&
-                (!a->text || memcmp(a->text, b->text, a->length) == 0) &&
+                a->is_unsigned == b->is_unsigned && a->is_untyped == b->is_untyped && a->length == b->length &&
+                a->item_count == b->item_count && (!a->text || memcmp(a->text, b->text, a->length) == 0) &&
                 (!a->element || element_equal(a->element, b->element)) &&
                 (!a->array || a->array->rank == b->array->rank);
     for (int i = 0; same && i < a->item_count; i++)

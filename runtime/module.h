@@ -41,7 +41,7 @@ struct parameter {
     const tile_arg *fallback;                                     /* a constant default, or NULL */
     bool is_tuned;                                                /* @tune names it */
     bool takes_arrays, takes_constant_ints, takes_constant_bools; /* as they are, with no conversion */
-    bool keeps_untyped, makes_untyped; /* a float that has no dtype; one that has */
+    bool keeps_untyped, makes_untyped;                            /* a float that has no dtype; one that has */
 };
 
 struct tile_kernel {

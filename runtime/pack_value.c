@@ -142,7 +142,9 @@ static _Noreturn void refuse_integer(const struct pack *pack, struct number numb
     const char *wider = number.is_unsigned ? "uint64" : "int64";
     pack_refuse(pack, "is %s%" PRIu64 ", which does not fit %s%s", negative ? "-" : "",
                 negative ? -number.bits : number.bits, dtype_name(dtype),
-                dtype == DT_I32 ? arena_printf(&pack->task->arena, "; declare the parameter as %s", wider) : "");
+                dtype == DT_I32 ? arena_printf(&pack->task->arena,
+                                               "; declare the parameter as %s, or pass a scalar of that dtype", wider)
+                                : "");
 }
 
 /* Constants */
@@ -336,11 +338,11 @@ static void add_scalar(struct pack *pack, const tile_arg *arg, tile_dtype declar
 
 static void add_run_time(struct pack *pack, const tile_arg *arg, const struct spec_parameter *parameter, int depth)
 {
-    bool any = parameter->kind == PARAMETER_ANY;
+    bool any = parameter->kind == PARAMETER_ANY || parameter->indexed_with_int64;
     require_known_flags(pack, arg);
     if (arg_is_any_array(arg) && parameter->kind != PARAMETER_SCALAR) {
         pack_array(pack, arg);
-    } else if (arg->kind == TILE_KIND_LIST && (any || parameter->indexed_with_int64)) {
+    } else if (arg->kind == TILE_KIND_LIST && any) {
         require_items(pack, arg, 0);
         pack_list(pack, arg);
     } else if (arg->kind == TILE_KIND_TUPLE && any) {
@@ -351,10 +353,10 @@ static void add_run_time(struct pack *pack, const tile_arg *arg, const struct sp
     } else if (arg->kind == KIND_RESULT && pack->results) {
         tile_arg result;
         add_run_time(pack, next_result(pack, arg->as.dtype, &result), parameter, depth);
-    } else if (parameter->kind == PARAMETER_ARRAY) {
+    } else if (parameter->kind == PARAMETER_ARRAY && !depth) {
         refuse_kind(pack, arg);
     } else {
-        add_scalar(pack, arg, pack->kernel->parameters[pack->parameter].reflection.dtype);
+        add_scalar(pack, arg, depth ? 0 : pack->kernel->parameters[pack->parameter].reflection.dtype);
     }
 }
 

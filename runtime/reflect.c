@@ -43,7 +43,7 @@ static struct parameter reflect_parameter(struct arena *arena, const struct spec
     return (struct parameter){ .reflection = reflection,
                                .fallback = fallback ? constants_to_args(arena, fallback, 1) : NULL,
                                .takes_arrays = parameter->kind == PARAMETER_ANY || parameter->kind == PARAMETER_ARRAY,
-                               .keeps_untyped = parameter->kind == PARAMETER_ANY || parameter->is_untyped,
+                               .keeps_untyped = parameter->kind != PARAMETER_SCALAR || parameter->is_untyped,
                                .makes_untyped = parameter->is_untyped,
                                .takes_constant_ints = takes_constant(parameter, CONSTANT_INT),
                                .takes_constant_bools = takes_constant(parameter, CONSTANT_BOOL) };

@@ -307,7 +307,8 @@ struct value value_read(struct arguments *arguments, const char *text)
     return read_nested(arguments, trimmed(arguments->scope.tool, text, strchr(text, '\0')), 0);
 }
 
-/* For a run-time parameter, a dtype stands for any scalar of that type. `value` is how a kernel's was spelt, or NULL. */
+/* For a run-time parameter, a dtype stands for any scalar of that type. `value` is how a kernel's was spelt, or NULL.
+ */
 static tile_arg types_as_scalars(struct tool *tool, tile_arg arg, const struct value *value)
 {
     if (value && value->text && strcmp(value->text, "float") == 0)

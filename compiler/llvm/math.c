@@ -125,7 +125,8 @@ static LLVMValueRef full_logarithm(struct unit *unit, LLVMValueRef x, bool base_
     LLVMValueRef f = binary_real(unit, LLVMFSub, lanes_convert(unit, LLVMBitCast, bits, unit->f64), 1);
     LLVMValueRef n = binary(unit, LLVMFSub, lanes_convert(unit, LLVMSIToFP, power, unit->f64),
                             choose(unit, tiny, real_like(x, 52), real_like(x, 0)));
-    LLVMValueRef t = binary(unit, LLVMFDiv, f, binary_real(unit, LLVMFAdd, f, 2)), square = binary(unit, LLVMFMul, t, t);
+    LLVMValueRef t = binary(unit, LLVMFDiv, f, binary_real(unit, LLVMFAdd, f, 2)),
+                 square = binary(unit, LLVMFMul, t, t);
     LLVMValueRef tail = binary(unit, LLVMFMul, polynomial(unit, square, series, COUNT_OF(series)), square);
     LLVMValueRef near_one = multiply_add(unit, t, binary(unit, LLVMFSub, tail, f), f);
     LLVMValueRef result = base_two ? scale_add(unit, near_one, M_LOG2E, n)

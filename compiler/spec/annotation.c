@@ -104,15 +104,13 @@ static bool as_annotation(struct spec *s, const struct value *value, struct anno
     const struct element_type *type = as_dtype(s, value);
     bool is_complex = value->kind == VALUE_STRUCT_TYPE && value->record->role == RECORD_COMPLEX;
     if (type)
-        *annotation = (struct annotation){
-            .accepts = { .annotation = value->kind == VALUE_FUNCTION ? spell(s, value)
-                                       : is_complex                  ? "complex"
-                                                                     : element_name(s->arena, type),
-                         .kind = PARAMETER_SCALAR,
-                         .element = type,
-                         .is_untyped = is_complex || is_builtin(value, "float"),
-                         .rank = -1 }
-        };
+        *annotation = (struct annotation){ .accepts = { .annotation = value->kind == VALUE_FUNCTION ? spell(s, value)
+                                                                      : is_complex                  ? "complex"
+                                                                                   : element_name(s->arena, type),
+                                                        .kind = PARAMETER_SCALAR,
+                                                        .element = type,
+                                                        .is_untyped = is_complex || is_builtin(value, "float"),
+                                                        .rank = -1 } };
     return type != NULL;
 }
 

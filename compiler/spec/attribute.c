@@ -151,6 +151,38 @@ static const struct value *find_attribute(struct spec *s, struct search *search)
     }
 }
 
+static bool is_among(struct spec *s, const char *name, const char *names)
+{
+    return strstr(names, arena_printf(s->arena, " %s ", name));
+}
+
+/* Whether core has a function of that name whose first parameter is `first`. */
+static bool has_function(struct spec *s, const char *name, const char *first)
+{
+    const struct value *function = name[0] == '_' || strcmp(name, "len") == 0 ? NULL : core_value(s, name);
+    const struct ast_function *syntax =
+        function && function->kind == VALUE_FUNCTION ? function->function->syntax : NULL;
+    return syntax && syntax->parameter_count && strcmp(syntax->parameters->name, first) == 0;
+}
+
+/* For what is a method of NumPy's or PyTorch's arrays; otherwise NULL. */
+static const char *advice_for(struct spec *s, const struct value *object, const char *name)
+{
+    bool is_array = object->kind == VALUE_ARRAY;
+    if (is_among(s, name, " to float int half double long "))
+        return is_array ? "; load a tile from it, and cast that with .astype()" : "; did you mean 'astype'?";
+    if (is_array && is_among(s, name, " reshape view flatten ravel "))
+        return "; reshape the array before the launch, or load a tile from it and reshape that";
+    if (is_array && is_among(s, name, " T transpose permute "))
+        return "; load(..., order=...) takes the axes in another order";
+    const char *rest = is_among(s, name, " min max ") ? "axis=..." : "...";
+    if (has_function(s, name, is_array ? "array" : "x"))
+        return arena_printf(s->arena, "; call it as a function: %s(x, %s)", name, rest);
+    if (is_array && has_function(s, name, "x"))
+        return arena_printf(s->arena, "; load a tile from it, and call %s(tile, %s)", name, rest);
+    return NULL;
+}
+
 const struct value *get_attribute(struct spec *s, const struct value *object, const char *name)
 {
     struct search search = { object, { .wanted = name }, false };
@@ -159,12 +191,7 @@ const struct value *get_attribute(struct spec *s, const struct value *object, co
         return value;
     search.suggests = true;
     find_attribute(s, &search);
-    const char *hint = suggestion_text(s->arena, &search.suggestion);
-    const struct value *function =
-        object->kind == VALUE_TILE || object->kind == VALUE_ARRAY ? core_value(s, name) : NULL;
-    if (function && function->kind == VALUE_FUNCTION)
-        hint = arena_printf(s->arena, "; call it as a function: %s(x, ...)", name);
-    else if (object->kind == VALUE_TILE && strcmp(name, "to") == 0)
-        hint = "; did you mean 'astype'?";
-    fail(s, "%s has no attribute '%s'%s", describe(s, object), name, hint);
+    const char *hint = object->kind == VALUE_TILE || object->kind == VALUE_ARRAY ? advice_for(s, object, name) : NULL;
+    fail(s, "%s has no attribute '%s'%s", describe(s, object), name,
+         hint ? hint : suggestion_text(s->arena, &search.suggestion));
 }

@@ -1,6 +1,7 @@
 /* Calls. A def is inlined, and typed afresh each time. */
 #include "compiler/spec/boundary.h"
 #include "compiler/spec/builtins/builtin.h"
+#include "compiler/spec/iterator.h"
 #include "compiler/spec/record.h"
 
 #include <string.h>
@@ -160,6 +161,8 @@ static const struct value *call_def(struct spec *s, const struct function *funct
     const struct ast_function *syntax = function->syntax;
     if (function->decl && function->decl->kind == DECL_KERNEL)
         fail(s, "'%s' is a kernel, which only the host can launch; move what you need into a def", syntax->name);
+    if (syntax->span.source->in_library) /* whose functions ask for tuples */
+        arguments = exhaust_arguments(s, arguments, count);
     const struct input *bound = bind_arguments(s, function, arguments, count);
     if (function->decl && function->decl->kind == DECL_EXTERN)
         return call_extern(s, function, bound);
@@ -198,7 +201,7 @@ static const struct value *construct(struct spec *s, const struct record *record
     const struct value **fields = value_items(s, record->count);
     for (int i = 0; i < record->count; i++)
         fields[i] = bound[i].value;
-    return make_struct(s, record, fields);
+    return finish_struct(s, make_struct(s, record, fields));
 }
 
 static const struct value *call_dtype(struct spec *s, const struct value *callee, const struct input *arguments,

@@ -26,9 +26,10 @@ static _Noreturn void fail_cast(struct spec *s, const struct value *value, const
     if (!cast->what)
         fail(s, "cannot cast %s to %s%s", describe(s, value), name,
              value_has_role(value, RECORD_COMPLEX) ? "; take .real, .imag or abs()" : "");
-    const char *fix = value->kind == VALUE_TILE ? arena_printf(s->arena, "; use .astype(%s)", name)
-                      : value_is_loose(value)   ? arena_printf(s->arena, "; write %s(%s)", name, spell(s, value))
-                                                : "";
+    const char *fix = type->kind == ELEMENT_STRUCT ? "; give a struct or a tuple, with a value for each field"
+                      : value->kind == VALUE_TILE  ? arena_printf(s->arena, "; use .astype(%s)", name)
+                      : value_is_loose(value)      ? arena_printf(s->arena, "; write %s(%s)", name, spell(s, value))
+                                                   : "";
     fail(s, "%s is %s, which does not cast implicitly to %s%s", cast->what, describe(s, value), name, fix);
 }
 

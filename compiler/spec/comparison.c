@@ -131,6 +131,11 @@ static const struct value *is_same(struct spec *s, const struct value *a, const 
 
 static const struct value *contains(struct spec *s, const struct value *item, const struct value *collection)
 {
+    const struct value *method = find_method(collection, "__contains__");
+    if (method) {
+        const struct value *found = CALL(s, method, collection, item);
+        return shape_of(s, found).rank ? found : truth_of(s, found);
+    }
     if (item->kind == VALUE_STRING && collection->kind == VALUE_STRING)
         return value_bool(strstr(collection->string, item->string));
     const struct value *tuple = items_of(s, collection), *found = value_bool(false);
@@ -145,11 +150,17 @@ static const struct value *settle_text(struct spec *s, const struct value *value
                                                                       : value;
 }
 
-/* NULL unless one is a struct that defines the comparison, and the other could take part. */
+static bool has_own_method(const struct value *value, enum ast_operator op)
+{
+    return find_method(value, op == AST_EQ ? "__eq__" : "__ne__") && !value->record->decl->span.source->in_library;
+}
+
+/* NULL unless one is a struct that defines the comparison. The library's are equal only to numbers and structs. */
 static const struct value *compare_structs(struct spec *s, enum ast_operator op, const struct value *a,
                                            const struct value *b)
 {
     bool related = (value_is_numeric(a) || a->kind == VALUE_STRUCT) && (value_is_numeric(b) || b->kind == VALUE_STRUCT);
+    related |= has_own_method(a, op) || has_own_method(b, op);
     return related || (op != AST_EQ && op != AST_NE) ? call_operator_method(s, op, a, b) : NULL;
 }
 

@@ -117,6 +117,7 @@ const char *describe(struct spec *s, const struct value *value)
         [VALUE_SLICE] = "a slice",
         [VALUE_METHOD] = "a method that has not been called",
         [VALUE_FORMAT] = "an f-string with run-time fields",
+        [VALUE_ITERATOR] = "an iterator (whose items tuple(...) gives)",
         [VALUE_NONE] = "None",
         [VALUE_ELLIPSIS] = "'...'",
         [VALUE_ANNOTATION] = "an annotation",
@@ -146,6 +147,14 @@ const char *describe(struct spec *s, const struct value *value)
     }
 }
 
+static bool holds_arrays(const struct argument *argument)
+{
+    bool found = argument->array != NULL;
+    for (int i = 0; i < argument->item_count; i++)
+        found |= holds_arrays(&argument->items[i]);
+    return found;
+}
+
 static const char *explain_slot(struct spec *s, int slot)
 {
     int parameter = 0;
@@ -156,6 +165,11 @@ static const char *explain_slot(struct spec *s, int slot)
         return arena_printf(s->arena,
                             "it depends on the shape of '%s', which is known only at run time; take a Constant "
                             "parameter, such as N: Constant[int] = next_power_of_2(%s.shape[0])",
+                            name, name);
+    if (holds_arrays(&s->signature->arguments[parameter]))
+        return arena_printf(s->arena,
+                            "it depends on '%s', which is known only at run time; take a Constant parameter, whose "
+                            "default may use len(%s)",
                             name, name);
     return arena_printf(s->arena, "it depends on the run-time parameter '%s'; annotate that as Constant", name);
 }

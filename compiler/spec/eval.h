@@ -17,7 +17,7 @@ const struct value *eval_static(struct spec *s, const struct expr *expr);
 /* Whether `value` counts as true: a loose bool, or a run-time bool scalar. */
 const struct value *truth_of(struct spec *s, const struct value *value);
 const struct value *eval_condition(struct spec *s, const struct expr *expr);
-/* The items of a tuple, an enum or a constant range, as a tuple. */
+/* The items of a tuple, an enum, a constant range or an iterator, as a tuple. */
 const struct value *items_of(struct spec *s, const struct value *iterable);
 /* How many items a range has, or -1 unless it is constant. */
 int64_t range_length(struct spec *s, const struct value *range);

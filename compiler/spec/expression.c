@@ -1,4 +1,5 @@
 #include "compiler/spec/flow.h"
+#include "compiler/spec/iterator.h"
 #include "compiler/spec/message.h"
 #include "compiler/spec/record.h"
 #include "compiler/spec/typing.h"
@@ -31,8 +32,19 @@ const struct value *range_item(struct spec *s, const struct value *range, int64_
     return loose_binary(s, AST_ADD, value_loosen(s, range->items[0]), offset);
 }
 
+static const struct value *exhaust(struct spec *s, const struct value *iterator)
+{
+    struct value_list list = { 0 };
+    struct cursor cursor = open_cursor(s, iterator);
+    for (const struct value *item = next_item(s, &cursor); item; item = next_item(s, &cursor))
+        ARENA_PUSH(s->arena, list.items, list.count, item);
+    return value_tuple(s, list.items, list.count);
+}
+
 const struct value *items_of(struct spec *s, const struct value *iterable)
 {
+    if (iterable->kind == VALUE_ITERATOR)
+        return exhaust(s, iterable);
     if (iterable->kind == VALUE_TUPLE)
         return iterable;
     if (iterable->kind != VALUE_RANGE && iterable->kind != VALUE_ENUM)
@@ -120,9 +132,11 @@ const struct value *truth_of(struct spec *s, const struct value *value)
     }
 }
 
+static const struct value *test_logical(struct spec *s, const struct expr *expr);
+
 const struct value *eval_condition(struct spec *s, const struct expr *expr)
 {
-    const struct value *value = eval(s, expr);
+    const struct value *value = expr->kind == EXPR_LOGICAL ? test_logical(s, expr) : eval(s, expr);
     locate(s, expr->span);
     return truth_of(s, value);
 }
@@ -170,6 +184,7 @@ static const struct value *eval_power(struct spec *s, const struct expr *expr)
 struct lazy_link {
     const struct ast_link *link;
     struct variable *truth, *operand;
+    const struct value *left; /* of `and` or `or` */
 };
 
 static void test_operand(struct spec *s, void *context)
@@ -178,8 +193,10 @@ static void test_operand(struct spec *s, void *context)
     assign(s, lazy->truth, eval_condition(s, lazy->link->operand));
 }
 
-static const struct value *eval_logical(struct spec *s, const struct expr *expr)
+/* `and` and `or`, where only the truth of the result matters. */
+static const struct value *test_logical(struct spec *s, const struct expr *expr)
 {
+    charge(s, 1);
     struct lazy_link lazy = { .truth = hidden_variable(s, eval_condition(s, expr->chain.first)) };
     for (int i = 0; i < expr->chain.count; i++) {
         lazy.link = &expr->chain.links[i];
@@ -190,6 +207,54 @@ static const struct value *eval_logical(struct spec *s, const struct expr *expr)
     }
     lazy.truth->role = VARIABLE_RETIRED;
     return lazy.truth->value;
+}
+
+/* Whether one run-time value could be either. A bool is kept apart from other numbers. */
+static bool are_of_a_kind(struct spec *s, const struct value *a, const struct value *b)
+{
+    if (value_is_numeric(a) && value_is_numeric(b))
+        return a->tile->dtype != DT_BOOL && dtype_of(s, b) != DT_BOOL && !shape_of(s, b).rank && can_promote(s, a, b);
+    if (a->kind == VALUE_STRUCT && b->kind == VALUE_STRUCT)
+        return records_agree(a->record, b->record) && !shape_of(s, b).rank;
+    const struct value *other = value_has_role(a, RECORD_COMPLEX) ? b : value_has_role(b, RECORD_COMPLEX) ? a : NULL;
+    return other && value_is_numeric(other) && dtype_of(s, other) != DT_BOOL && !shape_of(s, b).rank;
+}
+
+static void eval_operand(struct spec *s, void *context)
+{
+    const struct lazy_link *lazy = context;
+    const struct value *right = eval(s, lazy->link->operand);
+    locate(s, lazy->link->operand->span);
+    if (are_of_a_kind(s, lazy->left, right))
+        assign(s, lazy->operand, right);
+    else
+        assign(s, lazy->truth, truth_of(s, right));
+}
+
+/* Gives the operand that decides, or its truth where the two are of different kinds. */
+static const struct value *apply_logical(struct spec *s, const struct value *left, const struct ast_link *link)
+{
+    bool is_and = link->op == AST_AND;
+    const struct value *holds = truth_of(s, left);
+    if (holds->kind == VALUE_BOOL)
+        return holds->truth == is_and ? eval(s, link->operand) : left;
+    struct lazy_link lazy = { link, hidden_variable(s, value_bool(!is_and)), hidden_variable(s, &absent_value), left };
+    branch(s, holds, is_and ? eval_operand : NULL, is_and ? NULL : eval_operand, &lazy);
+    lazy.truth->role = lazy.operand->role = VARIABLE_RETIRED;
+    const struct value *right = lazy.operand->value;
+    if (right == &absent_value)
+        return lazy.truth->value;
+    return CALL(s, core_value(s, "where"), holds, is_and ? right : left, is_and ? left : right);
+}
+
+static const struct value *eval_logical(struct spec *s, const struct expr *expr)
+{
+    const struct value *value = eval(s, expr->chain.first);
+    for (int i = 0; i < expr->chain.count; i++) {
+        locate(s, i ? expr->chain.links[i - 1].operand->span : expr->chain.first->span);
+        value = apply_logical(s, value, &expr->chain.links[i]);
+    }
+    return value;
 }
 
 static void compare_next(struct spec *s, void *context)
@@ -259,45 +324,6 @@ static const struct value *eval_conditional(struct spec *s, const struct expr *e
     return c.chosen->value;
 }
 
-static bool passes_filters(struct spec *s, const struct expr_list *conditions)
-{
-    for (int i = 0; i < conditions->count; i++) {
-        const struct value *holds = eval_condition(s, conditions->items[i]);
-        if (holds->kind != VALUE_BOOL)
-            fail(s, "a generator's condition must be constant, but %s", explain_run_time(s, holds));
-        if (!holds->truth)
-            return false;
-    }
-    return true;
-}
-
-static void generate(struct spec *s, const struct expr *expr, int level, struct value_list *list)
-{
-    if (level == expr->generator.count) {
-        push(s, list, eval(s, expr->generator.element));
-        return;
-    }
-    const struct ast_clause *clause = &expr->generator.clauses[level];
-    const struct value *iterable = eval(s, clause->iterable);
-    s->span = clause->iterable->span;
-    const struct value *tuple = items_of(s, iterable);
-    for (int i = 0; i < tuple->count; i++) {
-        assign_target(s, clause->target, tuple->items[i]);
-        if (passes_filters(s, &clause->conditions))
-            generate(s, expr, level + 1, list);
-    }
-}
-
-/* A generator gives its items at once, as a tuple. */
-static const struct value *eval_generator(struct spec *s, const struct expr *expr)
-{
-    struct value_list list = { 0 };
-    enter_frame(s, NULL, s->frame->module, s->frame);
-    generate(s, expr, 0, &list);
-    leave_frame(s);
-    return value_tuple(s, list.items, list.count);
-}
-
 static const struct value *eval_subscript(struct spec *s, const struct expr *expr)
 {
     const struct value *object = eval(s, expr->subscript.object);
@@ -350,7 +376,7 @@ static const struct value *eval_by_kind(struct spec *s, const struct expr *expr)
     case EXPR_LAMBDA:
         return make_closure(s, expr->lambda);
     case EXPR_GENERATOR:
-        return eval_generator(s, expr);
+        return make_generator(s, expr);
     case EXPR_STARRED:
         break;
     }

@@ -38,6 +38,8 @@ libspec_la_SOURCES = \
 	compiler/spec/expression.c \
 	compiler/spec/extern.c \
 	compiler/spec/flow.h \
+	compiler/spec/iterator.c \
+	compiler/spec/iterator.h \
 	compiler/spec/layout.c \
 	compiler/spec/loop.c \
 	compiler/spec/loose.c \

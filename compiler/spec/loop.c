@@ -2,6 +2,7 @@
  * variables, which are merged like any others, and read back when the iteration or the loop ends. */
 #include "compiler/spec/array.h"
 #include "compiler/spec/flow.h"
+#include "compiler/spec/iterator.h"
 #include "compiler/spec/message.h"
 #include "compiler/spec/range.h"
 #include "compiler/spec/shadow.h"
@@ -28,6 +29,7 @@ enum {
 struct loop {
     const struct stmt *syntax;
     const struct value *iterable; /* NULL in a `while` */
+    struct cursor cursor;         /* in `iterable`, if that is an iterator */
     struct loop_name *names;
     int count;
     struct variable stop;
@@ -173,7 +175,14 @@ static void run_unrolled_iteration(struct spec *s, void *context, int index)
 {
     struct loop *loop = context;
     const struct value *iterable = loop->iterable;
-    if (iterable) {
+    if (iterable && iterable->kind == VALUE_ITERATOR) {
+        s->span = loop->syntax->loop.subject->span;
+        const struct value *item = next_item(s, &loop->cursor);
+        if (item)
+            assign_target(s, loop->syntax->loop.target, item);
+        else
+            leave_iteration(s, true);
+    } else if (iterable) {
         const struct value *item =
             iterable->kind == VALUE_RANGE ? range_item(s, iterable, index) : iterable->items[index];
         assign_target(s, loop->syntax->loop.target, item);
@@ -195,9 +204,9 @@ static void run_unrolled_iteration(struct spec *s, void *context, int index)
 
 static void unroll(struct spec *s, struct loop *loop)
 {
-    int64_t count = !loop->iterable                       ? INT_MAX
-                    : loop->iterable->kind == VALUE_RANGE ? range_length(s, loop->iterable)
-                                                          : loop->iterable->count;
+    int64_t count = !loop->iterable || loop->cursor.source ? INT_MAX
+                    : loop->iterable->kind == VALUE_RANGE  ? range_length(s, loop->iterable)
+                                                           : loop->iterable->count;
     run_steps(s, run_unrolled_iteration, loop, count < INT_MAX ? (int)count : INT_MAX); /* the budget is lower */
     if (loop->breaks) {
         when_live(s, break_out, NULL);
@@ -422,7 +431,9 @@ void run_loop(struct spec *s, const struct stmt *syntax)
         s->span = syntax->loop.subject->span;
         if (iterable->kind == VALUE_LIST)
             fail(s, "a list of arrays cannot be iterated over; write 'for i in range(len(...))'");
-        loop->iterable = iterable->kind == VALUE_RANGE ? iterable : items_of(s, iterable);
+        if (iterable->kind == VALUE_ITERATOR)
+            loop->cursor = open_cursor(s, iterable);
+        loop->iterable = iterable->kind == VALUE_RANGE || loop->cursor.source ? iterable : items_of(s, iterable);
         loop->is_unrolled = iterable->kind != VALUE_RANGE || (s->mode.is_static && value_is_constant(s, iterable));
     }
     locate(s, syntax->span);

@@ -152,7 +152,8 @@ static const struct value *run_time_binary(struct spec *s, enum ast_operator op,
                                : op == AST_MUL || op == AST_DIV                   ? OPERATION_SCALES
                                                                                   : OPERATION_COMPUTES;
     const struct value *operands = value_pair(s, VALUE_TUPLE, a, b);
-    return forgive_wrapping(s, op, a, b, run_operation(s, kind, run_binary, operands, &(struct arithmetic){ op, arith }));
+    return forgive_wrapping(s, op, a, b,
+                            run_operation(s, kind, run_binary, operands, &(struct arithmetic){ op, arith }));
 }
 
 static const struct value *join_tuples(struct spec *s, const struct value *a, const struct value *b)

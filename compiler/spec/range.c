@@ -136,8 +136,9 @@ static struct counted_range count_unsigned(struct spec *s, const struct value *r
             last = ir_select(b, ir_cast(b, shift, DT_BOOL), ir_int(b, stop->dtype, 0), stop);
     }
     struct ir_value *count = count_wide(s, ir_cast(b, first, DT_I64), saturate_to_int64(s, last), step);
-    return (struct counted_range){ ir_cast(b, start, DT_I64), step, count, start->dtype == DT_U64 ? DT_U64 : DT_I64,
-                                   true, true, NULL };
+    return (struct counted_range){
+        ir_cast(b, start, DT_I64), step, count, start->dtype == DT_U64 ? DT_U64 : DT_I64, true, true, NULL
+    };
 }
 
 static struct counted_range count_items(struct spec *s, const struct value *range)

@@ -2,6 +2,7 @@
 #include "compiler/spec/record.h"
 
 #include "compiler/spec/boundary.h"
+#include "compiler/spec/builtins/builtin.h"
 #include "compiler/spec/shadow.h"
 #include "compiler/spec/typing.h"
 
@@ -36,6 +37,66 @@ void name_field(struct spec *s, struct record *record, int field, const char *na
         map_put(s->arena, &record->fields, name, (void *)&record->names[field]);
 }
 
+static const struct operator_names {
+    const char *method, *reflected;
+    const char *builtin; /* the operator as a function, for a struct's __map__ */
+    const char *in_place;
+} operator_names[AST_INVERT + 1] = {
+    [AST_ADD] = { "__add__", "__radd__", "add", "__iadd__" },
+    [AST_SUB] = { "__sub__", "__rsub__", "sub", "__isub__" },
+    [AST_MUL] = { "__mul__", "__rmul__", "mul", "__imul__" },
+    [AST_MATMUL] = { "__matmul__", "__rmatmul__", NULL, "__imatmul__" },
+    [AST_DIV] = { "__truediv__", "__rtruediv__", "truediv", "__itruediv__" },
+    [AST_FLOORDIV] = { "__floordiv__", "__rfloordiv__", "floordiv", "__ifloordiv__" },
+    [AST_MOD] = { "__mod__", "__rmod__", "mod", "__imod__" },
+    [AST_POW] = { "__pow__", "__rpow__", "pow", "__ipow__" },
+    [AST_SHL] = { "__lshift__", "__rlshift__", "bitwise_lshift", "__ilshift__" },
+    [AST_SHR] = { "__rshift__", "__rrshift__", "bitwise_rshift", "__irshift__" },
+    [AST_BITAND] = { "__and__", "__rand__", "bitwise_and", "__iand__" },
+    [AST_BITOR] = { "__or__", "__ror__", "bitwise_or", "__ior__" },
+    [AST_BITXOR] = { "__xor__", "__rxor__", "bitwise_xor", "__ixor__" },
+    [AST_LT] = { "__lt__", "__gt__", "less", NULL },
+    [AST_LE] = { "__le__", "__ge__", "less_equal", NULL },
+    [AST_GT] = { "__gt__", "__lt__", "greater", NULL },
+    [AST_GE] = { "__ge__", "__le__", "greater_equal", NULL },
+    [AST_EQ] = { "__eq__", "__eq__", "equal", NULL },
+    [AST_NE] = { "__ne__", "__ne__", "not_equal", NULL },
+    [AST_NOT] = { "__not__", NULL, "_not", NULL },
+    [AST_NEG] = { "__neg__", NULL, "negative", NULL },
+    [AST_POS] = { "__pos__", NULL, "_positive", NULL },
+    [AST_INVERT] = { "__invert__", NULL, "bitwise_not", NULL },
+};
+
+static bool is_called(struct spec *s, const char *name)
+{
+    static const char *const others[] = { "__bool__",    "__call__", "__contains__",
+                                          "__getitem__", "__map__",  "__post_init__" };
+    for (size_t i = 0; i < COUNT_OF(others); i++)
+        if (strcmp(name, others[i]) == 0)
+            return true;
+    for (const struct operator_names *op = operator_names; op < operator_names + COUNT_OF(operator_names); op++)
+        if ((op->method && strcmp(name, op->method) == 0) || (op->reflected && strcmp(name, op->reflected) == 0) ||
+            (op->in_place && strcmp(name, op->in_place) == 0))
+            return true;
+    return is_builtin_method(s, name);
+}
+
+/* Python would call such a method by itself, so one that nothing here calls must not pass in silence. */
+static void check_special_method(struct spec *s, const struct ast_function *method)
+{
+    const char *name = method->name;
+    size_t length = strlen(name);
+    if (length <= strlen("____") || strncmp(name, "__", 2) != 0 || strcmp(name + length - 2, "__") != 0 ||
+        method->span.source->in_library)
+        return;
+    charge(s, 64);
+    if (!is_called(s, name))
+        fail_at(s, method->span, "nothing would call the special method '%s'; %s", name,
+                strcmp(name, "__init__") == 0 || strcmp(name, "__new__") == 0
+                    ? "a struct is made from its fields, so work those out in a def, and check them in __post_init__"
+                    : "give it a plain name, and call it where it is needed");
+}
+
 const struct record *declare_record(struct spec *s, const struct decl *decl)
 {
     int count = decl->record.member_count;
@@ -61,6 +122,7 @@ const struct record *declare_record(struct spec *s, const struct decl *decl)
     for (int i = 0; i < decl->record.method_count; i++) {
         const struct ast_function *method = decl->record.methods[i];
         check_def_decorators(s, method);
+        check_special_method(s, method);
         map_put(s->arena, &record->methods, method->name,
                 (void *)value_function(s, new_function(s, method, decl->module)));
     }
@@ -110,6 +172,11 @@ const struct value *find_method(const struct value *value, const char *name)
     return value->kind == VALUE_STRUCT ? map_get(&value->record->methods, name) : NULL;
 }
 
+const struct value *find_in_place_method(const struct value *value, enum ast_operator op)
+{
+    return find_method(value, operator_names[op].in_place);
+}
+
 /* Of two structs, the one that ranks higher is asked first, since it may hold the other. */
 static int precedence(const struct value *value)
 {
@@ -117,35 +184,6 @@ static int precedence(const struct value *value)
         return 0;
     return value->record->role == RECORD_COMPLEX ? 1 : value->record->role == RECORD_PLAIN ? 2 : 3;
 }
-
-static const struct operator_names {
-    const char *method, *reflected;
-    const char *builtin; /* the operator as a function, for a struct's __map__ */
-} operator_names[AST_INVERT + 1] = {
-    [AST_ADD] = { "__add__", "__radd__", "add" },
-    [AST_SUB] = { "__sub__", "__rsub__", "sub" },
-    [AST_MUL] = { "__mul__", "__rmul__", "mul" },
-    [AST_MATMUL] = { "__matmul__", "__rmatmul__", NULL },
-    [AST_DIV] = { "__truediv__", "__rtruediv__", "truediv" },
-    [AST_FLOORDIV] = { "__floordiv__", "__rfloordiv__", "floordiv" },
-    [AST_MOD] = { "__mod__", "__rmod__", "mod" },
-    [AST_POW] = { "__pow__", "__rpow__", "pow" },
-    [AST_SHL] = { "__lshift__", "__rlshift__", "bitwise_lshift" },
-    [AST_SHR] = { "__rshift__", "__rrshift__", "bitwise_rshift" },
-    [AST_BITAND] = { "__and__", "__rand__", "bitwise_and" },
-    [AST_BITOR] = { "__or__", "__ror__", "bitwise_or" },
-    [AST_BITXOR] = { "__xor__", "__rxor__", "bitwise_xor" },
-    [AST_LT] = { "__lt__", "__gt__", "less" },
-    [AST_LE] = { "__le__", "__ge__", "less_equal" },
-    [AST_GT] = { "__gt__", "__lt__", "greater" },
-    [AST_GE] = { "__ge__", "__le__", "greater_equal" },
-    [AST_EQ] = { "__eq__", "__eq__", "equal" },
-    [AST_NE] = { "__ne__", "__ne__", "not_equal" },
-    [AST_NOT] = { "__not__", NULL, "_not" },
-    [AST_NEG] = { "__neg__", NULL, "negative" },
-    [AST_POS] = { "__pos__", NULL, "_positive" },
-    [AST_INVERT] = { "__invert__", NULL, "bitwise_not" },
-};
 
 /* Asks `self` alone. `other` is NULL for a unary operator. */
 static const struct value *ask_struct(struct spec *s, const struct operator_names *names, const struct value *self,
@@ -205,6 +243,14 @@ const struct value *make_struct(struct spec *s, const struct record *record, con
         return value;
     struct ir_shape shape = shape_of(s, value);
     return shape.rank ? broadcast_value(s, harden(s, value), &shape, "a field") : value;
+}
+
+const struct value *finish_struct(struct spec *s, const struct value *value)
+{
+    const struct value *method = find_method(value, "__post_init__");
+    if (method)
+        CALL(s, method, value);
+    return value;
 }
 
 const struct value *make_complex(struct spec *s, const struct value *real, const struct value *imaginary)

@@ -15,12 +15,16 @@ int require_field(struct spec *s, const struct record *record, const char *name)
 bool records_agree(const struct record *a, const struct record *b);
 /* NULL unless `value` is a struct with that method. */
 const struct value *find_method(const struct value *value, const char *name);
+/* That of `value op= ...`, likewise. */
+const struct value *find_in_place_method(const struct value *value, enum ast_operator op);
 /* Calls a struct's method for an operator, or gives NULL if there is none. `b` is NULL for a unary one. */
 const struct value *call_operator_method(struct spec *s, enum ast_operator op, const struct value *a,
                                          const struct value *b);
 
 /* Casts typed fields, and gives the parts of a complex number or a masked value one shape. */
 const struct value *make_struct(struct spec *s, const struct record *record, const struct value *const *fields);
+/* Calls __post_init__ on a struct that the program has just made, and gives the struct. */
+const struct value *finish_struct(struct spec *s, const struct value *value);
 const struct value *make_complex(struct spec *s, const struct value *real, const struct value *imaginary);
 const struct value *read_field(struct spec *s, const struct value *object, int field);
 

@@ -11,23 +11,24 @@ enum { LAZY_GLOBAL_DEPTH = 64 };
 
 static const struct value being_defined = { .kind = VALUE_ABSENT };
 
+void reenter_frame(struct spec *s, struct frame *frame)
+{
+    struct variable flag = { .role = VARIABLE_HIDDEN, .value = s->frame ? s->frame->halted.value : value_bool(false) };
+    frame->caller = s->frame;
+    frame->skip = frame->returned = frame->halted = flag;
+    frame->result = (struct variable){ .role = VARIABLE_HIDDEN, .value = &absent_value };
+    frame->refusal =
+        (struct variable){ .role = VARIABLE_HIDDEN, .value = s->frame ? s->frame->refusal.value : &absent_value };
+    s->frame = frame;
+}
+
 void enter_frame(struct spec *s, const struct ast_function *function, const struct module *module,
                  struct frame *enclosing)
 {
     charge(s, 8); /* by its size */
-    struct variable flag = { .role = VARIABLE_HIDDEN, .value = s->frame ? s->frame->halted.value : value_bool(false) };
     struct frame *frame = ARENA_NEW(s->arena, struct frame);
-    *frame = (struct frame){ .function = function,
-                             .module = module,
-                             .enclosing = enclosing,
-                             .caller = s->frame,
-                             .skip = flag,
-                             .returned = flag,
-                             .halted = flag,
-                             .result = { .role = VARIABLE_HIDDEN, .value = &absent_value },
-                             .refusal = { .role = VARIABLE_HIDDEN,
-                                          .value = s->frame ? s->frame->refusal.value : &absent_value } };
-    s->frame = frame;
+    *frame = (struct frame){ .function = function, .module = module, .enclosing = enclosing };
+    reenter_frame(s, frame);
 }
 
 void leave_frame(struct spec *s)
@@ -289,10 +290,17 @@ static struct ir_value *check_in_reach(struct spec *s, void *name, struct ir_val
 {
     if (ir_defined_by(tile, IR_CONST))
         return ir_const(&s->b, tile->dtype, &tile->shape, tile->op->as.bits);
-    if (!ir_block_within(s->b.block, tile->block))
-        fail(s, "this function captures '%s' from a run-time branch or loop that has ended; pass it as an argument",
-             (const char *)name);
-    return same;
+    if (ir_block_within(s->b.block, tile->block))
+        return same;
+    if (!name || !s->frame->function)
+        fail(s, "this iterator needs values from a run-time branch or loop that has ended; use tuple(...) there");
+    fail(s, "this function captures '%s' from a run-time branch or loop that has ended; pass it as an argument",
+         (const char *)name);
+}
+
+const struct value *within_reach(struct spec *s, const struct value *value, const char *name)
+{
+    return zip_tiles(s, value, value, check_in_reach, (void *)name);
 }
 
 static const struct value *read_variable(struct spec *s, const struct frame *frame, const struct variable *variable)
@@ -300,7 +308,7 @@ static const struct value *read_variable(struct spec *s, const struct frame *fra
     const struct value *value = variable->value;
     if (value->kind == VALUE_UNUSABLE)
         fail(s, "'%s' cannot be read here: %s", variable->name, value->string);
-    return !frame->has_returned ? value : zip_tiles(s, value, value, check_in_reach, (void *)variable->name);
+    return !frame->has_returned ? value : within_reach(s, value, variable->name);
 }
 
 const struct value *look_up(struct spec *s, const char *name)

@@ -46,6 +46,8 @@ struct frame {
 
 void enter_frame(struct spec *s, const struct ast_function *function, const struct module *module,
                  struct frame *enclosing);
+/* Goes on in a frame that was left, with its variables as they were. */
+void reenter_frame(struct spec *s, struct frame *frame);
 void leave_frame(struct spec *s);
 
 struct variable *find_variable(struct spec *s, const char *name);
@@ -56,6 +58,8 @@ int record_assignments(struct spec *s);
 /* Ends the recording, and gives what each variable that changed had come to hold. */
 int undo_assignments(struct spec *s, int mark, struct change **changes);
 
+/* `value`, which was kept under `name`, or else by an iterator. Fails if its tiles cannot be used here. */
+const struct value *within_reach(struct spec *s, const struct value *value, const char *name);
 const struct value *look_up(struct spec *s, const char *name);
 const struct value *module_member(struct spec *s, const struct module *module, const char *name);
 const struct value *decl_value(struct spec *s, const struct decl *decl);

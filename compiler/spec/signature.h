@@ -70,7 +70,7 @@ struct argument {
     enum argument_kind kind;
     uint64_t bits, imaginary_bits;
     bool is_unsigned;
-    bool is_untyped; /* an ARG_SCALAR of float32 or complex64 that the user gave no dtype */
+    bool is_untyped;  /* an ARG_SCALAR of float32 or complex64 that the user gave no dtype */
     const char *text; /* terminated */
     size_t length;
     const struct element_type *element;

@@ -1,11 +1,12 @@
 #include "compiler/spec/flow.h"
 #include "compiler/spec/message.h"
+#include "compiler/spec/record.h"
 #include "compiler/spec/typing.h"
 
 static void unpack(struct spec *s, const struct expr *target, const struct value *value)
 {
     const struct expr_list *targets = &target->tuple;
-    if (value->kind != VALUE_TUPLE && value->kind != VALUE_RANGE)
+    if (value->kind != VALUE_TUPLE && value->kind != VALUE_RANGE && value->kind != VALUE_ITERATOR)
         fail_at(s, target->span, "only a tuple can be unpacked, not %s", describe(s, value));
     value = items_of(s, value);
     int starred = 0;
@@ -100,7 +101,9 @@ static void run_augmented(struct spec *s, const struct stmt *stmt)
     const struct value *left = eval(s, stmt->augmented.target);
     const struct value *right = eval(s, stmt->augmented.link.operand);
     locate(s, stmt->span);
-    assign_target(s, stmt->augmented.target, apply_binary(s, stmt->augmented.link.op, left, right));
+    enum ast_operator op = stmt->augmented.link.op;
+    const struct value *method = find_in_place_method(left, op);
+    assign_target(s, stmt->augmented.target, method ? CALL(s, method, left, right) : apply_binary(s, op, left, right));
 }
 
 static void run_statement(struct spec *s, void *block, int index)

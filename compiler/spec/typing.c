@@ -85,6 +85,15 @@ static bool promote_dtypes(enum dtype a, enum dtype b, enum dtype *result)
     return a == b || (dtype_table[a].kind == dtype_table[b].kind && dtype_size(a) != dtype_size(b));
 }
 
+bool can_promote(struct spec *s, const struct value *a, const struct value *b)
+{
+    enum dtype common;
+    if (value_is_loose(a) || value_is_loose(b) || promote_dtypes(a->tile->dtype, b->tile->dtype, &common))
+        return true;
+    /* What counts an unsigned range is an int64 that also goes with unsigned operands. */
+    return implicit_dtypes(s, a) & implicit_dtypes(s, b) & DTYPE_BIT(DT_U64);
+}
+
 enum dtype promote(struct spec *s, const struct value *a, const struct value *b, const char *user)
 {
     require_numeric(s, a, user);
@@ -101,9 +110,7 @@ enum dtype promote(struct spec *s, const struct value *a, const struct value *b,
         return DT_U64;
     if (promote_dtypes(x, y, &result))
         return result;
-    /* What counts an unsigned range is an int64 that also goes with unsigned operands. */
-    if (value_is_loose(a) || !dtype_is_integer(x) || !dtype_is_integer(y) ||
-        !(implicit_dtypes(s, a) & implicit_dtypes(s, b) & DTYPE_BIT(DT_U64)))
+    if (!can_promote(s, a, b))
         fail(s, "'%s' cannot mix %s and %s, which have no common dtype; cast one with .astype()", user, dtype_name(x),
              dtype_name(y));
     return x == DT_U64 || y == DT_U64 ? DT_U64 : DT_I64;

@@ -16,6 +16,8 @@ void require_numeric(struct spec *s, const struct value *value, const char *user
 void require_arithmetic(struct spec *s, enum dtype dtype, const char *user);
 /* The dtype of a tile, or the one that a loose constant takes by default. */
 enum dtype dtype_of(struct spec *s, const struct value *value);
+/* Whether two numbers, of which at least one is a tile, have a common dtype. */
+bool can_promote(struct spec *s, const struct value *a, const struct value *b);
 enum dtype promote(struct spec *s, const struct value *a, const struct value *b, const char *user);
 /* What to compute in for a result of `dtype`: a wider float, if `operand` is a constant outside its normal range. */
 enum dtype dtype_reaching(enum dtype dtype, const struct value *operand);

@@ -32,6 +32,7 @@ enum value_kind {
     VALUE_MEMBER,      /* enumeration, member */
     VALUE_STRUCT_TYPE, /* record */
     VALUE_FUNCTION,    /* function */
+    VALUE_ITERATOR,    /* iterator, which changes as it is used */
     VALUE_MODULE,      /* module */
     VALUE_ANNOTATION,  /* annotation */
     VALUE_UNUSABLE,    /* string: why; harmless until it is read */
@@ -65,6 +66,7 @@ struct value {
             int member;
         };
         const struct function *function;
+        struct iterator *iterator;
         const struct module *module;
         const struct annotation *annotation;
     };

@@ -3,6 +3,7 @@
 
 #include "compiler/spec/boundary.h"
 #include "compiler/spec/flow.h"
+#include "compiler/spec/iterator.h"
 #include "compiler/spec/record.h"
 #include "compiler/spec/shadow.h"
 
@@ -172,6 +173,16 @@ const struct value *run_builtin(struct spec *s, const struct call *call)
     return has_shadow ? run_with_shadows(s, call) : call->builtin->run(s, call);
 }
 
+bool is_builtin_method(struct spec *s, const char *name)
+{
+    for (const struct builtin *const *family = builtin_families; *family; family++)
+        for (const struct builtin *builtin = *family; builtin->name; builtin++)
+            if (!(builtin->flags & (BUILTIN_ON_STRUCTS | BUILTIN_KEYWORDS | BUILTIN_LAZY)) &&
+                strcmp(name, arena_printf(s->arena, "__%s__", short_name(builtin))) == 0)
+                return true;
+    return false;
+}
+
 /* A struct among the arguments may define `__NAME__`, or `__map__(function, *arguments)` for all the element-wise
  * builtins. NULL if none does. */
 static const struct value *hand_over(struct spec *s, const struct builtin *builtin, const struct input *arguments,
@@ -197,6 +208,8 @@ const struct value *call_builtin(struct spec *s, const struct function *function
     const struct builtin *builtin = function->builtin;
     if (builtin->flags & BUILTIN_ON_DEVICE)
         require_running_kernel(s, short_name(builtin));
+    if (!(builtin->flags & BUILTIN_ITERATES) || (builtin->flags & BUILTIN_ON_ITEMS && count > 1))
+        arguments = exhaust_arguments(s, arguments, count);
     if (builtin->flags & BUILTIN_KEYWORDS)
         return builtin->run(s, &(struct call){ builtin, arguments, count });
     if (builtin->flags & BUILTIN_ON_ITEMS && count > 1 && arguments[count - 1].name &&

@@ -16,6 +16,7 @@ enum builtin_flags {
     BUILTIN_SCALES = 128,
     BUILTIN_MOVES = 256,
     BUILTIN_FOLDS = 512,
+    BUILTIN_ITERATES = 1024, /* takes iterators as they are, not as tuples */
 };
 
 struct call {
@@ -44,6 +45,8 @@ extern const struct builtin *const builtin_families[];
 const struct value *find_builtin(struct spec *s, const char *name);
 void suggest_builtins(struct suggestion *suggestion);
 bool is_builtin(const struct value *value, const char *name);
+/* Whether some builtin hands over to a struct's method of this name. */
+bool is_builtin_method(struct spec *s, const char *name);
 const struct value *call_builtin(struct spec *s, const struct function *function, const struct input *arguments,
                                  int count);
 const struct value *run_builtin(struct spec *s, const struct call *call);

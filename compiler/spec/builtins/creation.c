@@ -34,8 +34,10 @@ static const struct value *builtin_arange(struct spec *s, const struct call *cal
     enum dtype dtype = want_scalar_dtype(s, &call->inputs[1]), wide = dtype_widened(dtype);
     if (dtype == DT_BOOL)
         fail_input(s, &call->inputs[1], "an integer or float dtype");
-    const struct value *start = arange_scalar(s, &call->inputs[2], wide), *step = arange_scalar(s, &call->inputs[3], wide);
-    const struct value *offsets = apply_binary(s, AST_MUL, value_tile(s, ir_cast(b, ir_iota(b, &shape, 0), wide)), step);
+    const struct value *start = arange_scalar(s, &call->inputs[2], wide),
+                       *step = arange_scalar(s, &call->inputs[3], wide);
+    const struct value *offsets =
+        apply_binary(s, AST_MUL, value_tile(s, ir_cast(b, ir_iota(b, &shape, 0), wide)), step);
     return explicit_cast(s, apply_binary(s, AST_ADD, offsets, start), element_scalar(dtype), ROUND_NEAREST);
 }
 
@@ -142,7 +144,7 @@ static const struct value *builtin_replace(struct spec *s, const struct call *ca
         s->span = input->span;
         fields[require_field(s, record, input->name)] = input->value;
     }
-    return make_struct(s, record, fields);
+    return finish_struct(s, make_struct(s, record, fields));
 }
 
 const struct builtin creation_builtins[] = {

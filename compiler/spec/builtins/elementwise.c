@@ -311,7 +311,7 @@ const struct builtin elementwise_builtins[] = {
     OPERATOR("less_equal", "x, y, /", builtin_comparison, LE),
     OPERATOR("greater", "x, y, /", builtin_comparison, GT),
     OPERATOR("greater_equal", "x, y, /", builtin_comparison, GE),
-    { "divmod", "x, y, /", builtin_divmod, 0, BUILTIN_ON_STRUCTS },
+    { "divmod", "x, y, /", builtin_divmod, 0, 0 },
     { "cdiv", "x, y, /", builtin_cdiv, 0, BUILTIN_ELEMENTWISE },
     { "minimum", "x, y, /, *, flush_to_zero=False, propagate_nan=False", builtin_extremum, IR_MIN,
       BUILTIN_ELEMENTWISE },

@@ -34,7 +34,8 @@ struct ir_value *saturate_to_int64(struct spec *s, struct ir_value *integer)
     return ir_cast(&s->b, integer, DT_I64);
 }
 
-struct ir_value *scaled_start(struct spec *s, const struct array *array, int axis, const struct input *index, int64_t step)
+struct ir_value *scaled_start(struct spec *s, const struct array *array, int axis, const struct input *index,
+                              int64_t step)
 {
     struct ir_builder *b = &s->b;
     struct ir_value *given = want_integer_scalar(s, index), *wide = saturate_to_int64(s, given);
@@ -54,8 +55,10 @@ void index_tile(struct spec *s, struct access *access, const struct call *call, 
 {
     const struct array *array = access->array;
     if (shape->rank && shape->rank != array->rank)
-        fail(s, "a tile of shape %s has rank %d, but '%s' has rank %d; add or drop unit axes with reshape()",
-             spell_shape(s, shape), shape->rank, array_name(s, array), array->rank);
+        fail(s, "a tile of shape %s has rank %d, but '%s' has rank %d; %s", spell_shape(s, shape), shape->rank,
+             array_name(s, array), array->rank,
+             access->code == IR_LOAD ? "give 'shape' an extent for each axis, which may be 1"
+                                     : "add or drop unit axes with the tile's reshape()");
     const struct value *index = want_per_axis(s, &call->inputs[1], array);
     int8_t order[MAX_RANK];
     want_order(s, input_named(call, "order"), array->rank, order);
@@ -64,7 +67,8 @@ void index_tile(struct spec *s, struct access *access, const struct call *call, 
         struct input item = input_part(&call->inputs[1], index->items[axis]);
         if (item.value->kind == VALUE_TILE && ir_shape_size(&item.value->tile->shape) > 1)
             fail_input(s, &item, "a scalar (gather() and scatter() take tiles of indices)");
-        access->index[order[axis]] = scaled_start(s, array, order[axis], &item, counts_tiles && shape->rank ? shape->dims[axis] : 1);
+        access->index[order[axis]] =
+            scaled_start(s, array, order[axis], &item, counts_tiles && shape->rank ? shape->dims[axis] : 1);
         access->how.along[order[axis]] = (int8_t)(shape->rank ? axis : -1);
     }
 }
@@ -103,7 +107,8 @@ void index_rows(struct spec *s, struct access *access, const struct input *indic
     for (int axis = 0; axis < items->count; axis++) {
         const struct value *item = items->items[axis];
         if (item->kind == VALUE_STRUCT && item->record == slice) {
-            access->index[axis] = scaled_start(s, access->array, axis, &(struct input){ "start", item->items[0], indices->span, NULL }, 1);
+            access->index[axis] = scaled_start(s, access->array, axis,
+                                               &(struct input){ "start", item->items[0], indices->span, NULL }, 1);
             access->how.along[axis] = (int8_t)axis;
             shape->dims[axis] = want_extent(s, &(struct input){ "length", item->items[1], indices->span, NULL });
             continue;

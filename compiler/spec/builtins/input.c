@@ -8,7 +8,7 @@
 
 const struct value *as_tuple(struct spec *s, const struct value *value)
 {
-    if (value->kind == VALUE_TUPLE || value->kind == VALUE_RANGE)
+    if (value->kind == VALUE_TUPLE || value->kind == VALUE_RANGE || value->kind == VALUE_ITERATOR)
         return items_of(s, value);
     const struct value **item = value_items(s, 1);
     *item = value;

@@ -84,7 +84,8 @@ static const struct value *builtin_matmul(struct spec *s, const struct call *cal
     struct ir_shape shape = product_shape(s, &left, &right);
     struct ir_value *zero = ir_const(b, widest_accumulator(s, call, dtype), &shape, 0);
     struct ir_value *first = ir_reshape(b, convert(s, call->inputs[0].value, dtype), &left);
-    struct ir_value *product = multiply(s, first, ir_reshape(b, convert(s, call->inputs[1].value, dtype), &right), zero);
+    struct ir_value *product =
+        multiply(s, first, ir_reshape(b, convert(s, call->inputs[1].value, dtype), &right), zero);
     if (x->shape.rank == 1)
         shape = shape_without_axis(&shape, shape.rank - 2);
     if (y->shape.rank == 1)

@@ -1,6 +1,7 @@
 /* Python's own builtins, apart from those that also work on tiles. */
 #include "compiler/spec/array.h"
 #include "compiler/spec/builtins/builtin.h"
+#include "compiler/spec/iterator.h"
 #include "compiler/spec/record.h"
 
 #include <math.h>
@@ -38,7 +39,8 @@ static const struct value *builtin_len(struct spec *s, const struct call *call)
     if (x->kind == VALUE_RANGE && range_length(s, x) >= 0)
         return value_int(s, range_length(s, x));
     if (x->kind == VALUE_TILE || x->kind == VALUE_ARRAY)
-        fail(s, "len() does not take %s; use .shape[0]", describe(s, x));
+        fail(s, "len() does not take %s%s", describe(s, x),
+             (x->kind == VALUE_TILE ? x->tile->shape.rank : x->array->rank) ? "; use .shape[0]" : "");
     if (x->kind != VALUE_STRING)
         return value_int(s, items_of(s, x)->count);
     int64_t characters = 0;
@@ -86,34 +88,12 @@ static const struct value *builtin_tuple(struct spec *s, const struct call *call
 
 static const struct value *builtin_enumerate(struct spec *s, const struct call *call)
 {
-    const struct value *tuple = items_of(s, call->inputs[0].value);
-    const struct value **pairs = value_items(s, tuple->count);
-    for (int i = 0; i < tuple->count; i++)
-        pairs[i] = value_pair(s, VALUE_TUPLE, apply_binary(s, AST_ADD, call->inputs[1].value, value_int(s, i)),
-                              tuple->items[i]);
-    return value_tuple(s, pairs, tuple->count);
+    return make_enumeration(s, call->inputs[0].value, call->inputs[1].value);
 }
 
 static const struct value *builtin_zip(struct spec *s, const struct call *call)
 {
-    const struct value *iterables = call->inputs[0].value;
-    const struct value **columns = value_items(s, iterables->count);
-    bool strict = want_bool(s, &call->inputs[1]);
-    int count = 0;
-    for (int i = 0; i < iterables->count; i++) {
-        columns[i] = items_of(s, iterables->items[i]);
-        if (strict && i && columns[i]->count != count)
-            fail(s, "zip() is strict, and got %d items and then %d", count, columns[i]->count);
-        count = i && count < columns[i]->count ? count : columns[i]->count;
-    }
-    const struct value **rows = value_items(s, count);
-    for (int row = 0; row < count; row++) {
-        const struct value **items = value_items(s, iterables->count);
-        for (int i = 0; i < iterables->count; i++)
-            items[i] = columns[i]->items[row];
-        rows[row] = value_tuple(s, items, iterables->count);
-    }
-    return value_tuple(s, rows, count);
+    return make_zip(s, call->inputs[0].value, want_bool(s, &call->inputs[1]));
 }
 
 /* The bare name: element-wise on several arguments, and core's reduction on one. */
@@ -138,8 +118,8 @@ const struct builtin python_builtins[] = {
     { "int", "x=0, /", builtin_number, false, 0 },
     { "float", "x=0.0, /", builtin_number, true, 0 },
     { "tuple", "iterable=(), /", builtin_tuple, 0, 0 },
-    { "enumerate", "iterable, start=0", builtin_enumerate, 0, 0 },
-    { "zip", "*iterables, strict=False", builtin_zip, 0, 0 },
+    { "enumerate", "iterable, start=0", builtin_enumerate, 0, BUILTIN_ITERATES },
+    { "zip", "*iterables, strict=False", builtin_zip, 0, BUILTIN_ITERATES },
     { "python.min", "*values", builtin_extremum, 0, BUILTIN_KEYWORDS },
     { "python.max", "*values", builtin_extremum, 0, BUILTIN_KEYWORDS },
     { 0 },

@@ -1,6 +1,7 @@
 /* Reductions and scans. */
 #include "compiler/spec/builtins/builtin.h"
 #include "compiler/spec/compose.h"
+#include "compiler/spec/iterator.h"
 #include "compiler/spec/record.h"
 #include "compiler/spec/shadow.h"
 #include "compiler/spec/wrapping.h"
@@ -64,6 +65,35 @@ static const struct value *reduce_items(struct spec *s, const struct call *call)
     return op == IR_AND || op == IR_OR ? value_bool(op == IR_AND) : value_int(s, op == IR_MUL);
 }
 
+struct search {
+    struct cursor cursor;
+    struct variable *truth;
+    bool has_ended;
+};
+
+static void test_next_item(struct spec *s, void *context)
+{
+    struct search *search = context;
+    const struct value *item = next_item(s, &search->cursor);
+    search->has_ended = !item;
+    if (item)
+        assign(s, search->truth, truth_of(s, item));
+}
+
+/* any and all ask an iterator for no item past the one that decides. */
+static const struct value *search_items(struct spec *s, const struct value *iterator, bool is_all)
+{
+    struct search search = { open_cursor(s, iterator), hidden_variable(s, value_bool(is_all)), false };
+    while (!search.has_ended && !flag_is(search.truth->value, !is_all)) {
+        const struct value *so_far = search.truth->value;
+        search.truth->value = so_far->kind == VALUE_BOOL ? so_far : value_bool(!is_all);
+        branch(s, so_far, is_all ? test_next_item : NULL, is_all ? NULL : test_next_item, &search);
+        search.truth->value = search.has_ended ? so_far : search.truth->value;
+    }
+    search.truth->role = VARIABLE_RETIRED;
+    return search.truth->value;
+}
+
 static struct ir_value *flush_subnormals(struct spec *s, struct ir_value *x)
 {
     struct ir_builder *b = &s->b;
@@ -121,6 +151,8 @@ static const struct value *fold_operand(struct spec *s, const struct call *call,
 static const struct value *builtin_reduction(struct spec *s, const struct call *call)
 {
     const struct value *given = call->inputs[0].value;
+    if (given->kind == VALUE_ITERATOR)
+        return search_items(s, given, call->builtin->variant == IR_AND);
     if (given->kind == VALUE_TUPLE || given->kind == VALUE_RANGE)
         return reduce_items(s, call);
     struct ir_value *x = want_tile(s, &call->inputs[0]);
@@ -240,13 +272,16 @@ static const struct value *builtin_custom_fold(struct spec *s, const struct call
 const struct builtin reduction_builtins[] = {
     { "sum", OVER_AXES CONTROLS, builtin_reduction, IR_ADD, BUILTIN_FIELDWISE | BUILTIN_ON_ITEMS | BUILTIN_FOLDS },
     { "prod", OVER_AXES CONTROLS, builtin_reduction, IR_MUL, BUILTIN_ON_ITEMS | BUILTIN_FOLDS },
-    { "min", OVER_AXES ", flush_to_zero=False, propagate_nan=False", builtin_reduction, IR_MIN, BUILTIN_ON_ITEMS | BUILTIN_FOLDS },
-    { "max", OVER_AXES ", flush_to_zero=False, propagate_nan=False", builtin_reduction, IR_MAX, BUILTIN_ON_ITEMS | BUILTIN_FOLDS },
-    { "any", OVER_AXES, builtin_reduction, IR_OR, BUILTIN_ON_ITEMS },
-    { "all", OVER_AXES, builtin_reduction, IR_AND, BUILTIN_ON_ITEMS },
+    { "min", OVER_AXES ", flush_to_zero=False, propagate_nan=False", builtin_reduction, IR_MIN,
+      BUILTIN_ON_ITEMS | BUILTIN_FOLDS },
+    { "max", OVER_AXES ", flush_to_zero=False, propagate_nan=False", builtin_reduction, IR_MAX,
+      BUILTIN_ON_ITEMS | BUILTIN_FOLDS },
+    { "any", OVER_AXES, builtin_reduction, IR_OR, BUILTIN_ON_ITEMS | BUILTIN_ITERATES },
+    { "all", OVER_AXES, builtin_reduction, IR_AND, BUILTIN_ON_ITEMS | BUILTIN_ITERATES },
     { "argmin", OVER_AXES ", propagate_nan=False", builtin_arg_extreme, IR_MIN, 0 },
     { "argmax", OVER_AXES ", propagate_nan=False", builtin_arg_extreme, IR_MAX, 0 },
-    { "cumsum", "x, /, axis=0, *, reverse=False" CONTROLS, builtin_cumulative, IR_ADD, BUILTIN_FIELDWISE | BUILTIN_FOLDS },
+    { "cumsum", "x, /, axis=0, *, reverse=False" CONTROLS, builtin_cumulative, IR_ADD,
+      BUILTIN_FIELDWISE | BUILTIN_FOLDS },
     { "cumprod", "x, /, axis=0, *, reverse=False" CONTROLS, builtin_cumulative, IR_MUL, BUILTIN_FOLDS },
     { "reduce", "x, /, axis, func, identity, *, keepdims=False", builtin_custom_fold, IR_REDUCE, BUILTIN_ON_STRUCTS },
     { "scan", "x, /, axis, func, identity, *, reverse=False", builtin_custom_fold, IR_SCAN, BUILTIN_ON_STRUCTS },

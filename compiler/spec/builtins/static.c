@@ -36,7 +36,8 @@ static const struct value *builtin_static_assert(struct spec *s, const struct ca
 static const struct value *builtin_static_iter(struct spec *s, const struct call *call)
 {
     const struct value *iterable = force(s, &call->inputs[0]);
-    int64_t count = iterable->kind == VALUE_RANGE ? range_length(s, iterable) : items_of(s, iterable)->count;
+    iterable = iterable->kind == VALUE_RANGE ? iterable : items_of(s, iterable);
+    int64_t count = iterable->kind == VALUE_RANGE ? range_length(s, iterable) : iterable->count;
     if (count > MAX_STATIC_ITEMS)
         fail(s, "static_iter unrolls at most %d items, and this has %lld; use a run-time loop", MAX_STATIC_ITEMS,
              (long long)count);

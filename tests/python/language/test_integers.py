@@ -176,3 +176,16 @@ def test_an_unsigned_range_past_the_signed_limit(run, dtype, start):
     out = np.zeros(7, dtype)
     run(body, out=out, a=dtype(start), b=dtype(start + 8))
     assert out.tolist() == [*range(start, start + 8, 3), *range(start + 8, start, -3), 0]
+
+
+def test_and_and_or_give_an_operand_of_the_common_dtype(check):
+    cases = {"zero or 16": np.int8(16), "wide or zero": np.int64(2**40), "zero or wide": np.int64(2**40)}
+    cases |= {"wide and 7": np.int64(7), "zero or 0.5": np.float32(0.5), "int32(static_eval(0 or 16))": np.int32(16)}
+    cases |= {"wide > 0 and wide": True, "wide and zero > 0": False, "(complex(zero) or 2j).imag": np.float32(2)}
+    check(cases, zero=np.array(0, np.int8), wide=np.array(2**40))
+
+
+def test_any_runs_no_item_past_the_one_that_decides(run):
+    locks = np.int32([1, 0, 0])
+    run("assert any(atomic_cas(locks, i, 0, 7) == 0 for i in (0, 1, 2))", locks=locks)
+    assert locks.tolist() == [1, 7, 0]

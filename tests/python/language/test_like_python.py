@@ -51,7 +51,7 @@ tuple(a * b for a, b in zip((1, 2, 3), (4, 5)))[1]; tuple(i + x for i, x in enum
 tuple(range(9, 0, -4))[2]
 tuple(i * j for i in (1, 2) for j in (3, 4))[2]; len(range(0, 10, 3))
 "a" == 'a'; "ab" == "a" "b"; "a" != "b"; "a" == 1; None == 0; None is None; 0 is not None; (1,) == 1
-"b" in ("a", "b")
+"b" in ("a", "b"); 0 or 16; 3 or 16; 3 and 7; 0 and 7; 0.0 or 2.5; None or 0 or 4; "x" and 2 and True
 math.sqrt(2); math.log(2); 1 / math.log2(8); math.exp(1); math.pi; math.fabs(-2); math.isinf(math.inf)
 math.hypot(3, 4)
 """

@@ -134,3 +134,10 @@ kernel k(x, n):
     assert ir.count("bool") <= 2 and sum(line.startswith("if ") for line in lines) == 1
     (loop,) = (line for line in lines if " for " in line)
     assert loop.count("int32") == 1 and loop.count("float32[64]") == 2 and "int64" not in loop
+
+
+def test_a_tuple_can_be_indexed_with_int64(device):
+    kernel = device.load("kernel k(x: IndexedWithInt64, out):\n    store(out, 0, x[0].shape[0] + x[1])").k
+    out = np.zeros(1, np.int64)
+    kernel((np.broadcast_to(np.int8(1), (2**32,)), 5), out)
+    assert out[0] == 2**32 + 5

@@ -197,3 +197,40 @@ kernel k(x, out, n):
     for n, expected in [(0, [[-1] * 4, [0, 1, 2, 3]]), (2, [[1, 2, 3, 4], [-1, -1, 6, 9]])]:
         kernel(x, out, n)
         assert out.tolist() == expected
+
+
+SPECIAL = """
+struct Span:
+    low
+    high
+
+    def __post_init__(self): assert self.low <= self.high, "backwards"
+    def __contains__(self, x): return (self.low <= x) & (x < self.high)
+    def __add__(self, n): return Span(self.low + n, self.high + n)
+    def __iadd__(self, n): return replace(self, high=self.high + n)
+    def __divmod__(self, n): return 7, n
+    def __eq__(self, other): return (self.low, self.high) == other
+
+kernel k(out, low, more):
+    span = Span(low, 4)
+    span += more
+    store(out, 0, astile((span.low, span.high, 3 in span, 9 not in span), dtype=int32))
+    store(out, 1, astile((*divmod(span, 2), span == (1, 6), span != (1, 6)), dtype=int32))
+"""
+
+
+def test_special_methods_are_called(device):
+    kernel, out = device.load(SPECIAL).k, np.zeros(8, np.int32)
+    kernel(out, 1, 2)
+    assert out.tolist() == [1, 6, 1, 1, 7, 2, 1, 0]
+    for low, more in [(5, 9), (1, -9)]:
+        with pytest.raises(TileError, match="backwards"):
+            kernel(out, low, more)
+
+
+@pytest.mark.devices("cpu")
+@pytest.mark.parametrize("name", ["init", "str", "repr", "format", "iter", "getattr", "hash", "index", "load", "ad"])
+def test_a_special_method_that_nothing_calls_is_refused(device, name):
+    source = f"struct S:\n    x\n    def __{name}__(self): return 1\nkernel k():\n    S(1)\n"
+    with pytest.raises(TileError, match=f":3:.*nothing would call the special method '__{name}__'; "):
+        device.load(source).k()

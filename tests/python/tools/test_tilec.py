@@ -201,7 +201,9 @@ UNTYPED = "kernel k(x, a: float, b, c):\n    store(x, 0, astile((a, b, c, 0), dt
 
 def test_generated_c_takes_an_untyped_float_as_a_double(tilec):
     Path("a.tile").write_text(UNTYPED)
-    succeed(tilec("a.tile", "x=float64[:]", "a=float32", "b=float", "c=float32", "--target=cpu", "--emit=c", "-o", "ops.c"))
+    succeed(
+        tilec("a.tile", "x=float64[:]", "a=float32", "b=float", "c=float32", "--target=cpu", "--emit=c", "-o", "ops.c")
+    )
     assert re.search(r"double a_,\s+double b_,\s+float c_", Path("ops.h").read_text())
 
 
