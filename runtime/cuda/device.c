@@ -1,5 +1,6 @@
 /* Opening a GPU, and choosing the context to work in. */
 #include "runtime/cuda/gpu.h"
+#include "runtime/stack.h"
 #include "runtime/target.h"
 
 #include <stdlib.h>
@@ -105,9 +106,17 @@ static CUresult query(struct gpu *gpu)
     return CUDA_SUCCESS;
 }
 
+static void start_driver(void *unused)
+{
+    (void)unused;
+    cuda_driver_open(NULL);
+}
+
 static tile_status describe(int ordinal, struct gpu *gpu, tile_error *err)
 {
     int count;
+    if (!stack_call(start_driver, NULL))
+        return FAIL_NO_MEMORY(err);
     *gpu = (struct gpu){ .base = { .ops = &gpu_ops, .memory = &gpu_memory_ops },
                          .driver = cuda_driver_open(err),
                          .ordinal = ordinal,

@@ -1,5 +1,4 @@
 #include "runtime/cuda/driver.h"
-#include "runtime/stack.h"
 
 #include <dlfcn.h>
 #include <pthread.h>
@@ -46,18 +45,9 @@ static void load_driver(void)
         cuda_status(&loaded, loaded.cuInit(0), "start the CUDA driver", &problem);
 }
 
-static void load_once(void *unused)
-{
-    (void)unused;
-    pthread_once(&once, load_driver);
-}
-
 const struct cuda_driver *cuda_driver_open(tile_error *err)
 {
-    if (!stack_call(load_once, NULL)) {
-        error_set(err, TILE_EDEVICE, "cannot start the CUDA driver: out of memory");
-        return NULL;
-    }
+    pthread_once(&once, load_driver);
     if (problem.status == TILE_OK)
         return &loaded;
     error_set(err, TILE_EDEVICE, "%s", problem.message);
