@@ -1,6 +1,7 @@
 #include "compiler/spec/shadow.h"
 
 #include "compiler/spec/compose.h"
+#include "compiler/spec/record.h"
 #include "compiler/spec/typing.h"
 #include "compiler/spec/wrapping.h"
 
@@ -89,7 +90,7 @@ struct survey {
 
 static void survey_operands(struct spec *s, const struct value *value, struct survey *some)
 {
-    for (int i = 0; value->kind == VALUE_TUPLE && i < value->count; i++)
+    for (int i = 0; value_has_items(value) && i < value->count; i++)
         survey_operands(s, value->items[i], some);
     if (!value_is_numeric(value)) {
         some->is_other |= value->kind == VALUE_STRUCT;
@@ -134,19 +135,35 @@ static const struct value *inherit_wrapping(struct spec *s, const struct value *
     return result;
 }
 
+static const struct value *run_in_full(struct spec *s, operation *run, const struct value *operands,
+                                       const void *context)
+{
+    s->mode.in_full = true;
+    const struct value *result = run(s, map_numbers(s, operands, in_full), context);
+    s->mode.in_full = false;
+    return result;
+}
+
+static const struct value *untyped_complex(struct spec *s, const struct value *single, const struct value *full)
+{
+    const struct value *real = value_untyped(s, single->items[0]->tile, full->items[0]->tile, false);
+    return make_complex(s, real, value_untyped(s, single->items[1]->tile, full->items[1]->tile, false));
+}
+
 const struct value *run_operation(struct spec *s, enum operation_kind kind, operation *run,
                                   const struct value *operands, const void *context)
 {
     struct survey some = { 0 };
     survey_operands(s, operands, &some);
     const struct value *result = run(s, operands, context);
+    if (kind == OPERATION_CALLS && !some.is_typed_float && value_has_role(result, RECORD_COMPLEX) &&
+        result->items[0]->kind == VALUE_TILE && result->items[0]->tile->dtype == DT_F32)
+        return untyped_complex(s, result, run_in_full(s, run, operands, context));
     if (result->kind != VALUE_TILE || some.is_other || result->tile->dtype == DT_BOOL)
         return result;
     if (result->tile->dtype == DT_F32 && !some.is_typed_float && kind != OPERATION_ROUNDS) {
-        s->mode.in_full = true;
-        struct ir_value *full = run(s, map_numbers(s, operands, in_full), context)->tile;
-        s->mode.in_full = false;
-        bool is_cheap = !some.is_costly && kind != OPERATION_FOLDS && !ir_spanned_bits(full);
+        struct ir_value *full = run_in_full(s, run, operands, context)->tile;
+        bool is_cheap = !some.is_costly && kind < OPERATION_FOLDS && !ir_spanned_bits(full);
         bool is_right = kind == OPERATION_MOVES || (kind == OPERATION_SCALES && !some.is_untyped && !some.is_inexact);
         return value_untyped(s, is_cheap && !is_right ? ir_cast(&s->b, full, DT_F32) : result->tile,
                              ir_cast(&s->b, full, DT_F64), is_cheap);

@@ -45,6 +45,7 @@ enum operation_kind {
     OPERATION_ROUNDS,   /* likewise, in a way that the user chose, so its result has a dtype */
     OPERATION_MOVES,    /* only places elements, of any dtype */
     OPERATION_FOLDS,    /* combines elements */
+    OPERATION_CALLS,    /* a function that gives its real or complex result a dtype by its operands' */
 };
 
 /* `operands` is a tuple of numbers, or of tuples of them. */

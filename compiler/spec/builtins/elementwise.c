@@ -206,7 +206,7 @@ static const struct value *call_on_operands(struct spec *s, const struct value *
 
 static const struct value *builtin_both_widths(struct spec *s, const struct call *call)
 {
-    return run_operation(s, OPERATION_FOLDS, call_on_operands, call->inputs[1].value, call->inputs[0].value);
+    return run_operation(s, OPERATION_CALLS, call_on_operands, call->inputs[1].value, call->inputs[0].value);
 }
 
 static const struct value *builtin_mul_high(struct spec *s, const struct call *call)
