@@ -122,7 +122,9 @@ const struct value *map_fields(struct spec *s, const struct call *call, const st
         fields[field] =
             is_usable ? run_builtin(s, &(struct call){ call->builtin, inputs, call->count }) : model->items[field];
     }
-    return make_struct(s, model->record, fields);
+    /* A field's declared type must not wrap its total. */
+    bool keeps_dtypes = call->builtin->flags & (BUILTIN_FOLDS | BUILTIN_MOVES) && value_has_role(model, RECORD_PLAIN);
+    return keeps_dtypes ? value_regroup(s, model, fields) : make_struct(s, model->record, fields);
 }
 
 /* As opposed to a condition, a shape, an index or an option. */

@@ -100,7 +100,9 @@ def test_library_functions_of_them(check):
     cases = {"((a + 1j) ** 0.5).real": (z**0.5).real, "(1 / (a + 1j)).imag": (1 / z).imag}
     cases |= {"special.bessel_j(0, a)": special.j0(0.1), "special.hankel1(0, a).imag": special.y0(0.1)}
     cases |= {"math.sigmoid(a)": special.expit(0.1), "math.hypot(a, 0.2)": math.hypot(0.1, 0.2)}
-    check({f"float64({text})": value for text, value in cases.items()}, top="import special", arrays={"a": 0.1}, ulps=16)
+    check(
+        {f"float64({text})": value for text, value in cases.items()}, top="import special", arrays={"a": 0.1}, ulps=16
+    )
 
 
 def test_they_promote_as_float32(check, run):

@@ -234,3 +234,19 @@ def test_a_special_method_that_nothing_calls_is_refused(device, name):
     source = f"struct S:\n    x\n    def __{name}__(self): return 1\nkernel k():\n    S(1)\n"
     with pytest.raises(TileError, match=f":3:.*nothing would call the special method '__{name}__'; "):
         device.load(source).k()
+
+
+def test_the_sum_of_a_narrow_field_does_not_wrap(device):
+    kernel = device.load("""
+struct Vote:
+    weight: int8
+
+kernel k(votes, out):
+    totals = cumsum(load(votes, 0, 4))
+    store(out, 0, totals.reshape(4).weight)
+    store(votes, 0, totals)
+""").k
+    votes, out = np.full(4, 100, np.int8).view([("weight", np.int8)]), np.zeros(4, np.int32)
+    kernel(votes, out)
+    assert out.tolist() == [100, 200, 300, 400]
+    np.testing.assert_array_equal(votes["weight"], out.astype(np.int8))
