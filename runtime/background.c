@@ -27,9 +27,39 @@ static struct {
     struct arena kept;
 } strays = { .lock = PTHREAD_MUTEX_INITIALIZER, .none_left = PTHREAD_COND_INITIALIZER };
 
+/* LLVM's destructors must not run under a stray. */
+static void await_strays(void)
+{
+    pthread_mutex_lock(&strays.lock);
+    while (strays.count)
+        pthread_cond_wait(&strays.none_left, &strays.lock);
+    pthread_mutex_unlock(&strays.lock);
+}
+
+/* The C library's, behind C++'s thread_local. */
+int __cxa_thread_atexit_impl(void (*destroy)(void *object), void *object, void *library); /* NOLINT */
+
+static void await_strays_at_thread_end(void *unused)
+{
+    (void)unused;
+    await_strays();
+}
+
+/* A stray goes on adding destructors, which would run ahead of any atexit handler of ours. Only those of the exiting
+ * thread's own variables run earlier, and that is nearly always the main thread. */
+static void await_strays_before_destructors(void)
+{
+    static pid_t registered;
+    if (gettid() != getpid() || registered == getpid())
+        return;
+    registered = getpid();
+    __cxa_thread_atexit_impl(await_strays_at_thread_end, NULL, &strays);
+}
+
 void background_free(struct arena *arena)
 {
     if (strays.count) {
+        await_strays_before_destructors();
         pthread_mutex_lock(&strays.lock);
         if (strays.count)
             arena_absorb(&strays.kept, arena);
@@ -61,15 +91,6 @@ static void *run_errand(void *context)
     }
     pthread_mutex_unlock(&strays.lock);
     return NULL;
-}
-
-/* LLVM's destructors must not run under a stray. */
-static void await_strays(void)
-{
-    pthread_mutex_lock(&strays.lock);
-    while (strays.count)
-        pthread_cond_wait(&strays.none_left, &strays.lock);
-    pthread_mutex_unlock(&strays.lock);
 }
 
 /* A fork copies no thread. */
