@@ -1,35 +1,5 @@
 /* Python objects to tile_args. Builtin types and PyTorch's tensors are read here; the rest go through hooks.adapt. */
-#include "dlpack.h"
-
-/* Set once, when the first tensor is seen. */
-static struct {
-    PyTypeObject *type;
-    const struct dlpack_exchange *exchange;
-    PyObject *is_conj, *is_neg;
-} tensors;
-
-static PyObject *read_tensors_directly(PyObject *module, PyObject *type)
-{
-    static const char capsule_name[] = "dlpack_exchange_api";
-    (void)module;
-    if (tensors.type || !PyType_Check(type))
-        Py_RETURN_FALSE;
-    PyObject *capsule = PyObject_GetAttrString(type, "__dlpack_c_exchange_api__");
-    const struct dlpack_exchange *exchange = capsule ? PyCapsule_GetPointer(capsule, capsule_name) : NULL;
-    Py_XDECREF(capsule);
-    PyErr_Clear();
-    if (!exchange || exchange->major != DLPACK_MAJOR || !exchange->describe)
-        Py_RETURN_FALSE;
-    tensors.is_conj = PyUnicode_InternFromString("is_conj");
-    tensors.is_neg = PyUnicode_InternFromString("is_neg");
-    if (!tensors.is_conj || !tensors.is_neg)
-        return NULL;
-    tensors.exchange = exchange;
-    tensors.type = (PyTypeObject *)Py_NewRef(type);
-    Py_RETURN_TRUE;
-}
-
-PyMethodDef argument_functions[] = { { "read_tensors_directly", read_tensors_directly, METH_O, NULL }, { 0 } };
+#include "tensor.h"
 
 /* Takes the reference, which may be NULL after a failure. */
 static bool keep(struct arguments *arguments, PyObject *object)
@@ -41,10 +11,39 @@ static bool keep(struct arguments *arguments, PyObject *object)
     return kept;
 }
 
+static void *allocate(struct arguments *arguments, size_t bytes)
+{
+    PyObject *memory = PyByteArray_FromStringAndSize(NULL, (Py_ssize_t)bytes);
+    return keep(arguments, memory) ? PyByteArray_AsString(memory) : NULL;
+}
+
 tile_arg *arguments_allocate(struct arguments *arguments, Py_ssize_t count)
 {
-    PyObject *memory = PyByteArray_FromStringAndSize(NULL, (count + 1) * (Py_ssize_t)sizeof(tile_arg));
-    return keep(arguments, memory) ? (tile_arg *)PyByteArray_AsString(memory) : NULL;
+    return allocate(arguments, (count + 1) * sizeof(tile_arg));
+}
+
+static bool add_use(struct arguments *arguments, const tile_arg *arg, PyObject *array, bool is_copy)
+{
+    if (arguments->use_count == arguments->use_capacity) {
+        struct use *more = allocate(arguments, 2 * arguments->use_count * sizeof *more);
+        if (!more)
+            return false;
+        arguments->uses = memcpy(more, arguments->uses, arguments->use_count * sizeof *more);
+        arguments->use_capacity *= 2;
+    }
+    arguments->uses[arguments->use_count++] =
+        (struct use){ arg, array, arguments->name, arguments->position, is_copy, false };
+    return true;
+}
+
+void arguments_notice_write(void *arguments, const tile_arg *array)
+{
+    const struct arguments *all = arguments;
+    bool is_list = array->kind == TILE_KIND_LIST;
+    uintptr_t first = (uintptr_t)(is_list ? array->as.sequence.items : array);
+    size_t bytes = (is_list ? array->as.sequence.count : 1) * sizeof *array;
+    for (struct use *use = all->uses; use < all->uses + all->use_count; use++)
+        use->written |= (uintptr_t)use->arg - first < bytes;
 }
 
 bool stream_convert(PyObject *object, void **stream)
@@ -74,6 +73,9 @@ static bool add_place(struct arguments *arguments, int place)
 static bool convert_value(struct arguments *arguments, const struct value *value, tile_arg *arg)
 {
     *arg = value->arg;
+    arguments->has_others |= value->origin != NULL;
+    if (value->origin && !add_use(arguments, arg, value->origin, value->is_copy))
+        return false;
     if (value->stream && arguments->stream_source == STREAM_OPEN) {
         arguments->stream_source = STREAM_OF_OTHERS;
         if (!stream_convert(value->stream, &arguments->stream))
@@ -97,43 +99,24 @@ static bool convert_adapted(struct arguments *arguments, PyObject *object, tile_
         arguments->stream_source == STREAM_OPEN ? Py_NewRef(Py_None) : PyLong_FromVoidPtr(arguments->stream);
     if (!stream)
         return false;
-    PyObject *adapted = PyObject_CallFunctionObjArgs(hooks.adapt, object, stream, NULL);
+    PyObject *adapted = call_hook(hooks.adapt, "(OO)", object, stream);
     Py_DECREF(stream);
     return keep(arguments, adapted) && convert_deeper(arguments, adapted, arg);
-}
-
-/* Whether memory may lack a conjugation or negation that PyTorch has put off. Asking takes time, and only complex
- * tensors and their strided parts can. */
-static bool may_be_lazy(PyObject *object, const tile_arg *arg)
-{
-    bool is_complex = arg->as.array.dtype >= TILE_COMPLEX32;
-    for (int axis = 0; !is_complex && axis < arg->as.array.rank; axis++)
-        if (arg->as.array.shape[axis] > 1 && arg->as.array.strides[axis] == 1)
-            return false;
-    PyObject *answer = PyObject_CallMethodNoArgs(object, is_complex ? tensors.is_conj : tensors.is_neg);
-    bool lazy = answer != Py_False;
-    Py_XDECREF(answer);
-    PyErr_Clear();
-    return lazy;
 }
 
 /* Whatever is unusual about a tensor is left to hooks.adapt, to deal with or to explain. */
 static bool convert_tensor(struct arguments *arguments, PyObject *object, tile_arg *arg)
 {
-    struct dlpack_tensor tensor;
     int place;
-    if (tensors.exchange->describe(object, &tensor) || !dlpack_read(&tensor, arg, &place)) {
-        PyErr_Clear();
-        return convert_adapted(arguments, object, arg);
-    }
-    if (may_be_lazy(object, arg) || (place != PLACE_HOST && arguments->stream_source == STREAM_OF_OTHERS))
+    if (!tensor_read(object, arg, &place) || (place != PLACE_HOST && arguments->stream_source == STREAM_OF_OTHERS))
         return convert_adapted(arguments, object, arg);
     if (place != PLACE_HOST && arguments->stream_source == STREAM_OPEN) {
         arguments->stream_source = STREAM_OF_TENSORS;
-        if (tensors.exchange->current_stream(tensor.device, tensor.ordinal, &arguments->stream))
+        if (!tensor_current_stream(place, &arguments->stream))
             return false;
     }
-    return add_place(arguments, place);
+    arguments->has_tensors = true;
+    return add_use(arguments, arg, object, false) && add_place(arguments, place);
 }
 
 static bool convert_int(PyObject *object, tile_arg *arg)
@@ -178,7 +161,7 @@ bool arguments_convert(struct arguments *arguments, PyObject *object, tile_arg *
 {
     if (PyLong_CheckExact(object))
         return convert_int(object, arg);
-    if (tensors.type && PyObject_TypeCheck(object, tensors.type))
+    if (tensor_type && PyObject_TypeCheck(object, tensor_type))
         return convert_tensor(arguments, object, arg);
     if (Py_IS_TYPE(object, &value_type))
         return convert_value(arguments, (struct value *)object, arg);

@@ -1,5 +1,5 @@
 /* Kernels. Calling one launches it, on the device that its arrays are on. */
-#include "native.h"
+#include "tensor.h"
 
 #include <structmember.h>
 
@@ -8,16 +8,29 @@
 enum { INLINE_ARGUMENTS = 16 };
 enum option { OPTION_GRID, OPTION_STREAM, OPTION_DEPENDENT, OPTION_COUNT };
 
+struct handle {
+    tile_kernel *kernel;
+    const tile_device *device;
+};
+
 struct kernel {
     PyObject ob_base;
     vectorcallfunc vectorcall;
     PyObject *name, *parameters;
     PyObject *loader; /* the package's _Loader, which keeps modules alive */
     const char *option_names[OPTION_COUNT];
-    tile_kernel *handles[MAX_GPUS - PLACE_HOST]; /* by place, once used */
+    struct handle handles[MAX_GPUS - PLACE_HOST]; /* by place, once used */
 };
 
+struct call;
+
+/* Runs without the interpreter's lock. */
+typedef tile_status method(struct call *call, tile_error *err);
+
 struct call {
+    method *method;
+    void *result;
+    const tile_device *checks_itself; /* for failed asserts, or NULL */
     struct arguments converted;
     tile_kernel *kernel;
     tile_grid grid;
@@ -114,6 +127,8 @@ static bool convert_all(const struct kernel *self, struct call *call, PyObject *
         const char *name = i < positional ? NULL : PyUnicode_AsUTF8(PyTuple_GET_ITEM(names, i - positional));
         if (name && find_option(self, name) != OPTION_COUNT)
             continue;
+        call->converted.name = name;
+        call->converted.position = i;
         if (!arguments_convert(&call->converted, objects[i], &call->args[call->count]))
             return blame(self, name, i);
         call->args[call->count++].name = name;
@@ -122,19 +137,23 @@ static bool convert_all(const struct kernel *self, struct call *call, PyObject *
 }
 
 /* `form` is NULL unless the kernel is to be emitted. */
-static tile_kernel *find_handle(struct kernel *self, int place, const char *form)
+static struct handle find_handle(struct kernel *self, int place, const char *form)
 {
-    tile_kernel *uncached = NULL,
-                **handle = place == PLACE_ANY || form ? &uncached : &self->handles[place - PLACE_HOST];
-    if (*handle)
+    struct handle uncached = { 0 },
+                  *handle = place == PLACE_ANY || form ? &uncached : &self->handles[place - PLACE_HOST];
+    if (handle->kernel)
         return *handle;
-    PyObject *capsule = PyObject_CallMethod(self->loader, "load_for", "iz", place, form);
+    PyObject *load = PyObject_GetAttrString(self->loader, "load_for");
+    PyObject *capsule = load ? call_hook(load, "(iz)", place, form) : NULL;
     tile_module *module = capsule ? PyCapsule_GetPointer(capsule, MODULE_CAPSULE) : NULL;
     tile_error err;
-    if (module && tile_module_kernel(module, PyUnicode_AsUTF8(self->name), handle, &err) != TILE_OK)
+    if (module && tile_module_kernel(module, PyUnicode_AsUTF8(self->name), &handle->kernel, &err) != TILE_OK)
         raise_tile_error(&err);
+    else if (module)
+        handle->device = PyCapsule_GetContext(capsule);
     Py_XDECREF(capsule);
-    return *handle;
+    Py_XDECREF(load);
+    return PyErr_Occurred() ? (struct handle){ 0 } : *handle;
 }
 
 /* For a launch with no array to tell the stream. */
@@ -148,49 +167,157 @@ static bool follow_current_stream(const struct kernel *self, struct arguments *a
     return converted;
 }
 
-/* Runs without the interpreter's lock. */
-typedef tile_status action(struct call *call, void *result, tile_error *err);
+static tile_status do_launch(struct call *call, tile_error *err)
+{
+    return tile_launch(call->kernel, call->grid, call->args, call->count, &call->opts, err);
+}
+
+static tile_status do_compile(struct call *call, tile_error *err)
+{
+    return tile_compile(call->kernel, call->args, call->count, call->result, err);
+}
+
+static tile_status find_writes(void *context, tile_error *err)
+{
+    const struct call *call = context;
+    tile_compile_info info = { .size = sizeof info, .writes = call->opts.writes };
+    return tile_compile(call->kernel, call->args, call->count, &info, err);
+}
+
+static void mark_all(struct arguments *arguments, bool written)
+{
+    for (size_t i = 0; i < arguments->use_count; i++)
+        arguments->uses[i].written = written;
+}
+
+static tile_status do_time(struct call *call, tile_error *err)
+{
+    return tile_time(call->kernel, call->grid, call->args, call->count, &call->opts, call->result, err);
+}
+
+static tile_status do_tune(struct call *call, tile_error *err)
+{
+    tile_tune_opts opts = { .size = sizeof opts, .stream = call->opts.stream };
+    tile_status status = tile_tune(call->kernel, call->grid, call->args, call->count, &opts, call->result, err);
+    if (call->converted.use_count && (status == TILE_OK || status == TILE_EASSERT) &&
+        find_writes(call, NULL) != TILE_OK)
+        mark_all(&call->converted, true);
+    return status;
+}
+
+static tile_status check_and_call(void *context, tile_error *err)
+{
+    struct call *call = context;
+    tile_status status = check_gpus(call->checks_itself, false, err);
+    return status == TILE_OK ? call->method(call, err) : status;
+}
+
+static PyObject *list_arrays(const struct arguments *arguments, bool written)
+{
+    PyObject *arrays = PyList_New(0);
+    for (size_t i = 0; arrays && i < arguments->use_count; i++)
+        if (arguments->uses[i].written == written && PyList_Append(arrays, arguments->uses[i].array))
+            Py_CLEAR(arrays);
+    return arrays;
+}
+
+static bool succeeded(PyObject *result)
+{
+    bool is_object = result;
+    Py_XDECREF(result);
+    return is_object;
+}
+
+static bool tell_before(const struct kernel *self, const struct arguments *arguments)
+{
+    for (const struct use *use = arguments->uses; use < arguments->uses + arguments->use_count; use++)
+        if (use->is_copy && use->written) {
+            raise_argument_error("the array's library hands over only a copy, so what the kernel writes would be lost; "
+                                 "pass an array that shares its memory");
+            return blame(self, use->name, use->position);
+        }
+    return succeeded(
+        call_hook(hooks.before, "(ONN)", self->name, list_arrays(arguments, false), list_arrays(arguments, true)));
+}
+
+static bool tell_after(const struct kernel *self, const struct arguments *arguments)
+{
+    return succeeded(call_hook(hooks.after, "(OiKNNO)", self->loader, arguments->place,
+                               (unsigned long long)(uintptr_t)arguments->stream, list_arrays(arguments, false),
+                               list_arrays(arguments, true), arguments->kept ? arguments->kept : Py_None));
+}
+
+static bool note_writes(const struct kernel *self, const struct arguments *arguments, bool has_hooks)
+{
+    if (has_hooks)
+        return tell_after(self, arguments);
+    for (size_t i = 0; i < arguments->use_count; i++)
+        if (arguments->uses[i].written)
+            tensor_note_write(arguments->uses[i].array);
+    return true;
+}
+
+static bool prepare_writes(const struct kernel *self, struct call *call)
+{
+    tile_status status = run_unlocked(find_writes, call);
+    if (call->method == do_tune && (status == TILE_EARG || status == TILE_ECOMPILE)) {
+        PyErr_Clear(); /* candidates may compile where the defaults do not */
+        mark_all(&call->converted, true);
+    } else if (status != TILE_OK) {
+        return false;
+    }
+    bool told = tell_before(self, &call->converted);
+    mark_all(&call->converted, false);
+    return told;
+}
+
+static inline bool run(const struct kernel *self, struct call *call, bool launches)
+{
+    struct arguments *arguments = &call->converted;
+    if (PyDict_GET_SIZE(hooks.held) && !succeeded(call_hook(hooks.release, "()")))
+        return false;
+    call->opts.stream = arguments->stream;
+    if (arguments->use_count)
+        call->opts.writes = (tile_write_observer){ arguments_notice_write, arguments };
+    /* Plain tensors need only their versions raised, which takes no Python code. */
+    bool has_hooks = launches && (arguments->has_others || (arguments->has_tensors && tensors_are_watched()));
+    if (has_hooks && !prepare_writes(self, call))
+        return false;
+    if (run_unlocked(check_and_call, call) == TILE_OK)
+        return note_writes(self, arguments, has_hooks);
+    PyObject *type, *error, *traceback;
+    PyErr_Fetch(&type, &error, &traceback);
+    note_writes(self, arguments, has_hooks); /* the kernel may have stopped halfway */
+    PyErr_Restore(type, error, traceback);
+    return false;
+}
 
 static inline bool perform(PyObject *object, PyObject *const *objects, Py_ssize_t positional, PyObject *names,
-                           const char *form, action *act, void *result)
+                           const char *form, method *act, void *result)
 {
     struct kernel *self = (struct kernel *)object;
     struct call call;
-    call.converted = (struct arguments){ .place = PLACE_ANY };
+    arguments_start(&call.converted);
+    call.method = act;
+    call.result = result;
     call.grid = tile_default_grid();
     call.opts = (tile_launch_opts){ .size = sizeof call.opts };
     call.count = 0;
-    call.kernel =
-        convert_all(self, &call, objects, positional, names) ? find_handle(self, call.converted.place, form) : NULL;
-    bool done = false;
-    if (call.kernel && (call.converted.place != PLACE_ANY || follow_current_stream(self, &call.converted))) {
-        tile_error err;
-        call.opts.stream = call.converted.stream;
-        PyThreadState *thread = PyEval_SaveThread();
-        done = act(&call, result, &err) == TILE_OK;
-        PyEval_RestoreThread(thread);
-        if (!done)
-            raise_tile_error(&err);
-    }
+    struct handle handle = { 0 };
+    if (convert_all(self, &call, objects, positional, names))
+        handle = find_handle(self, call.converted.place, form);
+    call.kernel = handle.kernel;
+    call.checks_itself = act == do_launch ? handle.device : NULL;
+    bool done = call.kernel && (call.converted.place != PLACE_ANY || follow_current_stream(self, &call.converted)) &&
+                run(self, &call, !form && act != do_compile);
     Py_XDECREF(call.converted.kept);
     return done;
-}
-
-static tile_status do_launch(struct call *call, void *result, tile_error *err)
-{
-    (void)result;
-    return tile_launch(call->kernel, call->grid, call->args, call->count, &call->opts, err);
 }
 
 static PyObject *kernel_call(PyObject *self, PyObject *const *objects, size_t flagged_count, PyObject *names)
 {
     return perform(self, objects, PyVectorcall_NARGS(flagged_count), names, NULL, do_launch, NULL) ? Py_NewRef(Py_None)
                                                                                                    : NULL;
-}
-
-static tile_status do_compile(struct call *call, void *info, tile_error *err)
-{
-    return tile_compile(call->kernel, call->args, call->count, info, err);
 }
 
 static PyObject *kernel_compile(PyObject *self, PyObject *const *objects, Py_ssize_t count, PyObject *names)
@@ -201,34 +328,24 @@ static PyObject *kernel_compile(PyObject *self, PyObject *const *objects, Py_ssi
     return Py_BuildValue("(LLL)", (long long)info.grid.x, (long long)info.grid.y, (long long)info.grid.z);
 }
 
-static tile_status do_time(struct call *call, void *timing, tile_error *err)
-{
-    return tile_time(call->kernel, call->grid, call->args, call->count, &call->opts, timing, err);
-}
-
 static PyObject *kernel_time(PyObject *self, PyObject *const *objects, Py_ssize_t count, PyObject *names)
 {
     tile_timing timing = { .size = sizeof timing };
     return perform(self, objects, count, names, NULL, do_time, &timing) ? PyFloat_FromDouble(timing.median) : NULL;
 }
 
-static PyObject *take_text(tile_buffer *buffer)
+static PyObject *take_text(tile_buffer *buffer, bool done)
 {
-    PyObject *text = PyUnicode_DecodeUTF8(buffer->data, (Py_ssize_t)buffer->size, "replace");
+    PyObject *text = done ? PyUnicode_DecodeUTF8(buffer->data, (Py_ssize_t)buffer->size, "replace") : NULL;
     tile_buffer_free(buffer);
     return text;
-}
-
-static tile_status do_tune(struct call *call, void *table, tile_error *err)
-{
-    tile_tune_opts opts = { .size = sizeof opts, .stream = call->opts.stream };
-    return tile_tune(call->kernel, call->grid, call->args, call->count, &opts, table, err);
 }
 
 static PyObject *kernel_tune(PyObject *self, PyObject *const *objects, Py_ssize_t count, PyObject *names)
 {
     tile_buffer table = { 0 };
-    return perform(self, objects, count, names, NULL, do_tune, &table) ? take_text(&table) : NULL;
+    bool done = perform(self, objects, count, names, NULL, do_tune, &table);
+    return take_text(&table, done);
 }
 
 struct emission {
@@ -236,9 +353,9 @@ struct emission {
     tile_buffer output;
 };
 
-static tile_status do_emit(struct call *call, void *result, tile_error *err)
+static tile_status do_emit(struct call *call, tile_error *err)
 {
-    struct emission *emission = result;
+    struct emission *emission = call->result;
     return tile_emit(call->kernel, call->args, call->count, emission->format, &emission->output, err);
 }
 
@@ -255,7 +372,7 @@ static PyObject *kernel_emit(PyObject *self, PyObject *const *objects, Py_ssize_
         if (PyUnicode_CompareWithASCIIString(objects[0], forms[i].name) != 0)
             continue;
         bool done = perform(self, objects + 1, count - 1, names, forms[i].name, do_emit, &emission);
-        return done ? take_text(&emission.output) : NULL;
+        return take_text(&emission.output, done);
     }
     return raise_argument_error("emit first takes " FORMS);
 }
@@ -311,6 +428,13 @@ static PyObject *kernel_repr(PyObject *self)
     return PyUnicode_FromFormat("<tilec.Kernel %U>", ((struct kernel *)self)->name);
 }
 
+static PyObject *kernel_reduce(PyObject *object, PyObject *unused)
+{
+    (void)unused;
+    const struct kernel *self = (struct kernel *)object;
+    return Py_BuildValue("O(OOO)", &kernel_type, self->name, self->parameters, self->loader);
+}
+
 #define FAST_METHOD(function) (PyCFunction)(void (*)(void))(function), METH_FASTCALL | METH_KEYWORDS
 
 static PyMethodDef kernel_methods[] = {
@@ -321,6 +445,7 @@ static PyMethodDef kernel_methods[] = {
     { "tune", FAST_METHOD(kernel_tune),
       "Times the @tune candidates and remembers the winner. Returns a table of them all." },
     { "emit", FAST_METHOD(kernel_emit), "Takes " FORMS " before the arguments, and returns that text." },
+    { "__reduce__", kernel_reduce, METH_NOARGS, NULL },
     { 0 },
 };
 

@@ -35,7 +35,8 @@ PyObject *raise_argument_error(const char *format, ...)
 static PyObject *set_hooks(PyObject *module, PyObject *args)
 {
     (void)module;
-    if (!PyArg_ParseTuple(args, "OOO", &hooks.adapt, &hooks.stream_handle, &hooks.make_error))
+    if (!PyArg_ParseTuple(args, "OOOOOOO!", &hooks.adapt, &hooks.stream_handle, &hooks.make_error, &hooks.before,
+                          &hooks.after, &hooks.release, &PyDict_Type, &hooks.held))
         return NULL;
     Py_INCREF(args); /* for good */
     Py_RETURN_NONE;
@@ -99,6 +100,38 @@ static PyObject *synchronize(PyObject *module, PyObject *args)
     return status == TILE_OK ? Py_NewRef(Py_None) : raise_tile_error(&err);
 }
 
+static void free_event(PyObject *capsule)
+{
+    tile_event_free(PyCapsule_GetPointer(capsule, EVENT_CAPSULE));
+}
+
+static PyObject *record_event(PyObject *module, PyObject *args)
+{
+    (void)module;
+    tile_device *device;
+    unsigned long long stream;
+    if (!PyArg_ParseTuple(args, "O&K", read_device, &device, &stream))
+        return NULL;
+    tile_event *event;
+    tile_error err;
+    PyThreadState *thread = PyEval_SaveThread();
+    tile_status status = tile_event_record(device, (void *)(uintptr_t)stream, &event, &err);
+    PyEval_RestoreThread(thread);
+    if (status != TILE_OK)
+        return raise_tile_error(&err);
+    PyObject *capsule = event ? PyCapsule_New(event, EVENT_CAPSULE, free_event) : Py_NewRef(Py_None);
+    if (!capsule)
+        tile_event_free(event);
+    return capsule;
+}
+
+static PyObject *event_done(PyObject *module, PyObject *capsule)
+{
+    (void)module;
+    const tile_event *event = PyCapsule_GetPointer(capsule, EVENT_CAPSULE);
+    return event ? PyBool_FromLong(tile_event_done(event)) : NULL;
+}
+
 static PyObject *device_stats(PyObject *module, PyObject *capsule)
 {
     (void)module;
@@ -131,19 +164,31 @@ static void free_module(PyObject *capsule)
     tile_module_free(PyCapsule_GetPointer(capsule, MODULE_CAPSULE));
 }
 
+struct reading {
+    tile_device *device;
+    const char *data;
+    size_t size;
+    const tile_module_opts *opts;
+    tile_module *loaded;
+};
+
+static tile_status do_read(void *context, tile_error *err)
+{
+    struct reading *r = context;
+    return r->data ? tile_module_load_data(r->device, r->data, r->size, r->opts, &r->loaded, err)
+                   : tile_module_load(r->device, r->opts->name, r->opts, &r->loaded, err);
+}
+
+/* The capsule's context is the device. */
 static PyObject *read_module(tile_device *device, const char *data, size_t size, const tile_module_opts *opts)
 {
-    tile_module *loaded;
-    tile_error err;
-    PyThreadState *thread = PyEval_SaveThread();
-    tile_status status = data ? tile_module_load_data(device, data, size, opts, &loaded, &err)
-                              : tile_module_load(device, opts->name, opts, &loaded, &err);
-    PyEval_RestoreThread(thread);
-    if (status != TILE_OK)
-        return raise_tile_error(&err);
-    PyObject *capsule = PyCapsule_New(loaded, MODULE_CAPSULE, free_module);
-    if (!capsule)
-        tile_module_free(loaded);
+    struct reading reading = { device, data, size, opts, NULL };
+    PyObject *capsule =
+        run_unlocked(do_read, &reading) == TILE_OK ? PyCapsule_New(reading.loaded, MODULE_CAPSULE, free_module) : NULL;
+    if (capsule)
+        PyCapsule_SetContext(capsule, device);
+    else
+        tile_module_free(reading.loaded);
     return capsule;
 }
 
@@ -203,6 +248,8 @@ static PyMethodDef functions[] = {
     { "set_hooks", set_hooks, METH_VARARGS, NULL },
     { "open_device", open_device, METH_VARARGS, NULL },
     { "synchronize", synchronize, METH_VARARGS, NULL },
+    { "record_event", record_event, METH_VARARGS, NULL },
+    { "event_done", event_done, METH_O, NULL },
     { "device_stats", device_stats, METH_O, NULL },
     { "load_module", load_module, METH_VARARGS, NULL },
     { "list_kernels", list_kernels, METH_O, NULL },
@@ -218,10 +265,10 @@ PyMODINIT_FUNC PyInit__native(void)
 {
     PyObject *module = PyModule_Create(&definition);
     if (module &&
-        (PyModule_AddFunctions(module, value_functions) || PyModule_AddFunctions(module, argument_functions) ||
-         PyModule_AddType(module, &value_type) || PyModule_AddType(module, &kernel_type) ||
-         PyModule_AddIntMacro(module, PLACE_ANY) || PyModule_AddIntMacro(module, PLACE_HOST) ||
-         PyModule_AddStringConstant(module, "VERSION", tile_version())))
+        (PyModule_AddFunctions(module, value_functions) || PyModule_AddFunctions(module, tensor_functions) ||
+         PyModule_AddFunctions(module, failure_functions) || PyModule_AddType(module, &value_type) ||
+         PyModule_AddType(module, &kernel_type) || PyModule_AddIntMacro(module, PLACE_ANY) ||
+         PyModule_AddIntMacro(module, PLACE_HOST) || PyModule_AddStringConstant(module, "VERSION", tile_version())))
         Py_CLEAR(module);
     return module;
 }

@@ -16,7 +16,24 @@ extern struct hooks {
     PyObject *adapt;         /* (object, stream or None) -> something that arguments_convert knows */
     PyObject *stream_handle; /* (object) -> int */
     PyObject *make_error;    /* (status, message) -> exception */
+    PyObject *before;        /* (kernel's name, arrays read, arrays written) */
+    PyObject *after;         /* (loader, place, stream, arrays read, arrays written, what owns their memory) */
+    PyObject *release;       /* (), for when `held` is not empty */
+    PyObject *held;          /* a dict of what queued kernels are using */
 } hooks;
+
+/* As PyObject_CallFunction, with a `format` that gives a tuple, and hidden from torch.compile. */
+PyObject *call_hook(PyObject *hook, const char *format, ...);
+
+/* A call into libtile that may take long. */
+typedef tile_status action(void *context, tile_error *err);
+
+/* Runs it without the interpreter's lock, and lets signal handlers stop it. Sets an exception unless it gives TILE_OK.
+ */
+tile_status run_unlocked(action *act, void *context);
+
+/* Reports an assert that has failed on any GPU but `skipped`, which may be NULL. It needs no interpreter. */
+tile_status check_gpus(const tile_device *skipped, bool wait, tile_error *err);
 
 /* Each sets the exception, and returns NULL. */
 PyObject *raise_tile_error(const tile_error *err);
@@ -29,19 +46,48 @@ struct value {
     int place;
     PyObject *stream; /* that on which the array is ready, or NULL */
     PyObject *owner;  /* keeps alive what `arg` points at */
+    PyObject *origin; /* the library's array that came through DLPack, or NULL */
+    bool is_copy;     /* of that array, so that a write would be lost */
     int64_t shape[TILE_MAX_RANK], strides[TILE_MAX_RANK];
 };
 
 extern PyTypeObject value_type, kernel_type;
-extern PyMethodDef value_functions[], argument_functions[];
+extern PyMethodDef value_functions[], tensor_functions[], failure_functions[];
+
+/* An array whose library may need to hear of the launch. */
+struct use {
+    const tile_arg *arg;
+    PyObject *array;
+    const char *name; /* of the argument that holds it, or NULL */
+    Py_ssize_t position;
+    bool is_copy, written;
+};
+
+enum { INLINE_USES = 16 };
 
 /* The arguments of one call, as far as they have been converted. */
 struct arguments {
     int place;
     enum { STREAM_OPEN, STREAM_GIVEN, STREAM_OF_TENSORS, STREAM_OF_OTHERS } stream_source;
     void *stream;
-    PyObject *kept; /* a list of what must outlive the call, or NULL */
+    PyObject *kept;   /* a list of what must outlive the call, or NULL */
+    const char *name; /* of the argument in hand, or NULL */
+    Py_ssize_t position;
+    bool has_tensors, has_others; /* among `uses`: arrays read directly, and through DLPack */
+    size_t use_count, use_capacity;
+    struct use *uses, few_uses[INLINE_USES];
 };
+
+static inline void arguments_start(struct arguments *arguments)
+{
+    memset(arguments, 0, offsetof(struct arguments, few_uses));
+    arguments->place = PLACE_ANY;
+    arguments->uses = arguments->few_uses;
+    arguments->use_capacity = INLINE_USES;
+}
+
+/* For a tile_write_observer, whose context is the arguments. It needs no interpreter. */
+void arguments_notice_write(void *arguments, const tile_arg *array);
 
 /* These return false or NULL with an exception set. */
 bool arguments_convert(struct arguments *arguments, PyObject *object, tile_arg *arg);
@@ -49,6 +95,7 @@ tile_arg *arguments_allocate(struct arguments *arguments, Py_ssize_t count);
 bool stream_convert(PyObject *object, void **stream);
 
 #define DEVICE_CAPSULE "tile_device"
+#define EVENT_CAPSULE "tile_event"
 #define MODULE_CAPSULE "tile_module"
 
 #endif

@@ -4,7 +4,8 @@
 static void value_dealloc(PyObject *self)
 {
     Py_XDECREF(((struct value *)self)->stream);
-    Py_XDECREF(((struct value *)self)->owner);
+    Py_DECREF(((struct value *)self)->owner);
+    Py_XDECREF(((struct value *)self)->origin);
     Py_TYPE(self)->tp_free(self);
 }
 
@@ -23,6 +24,36 @@ static PyObject *value_repr(PyObject *self)
     }
 }
 
+/* Those that users can have are made from a name, which is their owner. */
+static PyObject *value_reduce(PyObject *self, PyObject *unused)
+{
+    (void)unused;
+    const struct value *value = (struct value *)self;
+    bool is_dtype = value->arg.kind == TILE_KIND_DTYPE;
+    PyObject *module = PyImport_ImportModule(is_dtype ? "tilec._dtypes" : "tilec._native");
+    if (!module)
+        return NULL;
+    const char *maker = is_dtype ? "named" : value->arg.kind == TILE_KIND_ENUM ? "member" : "function";
+    PyObject *reduced = Py_BuildValue("N(O)", PyObject_GetAttrString(module, maker), value->owner);
+    Py_DECREF(module);
+    return reduced;
+}
+
+static PyObject *value_compare(PyObject *self, PyObject *other, int operation)
+{
+    const struct value *a = (struct value *)self, *b = (struct value *)other;
+    if (!Py_IS_TYPE(other, &value_type) || a->arg.kind != b->arg.kind || (operation != Py_EQ && operation != Py_NE))
+        Py_RETURN_NOTIMPLEMENTED;
+    return PyObject_RichCompare(a->owner, b->owner, operation);
+}
+
+static Py_hash_t value_hash(PyObject *self)
+{
+    return PyObject_Hash(((struct value *)self)->owner);
+}
+
+static PyMethodDef value_methods[] = { { "__reduce__", value_reduce, METH_NOARGS, NULL }, { 0 } };
+
 PyTypeObject value_type = {
     .ob_base = { PyObject_HEAD_INIT(NULL) 0 },
     .tp_name = "tilec.Value",
@@ -31,6 +62,9 @@ PyTypeObject value_type = {
     .tp_flags = Py_TPFLAGS_DEFAULT,
     .tp_dealloc = value_dealloc,
     .tp_repr = value_repr,
+    .tp_richcompare = value_compare,
+    .tp_hash = value_hash,
+    .tp_methods = value_methods,
 };
 
 static PyObject *value_new(tile_arg arg, int place, PyObject *owner)
@@ -40,8 +74,9 @@ static PyObject *value_new(tile_arg arg, int place, PyObject *owner)
         return NULL;
     value->arg = arg;
     value->place = place;
-    value->stream = NULL;
-    value->owner = Py_XNewRef(owner);
+    value->stream = value->origin = NULL;
+    value->is_copy = false;
+    value->owner = Py_NewRef(owner);
     return (PyObject *)value;
 }
 
@@ -56,7 +91,8 @@ static PyObject *dtype_value(PyObject *module, PyObject *args)
 {
     (void)module;
     unsigned long long dtype;
-    return PyArg_ParseTuple(args, "K", &dtype) ? value_new(tile_type(dtype), PLACE_ANY, NULL) : NULL;
+    PyObject *name = Py_None;
+    return PyArg_ParseTuple(args, "K|U", &dtype, &name) ? value_new(tile_type(dtype), PLACE_ANY, name) : NULL;
 }
 
 static PyObject *scalar_value(PyObject *module, PyObject *args)
@@ -69,7 +105,7 @@ static PyObject *scalar_value(PyObject *module, PyObject *args)
         return NULL;
     if ((size_t)size != tile_dtype_size(dtype))
         return raise_argument_error("%zd bytes are not one element of the dtype", size);
-    return value_new(tile_scalar(dtype, bytes), PLACE_ANY, NULL);
+    return value_new(tile_scalar(dtype, bytes), PLACE_ANY, Py_None);
 }
 
 static PyObject *named_value(PyObject *args, tile_arg (*make)(const char *))
@@ -144,8 +180,9 @@ bool dlpack_read(const struct dlpack_tensor *tensor, tile_arg *arg, int *place)
 static PyObject *dlpack_value(PyObject *module, PyObject *args)
 {
     (void)module;
-    PyObject *capsule, *stream;
-    if (!PyArg_ParseTuple(args, "OO", &capsule, &stream))
+    PyObject *origin, *capsule, *stream;
+    int is_copy;
+    if (!PyArg_ParseTuple(args, "OOpO", &origin, &capsule, &is_copy, &stream))
         return NULL;
     const struct dlpack_versioned *versioned = NULL;
     if (PyCapsule_IsValid(capsule, "dltensor_versioned"))
@@ -158,10 +195,13 @@ static PyObject *dlpack_value(PyObject *module, PyObject *args)
     if (!dlpack_read(versioned ? &versioned->tensor : PyCapsule_GetPointer(capsule, "dltensor"), &array, &place))
         return NULL;
     bool read_only = versioned && versioned->flags & DLPACK_READ_ONLY;
-    PyObject *value = value_new(read_only ? tile_read_only(array) : array, place, capsule);
-    if (value && stream != Py_None)
-        ((struct value *)value)->stream = Py_NewRef(stream);
-    return value;
+    struct value *value = (struct value *)value_new(read_only ? tile_read_only(array) : array, place, capsule);
+    if (!value)
+        return NULL;
+    value->stream = stream == Py_None ? NULL : Py_NewRef(stream);
+    value->origin = Py_NewRef(origin);
+    value->is_copy = is_copy || (versioned && versioned->flags & DLPACK_IS_COPIED);
+    return (PyObject *)value;
 }
 
 PyMethodDef value_functions[] = {

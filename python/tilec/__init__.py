@@ -4,7 +4,7 @@ module = tilec.load("kernels.matmul")
 module.matmul(a, b, c, TM=128)
 """
 
-from tilec import _arguments, _dtypes, _errors, _native, _streams
+from tilec import _arguments, _dtypes, _errors, _held, _launches, _native, _streams
 from tilec._devices import Stats, stats, synchronize
 from tilec._errors import ArgumentError, CompileError, DeviceError, Error, KernelAssertionError
 from tilec._module import Module, load, loads
@@ -29,7 +29,15 @@ __all__ = [
 ]
 __version__ = _native.VERSION
 
-_native.set_hooks(_arguments.adapt, _streams.stream_handle, _errors.make_error)
+_native.set_hooks(
+    _arguments.adapt,
+    _streams.stream_handle,
+    _errors.make_error,
+    _launches.before,
+    _launches.after,
+    _held.release,
+    _held.queues,
+)
 
 bool_ = _dtypes.named("bool")
 int8 = _dtypes.named("int8")

@@ -6,12 +6,9 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from tilec import _dtypes, _native
+from tilec import _dlpack, _dtypes, _native, _torch
 from tilec._errors import ArgumentError
-from tilec._streams import current_stream
 
-_DLPACK_GPUS = (2, 13)  # device and managed memory
-_DLPACK_DEFAULT_STREAM = 1
 _BUILTINS: tuple[type, ...] = (int, float, complex, str)
 
 _Adapter = Callable[[Any, int | None], object]
@@ -32,7 +29,7 @@ def _adapter(kind: type) -> _Adapter:
     if torch := sys.modules.get("torch"):
         adapters += [(torch.Tensor, _tensor), (torch.dtype, _torch_dtype)]
     adapters += [(base, _builtin) for base in _BUILTINS]
-    other = _dlpack if hasattr(kind, "__dlpack__") else _refuse
+    other = _dlpack.share if hasattr(kind, "__dlpack__") else _refuse
     return next((adapter for base, adapter in adapters if issubclass(kind, base)), other)
 
 
@@ -75,27 +72,7 @@ def _numpy_array(value: Any, _stream: int | None) -> object:
 
 
 def _tensor(value: Any, stream: int | None) -> object:
-    if _native.read_tensors_directly(sys.modules["torch"].Tensor):
+    if _torch.start_reading_directly(value):
         return value
-    if value.is_conj() or value.is_neg():
-        raise ArgumentError("the tensor is a lazy conjugate or negation; call resolve_conj() and resolve_neg() first")
-    return _dlpack(value.detach(), stream)
-
-
-def _dlpack(value: Any, stream: int | None) -> object:
-    try:
-        device, ordinal = value.__dlpack_device__()
-        if device not in _DLPACK_GPUS:
-            return _native.dlpack(_export(value), None)
-        if stream is None:
-            stream = current_stream(ordinal, value)
-        return _native.dlpack(_export(value, stream=stream or _DLPACK_DEFAULT_STREAM), stream)
-    except (BufferError, RuntimeError, ValueError) as error:
-        raise ArgumentError(f"the array's memory cannot be shared: {error}") from error
-
-
-def _export(value: Any, **options: int) -> object:
-    try:
-        return value.__dlpack__(max_version=(1, 0), **options)
-    except TypeError:  # from before DLPack had versions
-        return value.__dlpack__(**options)
+    _torch.require_plain_memory(value)
+    return _dlpack.share(value, stream)

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import atexit
 import os
+import sys
 import threading
 from dataclasses import dataclass
 
-from tilec import _native
-from tilec._streams import current_gpu, current_stream
+from tilec import _held, _native
+from tilec._errors import DeviceError, KernelAssertionError
+from tilec._streams import current_gpu, current_streams
 
 
 @dataclass(frozen=True)
@@ -43,7 +46,20 @@ def open_device(name: str, target: str | None) -> Device:
         if (name, target) not in _by_request:
             device = Device(*_native.open_device(name, target))
             _by_request[name, target] = _by_identity.setdefault((device.name, device.target), device)
+            if _by_request[name, target] is device and device.place != _native.PLACE_HOST:
+                _native.watch_gpu(device.handle)
         return _by_request[name, target]
+
+
+@atexit.register
+def _report_at_exit() -> None:
+    try:
+        _native.check_gpus(True)
+    except KernelAssertionError as error:
+        _native.fail_at_exit()
+        print(f"tilec.KernelAssertionError: {error}", file=sys.stderr)
+    except DeviceError:  # not an assert's doing, and any library that waits for the GPU reports it
+        pass
 
 
 def spell_device(device: object) -> str | None:
@@ -72,16 +88,22 @@ def _opened(wanted: object) -> list[Device]:
 
 
 def synchronize(device: object = None, stream: object = None) -> None:
-    """Waits for a stream, by default the current one, on the named device or on all that are in use.
+    """Waits for a stream, by default PyTorch's and CuPy's current ones, on the named device or on all that are in use.
 
     This delivers what GPU kernels have printed, and raises KernelAssertionError if one has failed.
     """
-    for opened in _opened(device):
-        if opened.place != _native.PLACE_HOST:
-            _native.synchronize(opened.handle, current_stream(opened.place) if stream is None else stream)
+    try:
+        for opened in _opened(device):
+            if opened.place != _native.PLACE_HOST:
+                for one in current_streams(opened.place) if stream is None else [stream]:
+                    _native.synchronize(opened.handle, one)
+        _native.check_gpus(False)
+    finally:
+        _held.release()
 
 
 def stats(device: object = None) -> Stats:
     """Totals for the named device, or for all."""
+    _native.check_gpus(False)
     counts = [_native.device_stats(opened.handle) for opened in _opened(device)]
     return Stats(*map(sum, zip((0, 0, 0, 0.0), *counts, strict=True)))

@@ -46,4 +46,4 @@ def named(name: str) -> _native.Value:
     code = _native.dtype_code(name)
     if not code:
         raise ArgumentError(f"kernels have no dtype {name}")
-    return _native.dtype(code)
+    return _native.dtype(code, name)

@@ -38,6 +38,14 @@ class _Loader:
     checked: bool
     loaded: dict[str, _native.ModuleHandle] = field(default_factory=dict)
 
+    def __reduce__(self) -> tuple[object, ...]:
+        options = self.device, self.target, self.include_dirs, self.defines, self.line_info, self.checked
+        return _Loader, (self.name, self.data, self.is_file, *options)
+
+    def __deepcopy__(self, _memo: object) -> _Loader:
+        """Nothing in a module can change, so copies share its compiled code."""
+        return self
+
     def open(self, place: int) -> Device:
         name = self.device or device_name(place)
         return open_device(name, None if name == "cpu" else self.target)
@@ -83,8 +91,9 @@ class Module:
     """Its kernels are its attributes, and its items by name. Iterating gives them in order."""
 
     def __init__(self, loader: _Loader) -> None:
+        _native.check_gpus(False)
         listed = _native.list_kernels(loader.load_first())
-        self.__name = loader.name
+        self.__loader = loader
         self.__kernels = {name: _native.Kernel(name, names, loader) for name, names in listed.items()}
         for name, kernel in self.__kernels.items():
             setattr(self, name, kernel)
@@ -92,6 +101,9 @@ class Module:
     if TYPE_CHECKING:  # at run time this would slow every lookup
 
         def __getattr__(self, name: str) -> _native.Kernel: ...
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Module, (self.__loader,)
 
     def __getitem__(self, name: str) -> _native.Kernel:
         return self.__kernels[name]
@@ -103,7 +115,7 @@ class Module:
         return iter(self.__kernels.values())
 
     def __repr__(self) -> str:
-        return f"<tilec.Module {self.__name}: {', '.join(self.__kernels)}>"
+        return f"<tilec.Module {self.__loader.name}: {', '.join(self.__kernels)}>"
 
 
 def _encode_dirs(folders: Iterable[_Path]) -> tuple[bytes, ...]:

@@ -5,10 +5,11 @@ import os
 import runpy
 import sys
 import sysconfig
+from pathlib import Path
 
 import pytest
 
-from harness.sanitizers import runtimes
+from harness.sanitizers import preloaded, runtimes
 
 SANITIZERS = "-fsanitize=address,undefined -fno-sanitize-recover=all"
 KERNELS = """
@@ -56,6 +57,12 @@ def package(tree, tmp_path_factory):
         build_package(tree.include, tree.library.parent, folder)
     sys.path.insert(0, str(folder))
     return importlib.import_module("tilec")
+
+
+@pytest.fixture
+def environment(package):
+    """For a child process that imports the package."""
+    return os.environ | preloaded() | {"PYTHONPATH": ":".join([str(Path(package.__file__).parents[1]), *sys.path])}
 
 
 @pytest.fixture

@@ -110,6 +110,13 @@ kernel clash(out, grid):
     assert [(kernel.name, kernel.parameters) for kernel in module] == [("size", ("out",)), ("clash", ("out", "grid"))]
 
 
+@pytest.mark.parametrize("hint", ["num_warps", "num_worker_warps"])
+def test_hints_are_named_at_launch(module, hint):
+    x = np.ones(2048, np.float32)
+    for warps in (4, 8):
+        assert re.search(rf"ntid {32 * warps}\b", module.add.emit("ptx", x, x, x, N=2048, **{hint: warps}))
+
+
 def test_many_arguments(package):
     names = [f"v{i}" for i in range(40)]
     module = package.loads(

@@ -4,12 +4,11 @@ import re
 import runpy
 import subprocess
 import sys
-from pathlib import Path
 
-from harness.sanitizers import preloaded
+import pytest
 
-PROGRAM = """
-import contextlib, ctypes, sys
+PRELUDE = """
+import contextlib, ctypes, os, sys, weakref
 from types import SimpleNamespace as Object
 import numpy as np
 import tilec
@@ -35,6 +34,9 @@ class CupyArray(OnGpu):
 
 module = tilec.loads("kernel k(x):\\n    store(x, 0, 1.0)\\nkernel alone():\\n    pass")
 first, second = OnGpu(0), OnGpu(1)
+"""
+
+PROGRAM = """
 module.k(first)
 module.k(second)
 assert second.told == 1
@@ -53,13 +55,112 @@ module.alone()
 """
 
 
-def test_launches_follow_arrays_and_current_streams(package, tree, tmp_path):
-    runpy.run_path(str(tree.source / "tests/python/runtime/test_cuda.py"))["build_mock"](tmp_path)
-    env = preloaded() | {
-        "LD_LIBRARY_PATH": str(tmp_path),
-        "PYTHONPATH": ":".join([str(Path(package.__file__).parents[1]), *sys.path]),
-    }
-    done = subprocess.run([sys.executable, "-c", PROGRAM], env=env, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    launches = re.findall(r"on GPU (\d)\n(?:mock: in stream (\d+))?", done.stderr)
+@pytest.fixture(scope="module")
+def mock(tree, tmp_path_factory):
+    return runpy.run_path(str(tree.source / "tests/python/runtime/test_cuda.py"))["build_mock"](
+        tmp_path_factory.mktemp("mock")
+    )
+
+
+@pytest.fixture
+def run(environment, mock):
+    def run(program, status=0):
+        env = environment | {"LD_LIBRARY_PATH": str(mock)}
+        done = subprocess.run([sys.executable, "-c", PRELUDE + program], env=env, capture_output=True, text=True)
+        assert done.returncode == status, done.stderr
+        return done.stderr
+
+    return run
+
+
+def test_launches_follow_arrays_and_current_streams(run):
+    launches = re.findall(r"on GPU (\d)\n(?:mock: in stream (\d+))?", run(PROGRAM))
     assert launches == [("0", ""), ("1", ""), ("0", "100"), ("1", "101"), ("0", "200"), ("1", "301"), ("1", "101")]
+
+
+def test_cupy_is_followed_on_its_arrays_gpu(run):
+    log = run("""
+current = [0]
+
+@contextlib.contextmanager
+def device(gpu):
+    current.append(gpu)
+    yield
+    current.pop()
+
+class Strict(CupyArray):
+    def __dlpack__(self, stream):
+        assert current[-1] == self.ordinal
+        return super().__dlpack__(stream)
+
+sys.modules["cupy"] = Object(ndarray=CupyArray, cuda=Object(
+    Device=device, get_current_stream=lambda: Object(ptr=200 + current[-1])))
+module.k(Strict(1))
+module.alone()
+tilec.synchronize()
+""")
+    assert re.findall(r"in stream (\d+)", log) == ["201", "200"]
+
+
+def test_an_array_lives_until_its_kernel_ends(run):
+    run("""
+def launch(**options):
+    array = OnGpu(0)
+    module.k(array, **options)
+    return weakref.ref(array)
+
+os.environ["MOCK_FAIL"] = "cuEventQuery:600"  # not ready
+arrays = [launch(), launch(stream=100), launch()]
+assert all(array() for array in arrays)
+del os.environ["MOCK_FAIL"]
+module.k(np.zeros(1, np.float32))
+assert not any(array() for array in arrays)
+last = launch()
+assert last()
+tilec.synchronize()
+assert not last()
+""")
+
+
+FAILING = """
+os.environ["MOCK_ASSERT"] = "1"
+checked = tilec.loads("kernel k(x):\\n    assert load(x, 0, ()) > 0, 'not positive'").k
+checked(first)
+"""
+
+
+def test_the_next_call_reports_a_failed_assert_once(run):
+    run(
+        FAILING
+        + """
+host = np.zeros(1, np.float32)
+calls = [lambda: module.k(first), lambda: module.k(second), lambda: module.k(host), lambda: module.k.compile(first),
+         lambda: module.k.emit("ir", host), lambda: module.k.tune(first), lambda: module.k.time(host),
+         lambda: tilec.load("kernels.add"), tilec.stats, tilec.synchronize, lambda: tilec.synchronize("cpu")]
+for count, call in enumerate(calls, 2):
+    try:
+        call()
+    except tilec.KernelAssertionError as error:
+        assert "not positive" in str(error)
+    else:
+        sys.exit(f"call {count - 2} did not raise")
+    tilec.stats()
+    assert not host.any()
+    os.environ["MOCK_ASSERT"] = str(count) if count <= len(calls) else "0"
+    checked(first)
+"""
+    )
+
+
+def test_a_capture_is_not_disturbed_by_a_failed_assert(run):
+    assert "in stream 4" in run(FAILING + "module.k(first, stream=4)", status=1)
+
+
+@pytest.mark.parametrize(("ending", "status"), [("", 1), ("del checked; sys.exit(0)", 1), ("sys.exit(3)", 3)])
+def test_exit_reports_a_failed_assert(run, ending, status):
+    assert run(FAILING + ending, status).count("not positive") == 1
+
+
+def test_a_forked_child_is_not_blamed(run):
+    log = run(FAILING + "if not os.fork():\n    sys.exit(0)\nsys.exit(5 + os.wait()[1])", status=5)
+    assert log.count("not positive") == 1

@@ -1,6 +1,7 @@
 """The Python package, on PyTorch's tensors, streams and graphs."""
 
 import re
+import subprocess
 import sys
 
 import numpy as np
@@ -126,6 +127,20 @@ def test_synchronize_reports(package, placed, capsys):
     with pytest.raises(package.KernelAssertionError, match="not positive"):
         package.synchronize()
     assert capsys.readouterr().out == "first -3\n"
+
+
+@on_gpu
+@pytest.mark.parametrize("ending", ["", "torch.cuda.synchronize(); check(x + 9); print('went on')"])
+def test_a_failed_assert_is_not_lost(environment, source, place, ending):
+    program = f"""
+import tilec, torch
+check = tilec.loads({source!r}, target="{place.target}").check
+x = torch.tensor([-3], dtype=torch.int32, device="cuda")
+check(x)
+{ending}
+"""
+    done = subprocess.run([sys.executable, "-c", program], env=environment, capture_output=True, text=True)
+    assert (done.returncode, done.stdout, done.stderr.count("KernelAssertionError")) == (1, "first -3\n", 1)
 
 
 @on_gpu

@@ -1,0 +1,119 @@
+/* Asking through Python's methods would add a fifth to a launch, so this calls the functions behind them, none of
+ * which throws as it is used here. Each takes an at::Tensor by its address. */
+#include "tensor.h"
+
+#include "dlpack.h"
+
+#include <dlfcn.h>
+
+PyTypeObject *tensor_type;
+
+/* Set once, with tensor_type. */
+static struct torch {
+    const struct dlpack_exchange *exchange;
+    Py_ssize_t offset;         /* of the at::Tensor in a Python object */
+    uint16_t watching_keys[3]; /* of the dispatcher */
+    bool (*is_conj)(const void *tensor), (*is_neg)(const void *tensor);
+    int32_t (*storage_bytes)(const void *tensor, int64_t *bytes);
+    int32_t (*storage_offset)(const void *tensor, int64_t *elements);
+    void *const *(*version_counter)(const void *tensor); /* one pointer, which is NULL in an inference tensor */
+    void (*bump_version)(const void *tensor);
+    bool (*key_is_included)(uint16_t key);
+} torch;
+
+static bool bind_symbols(const char *path)
+{
+    static const struct {
+        const char *name;
+        size_t offset;
+    } symbols[] = {
+        { "_ZN2at6native7is_conjERKNS_6TensorE", offsetof(struct torch, is_conj) },
+        { "_ZN2at6native6is_negERKNS_6TensorE", offsetof(struct torch, is_neg) },
+        { "aoti_torch_get_storage_size", offsetof(struct torch, storage_bytes) },
+        { "aoti_torch_get_storage_offset", offsetof(struct torch, storage_offset) },
+        { "_ZN5torch8autograd4impl15version_counterERKN2at6TensorE", offsetof(struct torch, version_counter) },
+        { "_ZN5torch8autograd4impl12bump_versionERKN2at6TensorE", offsetof(struct torch, bump_version) },
+        { "_ZN3c104impl28tls_is_dispatch_key_includedENS_11DispatchKeyE", offsetof(struct torch, key_is_included) },
+    };
+    void *library = dlopen(path, RTLD_LAZY | RTLD_NOLOAD), *address = library;
+    for (size_t i = 0; address && i < Py_ARRAY_LENGTH(symbols); i++) {
+        address = dlsym(library, symbols[i].name);
+        memcpy((char *)&torch + symbols[i].offset, &address, sizeof address);
+    }
+    return address;
+}
+
+/* An at::Tensor is one pointer, which Python calls _cdata. Returns 0 if the object does not hold it. */
+static Py_ssize_t find_offset(PyObject *tensor, unsigned long long cdata)
+{
+    for (Py_ssize_t offset = sizeof(PyObject); offset < Py_TYPE(tensor)->tp_basicsize; offset += sizeof(void *))
+        if (*(uintptr_t *)((char *)tensor + offset) == cdata)
+            return offset;
+    return 0;
+}
+
+static PyObject *read_tensors_directly(PyObject *module, PyObject *args)
+{
+    (void)module;
+    PyObject *type, *sample, *capsule;
+    unsigned long long cdata;
+    const char *path;
+    uint16_t *keys = torch.watching_keys;
+    if (!PyArg_ParseTuple(args, "O!OKOy(HHH)", &PyType_Type, &type, &sample, &cdata, &capsule, &path, &keys[0],
+                          &keys[1], &keys[2]))
+        return NULL;
+    torch.exchange = PyCapsule_GetPointer(capsule, "dlpack_exchange_api");
+    PyErr_Clear();
+    torch.offset = find_offset(sample, cdata);
+    if (!torch.exchange || torch.exchange->major != DLPACK_MAJOR || !torch.exchange->describe || !torch.offset ||
+        !bind_symbols(path))
+        Py_RETURN_FALSE;
+    tensor_type = (PyTypeObject *)Py_NewRef(type);
+    Py_RETURN_TRUE;
+}
+
+PyMethodDef tensor_functions[] = { { "read_tensors_directly", read_tensors_directly, METH_VARARGS, NULL }, { 0 } };
+
+/* A view of a tensor with no memory has its offset for an address. No stride is negative. */
+static bool is_stored(const void *tensor, const struct dlpack_tensor *view)
+{
+    int64_t bytes, first, last = 0, size = view->bits / 8;
+    for (int axis = 0; axis < view->rank; axis++) {
+        if (!view->shape[axis])
+            return true;
+        last += (view->shape[axis] - 1) * view->strides[axis];
+    }
+    return !torch.storage_bytes(tensor, &bytes) && !torch.storage_offset(tensor, &first) &&
+           (uintptr_t)view->data + view->byte_offset != (uintptr_t)(first * size) && (first + last + 1) * size <= bytes;
+}
+
+bool tensor_read(PyObject *tensor, tile_arg *arg, int *place)
+{
+    const void *inner = (char *)tensor + torch.offset;
+    struct dlpack_tensor view;
+    if (torch.exchange->describe(tensor, &view) || !dlpack_read(&view, arg, place)) {
+        PyErr_Clear();
+        return false;
+    }
+    return !torch.is_conj(inner) && !torch.is_neg(inner) && is_stored(inner, &view);
+}
+
+bool tensor_current_stream(int gpu, void **stream)
+{
+    return !torch.exchange->current_stream(DLPACK_CUDA, gpu, stream);
+}
+
+void tensor_note_write(PyObject *tensor)
+{
+    const void *inner = (char *)tensor + torch.offset;
+    if (*torch.version_counter(inner))
+        torch.bump_version(inner);
+}
+
+bool tensors_are_watched(void)
+{
+    for (size_t i = 0; i < Py_ARRAY_LENGTH(torch.watching_keys); i++)
+        if (torch.key_is_included(torch.watching_keys[i]))
+            return true;
+    return false;
+}

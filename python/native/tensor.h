@@ -1,0 +1,19 @@
+/* PyTorch's tensors, as far as a warm launch deals with them. _torch.py does the same, and the rest, in Python. */
+#ifndef TILE_PYTHON_TENSOR_H
+#define TILE_PYTHON_TENSOR_H
+
+#include "native.h"
+
+/* torch.Tensor, once the first has been seen, if this PyTorch has all that the functions below need; else NULL. */
+extern PyTypeObject *tensor_type;
+
+/* False, with no exception, unless the tensor's memory is all there, and holds its values as they are. */
+bool tensor_read(PyObject *tensor, tile_arg *arg, int *place);
+/* False with an exception set. */
+bool tensor_current_stream(int gpu, void **stream);
+/* Lets autograd know that the values that it saved are gone. */
+void tensor_note_write(PyObject *tensor);
+/* Whether a tracer or a dispatch mode may be following this thread's operations. */
+bool tensors_are_watched(void);
+
+#endif
