@@ -50,9 +50,12 @@ struct tensor_map_recipe {
 };
 
 enum schedule {
-    SCHEDULE_GRID,      /* the hardware grid is `count` */
-    SCHEDULE_PERSISTENT /* one axis of at most blocks_per_sm for each SM; each loops over bids */
+    SCHEDULE_GRID,       /* the hardware grid is `count` */
+    SCHEDULE_PERSISTENT, /* one axis of at most blocks_per_sm for each SM; each loops over bids */
+    SCHEDULE_QUEUE,      /* the same, but the bids come from a counter, which starts at zero */
 };
+
+enum { QUEUE_BYTES = 256 }; /* of that counter, just before the workspace */
 
 /* A GPU kernel takes the header with its slots by value, then each tensor map by value. */
 struct launch_plan {
@@ -63,7 +66,10 @@ struct launch_plan {
      * count[0] is rounded up to a multiple of it when counting hardware blocks, whose number is one too. */
     int32_t cluster;
     int64_t workspace_bytes;
-    int32_t grain;       /* on the CPU: how many blocks are worth another thread */
+    union {
+        int32_t grain;     /* on the CPU: how many blocks are worth another thread */
+        int32_t frame_kib; /* on the emulator: the most stack that a thread's code can take */
+    };
     int32_t ptx_version; /* 80 for PTX 8.0 */
     int32_t tensor_map_count;
     struct tensor_map_recipe tensor_maps[MAX_TENSOR_MAPS];

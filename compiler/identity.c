@@ -1,5 +1,7 @@
 #include "compiler/identity.h"
 
+#include "config.h"
+
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -55,6 +57,7 @@ static void add_file(struct text *identity, const char *path)
 
 void compiler_identity(struct text *identity, const char *plugin_path, enum target_kind kind)
 {
+    text_add(identity, PACKAGE_VERSION ";");
     add_file(identity, plugin_path);
     add_file(identity, LLVM_LIBRARY);
     if (kind == TARGET_PTX)

@@ -3,6 +3,7 @@ noinst_LTLIBRARIES += libbase.la
 libbase_la_SOURCES = \
 	lang/arena.c lang/arena.h \
 	lang/dtype.c lang/dtype.h \
+	lang/map.c lang/map.h \
 	lang/text.c lang/text.h
 
 noinst_LTLIBRARIES += liblang.la
@@ -14,7 +15,6 @@ liblang_la_SOURCES = \
 	lang/files.c lang/files.h \
 	lang/function.c \
 	lang/layout.c \
-	lang/map.c lang/map.h \
 	lang/module.c lang/module.h \
 	lang/number_literal.c \
 	lang/parse.c lang/parser.h \

@@ -6,7 +6,7 @@
 
 #define BUNDLE_MAGIC "\x89TILEB\r\n"
 
-enum { BUNDLE_MAGIC_SIZE = sizeof BUNDLE_MAGIC - 1, BUNDLE_VERSION = 1, SECTION_TARGET = 1 };
+enum { BUNDLE_MAGIC_SIZE = sizeof BUNDLE_MAGIC - 1, BUNDLE_VERSION = 2, SECTION_TARGET = 1 };
 
 static inline bool is_bundle(const void *bytes, size_t size)
 {
@@ -53,6 +53,8 @@ void bundle_read(struct task *task, tile_module *module, const void *bytes, size
 
 /* Has a stored kernel take floats as its instances do: untyped, as float32, or each as it comes. */
 void bundle_choose_floats(tile_kernel *kernel);
+/* For an instance that was read from a bundle of that version. */
+void bundle_migrate(struct arena *arena, int version, struct target target, struct stored_instance *instance);
 
 /* What stands in for spec_evaluate, compile_default and compile_instance. */
 struct argument bundle_evaluate(struct task *task, const tile_module *module, const char *expression);

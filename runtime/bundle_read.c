@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-static void read_kernel(struct wire *section, tile_kernel *kernel)
+static void read_kernel(struct wire *section, int version, struct target target, tile_kernel *kernel)
 {
     struct wire record = wire_read_record(section);
     wire_kernel(&record, &kernel->info);
@@ -12,6 +12,7 @@ static void read_kernel(struct wire *section, tile_kernel *kernel)
         record = wire_read_record(section);
         struct stored_instance instance = { .hash = hash_bytes(record.next, record.end - record.next) };
         wire_instance(&record, &instance, kernel->info.parameter_count);
+        bundle_migrate(section->arena, version, target, &instance);
         for (int i = 0; i < instance.contract.extern_count; i++)
             module_declare_extern(kernel->module, instance.contract.externs[i]);
         ARENA_PUSH(section->arena, stored->instances, stored->count, instance);
@@ -47,7 +48,7 @@ static const char *unmet_need(struct task *task, const tile_device *device, cons
 }
 
 /* Returns NULL, or what the section is for if the module's device cannot use it. */
-static const char *read_section(struct wire *section, tile_module *module)
+static const char *read_section(struct wire *section, int version, tile_module *module)
 {
     struct task *task = section->task;
     struct stored_target head = { 0 };
@@ -61,7 +62,7 @@ static const char *read_section(struct wire *section, tile_module *module)
     module->checked = head.checked;
     module_make_kernels(module, head.kernel_count);
     for (int i = 0; i < head.kernel_count; i++)
-        read_kernel(section, &module->kernels[i]);
+        read_kernel(section, version, head.target, &module->kernels[i]);
     return NULL;
 }
 
@@ -75,8 +76,8 @@ void bundle_read(struct task *task, tile_module *module, const void *bytes, size
     if (!hash_equal(checksum, hash_bytes(bytes, checked)))
         task_fail(task, TILE_EIO, "the bundle is damaged or cut short: its checksum is wrong");
     int64_t version = wire_number(&wire, 0);
-    if (version != BUNDLE_VERSION)
-        task_fail(task, TILE_EIO, "the bundle is of version %" PRId64 ", and this libtile reads only version %d",
+    if (version < 1 || version > BUNDLE_VERSION)
+        task_fail(task, TILE_EIO, "the bundle is of version %" PRId64 ", and this libtile reads versions 1 to %d",
                   version, BUNDLE_VERSION);
 
     struct text others = { .arena = &task->arena };
@@ -85,7 +86,7 @@ void bundle_read(struct task *task, tile_module *module, const void *bytes, size
         struct wire section = wire_read_record(&wire);
         if (tag != SECTION_TARGET)
             continue;
-        const char *other = read_section(&section, module);
+        const char *other = read_section(&section, (int)version, module);
         if (!other)
             return;
         text_printf(&others, "%s%s", others.length ? " and " : "", other);

@@ -88,7 +88,7 @@ static void choose_piece(const tile_device *device, const struct launch_plan *pl
                          int64_t piece[3])
 {
     int64_t room = plan->cluster > 1 ? MAX_PIECE_BLOCKS / plan->cluster : MAX_PIECE_BLOCKS;
-    if (plan->workspace_bytes && plan->schedule != SCHEDULE_PERSISTENT && device->target.kind != TARGET_CPU)
+    if (plan->workspace_bytes && plan->schedule == SCHEDULE_GRID && device->target.kind != TARGET_CPU)
         room = smaller(room, MAX_PIECE_WORKSPACE / plan->workspace_bytes + 1);
     int64_t blocks = 1;
     for (int axis = 0; axis < 3; axis++) {

@@ -13,6 +13,7 @@ libruntime_la_SOURCES = \
 	runtime/background.c runtime/background.h \
 	runtime/bundle.h \
 	runtime/bundle_match.c \
+	runtime/bundle_migrate.c \
 	runtime/bundle_read.c \
 	runtime/bundle_records.c \
 	runtime/bundle_write.c \

@@ -5,7 +5,7 @@
 
 enum { MAX_THREADS = 1024, MAX_BOX = 256, MAX_SWIZZLE = 128 };
 
-static const struct numbering schedules = NUMBERING(SCHEDULE_GRID, SCHEDULE_PERSISTENT);
+static const struct numbering schedules = NUMBERING(SCHEDULE_GRID, SCHEDULE_PERSISTENT, SCHEDULE_QUEUE);
 
 struct wire wire_writer(struct task *task)
 {

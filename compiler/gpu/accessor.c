@@ -188,7 +188,9 @@ struct hw_access describe_access(struct accessor *a, uint32_t index, int count)
                                .bytes = count * dtype_size(access_dtype(a->op)),
                                .order = acquires_by_itself(a) ? ORDER_ACQUIRE : order,
                                .scope = access->scope,
-                               .read_only = plan_of(a->op)->is_stable && !a->e->plan->synchronizes };
+                               .read_only = plan_of(a->op)->is_stable && !a->e->plan->is_ordered,
+                               .source_order = access->order,
+                               .is_observed = is_observed(a->e->plan, a->op) };
 }
 
 LLVMValueRef vectors_are_whole(struct accessor *a, const struct vector *vector)

@@ -16,7 +16,7 @@ static inline enum dtype access_dtype(const struct ir_op *access)
 
 static inline bool access_gives_tile(const struct plan *plan, const struct ir_op *access)
 {
-    return access->nresults && plan_value(plan, access->results[0])->user_count;
+    return plan_of(access)->acquires || (access->nresults && plan_value(plan, access->results[0])->user_count);
 }
 
 /* The index bits that `view_axis` runs along; zero if none. */

@@ -64,16 +64,13 @@ LLVMValueRef *emit_load(struct emitter *e, const struct ir_op *load, const struc
     return move_elements(&a);
 }
 
-/* Whether the block may have done anything that a release would have to publish. */
-static bool has_earlier_effects(const struct plan *plan, const struct ir_op *access)
+/* Whether the block may have made any access that a release would have to order. */
+static bool has_earlier_accesses(const struct emitter *e, const struct ir_op *access)
 {
-    int end = plan_of(access)->position;
-    for (const struct ir_op *loop = enclosing_loop(access->block); loop; loop = enclosing_loop(loop->block))
-        end = plan_of(loop)->end;
-    for (int i = 0; i < end; i++)
-        if (ir_op_class(plan->ops[i]) == IR_ACCESS && !plan_of(plan->ops[i])->is_stable)
+    for (int i = 0; i < plan_of(access)->position; i++)
+        if (ir_op_class(e->plan->ops[i]) == IR_ACCESS)
             return true;
-    return false;
+    return e->loop_depth;
 }
 
 static void fence_owners(const struct accessor *a)
@@ -98,7 +95,7 @@ void emit_thread_access(struct emitter *e, const struct ir_op *access)
     a.owner = only_owners ? owns_elements(e, layout) : NULL;
     if (is_tallied_view(e->plan, ir_access_view(access)))
         a.owner = both(e, a.owner, add_to_tally(&a));
-    if ((order == ORDER_RELEASE || order == ORDER_ACQ_REL) && has_earlier_effects(e->plan, access)) {
+    if (ir_order_releases(order) && has_earlier_accesses(e, access)) {
         emit_barrier(e);
         fence_owners(&a);
     }
@@ -112,6 +109,7 @@ void emit_thread_access(struct emitter *e, const struct ir_op *access)
             fence_owners(&a);
         emit_barrier(e);
     }
-    define(e, access->results[0], a.owner ? exchange(e, access_dtype(access), results, layout, layout) : results,
-           layout);
+    if (plan_value(e->plan, access->results[0])->user_count)
+        define(e, access->results[0], a.owner ? exchange(e, access_dtype(access), results, layout, layout) : results,
+               layout);
 }

@@ -32,8 +32,7 @@ static bool commute(const struct plan *plan, const struct ir_op *a, const struct
 {
     return a->code == IR_ATOMIC && b->code == IR_ATOMIC && a->as.access.atomic == b->as.access.atomic &&
            a->as.access.atomic < ATOMIC_XCHG && access_dtype(a) == access_dtype(b) &&
-           dtype_is_integer(access_dtype(a)) && !plan_value(plan, a->results[0])->user_count &&
-           !plan_value(plan, b->results[0])->user_count;
+           dtype_is_integer(access_dtype(a)) && !access_gives_tile(plan, a) && !access_gives_tile(plan, b);
 }
 
 static bool must_wait(const struct emitter *e, const struct ir_op *access)

@@ -50,8 +50,10 @@ void emit_ring_setup(struct emitter *e)
                arriving_lanes(ring) << (plan->thread_bits - LANE_BITS));
         }
     }
-    if (plan->launch.tensor_map_count)
+    if (plan->launch.tensor_map_count) {
         HW(e, signal, HW_FENCE_MBARRIER_INIT);
+        HW(e, signal, HW_FENCE_ASYNC_PROXY);
+    }
     end_when(e, after);
     if (plan->launch.cluster > 1)
         HW(e, signal, HW_CLUSTER_SYNC);

@@ -66,6 +66,8 @@ static LLVMValueRef emit_scalar_leaf(struct emitter *e, const struct ir_op *op)
         return e->bids[op->as.axis];
     if (op->code == IR_NUM_BLOCKS)
         return header_field(e, offsetof(struct launch_header, grid) + sizeof(int32_t) * op->as.axis, e->unit->i32);
+    if (op->code == IR_HEADER)
+        return header_field(e, op->as.axis, lower_carrier(e->unit, op->results[0]->dtype));
     if (op->code == IR_REPORTS)
         return header_field(e, offsetof(struct launch_header, reports), e->unit->i64);
     LLVMValueRef block = LLVMBuildZExt(e->builder, HW(e, read_register, HW_BLOCK_X), e->unit->i64, "");
@@ -105,12 +107,13 @@ static bool is_narrow_float(enum dtype dtype)
 }
 
 /* Whether the hardware may do two of these in one instruction. */
-static bool works_on_pairs(const struct ir_op *op)
+static bool works_on_pairs(const struct emitter *e, const struct ir_op *op)
 {
     if (op->code == IR_CAST)
         return is_narrow_float(op->results[0]->dtype) && dtype_is_float(op->operands[0]->dtype);
-    return is_narrow_float(op->results[0]->dtype) && (op->code == IR_ADD || op->code == IR_SUB || op->code == IR_MUL ||
-                                                      op->code == IR_FMA || op->code == IR_MIN || op->code == IR_MAX);
+    if (op->code == IR_ADD || op->code == IR_SUB || op->code == IR_MUL) /* the emulator contracts single elements */
+        return is_narrow_float(op->results[0]->dtype) && e->plan->job->target.kind == TARGET_PTX;
+    return is_narrow_float(op->results[0]->dtype) && (op->code == IR_FMA || op->code == IR_MIN || op->code == IR_MAX);
 }
 
 static LLVMValueRef make_pair(const struct emitter *e, enum dtype dtype, const LLVMValueRef *elements)
@@ -152,7 +155,7 @@ static LLVMValueRef *emit_elementwise(struct emitter *e, const struct ir_op *op,
     for (int reg = 0; reg < count; reg++) {
         if (reg & ~varying) {
             registers[reg] = registers[reg & varying];
-        } else if ((varying & 1) && works_on_pairs(op)) {
+        } else if ((varying & 1) && works_on_pairs(e, op)) {
             compute_pair(e, op, operands, reg++, registers);
         } else {
             for (int i = 0; i < op->noperands; i++)

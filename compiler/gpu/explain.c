@@ -99,7 +99,7 @@ void plan_explain(const struct plan *plan, struct text *text)
                 plan->consumer_registers ? plan->consumer_registers
                                          : (int)lesser(255, 65536 / launch->threads / greater(plan->min_blocks, 1)),
                 plan->consumer_registers ? " with those that the producer gives up" : "",
-                launch->schedule == SCHEDULE_PERSISTENT ? ", persistent" : "");
+                launch->schedule == SCHEDULE_GRID ? "" : ", persistent");
     if (launch->workspace_bytes)
         text_printf(text, "tiles too large for registers take %lld bytes of global memory for each block\n",
                     (long long)launch->workspace_bytes);

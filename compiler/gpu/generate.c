@@ -78,6 +78,7 @@ static _Noreturn void fail_to_fit(const struct plan *plan)
  */
 static struct plan *plan_and_emit(struct unit *unit, int thread_bits)
 {
+    opt_run(unit->job, "queue_blocks", gpu_queue_blocks);
     struct budget budget = { WARP_STAGING_BYTES << (thread_bits - LANE_BITS), .pipeline = true, .tally = true };
     for (;; unit_restart(unit)) {
         struct plan *plan = make_plan(unit->job, thread_bits, budget);

@@ -35,6 +35,7 @@ libgpu_la_SOURCES = \
 	compiler/gpu/legalize.c \
 	compiler/gpu/plan.h \
 	compiler/gpu/products.c \
+	compiler/gpu/queue.c \
 	compiler/gpu/resources.c \
 	compiler/gpu/rewrite.h \
 	compiler/gpu/rotate.c \

@@ -99,7 +99,7 @@ struct op_plan {
     int position, end; /* in program order; `end` is past its regions */
     bool for_producer;
     bool is_stable;    /* a load of memory that nothing changes under it */
-    bool is_unwritten; /* a load of memory that is stable from one acquire of a scalar to the next */
+    bool is_unwritten; /* a load of memory that is stable from one acquire or release to the next */
     bool acquires;
     bool needs_consumers; /* the producer cannot run it */
     bool hands_over;      /* its results go to the producer, through the mailbox */
@@ -139,7 +139,8 @@ struct plan {
     int thread_bits; /* of the consumers, who run everything but staged loads */
     uint64_t written_regions, atomic_regions;
     bool has_products;
-    bool synchronizes;           /* with other blocks or kernels, by more than an atomic whose result is dropped */
+    bool synchronizes;           /* what it does may depend on how far other blocks or kernels have come */
+    bool is_ordered;             /* that, or it has an acquire or a release */
     const struct ir_op *tallied; /* the first addition to the one view whose counts gather in shared memory */
     int tally_bins;
 
@@ -195,6 +196,13 @@ struct ir_op *ancestor_in(const struct ir_block *block, struct ir_op *op);
 struct ir_op *enclosing_loop(const struct ir_block *block);
 /* Follows renamings back; `map` gets the way from the index of `value` to that of the result. */
 struct ir_value *plan_origin(const struct plan *plan, struct ir_value *value, struct linear_map *map);
+
+/* Whether `op` is an ordered read that a loop may repeat until it likes the result, as if waiting for another block. */
+bool may_spin(const struct ir_op *op);
+/* Whether `op` is an ordered read whose result is used. */
+bool is_observed(const struct plan *plan, const struct ir_op *op);
+/* Whether the block's earlier accesses must be over before `op`, or its later ones wait for it. */
+bool is_ordering_point(const struct ir_op *op);
 
 /* The values that a loop carries in place `i`. */
 struct carried {

@@ -4,6 +4,7 @@
 enum {
     SM_REGISTERS = 65536,
     SM_THREADS = 1536, /* the least of any target */
+    MAX_SM_THREADS = 2048,
     MAX_THREAD_BITS = 10,
     MAX_CONSUMER_REGISTERS = 240,
     ENOUGH_REGISTERS = 232,
@@ -162,7 +163,8 @@ void plan_resources(struct plan *plan)
                registers_at_launch(plan, plan->min_blocks) < accumulator_registers(plan) + WORKING_REGISTERS)
             plan->min_blocks--;
         plan->min_blocks = (int)greater(plan->min_blocks, fills_an_sm(plan));
-        launch->blocks_per_sm = 2;
+        /* Blocks that wait for each other may need all the room there is. */
+        launch->blocks_per_sm = launch->schedule == SCHEDULE_QUEUE ? MAX_SM_THREADS / launch->threads : 2;
         return;
     }
     int blocks = launch->blocks_per_sm = plan->min_blocks = choose_pipelined_blocks(plan);

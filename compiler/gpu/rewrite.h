@@ -14,6 +14,9 @@ bool gpu_rotate_products(struct job *job, int thread_bits);
 /* Runs several iterations of a loop as one, with all their loads first, so that it waits for memory less often. */
 bool gpu_unroll_loads(struct job *job, int thread_bits);
 
+/* Has a kernel with a workspace, whose blocks may wait for each other, take its bids from a counter. */
+bool gpu_queue_blocks(struct ir_kernel *kernel);
+
 bool gpu_rewrite_byte_casts(struct ir_kernel *kernel);
 
 #endif

@@ -43,7 +43,7 @@ static bool can_run_twice(const struct plan *plan)
     for (int i = 0; i < plan->op_count; i++)
         if (plan->ops[i]->code == IR_ATOMIC || (plan->ops[i]->code == IR_LOAD && !plan_of(plan->ops[i])->is_stable))
             return false;
-    return true;
+    return !plan->is_ordered;
 }
 
 static void form_clusters(struct plan *plan)
@@ -66,7 +66,7 @@ void plan_schedule(struct plan *plan)
     plan->launch.cluster = 1;
     plan->launch.workspace_bytes = plan->kernel->workspace_bytes;
     if (plan->launch.workspace_bytes) { /* so that the workspace does not grow with the grid */
-        plan->launch.schedule = SCHEDULE_PERSISTENT;
+        plan->launch.schedule = plan->kernel->is_queued ? SCHEDULE_QUEUE : SCHEDULE_PERSISTENT;
         return;
     }
     /* A pipeline that runs on from block to block never drains. But only the hardware can balance work that depends

@@ -94,6 +94,9 @@ static void join_batch(struct plan *plan, struct ir_op *load)
     struct staged_load *staged = plan_of(load)->staged;
     struct batch own = { .loads = &load, .index = plan->batch_count };
     find_user_range(plan, load->results[0], &own);
+    for (int i = plan_of(load)->position; i < plan_of(own.first_user)->position; i++)
+        if (is_ordering_point(plan->ops[i])) /* the load must be over by then */
+            own.first_user = ancestor_in(load->block, plan->ops[i]);
     struct batch *batch = plan->batch_count ? plan->batches[plan->batch_count - 1] : NULL;
     if (!batch || batch->loads[0]->block != load->block || batch->first_user != own.first_user ||
         batch->last_user != own.last_user || plan_of(batch->loads[0])->staged->fill != staged->fill) {
@@ -250,7 +253,7 @@ static void slice_producer(struct plan *plan)
     }
     for (int i = 0; i < plan->op_count && follows_acquires; i++)
         if (plan_of(plan->ops[i])->acquires)
-            need_value(&slice, plan->ops[i]->results[0]);
+            need_op(&slice, plan->ops[i]);
     for (int done = 0; done < slice.count; done++)
         need_inputs(&slice, slice.values[done]);
 }

@@ -59,41 +59,85 @@ static void list_ops(struct plan *plan, struct ir_block *block)
     }
 }
 
-/* An acquire whose result nobody reads tells the block nothing. */
-static bool acquires(const struct plan *plan, const struct ir_op *op)
+static bool is_ordered_read(const struct ir_op *op)
 {
-    return ir_op_class(op) == IR_ACCESS && op->nresults && plan_value(plan, op->results[0])->user_count &&
-           (op->as.access.order == ORDER_ACQUIRE || op->as.access.order == ORDER_ACQ_REL);
+    return ir_op_class(op) == IR_ACCESS && op->nresults && op->as.access.order != ORDER_WEAK;
 }
 
-/* An atomic that a loop repeats until it likes the result may be waiting for another block, whatever its order. */
-static bool may_spin(const struct plan *plan, const struct ir_op *op)
+static bool releases(const struct ir_op *op)
 {
-    const struct ir_op *loop = enclosing_loop(op->block);
-    return op->code == IR_ATOMIC && loop && loop->code == IR_LOOP && plan_value(plan, op->results[0])->user_count;
+    return ir_op_class(op) == IR_ACCESS && ir_order_releases(op->as.access.order);
 }
 
-/* After an acquire, even an array that this kernel never writes may have changed. */
+bool may_spin(const struct ir_op *op)
+{
+    const struct ir_op *loop = is_ordered_read(op) ? enclosing_loop(op->block) : NULL;
+    while (loop && loop->code != IR_LOOP)
+        loop = enclosing_loop(loop->block);
+    return loop;
+}
+
+bool is_observed(const struct plan *plan, const struct ir_op *op)
+{
+    return is_ordered_read(op) && plan_value(plan, op->results[0])->user_count;
+}
+
+bool is_ordering_point(const struct ir_op *op)
+{
+    return plan_of(op)->acquires || releases(op);
+}
+
+/* The outermost loop around `op`, or else `op`: all of it may come both before and after `op`. */
+static const struct op_plan *reach_of(const struct ir_op *op)
+{
+    while (enclosing_loop(op->block))
+        op = enclosing_loop(op->block);
+    return plan_of(op);
+}
+
+/* Atomics are acquire-release by default. But a kernel that reads no result of any cannot have waited for a release,
+ * so it must be right even if its acquires meet none. Whole tiles of them then stay cheap. */
+static void find_acquires(struct plan *plan)
+{
+    bool observes = false;
+    int last_access = 0;
+    for (int i = 0; i < plan->op_count; i++) {
+        const struct ir_op *op = plan->ops[i];
+        observes |= is_observed(plan, op) && ir_access_view(op)->as.view.regions != UINT64_C(1) << REGION_REPORTS;
+        last_access = ir_op_class(op) == IR_ACCESS ? i : last_access;
+    }
+    for (int i = 0; i < plan->op_count; i++) {
+        const struct ir_op *op = plan->ops[i];
+        if (is_ordered_read(op) && ir_order_acquires(op->as.access.order)) {
+            bool is_meant = observes || op->as.access.order == ORDER_ACQUIRE;
+            plan_of(op)->acquires = is_meant || (is_uniform(op->results[0]) && i < last_access);
+            plan->synchronizes |= is_meant;
+        }
+        plan->synchronizes |=
+            op->code == IR_GRID_WAIT || (is_observed(plan, op) && (op->code == IR_LOAD || may_spin(op)));
+        plan->is_ordered |= plan->synchronizes || is_ordering_point(op);
+    }
+}
+
+/* Even an array that this kernel never writes may have changed after an acquire. It may also change after a release,
+ * by when the producer has made its own copy of a load only if it has no load left to make. */
 static void find_stable_loads(struct plan *plan)
 {
-    int first_unstable = plan->op_count;
-    bool acquires_tiles = false;
+    int first = 0, end = plan->op_count, last_load = 0;
+    for (int i = 0; i < plan->op_count; i++)
+        last_load = plan->ops[i]->code == IR_LOAD ? i : last_load;
     for (int i = 0; i < plan->op_count; i++) {
-        struct ir_op *op = plan->ops[i];
-        plan->synchronizes |= op->code == IR_GRID_WAIT || acquires(plan, op) || may_spin(plan, op) ||
-                              (op->code == IR_LOAD && op->as.access.order != ORDER_WEAK);
-        if (!acquires(plan, op))
-            continue;
-        plan_of(op)->acquires = true;
-        acquires_tiles |= !is_uniform(op->results[0]);
-        for (struct ir_op *loop = op; loop; loop = enclosing_loop(loop->block))
-            first_unstable = (int)lesser(first_unstable, plan_of(loop)->position);
+        const struct ir_op *op = plan->ops[i];
+        if (plan_of(op)->acquires)
+            end = (int)lesser(end, reach_of(op)->position);
+        if (releases(op) && reach_of(op)->position < last_load)
+            first = reach_of(op)->end;
     }
-    for (int i = 0; i < (acquires_tiles ? first_unstable : plan->op_count); i++) {
+    for (int i = 0; i < plan->op_count; i++) {
         const struct ir_op *op = plan->ops[i];
         plan_of(op)->is_unwritten = op->code == IR_LOAD && op->as.access.order == ORDER_WEAK &&
                                     !(ir_access_view(op)->as.view.regions & plan->written_regions);
-        plan_of(op)->is_stable = plan_of(op)->is_unwritten && i < first_unstable;
+        plan_of(op)->is_stable = plan_of(op)->is_unwritten && i >= first && i < end;
     }
 }
 
@@ -186,6 +230,7 @@ void plan_survey(struct plan *plan)
     plan->varying = opt_find_varying_bits(plan->kernel, plan->facts);
     plan->values = ARENA_ARRAY(plan->arena, struct value_plan, plan->kernel->value_count);
     list_ops(plan, plan->kernel->body);
+    find_acquires(plan);
     find_stable_loads(plan);
     while (sweep_sources(plan, plan->kernel->body))
         continue;

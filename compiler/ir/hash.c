@@ -55,6 +55,7 @@ void ir_attribute_key(const struct ir_op *op, struct ir_attribute_key *key)
     case IR_IOTA:
     case IR_BID:
     case IR_NUM_BLOCKS:
+    case IR_HEADER:
         put(key, op->as.axis);
         break;
     case IR_PARAM:

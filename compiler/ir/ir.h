@@ -147,6 +147,7 @@ struct ir_kernel {
     int slot_count;
     int value_count;
     int64_t workspace_bytes;
+    bool is_queued; /* its body is a loop that takes the bids from a counter */
 };
 
 struct ir_op_info {
@@ -184,6 +185,16 @@ static inline enum ir_class ir_op_class(const struct ir_op *op)
 static inline struct ir_op *ir_defined_by(const struct ir_value *value, enum ir_opcode code)
 {
     return value->op && value->op->code == code ? value->op : NULL;
+}
+
+static inline bool ir_order_acquires(enum ir_order order)
+{
+    return order == ORDER_ACQUIRE || order == ORDER_ACQ_REL;
+}
+
+static inline bool ir_order_releases(enum ir_order order)
+{
+    return order == ORDER_RELEASE || order == ORDER_ACQ_REL;
 }
 
 static inline bool ir_is_comparison(enum ir_opcode code)

@@ -27,6 +27,7 @@ enum { IR_MANY = -1, IR_MAX_ELEMENTWISE_OPERANDS = 3 };
     X(NUM_BLOCKS, "num_blocks", IR_LEAF, 0, 0) /* int32, along `axis` */                                               \
     X(REPORTS, "reports", IR_LEAF, 0, 0)       /* int64 address of the buffer that print and assert write to */        \
     X(WORKSPACE, "workspace", IR_LEAF, 0, 0)   /* int64 address of this block's own workspace_bytes */                 \
+    X(HEADER, "header", IR_LEAF, 0, 0)         /* the integer at byte `axis` of a GPU's launch header */               \
     X(ADD, "add", IR_ELEMENTWISE, 2, 0)        /* integers wrap */                                                     \
     X(SUB, "sub", IR_ELEMENTWISE, 2, 0)                                                                                \
     X(MUL, "mul", IR_ELEMENTWISE, 2, 0)                                                                                \

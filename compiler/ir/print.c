@@ -127,6 +127,7 @@ static void print_attributes(struct text *text, const struct ir_op *op)
     case IR_IOTA:
     case IR_BID:
     case IR_NUM_BLOCKS:
+    case IR_HEADER:
         text_printf(text, " axis=%d", op->as.axis);
         break;
     case IR_PARAM:

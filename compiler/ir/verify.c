@@ -123,6 +123,8 @@ static const char *check_leaf(const struct ir_kernel *kernel, const struct ir_op
     case IR_NUM_BLOCKS:
         return unless(is_scalar(result, DT_I32) && op->as.axis >= 0 && op->as.axis < GRID_RANK,
                       "not an int32 scalar for an axis of the grid");
+    case IR_HEADER:
+        return unless(is_scalar(result, DT_I32) || is_scalar(result, DT_I64), "not an int32 or int64 scalar");
     default:
         return unless(is_scalar(result, DT_I64), "not an int64 scalar");
     }

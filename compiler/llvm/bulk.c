@@ -8,6 +8,7 @@ enum {
     DEEP_CHAIN = 24,
     DEEP_WEIGHT = 4,
     SEARCH_BUDGET = 100,
+    SLOT_SLACK_BYTES = 32,
 };
 
 static bool ends_chain(LLVMValueRef value, int length, int *budget)
@@ -35,6 +36,20 @@ static bool has_matrix_product(const struct ir_kernel *kernel)
         if (op->code == IR_MMA)
             return true;
     return false;
+}
+
+int bulk_frame_kib(const struct unit *unit)
+{
+    LLVMTargetDataRef layout = LLVMGetModuleDataLayout(unit->module);
+    uint64_t bytes = 0;
+    for (LLVMBasicBlockRef block = LLVMGetFirstBasicBlock(unit->function); block;
+         block = LLVMGetNextBasicBlock(block)) {
+        for (LLVMValueRef value = LLVMGetFirstInstruction(block); value; value = LLVMGetNextInstruction(value)) {
+            LLVMTypeRef type = LLVMIsAAllocaInst(value) ? LLVMGetAllocatedType(value) : LLVMTypeOf(value);
+            bytes += SLOT_SLACK_BYTES + (LLVMTypeIsSized(type) ? 2 * LLVMABISizeOfType(layout, type) : 0);
+        }
+    }
+    return (int)(bytes >> 10);
 }
 
 enum bulk bulk_of(const struct unit *unit)

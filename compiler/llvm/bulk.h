@@ -13,5 +13,7 @@ enum bulk {
 };
 
 enum bulk bulk_of(const struct unit *unit);
+/* A bound on the function's stack frame, if each value gets a slot of its own, as without optimization. */
+int bulk_frame_kib(const struct unit *unit);
 
 #endif

@@ -136,6 +136,8 @@ void unit_finish(struct unit *unit, const char *passes)
     if (unit->is_huge)
         machine_select(unit);
     shorten_blocks(unit);
+    if (job->target.kind == TARGET_EMULATOR)
+        job->code.plan.frame_kib = bulk_frame_kib(unit);
 
     bool object = job->output == OUTPUT_CODE && !ptx;
     if (job->output == OUTPUT_LLVM)

@@ -3,6 +3,7 @@ libllvm_la_SOURCES = \
 	compiler/llvm/blocks.c compiler/llvm/blocks.h \
 	compiler/llvm/bulk.c compiler/llvm/bulk.h \
 	compiler/llvm/cast.c \
+	compiler/llvm/contract.c \
 	compiler/llvm/finish.c \
 	compiler/llvm/float.c \
 	compiler/llvm/guard.c compiler/llvm/guard.h \

@@ -71,7 +71,9 @@ LLVMValueRef lower_elementwise(struct unit *unit, const struct ir_op *op, const 
     case IR_BITCAST:
         return lanes_convert(unit, LLVMBitCast, operands[0], lower_carrier(unit, result));
     default:
-        return dtype_is_float(input) ? lower_float(unit, op, operands) : lower_integer(unit, op, operands);
+        if (!dtype_is_float(input))
+            return lower_integer(unit, op, operands);
+        return (unit->job->target.kind == TARGET_EMULATOR ? lower_contracted : lower_float)(unit, op, operands);
     }
 }
 

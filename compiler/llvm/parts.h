@@ -33,6 +33,8 @@ LLVMValueRef cast_rounded(struct unit *unit, LLVMValueRef value, enum dtype from
 /* Arithmetic and comparisons, on integers or bools and on floats. */
 LLVMValueRef lower_integer(struct unit *unit, const struct ir_op *op, const LLVMValueRef *operands);
 LLVMValueRef lower_float(struct unit *unit, const struct ir_op *op, const LLVMValueRef *operands);
+/* The same, with each multiply-add fused that may be. */
+LLVMValueRef lower_contracted(struct unit *unit, const struct ir_op *op, const LLVMValueRef *operands);
 /* Any function but sqrt. It flushes subnormals only for exp2 and a GPU's rsqrt, on float32. */
 LLVMValueRef lower_math(struct unit *unit, const struct ir_op *op, const LLVMValueRef *operands);
 

@@ -3,6 +3,7 @@
 #define TILE_LLVM_UNIT_H
 
 #include "compiler/job.h"
+#include "lang/map.h"
 
 #include <llvm-c/Core.h>
 #include <llvm-c/TargetMachine.h>
@@ -19,7 +20,8 @@ struct unit {
 
     /* The rest is for this folder alone. */
     const struct ir_op *libdevice_user;
-    bool is_huge; /* see bulk.h */
+    struct map products; /* see contract.c */
+    bool is_huge;        /* see bulk.h */
     LLVMDIBuilderRef debug;
     LLVMMetadataRef debug_scope;
     const char *debug_file;

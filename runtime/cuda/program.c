@@ -20,7 +20,8 @@ struct program {
     const struct code *code;
     CUlibrary library;
     CUkernel kernel;
-    int resident; /* blocks that fit on the GPU at once, for SCHEDULE_PERSISTENT */
+    int resident; /* blocks that fit on the GPU at once, unless the schedule is SCHEDULE_GRID */
+    bool may_start_early;
 
     atomic_flag maps_busy;
     struct tensor_map *maps; /* of the last launch */
@@ -80,7 +81,7 @@ static CUresult assemble(struct gpu *gpu, void *context)
                                               program->kernel, gpu->handle));
     if (gpu->base.verbose)
         log_assembly(gpu, program, function);
-    return code->plan.schedule == SCHEDULE_PERSISTENT ? find_residency(gpu, program, function) : CUDA_SUCCESS;
+    return code->plan.schedule == SCHEDULE_GRID ? CUDA_SUCCESS : find_residency(gpu, program, function);
 }
 
 static tile_status explain_load(const struct gpu *gpu, const struct program *program, CUresult result, tile_error *err)
@@ -101,6 +102,7 @@ static tile_status explain_load(const struct gpu *gpu, const struct program *pro
 
 tile_status gpu_load(struct device *device, const struct code *code, void **program, tile_error *err)
 {
+    static const char wait[] = "\n\tgriddepcontrol.wait;";
     struct gpu *gpu = (struct gpu *)device;
     if (code->plan.shared_bytes > gpu->max_shared_bytes)
         return FAIL(err, TILE_EDEVICE, "the kernel needs %d bytes of shared memory, but %s has %d; use smaller tiles",
@@ -110,6 +112,8 @@ tile_status gpu_load(struct device *device, const struct code *code, void **prog
         return FAIL_NO_MEMORY(err);
     *loaded = (struct program){
         .code = code,
+        /* Code with no wait must not start early; nor code with a workspace, which the kernel before may still use. */
+        .may_start_early = !code->plan.workspace_bytes && memmem(code->bytes, code->size, wait, strlen(wait)),
         .options = { CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES, CU_JIT_INFO_LOG_BUFFER,
                      CU_JIT_INFO_LOG_BUFFER_SIZE_BYTES, CU_JIT_LOG_VERBOSE },
         .values = { loaded->error_log, (void *)(ERROR_LOG_BYTES - 1), loaded->info_log, (void *)(INFO_LOG_BYTES - 1),
@@ -168,7 +172,7 @@ HOT_INLINE CUresult submit_with(const struct gpu *gpu, const struct submission *
         CUDA_TRY(tensor_map_update(gpu->driver, &plan->tensor_maps[i], launch->header, &maps[i]));
         parameters[1 + i] = &maps[i].encoded;
     }
-    if (!launch->dependent || gpu->base.target.sm < HOPPER_SM) /* older code has no way to wait */
+    if (!launch->dependent || !submission->program->may_start_early)
         return gpu->driver->cuLaunchKernel(function, grid[0], grid[1], grid[2], plan->threads, 1, 1, plan->shared_bytes,
                                            launch->stream, parameters, NULL);
     CUlaunchAttribute early = { CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION, { 1 } };
@@ -245,9 +249,14 @@ static CUresult prepare_and_submit(struct gpu *gpu, void *context)
     if (!bytes)
         return submit(gpu, submission);
     CUdeviceptr workspace;
-    CUDA_TRY(gpu->driver->cuMemAllocAsync(&workspace, bytes, launch->stream));
-    launch->header->workspace = workspace;
-    CUresult result = submit(gpu, submission), freed = gpu->driver->cuMemFreeAsync(workspace, launch->stream);
+    CUDA_TRY(gpu->driver->cuMemAllocAsync(&workspace, QUEUE_BYTES + bytes, launch->stream));
+    launch->header->workspace = workspace + QUEUE_BYTES;
+    CUresult result = CUDA_SUCCESS;
+    if (submission->program->code->plan.schedule == SCHEDULE_QUEUE)
+        result = gpu->driver->cuMemsetD8Async(workspace, 0, QUEUE_BYTES, launch->stream);
+    if (result == CUDA_SUCCESS)
+        result = submit(gpu, submission);
+    CUresult freed = gpu->driver->cuMemFreeAsync(workspace, launch->stream);
     return result != CUDA_SUCCESS ? result : freed;
 }
 

@@ -4,8 +4,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* A GPU thread has at most 512 KiB of its own. The odd lines spread the stacks' tops over the cache's sets. */
-enum { STACK_BYTES = (640 << 10) + 5 * 64 };
+/* For the emulator's own calls. The odd lines spread the stacks' tops over the cache's sets. */
+enum { SPARE_STACK_BYTES = (128 << 10) + 5 * 64 };
+
+static size_t stack_bytes(const struct machine *machine)
+{
+    return ((size_t)machine->plan->frame_kib << 10) + SPARE_STACK_BYTES;
+}
 
 static size_t chunk_count(const struct machine *machine)
 {
@@ -14,7 +19,7 @@ static size_t chunk_count(const struct machine *machine)
 
 static size_t stacks_bytes(const struct machine *machine)
 {
-    return (size_t)STACK_BYTES * machine->plan->threads;
+    return stack_bytes(machine) * machine->plan->threads;
 }
 
 static void make_block(struct machine *machine, struct cluster *cluster, struct block *block)
@@ -72,8 +77,8 @@ static void start_block(struct machine *machine, struct block *block, int rank)
         struct thread *thread = &block->threads[i];
         registers[HW_THREAD] = i;
         memcpy(thread->port.registers, registers, sizeof registers);
-        fiber_prepare(&thread->fiber, (char *)block->stacks + (size_t)STACK_BYTES * i, STACK_BYTES, thread_main,
-                      thread);
+        fiber_prepare(&thread->fiber, (char *)block->stacks + stack_bytes(machine) * i, stack_bytes(machine),
+                      thread_main, thread);
     }
 }
 

@@ -8,6 +8,7 @@ libemu_la_SOURCES = \
 	runtime/emu/machine.c runtime/emu/machine.h \
 	runtime/emu/mbarrier.c \
 	runtime/emu/memory.c \
+	runtime/emu/order.c \
 	runtime/emu/product.c runtime/emu/product.h \
 	runtime/emu/schedule.c \
 	runtime/emu/sync.c \

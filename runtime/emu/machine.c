@@ -3,6 +3,7 @@
 
 #include "runtime/interrupt.h"
 
+#include <fenv.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -119,11 +120,11 @@ static void make_workspace(struct machine *machine)
     size_t bytes;
     if (!machine->plan->workspace_bytes)
         return;
-    void *workspace = NULL;
     if (__builtin_mul_overflow(machine->plan->workspace_bytes, machine->block_count, &bytes) ||
-        posix_memalign(&workspace, WORKSPACE_ALIGNMENT, bytes))
+        posix_memalign(&machine->workspace, WORKSPACE_ALIGNMENT, QUEUE_BYTES + bytes))
         stop(machine, FAIL_NO_MEMORY(machine->err));
-    machine->header->workspace = (uintptr_t)memset(workspace, POISON, bytes);
+    char *queue = memset(machine->workspace, machine->plan->schedule == SCHEDULE_QUEUE ? 0 : POISON, QUEUE_BYTES);
+    machine->header->workspace = (uintptr_t)memset(queue + QUEUE_BYTES, POISON, bytes);
 }
 
 /* On a fiber of its own, so that a fault anywhere is one switch back to the caller. */
@@ -149,7 +150,7 @@ tile_status emu_run(const struct emu_program *program, struct launch_header *hea
                                .random = program->seed,
                                .err = err };
     int64_t resident = (int64_t)SM_GROUPS * machine.cluster_blocks * plan->blocks_per_sm;
-    launch_hardware_grid(plan, header, resident, machine.grid);
+    launch_hardware_grid(plan, header, plan->schedule == SCHEDULE_QUEUE ? MAX_RESIDENT_BLOCKS : resident, machine.grid);
     machine.block_count = (int64_t)machine.grid[0] * machine.grid[1] * machine.grid[2];
 
     void *stack = fiber_map_stacks(SCHEDULER_STACK_BYTES);
@@ -158,9 +159,13 @@ tile_status emu_run(const struct emu_program *program, struct launch_header *hea
     header->workspace = 0;
     fiber_prepare(&machine.scheduler, stack, SCHEDULER_STACK_BYTES, machine_main, &machine);
     machine.running = &machine.scheduler;
-    do
+    do {
+        fenv_t callers; /* it may flush subnormals, round another way or trap */
+        (void)fegetenv(&callers);
+        (void)fesetenv(FE_DFL_ENV);
         fiber_switch(&machine.caller, machine.running);
-    while (!machine.has_ended && !interrupt_is_wanted());
+        (void)fesetenv(&callers);
+    } while (!machine.has_ended && !interrupt_is_wanted());
     if (!machine.has_ended)
         machine.status = FAIL_INTERRUPTED(err);
 
@@ -168,6 +173,6 @@ tile_status emu_run(const struct emu_program *program, struct launch_header *hea
     fiber_unmap_stacks(stack, SCHEDULER_STACK_BYTES);
     blocks_free(&machine);
     free(machine.factors);
-    free((void *)(uintptr_t)header->workspace);
+    free(machine.workspace);
     return machine.status;
 }

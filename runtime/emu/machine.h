@@ -36,6 +36,9 @@ struct queue {
     struct pending *first, *last;
 };
 
+/* What an order still lacks. A release needs a barrier and then a fence; an acquire, a fence and then a barrier. */
+enum order_need { NEEDS_NOTHING, NEEDS_BARRIER, NEEDS_FENCE };
+
 typedef bool wait_test(struct thread *thread);
 
 struct thread {
@@ -51,7 +54,9 @@ struct thread {
         wait_test *is_over;
         const char *waits_for; /* followed, in a message, by `wait_detail` unless that is negative */
         int64_t wait_detail;
-        int64_t fenced_at; /* the clock at its last proxy fence */
+        int64_t fenced_at, global_fenced_at; /* the clock at its last proxy fence of each kind */
+        enum order_need unreleased, unacquired;
+        int64_t observed_address; /* of its last relaxed read whose result is used */
         int64_t copies_issued, copy_commits, store_commits;
         struct queue copies, stores_reading, stores_writing;
         int64_t polled_addresses[2], polled_progress, polls;
@@ -97,6 +102,8 @@ struct block {
     struct chunk *chunks;
     struct {
         int live_threads, spare_registers;
+        bool has_read_only_loads;
+        int64_t acquired_at; /* the clock at its last acquire */
         struct named_barrier barriers[NAMED_BARRIERS];
         struct queue signalling; /* TMA loads and cp.async arrivals, which end at an mbarrier */
     } now;
@@ -121,6 +128,7 @@ struct machine {
     struct launch_header *header;
     struct tensor_map tensor_maps[MAX_TENSOR_MAPS];
     struct factors *factors;
+    void *workspace;
     uint32_t grid[3];
     int cluster_blocks, block_warps;
 
@@ -131,7 +139,7 @@ struct machine {
     struct fiber caller, scheduler, *running;
     uint64_t random;
     int first_lane;   /* the one that runs first, and is elected */
-    int64_t clock;    /* counts proxy fences */
+    int64_t clock;    /* counts proxy fences and acquires */
     int64_t progress; /* counts what could end a spin: writes to global memory, and exits */
     unsigned polls;
     bool has_ended;
@@ -207,6 +215,11 @@ const uint8_t *shared_begin_read(struct thread *thread, int64_t offset, const ch
 void shared_end_read(struct block *block, int64_t offset);
 /* Where a source has changed since `before` was copied from it, neither value can be relied on. */
 void poison_changes(uint8_t *before, const uint8_t *now, size_t bytes);
+
+/* order.c */
+void order_access(struct thread *thread, int64_t address, union emu_access access);
+void order_barrier(struct thread *thread);
+void order_tma_load(struct thread *thread);
 
 /* mbarrier.c */
 /* The block of that rank in the thread's cluster, which must be running and have an mbarrier at `offset`. */

@@ -14,15 +14,17 @@ void check_global(struct thread *thread, int64_t address, int bytes)
                     (unsigned long long)address);
 }
 
-void *emu_global(struct emu_port *port, int64_t address, int64_t bytes, int64_t access, int64_t active)
+void *emu_global(struct emu_port *port, int64_t address, int64_t access, int64_t active)
 {
     struct thread *thread = port_thread(port);
+    union emu_access how = { .bits = access };
     if (!active)
         return port->words;
-    check_global(thread, address, (int)bytes);
-    if (access == EMU_ORDERED_LOAD || access == EMU_ORDERED_STORE)
-        thread_yield(thread, access == EMU_ORDERED_LOAD ? address : 0);
-    thread->machine->progress += access == EMU_WEAK_STORE || access == EMU_ORDERED_STORE;
+    check_global(thread, address, how.bytes);
+    if (how.order != ORDER_WEAK)
+        thread_yield(thread, how.reads ? address : 0);
+    order_access(thread, address, how);
+    thread->machine->progress += how.writes;
     return (void *)(uintptr_t)address;
 }
 
@@ -47,14 +49,16 @@ static uint64_t compare_and_swap(void *cell, int bytes, uint64_t old, uint64_t n
     return __sync_val_compare_and_swap((uint64_t *)cell, old, next);
 }
 
-uint64_t emu_atomic(struct emu_port *port, int64_t address, int64_t operation, int64_t dtype, int64_t value,
-                    int64_t expected, int64_t active, int64_t want_old)
+uint64_t emu_atomic(struct emu_port *port, int64_t address, int64_t access, int64_t operation, int64_t dtype,
+                    int64_t value, int64_t expected, int64_t active)
 {
     struct thread *thread = port_thread(port);
     if (!active)
         return expected;
     int bytes = dtype_size(dtype);
+    union emu_access how = { .bits = access };
     check_global(thread, address, bytes);
+    order_access(thread, address, how);
     void *cell = (void *)(uintptr_t)address;
     uint64_t old, next, seen = compare_and_swap(cell, bytes, 0, 0);
     do {
@@ -63,19 +67,20 @@ uint64_t emu_atomic(struct emu_port *port, int64_t address, int64_t operation, i
         seen = compare_and_swap(cell, bytes, old, next);
     } while (seen != old);
     thread->machine->progress += next != old;
-    thread_yield(thread, want_old && next == old ? address : 0);
+    thread_yield(thread, how.reads && next == old ? address : 0);
     return old;
 }
 
-void emu_add_vector(struct emu_port *port, int64_t address, int64_t bytes, int64_t dtype, int64_t active)
+void emu_add_vector(struct emu_port *port, int64_t address, int64_t access, int64_t dtype, int64_t active)
 {
+    int bytes = (union emu_access){ .bits = access }.bytes;
     if (!active)
         return;
-    check_global(port_thread(port), address, (int)bytes);
+    check_global(port_thread(port), address, bytes);
     for (int at = 0; at < bytes; at += dtype_size(dtype)) {
         uint32_t term = 0;
         memcpy(&term, (const char *)port->words + at, dtype_size(dtype));
-        emu_atomic(port, address + at, ATOMIC_ADD, dtype, term, 0, true, false);
+        emu_atomic(port, address + at, access, ATOMIC_ADD, dtype, term, 0, true);
     }
 }
 
@@ -200,8 +205,7 @@ static void move_matrix_row(struct thread *lanes, int matrix, int row, bool tran
 {
     struct thread *owner = &lanes[MATRIX_ROWS * matrix + row];
     int64_t offset = owner->now.operands[0];
-    uint8_t *memory =
-        store ? shared_write(owner, offset, CHUNK_BYTES) : shared_read(owner, offset, CHUNK_BYTES);
+    uint8_t *memory = store ? shared_write(owner, offset, CHUNK_BYTES) : shared_read(owner, offset, CHUNK_BYTES);
     for (int column = 0; column < MATRIX_ROWS; column++) {
         int major = transpose ? column : row, minor = transpose ? row : column;
         uint8_t *held = (uint8_t *)&lanes[4 * major + minor / 2].port.words[matrix] + 2 * (minor % 2);

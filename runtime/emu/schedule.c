@@ -68,7 +68,8 @@ static void count_poll(struct thread *thread, int64_t address)
     }
     if (++thread->now.polls == POLLS_BEFORE_DEADLOCK)
         thread_fail(thread, "deadlock: it spins on address %#llx, which nothing writes", (unsigned long long)address);
-    if (thread->now.polls % POLLS_BEFORE_MORE_BLOCKS == 0 &&
+    /* A persistent grid is sized for the whole card, and must not count on having it. */
+    if (thread->now.polls % POLLS_BEFORE_MORE_BLOCKS == 0 && machine->plan->schedule != SCHEDULE_PERSISTENT &&
         (machine->clusters_wanted + 1) * machine->cluster_blocks <= MAX_RESIDENT_BLOCKS)
         machine->clusters_wanted++;
 }

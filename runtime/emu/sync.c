@@ -11,6 +11,8 @@ static bool barrier_has_opened(struct thread *thread)
 void emu_barrier(struct emu_port *port, int64_t id, int64_t threads, int64_t wait)
 {
     struct thread *thread = port_thread(port);
+    if (wait)
+        order_barrier(thread);
     if (!warp_gather(thread, wait ? "bar.sync" : "bar.arrive", id << 16 | threads))
         return;
     if (id >= NAMED_BARRIERS || threads <= 0 || threads % WARP_LANES || threads > thread->machine->plan->threads)
@@ -101,6 +103,8 @@ void emu_signal(struct emu_port *port, int64_t which)
     struct thread *thread = port_thread(port);
     switch ((enum hw_signal)which) {
     case HW_WARP_SYNC:
+        if (thread->machine->block_warps == 1)
+            order_barrier(thread);
         warp_signal(thread, HW_WARP_SYNC, "bar.warp.sync");
         break;
     case HW_WGMMA_FENCE:
@@ -124,8 +128,10 @@ void emu_signal(struct emu_port *port, int64_t which)
     case HW_LOOP_ROUND:
         machine_poll(thread->machine);
         break;
-    case HW_FENCE_MBARRIER_INIT: /* memory is coherent here, and launches never overlap */
     case HW_FENCE_GLOBAL_PROXY:
+        thread->now.global_fenced_at = ++thread->machine->clock;
+        break;
+    case HW_FENCE_MBARRIER_INIT: /* memory is coherent here, and launches never overlap */
     case HW_GRID_WAIT:
     case HW_GRID_LAUNCH_DEPENDENTS:
         break;

@@ -140,6 +140,7 @@ void emu_tma_load(struct emu_port *port, int64_t tensor_map, int64_t rank, int64
                   int64_t multicast)
 {
     struct thread *thread = port_thread(port);
+    order_tma_load(thread);
     for (uint64_t ranks = multicast ? multicast : 1 << port->registers[HW_CLUSTER_RANK]; ranks; ranks &= ranks - 1) {
         struct block *block = mbarrier_owner(thread, __builtin_ctzll(ranks), mbarrier);
         struct pending *load = issue(thread, &block->now.signalling, tensor_map, rank, offset);

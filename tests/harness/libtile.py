@@ -44,6 +44,7 @@ Arg = layout(
         reserved=c.c_uint64 * 10,
     ),
 )
+LaunchOpts = layout(size=c.c_size_t, stream=c.c_void_p, dependent=c.c_int64)
 Printer = c.CFUNCTYPE(None, c.c_void_p, c.c_void_p, c.c_size_t)
 DeviceOpts = layout(
     size=c.c_size_t,

@@ -64,3 +64,20 @@ MUTANTS = {
         "if (a->op->code == IR_STORE || !(a->op->as.access.checked & bit(axis->view_axis)))",
     ),
 }
+
+# Each takes away something that the memory model needs, which the emulator must report.
+PROTECTIONS = {
+    "the fence before a stage's release": Mutant(
+        "compiler/gpu/emit_rings.c", "ring->fill == FILL_TMA && ring->is_read_by_threads", "false"
+    ),
+    "plain loads before a release": Mutant("compiler/gpu/accessor.c", " && !a->e->plan->is_ordered", ""),
+    "the barrier before a release": Mutant("compiler/gpu/emit_access.c", "has_earlier_accesses(e, access))", "false)"),
+    "an unused acquire": Mutant(
+        "compiler/gpu/survey.c", "acquires = is_meant ||", "acquires = is_observed(plan, op) &&"
+    ),
+    "the producer's wait for an acquire": Mutant("compiler/gpu/staging.c", "&& follows_acquires;", "&& false;"),
+    "the producer's fence after an acquire": Mutant(
+        "compiler/gpu/emit_mailbox.c", "e->is_producer && plan_of", "false && plan_of"
+    ),
+    "the queue of blocks": Mutant("compiler/gpu/queue.c", "!may_wait(kernel)", "true"),
+}

@@ -74,6 +74,10 @@ def write_kernel(seed: int, attempt: int) -> Case:
     w = Writer(f"{seed}.{attempt}")
     for _ in range(w.random.randint(1, 3 if w.multiplies else 7)):
         statement(w)
+    return finish(w, seed)
+
+
+def finish(w: Writer, seed: int) -> Case:
     for value in dict.fromkeys(w.values or [w.any_value()]):
         if value == w.values[-1] or not any(f"{value.text}{after}" in line.text for line in w.lines for after in ",.)"):
             observe(w, value)
@@ -91,3 +95,14 @@ def is_specified(case: Case) -> bool:
 @functools.lru_cache(1)  # each device asks in turn
 def generate(seed: int) -> Case:
     return next(filter(is_specified, (write_kernel(seed, attempt) for attempt in itertools.count())))
+
+
+def generate_pipelined(seed: str, blocks: int) -> Case:
+    """Only loops of matrix products, on a grid too large for NumPy to follow."""
+    w = Writer(seed, blocks)
+    w.tidy = w.chance(0.8)
+    plain_loop: Statement = functools.partial(products.product_loop, statement=accesses.load)
+    loops: list[Statement] = [plain_loop, plain_loop, products.attention_loop, products.recurrent_loop]
+    for _ in range(w.pick(1, 1, 2)):
+        w.pick(*loops)(w)
+    return finish(w, 0)

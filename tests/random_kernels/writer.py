@@ -37,7 +37,7 @@ def broadcasts_to(shape: Shape, target: Shape) -> bool:
 
 
 class Writer:
-    def __init__(self, seed: str) -> None:
+    def __init__(self, seed: str, blocks: int = 0) -> None:
         self.random = random.Random(seed)
         self.lines: list[Line] = []
         self.arrays: list[Array] = []
@@ -45,6 +45,7 @@ class Writer:
         self.counters: list[str] = []
         self.depth = self.names = self.inputs = 0
         self.grid = self.pick(*[(1, 1, 1)] * 5, (2, 1, 1), (3, 1, 1), (7, 1, 1), (2, 2, 1), (3, 3, 1), (1, 2, 2))
+        self.grid = (blocks, 1, 1) if blocks else self.grid
         self.blocks = math.prod(self.grid)
         wide, tall, _ = self.grid
         self.block_id = "bid(0)" if self.blocks == wide else f"((bid(2) * {tall} + bid(1)) * {wide} + bid(0))"
@@ -140,7 +141,8 @@ class Writer:
     def scalar(self) -> str:
         """A run-time int32 that is mostly small, and not negative."""
         scalars = [value.text for value in self.values if (value.dtype, value.shape) == ("int32", ())]
-        blocks = [f"bid({axis})" for axis, extent in enumerate(self.grid) if extent > 1 or not axis]
+        axes = [axis for axis, extent in enumerate(self.grid) if extent > 1 or not axis]
+        blocks = [f"bid({axis})" if self.grid[axis] <= 7 else f"(bid({axis}) % 3)" for axis in axes]
         return self.pick(*blocks, "int32(s0)", *self.counters * 3, *(f"({text} & 3)" for text in scalars[-1:]))
 
     def offset(self) -> str:

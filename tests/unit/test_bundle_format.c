@@ -55,9 +55,9 @@ START_TEST(later_versions)
     memcpy(bytes + MAGIC + 1, unknown_section, sizeof unknown_section);
     seal(size += sizeof unknown_section);
     OK(use(size, NULL));
-    bytes[MAGIC] = 2;
+    bytes[MAGIC] = 3;
     seal(size);
-    REFUSED(use(size, NULL), TILE_EIO, "of version 2");
+    REFUSED(use(size, NULL), TILE_EIO, "of version 3");
 }
 
 #ifdef __x86_64__

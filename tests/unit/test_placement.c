@@ -43,7 +43,7 @@ START_TEST(regular_arrays_are_placed_as_any_other)
 
         uint64_t storage[1 + 2 * TILE_MAX_RANK];
         struct words slots = { storage, 0, COUNT_OF(storage), NULL };
-        struct placement quick;
+        struct placement quick = { 0 };
         struct array array;
         bool placed = place_if_regular(&pack, &arg, &slots, &quick);
         regular += placed;

@@ -105,8 +105,7 @@ static void counted(struct hw *hw, enum hw_counted which, int count)
 
 static void fence(struct hw *hw, enum ir_scope scope)
 {
-    (void)scope; /* one host thread runs the whole launch */
-    LLVMBuildFence(hw->unit->builder, LLVMAtomicOrderingAcquireRelease, true, "");
+    CALL(hw, void_type, fence, wide(hw, scope));
 }
 
 static void barrier(struct hw *hw, LLVMValueRef id, int threads, bool wait)
@@ -129,17 +128,29 @@ static LLVMValueRef elect(struct hw *hw)
     return LLVMBuildIsNotNull(hw->unit->builder, CALL(hw, i32, elect, wide(hw, UINT32_MAX)), "");
 }
 
-static LLVMValueRef global_pointer(struct hw *hw, const struct hw_access *access, enum emu_access kind)
+static LLVMValueRef access_bits(struct hw *hw, const struct hw_access *access, bool reads, bool writes)
 {
-    return CALL(hw, ptr, global, access->address, wide(hw, access->bytes), wide(hw, kind),
+    union emu_access constants = { .bits = 0 };
+    constants.bytes = (uint8_t)access->bytes;
+    constants.reads = reads;
+    constants.writes = writes;
+    constants.order = access->order;
+    constants.read_only = access->read_only;
+    constants.source_order = access->source_order;
+    constants.is_observed = access->is_observed;
+    return wide(hw, constants.bits);
+}
+
+static LLVMValueRef global_pointer(struct hw *hw, const struct hw_access *access, bool writes)
+{
+    return CALL(hw, ptr, global, access->address, access_bits(hw, access, !writes, writes),
                 active(hw, access->predicate));
 }
 
 static void global_load(struct hw *hw, const struct hw_access *access, LLVMValueRef *words)
 {
     LLVMValueRef loaded[4];
-    hw_load_words(hw, global_pointer(hw, access, access->order == ORDER_WEAK ? EMU_WEAK_LOAD : EMU_ORDERED_LOAD),
-                  access->bytes, loaded);
+    hw_load_words(hw, global_pointer(hw, access, false), access->bytes, loaded);
     for (int i = 0; i < hw_word_count(access->bytes); i++)
         words[i] = access->predicate ? LLVMBuildSelect(hw->unit->builder, access->predicate, loaded[i], words[i], "")
                                      : loaded[i];
@@ -147,8 +158,7 @@ static void global_load(struct hw *hw, const struct hw_access *access, LLVMValue
 
 static void global_store(struct hw *hw, const struct hw_access *access, const LLVMValueRef *words)
 {
-    hw_store_words(hw, global_pointer(hw, access, access->order == ORDER_WEAK ? EMU_WEAK_STORE : EMU_ORDERED_STORE),
-                   access->bytes, words);
+    hw_store_words(hw, global_pointer(hw, access, true), access->bytes, words);
 }
 
 static LLVMValueRef global_atomic(struct hw *hw, const struct hw_access *access, enum ir_atomic atomic,
@@ -159,8 +169,8 @@ static LLVMValueRef global_atomic(struct hw *hw, const struct hw_access *access,
     LLVMTypeRef bits = LLVMIntTypeInContext(hw->unit->context, 8 * dtype_size(dtype));
     LLVMValueRef value_bits = LLVMBuildBitCast(builder, value, bits, "");
     LLVMValueRef expected_bits = expected ? LLVMBuildBitCast(builder, expected, bits, "") : wide(hw, 0);
-    LLVMValueRef old = CALL(hw, i64, atomic, access->address, wide(hw, atomic), wide(hw, dtype), value_bits,
-                            expected_bits, active(hw, access->predicate), wide(hw, want_old));
+    LLVMValueRef old = CALL(hw, i64, atomic, access->address, access_bits(hw, access, want_old, true), wide(hw, atomic),
+                            wide(hw, dtype), value_bits, expected_bits, active(hw, access->predicate));
     if (!want_old)
         return NULL;
     return LLVMBuildBitCast(builder, LLVMBuildTruncOrBitCast(builder, old, bits, ""), LLVMTypeOf(value), "");
@@ -170,7 +180,7 @@ static void global_add(struct hw *hw, const struct hw_access *access, enum dtype
 {
     hw_check_global_add(hw, access, dtype);
     put_values(hw, 0, words, hw_word_count(access->bytes));
-    CALL(hw, void_type, add_vector, access->address, wide(hw, access->bytes), wide(hw, dtype),
+    CALL(hw, void_type, add_vector, access->address, access_bits(hw, access, false, true), wide(hw, dtype),
          active(hw, access->predicate));
 }
 

@@ -28,7 +28,13 @@ union emu_product {
     uint64_t bits;
 };
 
-enum emu_access { EMU_WEAK_LOAD, EMU_WEAK_STORE, EMU_ORDERED_LOAD, EMU_ORDERED_STORE };
+/* The constant parts of a struct hw_access. */
+union emu_access {
+    struct {
+        uint8_t bytes, reads, writes, order, read_only, source_order, is_observed;
+    };
+    uint64_t bits;
+};
 
 /* X(result, name, parameters after the port). Every parameter is a 64-bit integer, whatever its meaning.
  *
@@ -44,10 +50,11 @@ enum emu_access { EMU_WEAK_LOAD, EMU_WEAK_STORE, EMU_ORDERED_LOAD, EMU_ORDERED_S
     X(uint32_t, shuffle, int64_t mode, int64_t word, int64_t lane)                                                     \
     X(uint32_t, any, int64_t holds)                                                                                    \
     X(uint32_t, elect, int64_t mask)                                                                                   \
-    X(void *, global, int64_t address, int64_t bytes, int64_t access, int64_t active)                                  \
-    X(uint64_t, atomic, int64_t address, int64_t operation, int64_t dtype, int64_t value, int64_t expected,            \
-      int64_t active, int64_t want_old)                                                                                \
-    X(void, add_vector, int64_t address, int64_t bytes, int64_t dtype, int64_t active)                                 \
+    X(void, fence, int64_t scope)                                                                                      \
+    X(void *, global, int64_t address, int64_t access, int64_t active)                                                 \
+    X(uint64_t, atomic, int64_t address, int64_t access, int64_t operation, int64_t dtype, int64_t value,              \
+      int64_t expected, int64_t active)                                                                                \
+    X(void, add_vector, int64_t address, int64_t access, int64_t dtype, int64_t active)                                \
     X(void *, shared_load, int64_t offset, int64_t bytes)                                                              \
     X(void *, shared_store, int64_t offset, int64_t bytes, int64_t active)                                             \
     X(void, matrix_load, int64_t offset, int64_t matrices, int64_t transpose)                                          \

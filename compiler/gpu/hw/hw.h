@@ -21,6 +21,9 @@ struct hw_access {
     enum ir_order order;
     enum ir_scope scope;
     bool read_only; /* nothing writes it while the kernel runs: ld.global.nc */
+    /* What the source asked for, which the emulator holds the instructions around this one to. */
+    enum ir_order source_order;
+    bool is_observed; /* it is ordered, and its result is used */
 };
 
 /* One tensor-core instruction. K is 32 bytes of the operand dtype.

@@ -10,16 +10,6 @@ const char *ptx_access_type(int bytes)
     return types[bytes];
 }
 
-static bool acquires(enum ir_order order)
-{
-    return order == ORDER_ACQUIRE || order == ORDER_ACQ_REL;
-}
-
-static bool releases(enum ir_order order)
-{
-    return order == ORDER_RELEASE || order == ORDER_ACQ_REL;
-}
-
 /* ".acquire.gpu" */
 static const char *ordering(struct hw *hw, bool acquire, bool release, enum ir_scope scope)
 {
@@ -69,7 +59,7 @@ void ptx_global_load(struct hw *hw, const struct hw_access *access, LLVMValueRef
                              .result_count = hw_word_count(access->bytes),
                              .result_type = access->predicate ? NULL : hw->unit->i32 };
     const char *guard = assembly_guard(&load, access->predicate), *source = assembly_global(&load, access->address);
-    const char *order = weak ? "" : ordering(hw, acquires(access->order), false, access->scope);
+    const char *order = weak ? "" : ordering(hw, ir_order_acquires(access->order), false, access->scope);
     if (needs_wide_register(access))
         assembly_emit(&load, "{ .reg .b64 wide; %sld%s.global.b64 wide, %s; %smov.b64 {$0, $1}, wide; }", guard, order,
                       source, guard);
@@ -88,7 +78,7 @@ void ptx_global_store(struct hw *hw, const struct hw_access *access, const LLVMV
     struct assembly store = { .hw = hw };
     const char *guard = assembly_guard(&store, access->predicate), *target = assembly_global(&store, access->address);
     const char *values = assembly_inputs(&store, words, hw_word_count(access->bytes));
-    const char *order = weak ? "" : ordering(hw, false, releases(access->order), access->scope);
+    const char *order = weak ? "" : ordering(hw, false, ir_order_releases(access->order), access->scope);
     if (needs_wide_register(access))
         assembly_emit(&store, "{ .reg .b64 wide; mov.b64 wide, %s; %sst%s.global.b64 %s, wide; }", values, guard, order,
                       target);
@@ -116,7 +106,7 @@ LLVMValueRef ptx_global_atomic(struct hw *hw, const struct hw_access *access, en
 {
     hw_check_atomic(hw, atomic, dtype);
     const char *operation = operation_name(hw, atomic, dtype);
-    bool reduces = !want_old && !acquires(access->order) && atomic != ATOMIC_XCHG && atomic != ATOMIC_CAS;
+    bool reduces = !want_old && !ir_order_acquires(access->order) && atomic != ATOMIC_XCHG && atomic != ATOMIC_CAS;
     LLVMValueRef old = expected;
     struct assembly update = { .hw = hw,
                                .results = &old,
@@ -127,8 +117,8 @@ LLVMValueRef ptx_global_atomic(struct hw *hw, const struct hw_access *access, en
     if (atomic == ATOMIC_CAS)
         operands = arena_printf(hw->unit->arena, "%s, %s", assembly_input(&update, expected), operands);
     assembly_emit(&update, "%s%s%s.global.%s %s%s, %s;", guard, reduces ? "red" : "atom",
-                  ordering(hw, acquires(access->order), releases(access->order), access->scope), operation,
-                  reduces ? "" : "$0, ", target, operands);
+                  ordering(hw, ir_order_acquires(access->order), ir_order_releases(access->order), access->scope),
+                  operation, reduces ? "" : "$0, ", target, operands);
     return want_old ? old : NULL;
 }
 

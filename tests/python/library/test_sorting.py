@@ -100,3 +100,12 @@ def test_constants_fold_and_bad_arguments_are_named(device):
     ]:
         with pytest.raises(TileError, match=message):
             module.apply(Expr(f"lambda x: {call}"), out)
+
+
+@pytest.mark.devices("cpu", "sm_90a")
+def test_a_tile_far_larger_than_the_registers(device):
+    x = np.random.default_rng(0).integers(-999, 999, (1, 131072), np.int32)
+    values, positions = np.zeros((1, 64), np.int32), np.zeros((1, 64), np.int32)
+    device.load(SOURCE).best(x, values, positions, x.shape, 64)
+    np.testing.assert_array_equal(positions, np.argsort(-x, kind="stable")[:, :64])
+    np.testing.assert_array_equal(values, -np.sort(-x)[:, :64])

@@ -1,5 +1,7 @@
 """Tuning, threads, drivers, and the size of the code for a large tile."""
 
+import ctypes
+import platform
 import re
 from concurrent.futures import ThreadPoolExecutor
 
@@ -81,3 +83,19 @@ def test_straight_code_is_cut_up_for_the_emulator(device):
     assert max(block.count("\n") for block in kernel.emit("llvm", x, y).split("\n\n")) < 500
     kernel(x, y)
     assert x.tobytes() == y.tobytes()
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="it sets x86-64's control register")
+def test_the_hosts_float_mode_does_not_reach_a_kernel(device):
+    kernel = device.load("kernel k(x):\n    store(x, 0, load(x, 0, 4) / 3)").k
+    x = np.array([3, 6, 0x3F800000], np.int32)
+    libm, mode = ctypes.CDLL("libm.so.6"), (ctypes.c_uint32 * 8)()
+    libm.fegetenv(mode)
+    usual, mode[7] = mode[7], mode[7] | 0xE040  # flush subnormals on both sides, and round towards zero
+    libm.fesetenv(mode)
+    try:
+        kernel(x.view(np.float32))
+    finally:
+        mode[7] = usual
+        libm.fesetenv(mode)
+    np.testing.assert_array_equal(x, [1, 2, 0x3EAAAAAB])

@@ -35,6 +35,9 @@ kernel slow(x, n: int):
 kernel follow(x, out):
     grid_dependency_control_wait()
     store(out, 0, load(x, 0, 4))
+
+kernel never_waits(x, out):
+    store(out, 0, load(x, 0, 4))
 )";
 
 static thread_local tile_error err;
@@ -126,10 +129,10 @@ static void dependent_launch()
 {
     cudaStream_t stream;
     OK(cudaStreamCreate(&stream));
-    for (int round = 0; round < 2; round++) { // the second has no compile between its launches
+    for (int round = 0; round < 4; round++) { // the odd ones have no compile between their launches
         tile_arg x = zeros(), out = zeros();
         launch("slow", { x, tile_int(1000000) }, stream);
-        launch("follow", { x, out }, stream, 1);
+        launch(round < 2 ? "follow" : "never_waits", { x, out }, stream, 1);
         CHECK(last(out) == slow_result(1000000));
     }
 }

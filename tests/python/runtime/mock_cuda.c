@@ -2,7 +2,8 @@
  * its callers to the driver's rules about contexts. The test adds each function that is not here, as one that succeeds.
  *
  * MOCK_VERSION, MOCK_SM and MOCK_KIB say what it claims to be; MOCK_FAIL=NAME:CODE makes one function fail.
- * MOCK_ASSERT=N makes the Nth launch fail its kernel's first assert. Stream 4 is capturing. */
+ * MOCK_ASSERT=N makes the Nth launch fail its kernel's first assert. Stream 4 is capturing.
+ * MOCK_SHOW_PTX has it write the code that it is given. */
 #include "compiler/code.h"
 #include "compiler/spec/report.h"
 #include "runtime/cuda/driver.h"
@@ -172,6 +173,8 @@ CUresult cuLibraryLoadData(CUlibrary *library, const char *ptx, CUjit_option *op
         if (options[i] == CU_JIT_INFO_LOG_BUFFER || (options[i] == CU_JIT_ERROR_LOG_BUFFER && outcome(__func__)))
             sprintf(values[i], "the assembler's\nremarks");
     fprintf(stderr, "mock: load %.*s\n", (int)strcspn(strstr(ptx, ".target"), "\n"), strstr(ptx, ".target"));
+    if (getenv("MOCK_SHOW_PTX"))
+        fputs(ptx, stderr);
     *library = outcome(__func__) ? NULL : (CUlibrary)ptx;
     return outcome(__func__);
 }
@@ -218,6 +221,12 @@ CUresult cuMemHostGetDevicePointer_v2(void **address, void *memory)
 CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus *status)
 {
     *status = (uintptr_t)stream == 4 ? CU_STREAM_CAPTURE_STATUS_NONE + 1 : CU_STREAM_CAPTURE_STATUS_NONE;
+    return 0;
+}
+
+CUresult cuLaunchKernelEx(const CUlaunchConfig *config)
+{
+    fprintf(stderr, "mock: launch with %u attributes\n", config->attribute_count);
     return 0;
 }
 

@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from harness.ptxas import assemble
+from harness.sanitizers import preloaded
 from harness.tools import build_program, run_program
 from harness.tree import SOURCE
 
@@ -131,7 +133,7 @@ def test_failures_name_their_cause(mocked, env, message):
 
 
 def test_a_driver_that_lacks_a_function(mocked, tmp_path):
-    assert "lacks cuLaunchKernelEx" in mocked(*ADD, folder=build_mock(tmp_path, without="cuLaunchKernelEx")).err
+    assert "lacks cuMemFreeAsync" in mocked(*ADD, folder=build_mock(tmp_path, without="cuMemFreeAsync")).err
 
 
 def test_auto_falls_back_on_the_cpu(mocked):
@@ -293,3 +295,50 @@ def test_programs_for_the_gpu_compile(tree, tmp_path, source):
 def test_beside_the_cuda_runtime(place, tree, tmp_path, source, ending):
     result = run_program(build_with_nvcc(tree, source, tmp_path / "program"))
     assert result.out.endswith(ending), result.out + result.err
+
+
+def test_a_stored_race_is_fenced_on_loading(mocked):
+    bundle = HERE / "version1_race.tileb"
+    assert not re.search(rb"fence.proxy.async.*\n.*mbarrier\.arrive", bundle.read_bytes())
+    result = mocked(bundle, "a=float16[64,128]", "b=float16[128,64]", "c=float32[64,64]", MOCK_SHOW_PTX="1")
+    ptx = result.err[result.err.index(".version") : result.err.rindex("}") + 1]
+    releases = re.findall(r"(.*)\n.*mbarrier\.arrive\.shared", ptx)
+    assert "sm_90a" in ptx and "ldmatrix" in ptx
+    assert releases and set(releases) == {"\tfence.proxy.async.shared::cta;"}
+    assemble(ptx)
+
+
+def test_stored_code_whose_stages_only_wgmma_reads_is_left_alone(mocked):
+    arrays = "a=float16[64,128]", "b=float16[128,64]", "c=float32[64,64]"
+    ptx = mocked(HERE / "version1_gpu.tileb", "product", *arrays, MOCK_SHOW_PTX="1").err
+    assert ptx[ptx.index(".version") : ptx.rindex("}")].encode() in (HERE / "version1_gpu.tileb").read_bytes()
+
+
+LAUNCH_EARLY = """
+#include "tile.h"
+int main(int count, char **words)
+{
+    tile_device *device;
+    tile_module *module;
+    tile_kernel *kernel;
+    tile_launch_opts opts = { sizeof opts, NULL, 1 };
+    tile_arg x = tile_vector((void *)256, TILE_INT32, 4);
+    return count != 3 || tile_device_open("cuda", NULL, &device, NULL) ||
+           tile_module_load(device, words[1], NULL, &module, NULL) ||
+           tile_module_kernel(module, words[2], &kernel, NULL) ||
+           tile_launch(kernel, tile_default_grid(), &x, 1, &opts, NULL);
+}
+"""
+
+
+def test_only_code_that_waits_starts_early(tree, tilec, mock, tmp_path):
+    source, bundle, program = tmp_path / "k.tile", tmp_path / "k.tileb", build_program(tree, LAUNCH_EARLY, tmp_path)
+    source.write_text(
+        "kernel waits(x):\n    grid_dependency_control_wait()\n    store(x, 0, 1)\n"
+        "kernel hurries(x):\n    store(x, 0, 1)\n"
+    )
+    assert not tilec(source, "waits", "x=int32[:]", "--target", "sm_80", "--emit", "bundle", "-o", bundle).status
+    env = {"LD_LIBRARY_PATH": str(mock), **preloaded()}
+    for module, kernel, is_early in [(source, "waits", True), (source, "hurries", False), (bundle, "waits", False)]:
+        result = run_program(program, module, kernel, env=env)
+        assert (result.status, "launch with 1 attributes" in result.err) == (0, is_early)
