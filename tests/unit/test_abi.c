@@ -143,8 +143,8 @@ START_TEST(growing_structs_end_without_padding)
     ENDS_WITH(tile_stats, last_miss);
     ENDS_WITH(tile_alloc_opts, alignment);
     ENDS_WITH(tile_module_opts, name);
-    ENDS_WITH(tile_launch_opts, dependent);
-    ENDS_WITH(tile_compile_info, access);
+    ENDS_WITH(tile_launch_opts, writes);
+    ENDS_WITH(tile_compile_info, writes);
     ENDS_WITH(tile_timing, runs);
     ENDS_WITH(tile_tune_opts, progress_context);
     ENDS_WITH(tile_def, address);
