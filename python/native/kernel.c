@@ -199,8 +199,8 @@ static tile_status do_tune(struct call *call, tile_error *err)
 {
     tile_tune_opts opts = { .size = sizeof opts, .stream = call->opts.stream };
     tile_status status = tile_tune(call->kernel, call->grid, call->args, call->count, &opts, call->result, err);
-    if (call->converted.use_count && (status == TILE_OK || status == TILE_EASSERT) &&
-        find_writes(call, NULL) != TILE_OK)
+    bool is_untouched = status == TILE_EARG || status == TILE_ECOMPILE || status == TILE_EINTERRUPT;
+    if (call->converted.use_count && !is_untouched && find_writes(call, NULL) != TILE_OK)
         mark_all(&call->converted, true);
     return status;
 }

@@ -100,6 +100,7 @@ module.alone()
 tilec.synchronize()
 """)
     assert re.findall(r"in stream (\d+)", log) == ["201", "200"]
+    assert sorted(re.findall(r"wait for stream (\d+)", log)) == ["200", "201"]
 
 
 def test_an_array_lives_until_its_kernel_ends(run):

@@ -212,6 +212,13 @@ CUresult cuLaunchKernel(CUfunction function, unsigned x, unsigned y, unsigned z,
     return 0;
 }
 
+CUresult cuStreamSynchronize(CUstream stream)
+{
+    if (stream)
+        fprintf(stderr, "mock: wait for stream %zu\n", (size_t)stream);
+    return outcome(__func__);
+}
+
 CUresult cuMemHostGetDevicePointer_v2(void **address, void *memory)
 {
     *address = memory;
