@@ -1,6 +1,7 @@
 #include "runtime/codes.h"
 
 #include "runtime/context.h"
+#include "runtime/interrupt.h"
 #include "runtime/reports.h"
 
 #include <search.h>
@@ -124,8 +125,13 @@ struct cached_code *codes_claim(struct task *task, tile_device *device, struct i
     struct codes *codes = &device->codes;
     struct cached_code **found;
     pthread_mutex_lock(&device->lock);
-    while ((found = tfind(&hash, &codes->tree, by_hash)) && !(*found)->ready)
-        pthread_cond_wait(&codes->changed, &device->lock);
+    while ((found = tfind(&hash, &codes->tree, by_hash)) && !(*found)->ready) {
+        struct timespec deadline = interrupt_deadline();
+        pthread_cond_timedwait(&codes->changed, &device->lock, &deadline);
+        pthread_mutex_unlock(&device->lock);
+        task_poll(task);
+        pthread_mutex_lock(&device->lock);
+    }
     struct cached_code *cached = found ? *found : add_unready(device, hash);
     if (found && cached->references++ == 0 && !cached->pinned)
         leave_idle(codes, cached);

@@ -6,6 +6,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/file.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <time.h>
@@ -13,6 +14,7 @@
 
 #define ENTRY_SUFFIX ".tilecache"
 #define DRAFT_SUFFIX ".XXXXXX"
+#define KEPT_SUFFIX ": tuning results" /* of the label */
 #define DEFAULT_CAPACITY ((uint64_t)2 << 30)
 
 enum { KEY_DIGITS = 32, MAX_FILES = 65536, MAX_FILE_BYTES = 1 << 30, ABANDONED_SECONDS = 600 };
@@ -90,15 +92,36 @@ static const char *entry_path(struct task *task, const struct disk *disk, struct
     return arena_printf(&task->arena, "%s/%016" PRIx64 "%016" PRIx64 ENTRY_SUFFIX, disk->folder, key.high, key.low);
 }
 
-/* An entry is code that will be run, so it counts only if no other user can have written it. */
+static int open_to_read(const char *path)
+{
+    return open(path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
+}
+
+static bool holds_tuning_results(int file)
+{
+    char chunk[256], ending[sizeof KEPT_SUFFIX];
+    off_t start = sizeof(struct entry_header), end = start;
+    for (ssize_t got; (got = pread(file, chunk, sizeof chunk, end)) > 0; end += got) {
+        const char *terminator = memchr(chunk, '\0', got);
+        if (!terminator)
+            continue;
+        off_t first = end + (terminator - chunk) + 1 - (off_t)sizeof ending;
+        return first >= start && pread(file, ending, sizeof ending, first) == sizeof ending &&
+               memcmp(ending, KEPT_SUFFIX, sizeof ending) == 0;
+    }
+    return false;
+}
+
+/* Code will be run, so it counts only if no other user can have written it. If one can, errno is 0. */
 static int open_entry(const char *path)
 {
     struct stat status;
-    int file = open(path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
+    int file = open_to_read(path);
     if (file < 0 ||
         (fstat(file, &status) == 0 && status.st_uid == geteuid() && !(status.st_mode & (S_IWGRP | S_IWOTH))))
         return file;
     close(file);
+    errno = 0;
     return -1;
 }
 
@@ -152,6 +175,19 @@ static void close_folder(void *folder)
     closedir(folder);
 }
 
+/* A file that cannot be read may be another user's results. */
+static bool must_stay(const struct file *entry)
+{
+    if (entry->is_draft && time(NULL) - entry->used.tv_sec > ABANDONED_SECONDS)
+        return false;
+    int file = open_to_read(entry->path);
+    if (file < 0)
+        return errno != ENOENT && errno != ELOOP;
+    bool kept = holds_tuning_results(file);
+    close(file);
+    return kept;
+}
+
 /* Whatever else the folder holds is not ours to count or remove. */
 static bool is_our_name(const char *name)
 {
@@ -195,7 +231,7 @@ static void make_room(struct task *task, struct disk *disk, size_t stored)
             const struct file *file = &survey.files[i];
             bool abandoned = file->is_draft && time(NULL) - file->used.tv_sec > ABANDONED_SECONDS;
             if ((abandoned || survey.bytes > goal || left > MAX_FILES) &&
-                (unlink(file->path) == 0 || errno == ENOENT)) {
+                (must_stay(file) || unlink(file->path) == 0 || errno == ENOENT)) { /* what stays does not count */
                 survey.bytes -= file->size;
                 left--;
             }
@@ -215,25 +251,38 @@ static void make_folders(char *path)
     }
 }
 
-/* Readers see the whole file or none of it. */
-static bool publish(const char *path, char *draft, const struct text *entry)
+static int write_whole(int file, const struct text *entry, bool durably)
 {
+    for (size_t done = 0; done < entry->length;) {
+        ssize_t written = TEMP_FAILURE_RETRY(write(file, entry->chars + done, entry->length - done));
+        if (written < 0)
+            return errno;
+        done += written;
+    }
+    return durably && fsync(file) != 0 ? errno : 0;
+}
+
+/* Readers see the whole file or none of it. Returns 0 or an errno. */
+static int publish(struct task *task, const char *path, const struct text *entry, bool durably)
+{
+    struct rlimit limit; /* writing past it would raise a signal */
+    if (getrlimit(RLIMIT_FSIZE, &limit) != 0 || entry->length > limit.rlim_cur)
+        return EFBIG;
+    char *draft = (char *)arena_printf(&task->arena, "%s" DRAFT_SUFFIX, path);
     make_folders(draft);
     int file = mkostemp(draft, O_CLOEXEC);
     if (file < 0)
-        return false;
-    bool whole = TEMP_FAILURE_RETRY(write(file, entry->chars, entry->length)) == (ssize_t)entry->length;
-    if (close(file) == 0 && whole && rename(draft, path) == 0)
-        return true;
-    unlink(draft);
-    return false;
+        return errno;
+    int error = write_whole(file, entry, durably);
+    if ((close(file) != 0 || (!error && rename(draft, path) != 0)) && !error)
+        error = errno;
+    if (error)
+        unlink(draft);
+    return error;
 }
 
-void disk_store(struct task *task, struct disk *disk, struct ir_hash key, const char *label,
-                const struct text *contents)
+static struct text make_entry(struct task *task, struct ir_hash key, const char *label, const struct text *contents)
 {
-    if (!disk->folder)
-        return;
     struct text entry = { .arena = &task->arena };
     struct entry_header header = { .key = key };
     text_append(&entry, (const char *)&header, sizeof header);
@@ -241,13 +290,51 @@ void disk_store(struct task *task, struct disk *disk, struct ir_hash key, const 
     text_append(&entry, text_string(contents), contents->length);
     header.checksum = checksum(entry.chars, entry.length);
     memcpy(entry.chars, &header, sizeof header);
+    return entry;
+}
 
-    struct rlimit limit; /* writing past it would raise a signal */
-    if (getrlimit(RLIMIT_FSIZE, &limit) != 0 || entry.length > limit.rlim_cur || entry.length > disk->capacity)
+void disk_store(struct task *task, struct disk *disk, struct ir_hash key, const char *label,
+                const struct text *contents)
+{
+    if (!disk->folder)
         return;
-    const char *path = entry_path(task, disk, key);
-    if (publish(path, (char *)arena_printf(&task->arena, "%s" DRAFT_SUFFIX, path), &entry))
+    struct text entry = make_entry(task, key, label, contents);
+    if (entry.length <= disk->capacity && publish(task, entry_path(task, disk, key), &entry, false) == 0)
         make_room(task, disk, entry.length);
+}
+
+static const char *explain(struct task *task, const char *action, const char *path, int error)
+{
+    return arena_printf(&task->arena, "cannot %s %s: %s", action, path, strerror(error));
+}
+
+const char *disk_reserve(struct task *task, const struct disk *disk, struct ir_hash key)
+{
+    if (!disk->folder)
+        return "the disk cache is off";
+    char *path = (char *)entry_path(task, disk, key);
+    make_folders(path);
+    int file = open_entry(path);
+    if (file < 0 && errno != ENOENT) /* the results in it would be lost */
+        return errno ? explain(task, "read", path, errno)
+                     : arena_printf(&task->arena, "%s belongs to another user, or can be written by one", path);
+    if (file >= 0)
+        close(file);
+    int folder = open(disk->folder, O_RDONLY | O_CLOEXEC | O_DIRECTORY);
+    if (folder < 0)
+        return explain(task, "open", disk->folder, errno);
+    task_defer(task, close_file, (void *)(intptr_t)folder);
+    TEMP_FAILURE_RETRY(flock(folder, LOCK_EX)); /* a file system with no locks still gets whole files */
+    return NULL;
+}
+
+const char *disk_keep(struct task *task, const struct disk *disk, struct ir_hash key, const char *label,
+                      const struct text *contents)
+{
+    struct text entry = make_entry(task, key, arena_printf(&task->arena, "%s" KEPT_SUFFIX, label), contents);
+    const char *path = entry_path(task, disk, key);
+    int error = publish(task, path, &entry, true);
+    return error ? explain(task, "write", path, error) : NULL;
 }
 
 const char *disk_list(struct task *task, const struct disk *disk)
@@ -277,6 +364,6 @@ void disk_clear(struct task *task, const struct disk *disk)
 {
     struct survey survey = take_survey(task, disk);
     for (size_t i = 0; i < survey.count; i++)
-        if (unlink(survey.files[i].path) != 0 && errno != ENOENT)
+        if (!must_stay(&survey.files[i]) && unlink(survey.files[i].path) != 0 && errno != ENOENT)
             task_fail(task, TILE_EIO, "cannot remove %s: %s", survey.files[i].path, strerror(errno));
 }

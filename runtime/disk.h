@@ -1,4 +1,5 @@
-/* The disk cache: a folder with one checksummed file for each key. Nothing that goes wrong in it fails a launch. */
+/* The disk cache: a folder with one checksummed file for each key. Nothing that goes wrong in it fails a launch.
+ * Tuning results lie among the code, but are the user's data: nothing here removes them. */
 #ifndef TILE_RUNTIME_DISK_H
 #define TILE_RUNTIME_DISK_H
 
@@ -22,6 +23,11 @@ bool disk_load(struct task *task, const struct disk *disk, struct ir_hash key, s
 /* `label` says what the entry is, in a listing. */
 void disk_store(struct task *task, struct disk *disk, struct ir_hash key, const char *label,
                 const struct text *contents);
+/* These two return NULL, or why tuning results cannot be saved. If the first succeeds, no other process changes them
+ * until task_release. */
+const char *disk_reserve(struct task *task, const struct disk *disk, struct ir_hash key);
+const char *disk_keep(struct task *task, const struct disk *disk, struct ir_hash key, const char *label,
+                      const struct text *contents);
 const char *disk_list(struct task *task, const struct disk *disk);
 void disk_clear(struct task *task, const struct disk *disk);
 

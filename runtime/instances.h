@@ -28,8 +28,9 @@ struct instance {
     struct cached_code *code;
 };
 
-/* ENTRY_UNFIT says only that a tuning result chose this instance, and that it could not be had. */
-enum entry_kind { ENTRY_DEFAULT, ENTRY_WINNERS, ENTRY_INSTANCE, ENTRY_UNFIT };
+/* ENTRY_UNFIT says only that a tuning result chose this instance, and that it could not be had.
+ * The last two belong to verdict.c. */
+enum entry_kind { ENTRY_DEFAULT, ENTRY_WINNERS, ENTRY_INSTANCE, ENTRY_UNFIT, ENTRY_VERDICT, ENTRY_OFFER };
 
 struct entry_key {
     uint64_t hash;
@@ -43,7 +44,11 @@ struct entry {
     struct entry_key key;
     union {
         struct instance instance;
-        const struct winner *winners; /* copies of those for one situation */
+        struct {
+            const struct winner *winners; /* copies of those for one situation */
+            atomic_int trials;
+        };
+        bool agrees;
         struct {
             const tile_arg *value;         /* each KIND_RESULT in it comes from the formula */
             const struct formula *formula; /* or NULL */

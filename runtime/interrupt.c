@@ -1,7 +1,5 @@
 #include "runtime/interrupt.h"
 
-#include <time.h>
-
 enum { MILLION = 1000 * 1000, BILLION = 1000 * MILLION };
 
 static _Thread_local struct {
@@ -42,13 +40,18 @@ bool interrupt_is_wanted(void)
     return wanted;
 }
 
+struct timespec interrupt_deadline(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    int64_t nanoseconds = now.tv_nsec + (int64_t)INTERRUPT_MILLISECONDS * MILLION;
+    return (struct timespec){ now.tv_sec + nanoseconds / BILLION, nanoseconds % BILLION };
+}
+
 bool interrupt_wait(sem_t *done)
 {
     for (;;) {
-        struct timespec deadline;
-        clock_gettime(CLOCK_REALTIME, &deadline);
-        int64_t nanoseconds = deadline.tv_nsec + (int64_t)INTERRUPT_MILLISECONDS * MILLION;
-        deadline = (struct timespec){ deadline.tv_sec + nanoseconds / BILLION, nanoseconds % BILLION };
+        struct timespec deadline = interrupt_deadline();
         if (sem_timedwait(done, &deadline) == 0)
             return true;
         if (interrupt_is_wanted())

@@ -6,6 +6,7 @@
 
 #include <semaphore.h>
 #include <stdbool.h>
+#include <time.h>
 
 enum { INTERRUPT_MILLISECONDS = 50 }; /* between two questions */
 
@@ -17,6 +18,8 @@ bool interrupt_is_possible(void);
 bool interrupt_is_due(void);
 /* Asks, if that is due. The host may say yes only once, so the caller must act on it. */
 bool interrupt_is_wanted(void);
+/* When a timed wait should end, to ask again. */
+struct timespec interrupt_deadline(void);
 /* Takes one from `done`; or gives up, with false, once an interrupt is wanted. */
 bool interrupt_wait(sem_t *done);
 

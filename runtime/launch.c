@@ -1,6 +1,8 @@
-#include "runtime/pack.h"
+#include "runtime/launch.h"
+
 #include "runtime/reports.h"
 #include "runtime/sized.h"
+#include "runtime/verdict.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -177,7 +179,7 @@ HOT_INLINE void queue(struct pack *pack, struct cached_code *code, struct launch
     task_check(task, status);
 }
 
-static void run_now(struct pack *pack, const struct cached_code *code, struct launch *launch)
+static void run_now(struct pack *pack, const struct cached_code *code, struct launch *launch, bool quietly)
 {
     struct task *task = pack->task;
     struct report_header failures, *reports = &failures;
@@ -189,7 +191,7 @@ static void run_now(struct pack *pack, const struct cached_code *code, struct la
     point_at_tables(pack, (uintptr_t)pack->tables.items);
     task_check(task, launch_grid(code, launch, task->err));
     if (code->reports.count)
-        reports_deliver(task, code, reports);
+        reports_deliver(task, code, reports, quietly);
 }
 
 /* The launch has no header if the grid is empty. */
@@ -210,43 +212,127 @@ HOT_INLINE tile_status set_up(const struct launch_call *call, uint64_t *words, s
     return TILE_OK;
 }
 
-static const struct instance *choose_instance(struct pack *pack, struct launch_call *call)
+/* A launch that goes the long way. */
+struct preparation {
+    struct launch_call *call;
+    struct pack *pack;
+    const struct instance *instance;
+};
+
+/* All that may refuse the launch, once the arguments are packed. */
+HOT_INLINE void prepare(struct preparation *preparation)
 {
-    pack->grid = call->grid;
-    pack_arguments(pack, call->request.args, call->request.nargs);
+    struct pack *pack = preparation->pack;
     const struct instance *instance = pack_instance(pack);
-    if (!pack->needs_default_grid || grid_equal(default_grid(pack, &instance->contract), call->grid))
-        return instance;
-    return pack_untuned(pack);
+    if (pack->needs_default_grid && !grid_equal(default_grid(pack, &instance->contract), pack->grid))
+        instance = pack_untuned(pack);
+    const struct contract *contract = &instance->contract;
+    check_requirements(pack, contract);
+    add_externs(pack, contract);
+    preparation->instance = instance;
+    preparation->call->grid = pack->grid;
+    if (grid_is_default(pack->grid))
+        preparation->call->grid = default_grid(pack, contract);
+    else if (contract->grid && contract->grid->refusals.count)
+        default_grid(pack, contract); /* for its asserts */
+}
+
+static void prepare_defaults(struct task *task, void *context)
+{
+    struct preparation *preparation = context;
+    (void)task;
+    pack_with(preparation->pack, NULL);
+    prepare(preparation);
+}
+
+/* Returns whether the next launch like it may do the same. */
+__attribute__((noinline)) static bool prepare_tuned(struct preparation *preparation)
+{
+    struct pack *pack = preparation->pack;
+    const tile_instance *request = &preparation->call->request;
+    pack_bind(pack, request->args, request->nargs);
+    struct choice choice = verdict_choose(pack, preparation->call->options.stream);
+    if (choice.is_doubtful && task_try(pack->task, prepare_defaults, preparation) == TILE_OK)
+        return false;
+    if (choice.is_doubtful)
+        pack_bind(pack, request->args, request->nargs);
+    pack_with(pack, choice.winner);
+    prepare(preparation);
+    return choice.is_lasting;
+}
+
+HOT_INLINE void start(const struct preparation *preparation, bool quietly)
+{
+    struct pack *pack = preparation->pack;
+    const struct instance *instance = preparation->instance;
+    struct launch launch;
+    task_check(pack->task, set_up(preparation->call, pack->slots.items, pack->slots.count, &launch, pack->task->err));
+    if (!launch.header)
+        return;
+    tell_writes(pack, &instance->contract, preparation->call->options.writes);
+    if (instance->code->device->memory)
+        queue(pack, instance->code, &launch);
+    else
+        run_now(pack, instance->code, &launch, quietly);
 }
 
 static void launch_afresh(struct task *task, void *context)
 {
     struct launch_call *call = context;
     struct pack pack;
+    struct preparation preparation = { .call = call, .pack = &pack };
+    bool is_lasting = true;
     pack_start(&pack, task, call->request.kernel);
-    const struct instance *instance = choose_instance(&pack, call);
+    pack.grid = call->grid;
+    if (pack.winners) {
+        is_lasting = prepare_tuned(&preparation);
+    } else {
+        pack_arguments(&pack, call->request.args, call->request.nargs);
+        prepare(&preparation);
+    }
+    const struct instance *instance = preparation.instance;
     call->has_instance = true;
-    const struct contract *contract = &instance->contract;
-    bool is_queued = instance->code->device->memory;
     call->hit = !pack.missed;
-    check_requirements(&pack, contract);
-    add_externs(&pack, contract);
-    if (grid_is_default(call->grid))
-        call->grid = default_grid(&pack, contract);
-    else if (contract->grid && contract->grid->refusals.count)
-        default_grid(&pack, contract);                                            /* for its asserts */
-    if (!contract->extern_count && (is_queued || !instance->code->reports.count)) /* all that launch_again can do */
+    /* The rest is more than launch_again can do. */
+    if (is_lasting && !instance->contract.extern_count &&
+        (instance->code->device->memory || !instance->code->reports.count))
         recall_keep(&call->recall, &pack, instance, call->grid);
+    start(&preparation, false);
+}
 
-    struct launch launch;
-    task_check(task, set_up(call, pack.slots.items, pack.slots.count, &launch, task->err));
-    if (launch.header)
-        tell_writes(&pack, contract, call->options.writes);
-    if (launch.header && is_queued)
-        queue(&pack, instance->code, &launch);
-    else if (launch.header)
-        run_now(&pack, instance->code, &launch);
+struct untuned_call {
+    struct launch_call call;
+    bool quietly;
+};
+
+static void launch_without_winners(struct task *task, void *context)
+{
+    struct untuned_call *untuned = context;
+    struct launch_call *call = &untuned->call;
+    struct preparation preparation = { .call = call, .pack = pack_new(task, call->request.kernel) };
+    preparation.pack->grid = call->grid;
+    pack_bind(preparation.pack, call->request.args, call->request.nargs);
+    prepare_defaults(task, &preparation);
+    start(&preparation, untuned->quietly);
+    const struct cached_code *code = preparation.instance->code;
+    if (!untuned->quietly || !code->device->memory)
+        return;
+    task_check(task, code->device->memory->synchronize(code->device->backend, call->options.stream, false, task->err));
+    if (code->report_buffer)
+        reports_deliver(task, code, code->report_buffer, true);
+}
+
+tile_status launch_untuned(const tile_instance *request, tile_grid grid, const tile_launch_opts *options,
+                           tile_error *err)
+{
+    struct untuned_call untuned = { .call = { .request = *request, .grid = grid, .options = *options } };
+    return task_run(launch_without_winners, &untuned, err);
+}
+
+tile_status launch_quietly(const tile_instance *request, tile_grid grid, void *stream)
+{
+    struct untuned_call untuned = { { .request = *request, .grid = grid, .options.stream = stream }, true };
+    return task_run(launch_without_winners, &untuned, NULL);
 }
 
 HOT_INLINE tile_status launch_again(const struct launch_call *call, const struct instance *instance,
@@ -296,8 +382,7 @@ tile_status tile_launch(tile_kernel *kernel, tile_grid grid, const tile_arg *arg
 }
 
 struct compile_call {
-    const tile_arg *args;
-    size_t nargs;
+    tile_instance request;
     tile_compile_info info;
 };
 
@@ -309,19 +394,51 @@ static void compile_only(struct pack *pack, void *context)
         check_requirements(pack, contract);
     call->info.grid = pack->abstract ? tile_default_grid() : default_grid(pack, contract);
     tell_writes(pack, contract, call->info.writes);
-    for (size_t i = 0; call->info.access && i < call->nargs; i++) {
+    for (size_t i = 0; call->info.access && i < pack->nargs; i++) {
         call->info.access[i] = 0;
         for (int parameter = 0; parameter < pack->kernel->info.parameter_count; parameter++)
-            call->info.access[i] |= pack->given[parameter] == &call->args[i] ? contract->access[parameter] : 0;
+            call->info.access[i] |= pack->given[parameter] == &pack->args[i] ? contract->access[parameter] : 0;
     }
+}
+
+static void compile_and_offer(struct pack *pack, void *context)
+{
+    const struct compile_call *call = context;
+    compile_only(pack, context);
+    if (!pack->winner)
+        return;
+    pack_bind(pack, pack->args, pack->nargs);
+    verdict_offer(pack, call->info.grid);
+}
+
+tile_status compile_for_access(const tile_instance *request, unsigned char *access, tile_error *err)
+{
+    return pack_typical(request, compile_only, &(struct compile_call){ .info.access = access }, err);
+}
+
+static void compile_without_winners(struct task *task, void *context)
+{
+    struct compile_call *call = context;
+    struct pack *pack = pack_new(task, call->request.kernel);
+    pack_bind(pack, call->request.args, call->request.nargs);
+    pack_with(pack, NULL);
+    compile_only(pack, call);
+}
+
+tile_status compile_untuned(const tile_instance *request, tile_compile_info *info, tile_error *err)
+{
+    struct compile_call call = { *request, *info };
+    TRY(task_run(compile_without_winners, &call, err));
+    *info = call.info;
+    return TILE_OK;
 }
 
 tile_status tile_compile(tile_kernel *kernel, const tile_arg *args, size_t nargs, tile_compile_info *info,
                          tile_error *err)
 {
-    struct compile_call call = { .args = args, .nargs = nargs };
+    struct compile_call call = { .request = { kernel, args, nargs } };
     TRY(sized_read(&call.info, sizeof call.info, info, err));
-    TRY(pack_typical(&(tile_instance){ kernel, args, nargs }, compile_only, &call, err));
+    TRY(pack_typical(&call.request, compile_and_offer, &call, err));
     sized_write(info, &call.info, sizeof call.info);
     return TILE_OK;
 }

@@ -43,7 +43,7 @@ libruntime_la_SOURCES = \
 	runtime/instances.c runtime/instances.h \
 	runtime/interrupt.c runtime/interrupt.h \
 	runtime/key.c runtime/key.h \
-	runtime/launch.c \
+	runtime/launch.c runtime/launch.h \
 	runtime/layout.c runtime/layout.h \
 	runtime/memory.c runtime/memory.h \
 	runtime/miss.c \
@@ -56,17 +56,21 @@ libruntime_la_SOURCES = \
 	runtime/readers.h \
 	runtime/recall.c runtime/recall.h \
 	runtime/reflect.c \
+	runtime/replica.c runtime/replica.h \
 	runtime/reports.c runtime/reports.h \
 	runtime/situation.c runtime/situation.h \
 	runtime/sized.c runtime/sized.h \
 	runtime/snapshot.c runtime/snapshot.h \
 	runtime/spell.c \
 	runtime/stack.c runtime/stack.h \
+	runtime/steering.c runtime/steering.h \
 	runtime/target.c runtime/target.h \
 	runtime/task.c runtime/task.h \
 	runtime/timing.c runtime/timing.h \
+	runtime/trial.c runtime/trial.h \
 	runtime/tune.c \
 	runtime/value.c runtime/value.h \
+	runtime/verdict.c runtime/verdict.h \
 	runtime/winners.c runtime/winners.h \
 	runtime/wire.c runtime/wire.h \
 	runtime/emu/device.c
@@ -100,6 +104,8 @@ check_PROGRAMS += tests/device/test_memory
 tests_device_test_memory_LDADD = $(HOST_TEST_LIBS)
 check_PROGRAMS += tests/device/test_threads
 tests_device_test_threads_LDADD = $(HOST_TEST_LIBS)
+check_PROGRAMS += tests/device/test_trial
+tests_device_test_trial_LDADD = $(HOST_TEST_LIBS)
 check_PROGRAMS += tests/device/test_tune
 tests_device_test_tune_LDADD = $(HOST_TEST_LIBS)
 check_PROGRAMS += tests/device/test_waiting

@@ -51,6 +51,7 @@ struct tile_kernel {
     const char *error; /* if its declaration is wrong; `info` then has only the name */
     struct parameter *parameters;
     _Atomic(const struct winner *) winners; /* the newest */
+    _Atomic double next_trial;              /* of a tuning result, as seconds_now counts */
     const tile_arg **candidates;            /* for each of info.tunables */
     const struct stored_kernel *stored;     /* in a bundle */
     pthread_mutex_t lock;

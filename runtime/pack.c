@@ -1,9 +1,9 @@
 #include "runtime/pack.h"
 
 #include "runtime/placement.h"
-#include "runtime/situation.h"
 #include "runtime/stack.h"
 #include "runtime/value.h"
+#include "runtime/verdict.h"
 
 #define INLINE_WORDS(pack, storage)                                                                                    \
     ((struct words){ (pack)->storage, 0, COUNT_OF((pack)->storage), &(pack)->task->arena })
@@ -232,10 +232,10 @@ static void add_default(struct pack *pack, const struct parameter *parameter)
     pack->results = NULL;
 }
 
-__attribute__((noinline)) static void apply_winner(struct pack *pack)
+__attribute__((noinline)) static void apply_winner(struct pack *pack, const struct winner *winner)
 {
     const tile_kernel *kernel = pack->kernel;
-    const struct winner *winner = pack->winner = situation_winner(pack);
+    pack->winner = winner;
     pack->needs_default_grid = winner && !grid_equal(winner->grid, situation_grid(pack));
     empty(pack);
     for (int i = 0; winner && i < kernel->info.tunable_count; i++) {
@@ -250,13 +250,10 @@ __attribute__((noinline)) static void apply_winner(struct pack *pack)
     }
 }
 
-void pack_arguments(struct pack *pack, const tile_arg *args, size_t nargs)
+HOT_INLINE void add_all(struct pack *pack)
 {
     const struct parameter *parameter = pack->kernel->parameters;
     int count = pack->kernel->info.parameter_count;
-    bind(pack, args, nargs);
-    if (pack->winners)
-        apply_winner(pack);
     for (int index = 0; (pack->parameter = index) < count; index++, parameter++) {
         const tile_arg *arg = pack->given[index] ? pack->given[index] : parameter->fallback;
         if (arg)
@@ -267,6 +264,20 @@ void pack_arguments(struct pack *pack, const tile_arg *args, size_t nargs)
     words_add(&pack->key, pack->hints);
     if (any_spans_meet(pack))
         pack_overlap_classes(pack);
+}
+
+void pack_arguments(struct pack *pack, const tile_arg *args, size_t nargs)
+{
+    bind(pack, args, nargs);
+    if (pack->winners)
+        apply_winner(pack, verdict_presume(pack));
+    add_all(pack);
+}
+
+void pack_with(struct pack *pack, const struct winner *winner)
+{
+    apply_winner(pack, winner);
+    add_all(pack);
 }
 
 const struct instance *pack_instance(struct pack *pack)
@@ -288,22 +299,34 @@ struct typical_call {
     void *context;
     struct sampler sampler;
     bool guessed;
+    struct pack *pack;
 };
 
+static void work_on_pack(struct task *task, void *context)
+{
+    struct typical_call *call = context;
+    (void)task;
+    pack_arguments(call->pack, call->request->args, call->request->nargs);
+    call->guessed = call->pack->guessed;
+    call->work(call->pack, call->context);
+}
+
+/* A tuning result that is refused gives way to the defaults. */
 static void pack_and_work(struct task *task, void *context)
 {
     struct typical_call *call = context;
-    struct pack *pack = pack_new(task, call->request->kernel);
-    pack->sampler = &call->sampler;
-    pack_arguments(pack, call->request->args, call->request->nargs);
-    call->guessed = pack->guessed;
-    call->work(pack, call->context);
+    call->pack = pack_new(task, call->request->kernel);
+    call->pack->sampler = &call->sampler;
+    if (call->pack->winners && task_try(task, work_on_pack, call) == TILE_OK)
+        return;
+    call->pack->winners = NULL;
+    work_on_pack(task, call);
 }
 
 tile_status pack_typical(const tile_instance *request, void (*work)(struct pack *pack, void *context), void *context,
                          tile_error *err)
 {
-    struct typical_call call = { request, work, context, { .value = TYPICAL_EXTENT }, false };
+    struct typical_call call = { request, work, context, { .value = TYPICAL_EXTENT }, false, NULL };
     tile_status status = stack_run_task(pack_and_work, &call, err);
     if (status != TILE_ECOMPILE || !call.guessed)
         return status;

@@ -213,7 +213,7 @@ void recall_keep(const struct recall *recall, const struct pack *pack, const str
     memcpy(&place->fingerprint, &recall->fingerprint, fingerprint_bytes(recall));
     memcpy(place->arrays, arrays, recall->array_count * sizeof *arrays);
     place->overlaps = find_overlaps(recall, place);
-    place->needs_distances = place->overlaps && formula_tests_overlap(instance->contract.grid);
+    place->needs_distances = place->overlaps && (pack->winner || formula_tests_overlap(instance->contract.grid));
     memcpy(place->addresses, recall->addresses, recall->array_count * sizeof *place->addresses);
     give_back(place);
 }

@@ -47,9 +47,11 @@ static void hand_over(struct task *task, const tile_device *device, const struct
         task_fail(task, TILE_EASSERT, "%s", findings->failure.chars);
 }
 
-void reports_deliver(struct task *task, const struct cached_code *cached, struct report_header *buffer)
+void reports_deliver(struct task *task, const struct cached_code *cached, struct report_header *buffer, bool quietly)
 {
     struct findings findings = { { .arena = &task->arena }, { .arena = &task->arena } };
+    if (quietly)
+        buffer->used = 0;
     drain(&findings, &cached->reports, buffer);
     hand_over(task, cached->device, &findings);
 }

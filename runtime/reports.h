@@ -17,8 +17,8 @@ struct lookout {
 size_t reports_size(const struct report_table *table);
 /* An empty buffer, for free(). */
 struct report_header *reports_allocate(struct task *task, const struct report_table *table);
-/* Passes on what a finished launch printed, then fails the task if an assert did. */
-void reports_deliver(struct task *task, const struct cached_code *cached, struct report_header *buffer);
+/* Passes on what a finished launch printed, or `quietly` drops it; then fails the task if an assert did. */
+void reports_deliver(struct task *task, const struct cached_code *cached, struct report_header *buffer, bool quietly);
 
 /* The rest is for devices that queue launches, where each piece of code has a buffer of its own. */
 bool reports_pending(const struct cached_code *cached);

@@ -73,13 +73,12 @@ const char *situation_spell(struct pack *pack)
 {
     struct arena *arena = &pack->task->arena;
     const struct spec_kernel *info = &pack->kernel->info;
-    struct words key = pack->key;
-    uint64_t first[2];
-    pack->key = (struct words){ &first[0], 0, 1, arena };
-    pack_given(pack);
-    struct signature signature = pack_signature(pack);
+    struct pack *scratch = pack_new(pack->task, pack->kernel);
+    pack_bind(scratch, pack->args, pack->nargs);
+    pack_given(scratch);
+    struct signature signature = pack_signature(scratch);
+    task_release(pack->task);
     signature.arguments = by_dtype(arena, signature.arguments, signature.count);
-    pack->key = key;
     const char **values = spell_signature(arena, &signature);
     struct text text = { .arena = arena };
     for (int i = 0; i < info->parameter_count; i++)
@@ -88,7 +87,8 @@ const char *situation_spell(struct pack *pack)
     for (int hint = 0; hint < HINT_COUNT; hint++)
         if (hint_get(pack->hints, hint))
             text_printf(&text, "%s=%d ", hint_name(hint), hint_get(pack->hints, hint));
-    struct words sizes = { &first[1], 0, 1, arena };
+    uint64_t first;
+    struct words sizes = { &first, 0, 1, arena };
     add_all_sizes(&sizes, pack);
     text_add(&text, "for");
     for (size_t i = 0; i < sizes.count; i++)
@@ -113,10 +113,10 @@ const struct winner *situation_winner(struct pack *pack)
     words_add(key, pack->hints);
     words_add(key, (uintptr_t)pack->winners);
     add_all_sizes(key, pack);
-    const struct entry *entry = pack_find(pack, entry_key(NULL, ENTRY_WINNERS, key->items, key->count));
+    pack->situation = pack_find(pack, entry_key(NULL, ENTRY_WINNERS, key->items, key->count));
     tile_grid grid = situation_grid(pack);
     const struct winner *on_own_grid = NULL;
-    for (const struct winner *winner = entry->winners; winner; winner = winner->earlier) {
+    for (const struct winner *winner = pack->situation->winners; winner; winner = winner->earlier) {
         if (grid_equal(winner->grid, grid))
             return winner;
         if (!on_own_grid && grid_is_default(winner->grid))

@@ -1,5 +1,5 @@
 /* What decides which tuning result a launch uses: all that the caller gave, with extents rounded up to powers of two.
- * Each function takes a pack as pack_bind left it, and may spoil all but `given` and `hints`. */
+ * Each function takes a pack as pack_bind left it. */
 #ifndef TILE_RUNTIME_SITUATION_H
 #define TILE_RUNTIME_SITUATION_H
 
@@ -10,7 +10,8 @@
 const char *situation_spell(struct pack *pack);
 /* The caller's grid if it may suit only some values of the Constants that are left open, else tile_default_grid. */
 tile_grid situation_grid(const struct pack *pack);
-/* Of the pack's winners, the newest for this grid, else for the kernel's own; or NULL. */
+/* Of the pack's winners, the newest for this grid, else for the kernel's own; or NULL.
+ * It leaves the arguments that were given packed, and sets the pack's `situation`. */
 const struct winner *situation_winner(struct pack *pack);
 
 #endif

@@ -45,11 +45,7 @@ static void save(struct snapshot *snapshot, const struct array *array)
     ARENA_PUSH(arena, snapshot->arrays, snapshot->count, saved);
 }
 
-void snapshot_add(struct snapshot *snapshot, const tile_arg *arg)
-{
-    each_array(snapshot, arg, save);
-}
-
+/* snapshot_blank must leave alone what the kernel reads. */
 static void protect(struct snapshot *snapshot, const struct array *read)
 {
     for (int i = 0; i < snapshot->count; i++) {
@@ -60,9 +56,14 @@ static void protect(struct snapshot *snapshot, const struct array *read)
     }
 }
 
-void snapshot_protect(struct snapshot *snapshot, const tile_arg *arg)
+void snapshot_take(struct snapshot *snapshot, const tile_arg *args, size_t nargs, const unsigned char *access)
 {
-    each_array(snapshot, arg, protect);
+    for (size_t i = 0; i < nargs; i++)
+        if (access[i] & TILE_WRITES)
+            each_array(snapshot, &args[i], save);
+    for (size_t i = 0; i < nargs; i++)
+        if (access[i] & TILE_READS)
+            each_array(snapshot, &args[i], protect);
 }
 
 /* The gaps between an array's elements keep what they had. */
@@ -107,6 +108,16 @@ tile_status snapshot_restore(const struct snapshot *snapshot, tile_error *err)
 {
     TRY(restore(snapshot, false, err));
     return tile_synchronize(snapshot->device, snapshot->stream, err);
+}
+
+static void restore_quietly(void *snapshot)
+{
+    snapshot_restore(snapshot, NULL);
+}
+
+void snapshot_defer_restoring(struct snapshot *snapshot)
+{
+    task_defer(snapshot->task, restore_quietly, snapshot);
 }
 
 tile_status snapshot_restore_inputs(const struct snapshot *snapshot, tile_error *err)

@@ -12,10 +12,10 @@ struct snapshot {
     int count;
 };
 
-/* Saves each array in `arg`, which may be a tuple or a list. */
-void snapshot_add(struct snapshot *snapshot, const tile_arg *arg);
-/* Once all are saved: the kernel reads `arg`, so snapshot_blank must leave its memory alone. */
-void snapshot_protect(struct snapshot *snapshot, const tile_arg *arg);
+/* Saves the arrays in each argument that is written, by `access` as tile_compile gives it. */
+void snapshot_take(struct snapshot *snapshot, const tile_arg *args, size_t nargs, const unsigned char *access);
+/* Restores them at the next task_release, or when the task's work ends. */
+void snapshot_defer_restoring(struct snapshot *snapshot);
 tile_status snapshot_restore(const struct snapshot *snapshot, tile_error *err);
 /* Only the arrays that the kernel also reads, and in the order of the stream, without waiting. */
 tile_status snapshot_restore_inputs(const struct snapshot *snapshot, tile_error *err);

@@ -427,7 +427,7 @@ typedef struct tile_stats {
 
 TILE_API void tile_device_stats(tile_device *device, tile_stats *stats);
 
-/* One line for each entry of the device's disk cache, for people; and removing them all. */
+/* One line for each entry of the device's disk cache, for people; and removing all but tuning results. */
 TILE_API tile_status tile_cache_list(tile_device *device, tile_buffer *listing, tile_error *err);
 TILE_API tile_status tile_cache_clear(tile_device *device, tile_error *err);
 
@@ -555,7 +555,8 @@ typedef struct tile_compile_info {
     tile_write_observer writes;
 } tile_compile_info;
 
-/* Does all that tile_launch would, short of running the kernel. Arguments may be abstract; `info` may be NULL. */
+/* Does all that tile_launch would, short of running the kernel or trying a tuning result. Arguments may be abstract;
+ * `info` may be NULL. */
 TILE_API tile_status tile_compile(tile_kernel *kernel, const tile_arg *args, size_t nargs, tile_compile_info *info,
                                   tile_error *err);
 
@@ -565,7 +566,8 @@ typedef struct tile_timing {
     int64_t runs;
 } tile_timing;
 
-/* Launches many times, each with the device's data caches cold, and waits. The arrays keep the effect of them all. */
+/* Launches many times, each with the device's data caches cold, and waits. Each starts from the arrays as they were
+ * given, which are left as one launch would leave them. */
 TILE_API tile_status tile_time(tile_kernel *kernel, tile_grid grid, const tile_arg *args, size_t nargs,
                                const tile_launch_opts *opts, tile_timing *timing, tile_error *err);
 
@@ -577,9 +579,12 @@ typedef struct tile_tune_opts {
 } tile_tune_opts;
 
 /* Times the kernel's @tune candidates for whatever `args` leaves out, over the kernel's @grid or `grid`, and leaves
- * the arrays as one launch would. Later launches of about this size, in any process, use the winner. If it chose
- * Constants, a launch that names a grid uses it only on the grid that was tuned, or on what @grid gives for them.
- * `table`, if not NULL, gets a line for each candidate, for people. */
+ * the arrays as one launch would. Later launches of about this size, in any process, use the winner. If it replaces
+ * default Constants, the first launch with new extents, scalars or grid first waits for its stream and tries both on
+ * copies; where they disagree, or cannot be tried, as in a graph's capture, the defaults run.
+ * `table`, if not NULL, gets a line for each candidate, for people, then any lines that start with "warning: ".
+ * TILE_EIO means that all was done but saving the winner. With the disk cache off, a table's warning says that instead.
+ */
 TILE_API tile_status tile_tune(tile_kernel *kernel, tile_grid grid, const tile_arg *args, size_t nargs,
                                const tile_tune_opts *opts, tile_buffer *table, tile_error *err);
 

@@ -1,5 +1,6 @@
 #include "runtime/timing.h"
 
+#include "runtime/launch.h"
 #include "runtime/memory.h"
 #include "runtime/module.h"
 #include "runtime/sized.h"
@@ -14,6 +15,8 @@ enum { MIN_RUNS = 3, MAX_RUNS = 201, MAX_HOST_CACHE = 32 << 20 };
 static tile_status launch_once(void *context, tile_error *err)
 {
     const struct timed_launch *call = context;
+    if (call->is_candidate)
+        return launch_untuned(&call->request, call->grid, &call->options, err);
     return tile_launch(call->request.kernel, call->grid, call->request.args, call->request.nargs, &call->options, err);
 }
 
@@ -27,8 +30,7 @@ static size_t cache_bytes(const tile_device *device)
 
 static void restore_inputs(struct task *task, const struct timed_launch *call)
 {
-    if (call->inputs)
-        task_check(task, snapshot_restore_inputs(call->inputs, task->err));
+    task_check(task, snapshot_restore_inputs(call->inputs, task->err));
 }
 
 static double time_once(struct task *task, struct timed_launch *call, char *scratch)
@@ -76,7 +78,24 @@ static void time_launches(struct task *task, void *context)
 
 tile_status time_launch(struct timed_launch *call, tile_error *err)
 {
-    return stack_run_task(time_launches, call, err);
+    return task_run(time_launches, call, err);
+}
+
+static void time_from_one_state(struct task *task, void *context)
+{
+    const struct timed_launch *call = context;
+    const tile_instance *request = &call->request;
+    unsigned char *access = arena_alloc(&task->arena, request->nargs, 1);
+    task_check(task, compile_for_access(request, access, task->err));
+    tile_device *device = request->kernel->module->device;
+    struct snapshot snapshot = { .task = task, .device = device, .stream = call->options.stream };
+    snapshot_take(&snapshot, request->args, request->nargs, access);
+    struct timed_launch restoring = *call;
+    restoring.inputs = &snapshot;
+    tile_status status = time_launch(&restoring, task->err);
+    if (status == TILE_EINTERRUPT)
+        snapshot_restore(&snapshot, NULL);
+    task_check(task, status);
 }
 
 tile_status tile_time(tile_kernel *kernel, tile_grid grid, const tile_arg *args, size_t nargs,
@@ -85,5 +104,5 @@ tile_status tile_time(tile_kernel *kernel, tile_grid grid, const tile_arg *args,
     struct timed_launch call = { .request = { kernel, args, nargs }, .grid = grid, .timing = timing };
     TRY(sized_read(&call.options, sizeof call.options, opts, err));
     TRY(sized_check(timing, sizeof *timing, err));
-    return time_launch(&call, err);
+    return stack_run_task(time_from_one_state, &call, err);
 }

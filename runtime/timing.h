@@ -8,8 +8,9 @@ struct timed_launch {
     tile_instance request;
     tile_grid grid;
     tile_launch_opts options;
+    bool is_candidate; /* so tuning results play no part */
     tile_timing *timing;
-    const struct snapshot *inputs; /* restored before each launch; may be NULL */
+    const struct snapshot *inputs; /* restored before each launch */
 };
 
 tile_status time_launch(struct timed_launch *call, tile_error *err);

@@ -1,9 +1,11 @@
 /* The tuner: a search over @tune's candidates, each passed to an ordinary launch by name. */
 #include "runtime/interrupt.h"
+#include "runtime/launch.h"
 #include "runtime/situation.h"
 #include "runtime/sized.h"
 #include "runtime/stack.h"
 #include "runtime/timing.h"
+#include "runtime/trial.h"
 #include "runtime/value.h"
 
 #include <sched.h>
@@ -15,8 +17,7 @@ enum { MAX_CANDIDATES = 4096, MAX_COMPILERS = 32 };
 
 struct candidate {
     int *choices;
-    tile_arg *args;
-    size_t nargs;
+    tile_instance request;
     unsigned char *access;
     bool usable;
     char verdict[200]; /* why it is not */
@@ -34,6 +35,7 @@ struct search {
     atomic_bool interrupted;
     sem_t compiler_ended;
     struct snapshot snapshot;
+    enum finding finding; /* of the last trial */
 };
 
 static bool is_open(const struct pack *pack, const struct spec_tunable *tunable)
@@ -47,21 +49,16 @@ static struct candidate make_candidate(const struct pack *pack, const tile_insta
 {
     struct arena *arena = &pack->task->arena;
     const struct spec_kernel *info = &request->kernel->info;
-    size_t most = request->nargs + info->tunable_count, digits = number - 1;
+    size_t digits = number - 1;
     struct candidate candidate = { .choices = ARENA_ARRAY(arena, int, info->tunable_count),
-                                   .args = ARENA_ARRAY(arena, tile_arg, most),
-                                   .access = arena_alloc(arena, most, 1) };
-    for (; candidate.nargs < request->nargs; candidate.nargs++)
-        candidate.args[candidate.nargs] = request->args[candidate.nargs];
+                                   .access = arena_alloc(arena, request->nargs + info->tunable_count, 1) };
     for (int i = info->tunable_count - 1; i >= 0; i--) {
         const struct spec_tunable *tunable = &info->tunables[i];
         candidate.choices[i] = number && is_open(pack, tunable) ? (int)(digits % tunable->count) : NO_CHOICE;
-        if (candidate.choices[i] == NO_CHOICE)
-            continue;
-        digits /= tunable->count;
-        candidate.args[candidate.nargs++] =
-            tile_named(tunable->name, request->kernel->candidates[i][candidate.choices[i]]);
+        if (candidate.choices[i] != NO_CHOICE)
+            digits /= tunable->count;
     }
+    candidate.request = winner_request(arena, request, candidate.choices);
     return candidate;
 }
 
@@ -106,7 +103,7 @@ static void compile_candidates(struct search *search)
         tile_compile_info info = { .size = sizeof info, .access = candidate->access };
         tile_error err;
         candidate->usable = true;
-        tile_status status = tile_compile(search->request.kernel, candidate->args, candidate->nargs, &info, &err);
+        tile_status status = compile_untuned(&candidate->request, &info, &err);
         if (status == TILE_EINTERRUPT)
             search->interrupted = true;
         else if (status != TILE_OK)
@@ -143,22 +140,13 @@ static void compile_all(struct task *task, struct search *search)
         task_abandon(task, FAIL_INTERRUPTED(task->err));
 }
 
-static unsigned access_by_any(const struct search *search, size_t arg)
-{
-    unsigned access = 0;
-    for (size_t i = 0; i < search->count; i++)
-        access |= search->candidates[i].access[arg];
-    return access;
-}
-
 static void save_written_arrays(struct search *search)
 {
-    for (size_t arg = 0; arg < search->request.nargs; arg++)
-        if (access_by_any(search, arg) & TILE_WRITES)
-            snapshot_add(&search->snapshot, &search->request.args[arg]);
-    for (size_t arg = 0; arg < search->request.nargs; arg++)
-        if (access_by_any(search, arg) & TILE_READS)
-            snapshot_protect(&search->snapshot, &search->request.args[arg]);
+    unsigned char *access = arena_alloc(&search->snapshot.task->arena, search->request.nargs, 1);
+    for (size_t i = 0; i < search->count; i++)
+        for (size_t arg = 0; arg < search->request.nargs; arg++)
+            access[arg] |= search->candidates[i].access[arg];
+    snapshot_take(&search->snapshot, search->request.args, search->request.nargs, access);
 }
 
 static tile_launch_opts launch_options(const struct search *search)
@@ -173,7 +161,7 @@ static tile_status run_afresh(const struct search *search, const struct candidat
     TRY(snapshot_restore(&search->snapshot, err));
     if (is_trial)
         snapshot_blank(&search->snapshot);
-    TRY(tile_launch(search->request.kernel, search->grid, candidate->args, candidate->nargs, &options, err));
+    TRY(launch_untuned(&candidate->request, search->grid, &options, err));
     return tile_synchronize(search->snapshot.device, options.stream, err);
 }
 
@@ -189,7 +177,8 @@ static void try_candidate(struct search *search, struct candidate *candidate, bo
 {
     tile_error err;
     tile_timing timing = { .size = sizeof timing };
-    struct timed_launch call = { .request = { search->request.kernel, candidate->args, candidate->nargs },
+    struct timed_launch call = { .request = candidate->request,
+                                 .is_candidate = true,
                                  .grid = search->grid,
                                  .options = launch_options(search),
                                  .timing = &timing,
@@ -208,22 +197,42 @@ static void try_candidate(struct search *search, struct candidate *candidate, bo
     *have_results = true;
 }
 
-static const struct candidate *try_all(struct search *search)
+static void try_all(struct search *search)
 {
-    const struct candidate *best = NULL;
     bool have_results = false;
     for (size_t i = 0; i < search->count; i++) {
-        struct candidate *candidate = &search->candidates[i];
         task_poll(search->snapshot.task);
-        if (candidate->usable)
-            try_candidate(search, candidate, &have_results);
-        double allowance = best == search->candidates ? CANDIDATE_ADVANTAGE : 1;
-        if (candidate->usable && (!best || candidate->seconds < best->seconds * allowance))
-            best = candidate;
+        if (search->candidates[i].usable)
+            try_candidate(search, &search->candidates[i], &have_results);
         if (search->options.progress && i)
             search->options.progress(search->options.progress_context, i, search->count - 1);
     }
+}
+
+static struct candidate *fastest(const struct search *search)
+{
+    struct candidate *best = NULL;
+    for (struct candidate *candidate = search->candidates; candidate < search->candidates + search->count;
+         candidate++) {
+        double allowance = best == search->candidates ? CANDIDATE_ADVANTAGE : 1;
+        if (candidate->usable && (!best || candidate->seconds < best->seconds * allowance))
+            best = candidate;
+    }
     return best;
+}
+
+/* A winner that launches would turn down is of no use, and the next may pass. */
+static const struct candidate *fastest_on_trial(struct task *task, struct search *search)
+{
+    for (;;) {
+        struct candidate *best = fastest(search);
+        if (!best || best == search->candidates || !winner_needs_trial(search->request.kernel, best->choices))
+            return best;
+        search->finding = trial_run(task, &search->request, best->choices, search->grid, search->options.stream);
+        if (search->finding != FOUND_DIFFERENCE)
+            return best;
+        reject(best, "rejected", "its results disagree on other contents");
+    }
 }
 
 static const char *spell_choices(struct arena *arena, const struct spec_kernel *info, const int *choices)
@@ -256,24 +265,37 @@ static const char *make_table(struct arena *arena, const struct search *search, 
     return text_string(&table);
 }
 
-static void undo_launches(void *snapshot)
-{
-    snapshot_restore(snapshot, NULL);
-}
-
 static const struct candidate *find_best(struct task *task, struct search *search)
 {
     compile_all(task, search);
+    task_check(task, tile_synchronize(search->snapshot.device, search->options.stream, task->err));
     save_written_arrays(search);
-    task_defer(task, undo_launches, &search->snapshot);
-    const struct candidate *best = try_all(search);
+    snapshot_defer_restoring(&search->snapshot);
+    try_all(search);
     task_release(task);
+    const struct candidate *best = fastest_on_trial(task, search);
     if (best)
         return best;
     /* One candidate's error in full says more than a line from each. */
+    snapshot_defer_restoring(&search->snapshot);
     task_check(task, run_afresh(search, &search->candidates[1], false, task->err));
-    undo_launches(&search->snapshot);
     task_fail(task, TILE_EARG, "no candidate works:\n%s", make_table(&task->arena, search, NULL));
+}
+
+static void report(struct task *task, const struct search *search, const struct candidate *best, const char *loss)
+{
+    bool is_off = !search->snapshot.device->disk.folder;
+    struct text table = { .arena = &task->arena };
+    text_add(&table, make_table(&task->arena, search, best));
+    if (search->finding == FOUND_HOST)
+        text_add(&table, "warning: launches keep the default Constants, since the kernel calls or waits for the host; "
+                         "pass the best ones by name\n");
+    if (loss)
+        text_printf(&table, "warning: %s\n", loss);
+    if (search->table)
+        task_output(task, table.chars, table.length, search->table);
+    if (loss && (!is_off || !search->table))
+        task_fail(task, TILE_EIO, "%s", loss);
 }
 
 static void tune(struct task *task, void *context)
@@ -285,18 +307,16 @@ static void tune(struct task *task, void *context)
     pack->grid = search->grid;
     pack_bind(pack, search->request.args, search->request.nargs);
     list_candidates(search, pack);
-    struct winner winner = { NULL, situation_spell(pack), situation_grid(pack), search->candidates[0].choices };
-    if (pack->winners && situation_winner(pack)) /* or it would stand in for the defaults */
-        winners_remember(task, pack->kernel, winner);
+    struct winner winner = { NULL, situation_spell(pack), situation_grid(pack), NULL };
     search->snapshot = (struct snapshot){ .task = task, .device = device, .stream = search->options.stream };
 
     const struct candidate *best = find_best(task, search);
-    task_check(task, run_afresh(search, best, false, task->err));
+    tile_status status = run_afresh(search, best, false, task->err);
+    if (status == TILE_EINTERRUPT)
+        snapshot_restore(&search->snapshot, NULL);
+    task_check(task, status);
     winner.choices = best->choices;
-    winners_remember(task, pack->kernel, winner);
-    const char *table = make_table(&task->arena, search, best);
-    if (search->table)
-        task_output(task, table, strlen(table), search->table);
+    report(task, search, best, winners_remember(task, pack->kernel, winner));
 }
 
 tile_status tile_tune(tile_kernel *kernel, tile_grid grid, const tile_arg *args, size_t nargs,

@@ -4,8 +4,6 @@
 
 #include <inttypes.h>
 
-enum { MAX_STORED = 4096 };
-
 /* Choices go by name and value, so that they outlast changes to the standard library's candidates. */
 struct stored_winner {
     const char *situation;
@@ -124,10 +122,14 @@ static struct stored_winner by_name(struct arena *arena, const struct spec_kerne
 }
 
 /* Another process may have stored more since the module was loaded. */
-static void store(struct task *task, const tile_kernel *kernel, struct stored_winner newest)
+static const char *store(struct task *task, const tile_kernel *kernel, struct stored_winner newest)
 {
+    tile_device *device = kernel->module->device;
+    const char *problem = disk_reserve(task, &device->disk, disk_key(task, kernel));
+    if (problem)
+        return problem;
     struct stored_winners old = read_stored(task, kernel), all = { .wire = wire_writer(task) };
-    for (int i = old.count < MAX_STORED ? 0 : old.count - MAX_STORED + 1; i < old.count; i++)
+    for (int i = 0; i < old.count; i++)
         if (strcmp(old.items[i].situation, newest.situation) != 0 || !grid_equal(old.items[i].grid, newest.grid))
             ARENA_PUSH(&task->arena, all.items, all.count, old.items[i]);
     ARENA_PUSH(&task->arena, all.items, all.count, newest);
@@ -137,16 +139,49 @@ static void store(struct task *task, const tile_kernel *kernel, struct stored_wi
         wire_winner(&record, &all.items[i]);
         wire_write_record(&all.wire, &record);
     }
-    tile_device *device = kernel->module->device;
-    disk_store(task, &device->disk, disk_key(task, kernel),
-               arena_printf(&task->arena, "%s %s: tuning results", device->target_name, kernel->info.name),
-               all.wire.out);
+    const char *label = arena_printf(&task->arena, "%s %s", device->target_name, kernel->info.name);
+    problem = disk_keep(task, &device->disk, disk_key(task, kernel), label, all.wire.out);
+    task_release(task);
+    return problem;
 }
 
-void winners_remember(struct task *task, tile_kernel *kernel, struct winner winner)
+const char *winners_remember(struct task *task, tile_kernel *kernel, struct winner winner)
 {
     task_lock(task, &kernel->module->lock, &kernel->module->arena);
     add(kernel, winner);
-    store(task, kernel, by_name(&task->arena, &kernel->info, winner));
+    const char *problem = store(task, kernel, by_name(&task->arena, &kernel->info, winner));
     task_release(task);
+    if (!problem)
+        return NULL;
+    return arena_printf(&task->arena,
+                        "the tuning result of '%s' is not saved, and is lost with this module: %s; set TILE_CACHE_DIR "
+                        "to a folder that can be written",
+                        kernel->info.name, problem);
+}
+
+tile_instance winner_request(struct arena *arena, const tile_instance *request, const int *choices)
+{
+    const tile_kernel *kernel = request->kernel;
+    tile_arg *args = ARENA_ARRAY(arena, tile_arg, request->nargs + kernel->info.tunable_count);
+    size_t count = 0;
+    for (; count < request->nargs; count++)
+        args[count] = request->args[count];
+    for (int i = 0; i < kernel->info.tunable_count; i++)
+        if (choices[i] != NO_CHOICE)
+            args[count++] = tile_named(kernel->info.tunables[i].name, kernel->candidates[i][choices[i]]);
+    return (tile_instance){ request->kernel, args, count };
+}
+
+bool winner_needs_trial(const tile_kernel *kernel, const int *choices)
+{
+    bool replaces_default = false;
+    for (int i = 0; i < kernel->info.tunable_count; i++) {
+        int parameter = kernel->info.tunables[i].parameter;
+        if (choices[i] == NO_CHOICE || parameter < 0)
+            continue;
+        if (!kernel->info.parameters[parameter].has_default)
+            return false;
+        replaces_default = true;
+    }
+    return replaces_default;
 }

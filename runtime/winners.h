@@ -16,7 +16,13 @@ struct winner {
 
 /* From the disk cache, for a kernel of a module that is being loaded. */
 void winners_load(struct task *task, tile_kernel *kernel);
-/* In memory and on disk. */
-void winners_remember(struct task *task, tile_kernel *kernel, struct winner winner);
+/* In memory and on disk. Returns NULL, or a sentence on why the result will not outlast the module. */
+const char *winners_remember(struct task *task, tile_kernel *kernel, struct winner winner);
+
+/* The request, with each choice added by name. */
+tile_instance winner_request(struct arena *arena, const tile_instance *request, const int *choices);
+/* Whether the choices could change what a launch computes. Hints cannot, and without a Constant that has no default
+ * there is no launch. */
+bool winner_needs_trial(const tile_kernel *kernel, const int *choices);
 
 #endif

@@ -89,6 +89,9 @@ START_TEST(timing_and_tuning_leave_the_arrays)
         INTERRUPTED(tile_tune(kernel, tile_default_grid(), &x, 1, NULL, NULL, &err));
         ck_assert(int_at(x, 0) == 4 && int_at(x, 1) == 5);
     }
+    tile_timing timing = { .size = sizeof timing };
+    interrupt_after(2);
+    INTERRUPTED(tile_time(kernel, tile_default_grid(), ARGS(x, tile_int(4)), NULL, &timing, &err));
     RUN(kernel, x);
     ck_assert_int_eq(int_at(x, 0), 6);
 }

@@ -1,6 +1,8 @@
 /* Only one candidate here both compiles and agrees with the defaults, so no test depends on a time. */
 #include "tests/device/host.h"
 
+#include <stdlib.h>
+
 static const char source[] = "@tune(N=(3, 8, 16), num_warps=(4,))\n"
                              "@grid(cdiv(x.shape[0], N))\n"
                              "kernel bump(x, by: Constant[int] = 1, N: Constant[int] = 4):\n"
@@ -42,18 +44,19 @@ START_TEST(skips_rejects_and_leaves_one_launch)
 START_TEST(remembers_by_size_class)
 {
     static const char lacking[] = "@tune(N=(3, 8))\n"
+                                  "@grid(cdiv(x.shape[0], N))\n"
                                   "kernel k(x, by: Constant[int] = 1, N: Constant[int] = 4):\n"
                                   "    if N == 4:\n"
                                   "        print('defaults')\n"
                                   "        assert x.shape[0] != 32\n"
-                                  "    store(x, 0, load(x, 0, N) + by)\n";
+                                  "    store(x, bid(0), load(x, bid(0), N) + by)\n";
     tile_kernel *kernel = load_kernel(lacking);
     ck_assert(uses_defaults(kernel, ARGS(ints(24, NULL))));
     OK(tile_tune(kernel, tile_default_grid(), ARGS(ints(32, NULL)), NULL, NULL, &err));
     for (int round = 0; round < 2; round++) {
         tile_arg x = ints(64, NULL);
         ck_assert(!uses_defaults(kernel, ARGS(slice(x, 0, 24))));
-        ck_assert_int_eq(int_at(x, 7), 1);
+        ck_assert_int_eq(int_at(x, 23), 1);
         ck_assert(uses_defaults(kernel, ARGS(x)));
         ck_assert(uses_defaults(kernel, ARGS(slice(x, 0, 24), tile_int(2))));
         ck_assert(uses_defaults(kernel, ARGS(slice(x, 0, 24), tile_int(1), tile_int(4))));
@@ -67,12 +70,16 @@ static const char halving[] = "@tune(N=(8,))\n"
                               "@grid(cdiv(x.shape[0], N))\n"
                               "kernel k(x, N: Constant[int] = 16):\n"
                               "    assert N == 8 or x.shape[0] != 31\n"
-                              "    store(x, bid(0), full(N, N, int32))\n";
+                              "    if bid(0) == 0:\n"
+                              "        print(N)\n"
+                              "    store(x, bid(0), full(N, 7, int32))\n";
 
-static int32_t tile_size_on(tile_kernel *kernel, tile_grid grid, tile_arg x)
+static long tile_size_on(tile_kernel *kernel, tile_grid grid, tile_arg x)
 {
+    *printed = '\0';
     OK(tile_launch(kernel, grid, &x, 1, NULL, &err));
-    return int_at(x, 0);
+    OK(tile_synchronize(device, NULL, &err));
+    return strtol(printed, NULL, 10);
 }
 
 START_TEST(a_callers_grid_keeps_the_constants_that_it_suits)
@@ -84,7 +91,6 @@ START_TEST(a_callers_grid_keeps_the_constants_that_it_suits)
     OK(tile_tune(kernel, tile_default_grid(), ARGS(ints(31, NULL)), NULL, NULL, &err));
     for (int round = 0; round < 4; round++) {
         ck_assert_int_eq(tile_size_on(kernel, tile_blocks(2, 1, 1), x), 16);
-        ck_assert_int_eq(int_at(x, 29), 16);
         ck_assert_int_eq(tile_size_on(kernel, tile_blocks(4, 1, 1), x), 8);
         ck_assert_int_eq(tile_size_on(kernel, tile_default_grid(), x), 8);
     }
@@ -105,9 +111,11 @@ START_TEST(a_winner_that_does_not_compile_gives_way_to_the_defaults)
     tile_kernel *kernel = load_kernel("@tune(N=(8,))\n"
                                       "kernel k(x, N: Constant[int] = 16, LENGTH: Constant[int] = x.shape[0]):\n"
                                       "    assert N == 8 or x.shape[0] != 31\n"
-                                      "    store(x, 0, full(3 if N == 8 and LENGTH == 29 else N, N, int32))\n");
+                                      "    print(N)\n"
+                                      "    store(x, 0, full(3 if N == 8 and LENGTH == 29 else 4, 1, int32))\n");
     tile_arg x = ints(31, NULL);
     OK(tile_tune(kernel, tile_default_grid(), &x, 1, NULL, NULL, &err));
+    OK(tile_compile(kernel, ARGS(slice(x, 0, 29)), NULL, &err));
     for (int round = 0; round < 4; round++) {
         ck_assert_int_eq(tile_size_on(kernel, tile_default_grid(), slice(x, 0, 29)), 16);
         ck_assert_int_eq(tile_size_on(kernel, tile_default_grid(), slice(x, 0, 30)), 8);
@@ -135,7 +143,6 @@ START_TEST(an_output_that_is_right_already_hides_nothing)
     ck_assert(is_rejected(ARGS(as_floats(x), as_floats(out))));
     ck_assert(is_rejected(ARGS(x, tile_array(out.as.array.data, TILE_INT32, 1, (int64_t[]){ 8 }, (int64_t[]){ 2 }))));
     ck_assert(!is_rejected(ARGS(x, slice(out, 0, 4))));
-    ck_assert(!is_rejected(ARGS(x, x))); /* an input keeps its zeros, on which the two agree */
     for (int i = 0; i < 16; i++)
         ck_assert_int_eq(int_at(out, i), i == 15 ? 7 : 0);
 }
@@ -146,7 +153,14 @@ START_TEST(times_launches)
     tile_timing timing = { .size = sizeof timing };
     OK(tile_time(load_kernel(source), tile_default_grid(), ARGS(x, tile_int(1), tile_int(8)), NULL, &timing, &err));
     ck_assert(timing.fastest > 0 && timing.fastest <= timing.median && timing.median <= timing.slowest);
-    ck_assert_int_eq(int_at(x, 7), 1 + timing.runs);
+    ck_assert(timing.runs >= 3 && int_at(x, 7) == 1);
+
+    tile_kernel *kernel = load_kernel("kernel k(x, out, counts):\n"
+                                      "    store(out, 0, load(x, 0, 4) + 1)\n"
+                                      "    atomic_add(counts[1], 0, 5)\n");
+    tile_arg counts[] = { ints(1, NULL), ints(1, NULL) };
+    OK(tile_time(kernel, tile_default_grid(), ARGS(x, x, tile_list(counts, 2)), NULL, &timing, &err));
+    ck_assert(int_at(x, 3) == 2 && int_at(x, 4) == 1 && int_at(counts[1], 0) == 5);
 }
 
 void add_tests(TCase *tests)

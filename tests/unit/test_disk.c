@@ -235,6 +235,88 @@ START_TEST(memory_is_bounded_in_a_storm_of_instances)
     ck_assert_int_le(stats().entries, 256 + 2 * 51);
 }
 
+/* The defaults fail, so the one candidate wins. */
+static const char tunable[] = "@tune(N=(8,))\n"
+                              "kernel k(x, tag: Constant[int], N: Constant[int] = 4):\n"
+                              "    assert N == 8\n"
+                              "    store(x, 0, 1)\n";
+
+static tile_status tune(tile_kernel *kernel, int tag, tile_buffer *table)
+{
+    return tile_tune(kernel, tile_default_grid(), ARGS(ints(4, NULL), tile_int(tag)), NULL, table, &err);
+}
+
+static bool is_tuned(tile_kernel *kernel, int tag)
+{
+    return LAUNCH(kernel, ints(4, NULL), tile_int(tag)) == TILE_OK;
+}
+
+START_TEST(tuning_results_outlast_eviction_and_clearing)
+{
+    setenv("TILE_CACHE_SIZE", _i ? "8K" : "1", true);
+    reopen(0);
+    OK(tune(load_kernel(tunable), 0, NULL));
+    age_all_files();
+    tile_kernel *kernel = load_kernel(source);
+    for (int n = 0; n < 24; n++)
+        ck_assert(stores(kernel, n));
+    ck_assert(files("*").bytes < 9000 && is_tuned(load_kernel(tunable), 0));
+    OK(tile_cache_clear(device, &err));
+    ck_assert(files("*").count == 1 && is_tuned(load_kernel(tunable), 0) && !is_tuned(load_kernel(tunable), 1));
+    unsetenv("TILE_CACHE_SIZE");
+}
+
+START_TEST(tuning_results_that_cannot_be_saved_are_reported)
+{
+    size_t length = strlen(cache_folder);
+    write_file(scratch_path("file"), "");
+    memcpy(cache_folder + length, "/file/cache", sizeof "/file/cache");
+    reopen(0);
+    cache_folder[length] = '\0';
+    tile_kernel *kernel = load_kernel(tunable);
+    tile_buffer table;
+    REFUSED(tune(kernel, 0, &table), TILE_EIO, "is not saved");
+    ck_assert(strstr(err.message, "Not a directory") && strstr(table.data, "  best\n") && is_tuned(kernel, 0));
+    tile_buffer_free(&table);
+
+    reopen(0);
+    OK(tune(load_kernel(tunable), 0, NULL));
+    OK(tile_cache_clear(device, &err));
+    struct files results = files("*.tilecache");
+    ck_assert(chmod(results.first, 0666) == 0);
+    REFUSED(tune(load_kernel(tunable), 1, NULL), TILE_EIO, "another user");
+    ck_assert(chmod(results.first, 0600) == 0 && is_tuned(load_kernel(tunable), 0));
+
+    char start[sizeof "off"];
+    memcpy(start, cache_folder, sizeof start);
+    memcpy(cache_folder, "off", sizeof start);
+    reopen(0);
+    memcpy(cache_folder, start, sizeof start);
+    REFUSED(tune(load_kernel(tunable), 0, NULL), TILE_EIO, "the disk cache is off");
+    OK(tune(load_kernel(tunable), 0, &table));
+    ck_assert_ptr_nonnull(strstr(table.data, "\nwarning: the tuning result of 'k' is not saved"));
+    tile_buffer_free(&table);
+}
+
+START_TEST(processes_that_tune_at_once_lose_nothing)
+{
+    enum { TUNERS = 4, EACH = 3 };
+    for (int process = 0; process < TUNERS; process++) {
+        if (fork() != 0)
+            continue;
+        tile_kernel *kernel = load_kernel(tunable);
+        bool failed = false;
+        for (int i = 0; i < EACH; i++)
+            failed |= tune(kernel, process * EACH + i, NULL) != TILE_OK;
+        _exit(failed);
+    }
+    for (int status; wait(&status) > 0;)
+        ck_assert_int_eq(status, 0);
+    tile_kernel *kernel = load_kernel(tunable);
+    for (int tag = 0; tag < TUNERS * EACH; tag++)
+        ck_assert(is_tuned(kernel, tag));
+}
+
 void add_tests(TCase *tests)
 {
     use_device(tests, "cpu");
@@ -242,6 +324,9 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, an_entry_under_another_name_is_not_used);
     tcase_add_test(tests, it_is_private_to_its_user);
     tcase_add_test(tests, an_unwritable_or_full_disk_fails_no_launch);
+    tcase_add_loop_test(tests, tuning_results_outlast_eviction_and_clearing, 0, 2);
+    tcase_add_test(tests, tuning_results_that_cannot_be_saved_are_reported);
+    tcase_add_test(tests, processes_that_tune_at_once_lose_nothing);
     tcase_add_test(tests, the_least_recently_used_entry_goes);
     tcase_add_test(tests, processes_share_it_and_may_be_killed);
     tcase_add_test(tests, memory_is_flat_over_loads_and_frees);

@@ -162,10 +162,7 @@ def test_tensor_maps(mocked):
 
 @pytest.fixture(scope="module")
 def unsynchronized(tree, tmp_path_factory):
-    program, library = tmp_path_factory.mktemp("program") / "unsynchronized", tree.library.parent
-    link = [f"-L{library}", "-ltile", f"-Wl,-rpath,{library}"]
-    subprocess.run(["cc", HERE / "unsynchronized.c", f"-I{tree.include}", *link, "-o", program], check=True)
-    return program
+    return build_program(tree, (HERE / "unsynchronized.c").read_text(), tmp_path_factory.mktemp("program"))
 
 
 @pytest.mark.parametrize(
@@ -189,6 +186,39 @@ def test_a_later_call_reports_a_failed_assert(unsynchronized, mock, failing, ste
     pairs = zip(steps.split(), outcomes.split(), strict=True)
     queued = [step for step, outcome in pairs if outcome == "ok" and step in {"a", "new", "p", "capture"}]
     assert result.err.count("mock: launch") == len(queued)
+
+
+CAPTURING = r"""
+#include <stdio.h>
+#include <tile.h>
+
+int main(void)
+{
+    static const char source[] = "@tune(N=(4,))\n@grid(n // N)\n"
+                                 "kernel k(n: int, N: Constant[int] = 2):\n    assert n > 0\n";
+    tile_device *device;
+    tile_module *module;
+    tile_arg n = tile_int(28);
+    if (tile_device_open("cuda", NULL, &device, NULL) ||
+        tile_module_load_data(device, source, strlen(source), NULL, &module, NULL) ||
+        tile_tune(tile_module_kernel_at(module, 0), tile_default_grid(), &n, 1, NULL, NULL, NULL))
+        return 1;
+    for (const char *stream = "44464"; *stream; stream++) {
+        tile_launch_opts opts = { .size = sizeof opts, .stream = (void *)(size_t)(*stream - '0') };
+        if (tile_launch(tile_module_kernel_at(module, 0), tile_default_grid(), &n, 1, &opts, NULL))
+            return 1;
+    }
+    tile_module_free(module);
+    tile_device_close(device);
+}
+"""
+
+
+def test_a_capture_uses_a_winner_only_once_it_has_been_tried(tree, mock, tmp_path):
+    env = {"LD_LIBRARY_PATH": str(mock), "MOCK_ASSERT": "1", "TILE_CACHE_DIR": str(tmp_path / "cache")}
+    result = run_program(build_program(tree, CAPTURING, tmp_path), env=env)  # the defaults fail, so the candidate wins
+    assert result.status == 0, result.err
+    assert re.findall(r"launch (\d+),.*\n(?:.* shared\n)?mock: in stream 4", result.err) == ["14", "14", "14", "7"]
 
 
 def test_a_warm_start_loads_no_llvm(mocked):

@@ -53,20 +53,53 @@ TUNED = [
 ]
 
 
+@pytest.fixture
+def tuned(tilerun, tmp_path):
+    for stored in (HERE / "version1_tuning").iterdir():
+        (tmp_path / stored.name).write_bytes(stored.read_bytes())
+        (tmp_path / stored.name).chmod(0o600)
+    env = {"TILE_CACHE_DIR": str(tmp_path), "TILE_NUM_THREADS": "1", "TILE_CACHE_SIZE": "4K"}
+    return lambda source, *arguments: tilerun(HERE / source, *arguments, "--device", "cpu", env=env)
+
+
 @pytest.mark.parametrize(
     ("arguments", "tile"),
     [
-        (("x=int32[30]", *TUNED[0]), 8),
-        (("x=int32[30]", *TUNED[1]), 8),
-        (("x=int32[30]", "by=1", "others=3", "--grid", "5"), 8),
+        (("x=int32[31]", *TUNED[0]), 8),
+        (("x=int32[31]", *TUNED[1]), 8),
+        (("x=int32[31]", "by=1", "others=3", "--grid", "5"), 8),
+        (("x=int32[30]", *TUNED[0]), 16),  # the defaults run here, and store something else
         (("x=int32[30]", "others=2", "--grid", "6"), 16),
         (("x=int32[33]", *TUNED[0]), 16),
     ],
 )
-def test_tuning_results(tilerun, tmp_path, arguments, tile):
-    (stored,) = (HERE / "version1_tuning").iterdir()
-    (tmp_path / stored.name).write_bytes(stored.read_bytes())
-    (tmp_path / stored.name).chmod(0o600)
-    env = {"TILE_CACHE_DIR": str(tmp_path), "TILE_NUM_THREADS": "1"}
-    result = tilerun(HERE / "version1_tuned.tile", *arguments, "--device", "cpu", "--print", "x", env=env)
+def test_tuning_results(tuned, arguments, tile):
+    result = tuned("version1_tuned.tile", *arguments, "--print", "x")
     assert result.out.startswith(f"x = [{tile}, "), result.err
+
+
+def test_tuning_results_serve_only_where_they_agree(tuned, tilec, tmp_path):
+    def tile_size(*arguments):
+        result = tuned("version1_lucky.tile", *arguments)
+        assert result.status == 0, result.err
+        return int(result.out)
+
+    def increment(length):
+        return tile_size("increment", f"x=int32[{length}]", "--expect", f"x=int32[{length}]:1")
+
+    def prefix(n):
+        return tile_size(
+            "prefix", "x=float32[64,4096]:1", "out=float32[64]", f"n={n}", "--expect", f"out=float32[64]:{n}"
+        )
+
+    for _ in range(2):
+        assert [increment(2**power) for power in (16, 17, 18)] == [4096] * 3
+        assert (increment(2**18 - 16), prefix(10), prefix(4000)) == (16, 16, 4096)
+        assert tile_size("total", "x=float32[64,4096]:1", "out=float32[64]", "--expect", "out=float32[64]:4096") == 4096
+        assert not tilec("--cache-clear", env={"TILE_CACHE_DIR": str(tmp_path)}).status
+
+
+def test_tuning_again_keeps_the_stored_results(tuned):
+    assert tuned("version1_tuned.tile", "x=int32[31]", "others=2.5", "--tune").status == 0
+    for arguments in (*TUNED, ["others=2.5"]):
+        assert tuned("version1_tuned.tile", "x=int32[31]", *arguments, "--print", "x").out.startswith("x = [8, ")

@@ -1,0 +1,31 @@
+/* A launch's arguments, with each array replaced by a copy in scratch memory that a trial is free to change. */
+#ifndef TILE_RUNTIME_REPLICA_H
+#define TILE_RUNTIME_REPLICA_H
+
+#include "runtime/array.h"
+#include "runtime/task.h"
+
+struct replica {
+    struct task *task;
+    tile_device *device;
+    void *stream;
+    tile_arg *args;
+    struct replica_array {
+        tile_arg *arg;
+        const tile_arg *owner; /* itself, or its list */
+        size_t position;       /* of the argument that it is, or is in */
+        struct array array;
+        bool is_fixed; /* replica_scramble leaves it, and all that overlaps it, alone */
+    } * arrays;        /* those with elements */
+    int count;
+};
+
+/* Copies the arguments, which have passed pack_arguments, but not yet their arrays' contents. */
+void replica_describe(struct replica *replica, const tile_arg *args, size_t nargs);
+/* Moves the arrays to copies that are aligned, and overlap, as they do. Those last until the task's work ends. */
+void replica_copy(struct replica *replica);
+/* Fills the arrays that `access` says are read with random numbers: positive ones, or of both signs. */
+void replica_scramble(const struct replica *replica, const unsigned char *access, bool positive);
+bool replica_is_zero(const struct replica *replica, const struct array *array);
+
+#endif
