@@ -345,6 +345,9 @@ static PyObject *kernel_tune(PyObject *self, PyObject *const *objects, Py_ssize_
 {
     tile_buffer table = { 0 };
     bool done = perform(self, objects, count, names, NULL, do_tune, &table);
+    const char *warning = done ? strstr(table.data, "\nwarning: ") : NULL; /* few callers read the table */
+    if (warning)
+        done = PyErr_WarnFormat(PyExc_RuntimeWarning, 1, "%s", warning + strlen("\nwarning: ")) == 0;
     return take_text(&table, done);
 }
 

@@ -9,6 +9,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
+from harness.tools import run_program
+
 
 class Mode(enum.IntEnum):
     DOUBLE = 7  # only the name counts
@@ -202,6 +204,14 @@ kernel bump(x, N: Constant[int] = 32):
     x = np.zeros(100, np.int32)
     assert "64" in module.bump.tune(x)
     assert_array_equal(x, 1)
+    module.bump.time(x)
+    assert_array_equal(x, 2)
+
+
+def test_tuning_with_the_cache_off_warns(environment):
+    program = "import tilec; tilec.loads('@tune(N=(2,))\\nkernel k(N: Constant = 1): pass', device='cpu').k.tune()"
+    result = run_program(sys.executable, "-c", program, env=environment | {"TILE_CACHE_DIR": "off"})
+    assert result.status == 0 and "RuntimeWarning: the tuning result of 'k' is not saved" in result.err, result
 
 
 def test_print_and_assert(package, module, capsys):
