@@ -29,7 +29,7 @@ def needs(program):
 
 def test_exports_are_the_header_the_version_script_and_the_manual(tree):
     declared = set(re.findall(r"^TILE_API [^(]*?(\w+)\(", (tree.include / "tile.h").read_text(), re.MULTILINE))
-    listed = set(re.findall(r"(\w+);", (SOURCE / "runtime/libtile.map").read_text()))
+    listed = set(re.findall(r"(tile_\w+);", (SOURCE / "runtime/libtile.map").read_text()))
     symbols = [line.split()[1:] for line in output("nm", "-D", "--defined-only", tree.library).splitlines()]
     exported = [name.split("@@TILE_") for kind, name in symbols if kind != "A"]
     assert declared == listed == {name for name, _version in exported}

@@ -166,12 +166,13 @@ static void *work(void *unused)
     OK(tile_alloc(device, 64, sizeof *x, &zeroed, (void **)&x, &err));
     tile_arg arg = tile_vector(x, TILE_INT32, 64);
     OK(tile_launch(kernel, tile_default_grid(), &arg, 1, NULL, &err));
-    OK(tile_tune(kernel, tile_default_grid(), &arg, 1, NULL, NULL, &err));
+    tile_buffer buffer;
+    OK(tile_tune(kernel, tile_default_grid(), &arg, 1, NULL, &buffer, &err));
+    tile_buffer_free(&buffer);
     OK(tile_launch(kernel, tile_default_grid(), &arg, 1, NULL, &err));
     tile_arg shorter = tile_vector(x, TILE_INT32, 48);
     OK(tile_launch(kernel, tile_default_grid(), &shorter, 1, NULL, &err));
 
-    tile_buffer buffer;
     for (tile_format format = 0; format <= TILE_FORMAT_PASSES; format++) {
         OK(tile_emit(kernel, &arg, 1, format, &buffer, &err));
         tile_buffer_free(&buffer);
