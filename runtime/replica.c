@@ -11,6 +11,9 @@ enum {
     PATTERN_ITEMS = 65521, /* a prime, so that no two tiles are alike */
     PATTERN_BYTES = 16 << 20,
     MEMORY_SHARE = 8, /* the copies, and the host's own of the results, may take half of its memory */
+    /* Counts cost time, so only a few change, and not by much. */
+    RECOUNTED_ITEMS = 4,
+    LARGEST_COUNT = 1 << 14,
 };
 
 static void describe(struct replica *replica, tile_arg *arg, const tile_arg *list, size_t position)
@@ -55,7 +58,7 @@ void replica_describe(struct replica *replica, const tile_arg *args, size_t narg
 struct group {
     int first, end;
     size_t offset, bytes; /* in the scratch memory */
-    bool is_fixed;
+    enum influence influence;
 };
 
 static struct group group_after(const struct replica *replica, struct group previous)
@@ -67,7 +70,7 @@ static struct group group_after(const struct replica *replica, struct group prev
     for (; group.end < replica->count && start_of(&replica->arrays[group.end]) < end; group.end++) {
         const struct replica_array *found = &replica->arrays[group.end];
         end = end_of(found) > end ? end_of(found) : end;
-        group.is_fixed |= found->is_fixed;
+        group.influence = found->influence > group.influence ? found->influence : group.influence;
     }
     group.offset = previous.offset + previous.bytes;
     group.offset += (start - group.offset) % KEPT_ALIGNMENT;
@@ -159,13 +162,44 @@ static void scramble(const struct replica *replica, const struct array *array, s
                                          bytes - done < done ? bytes - done : done, replica->stream, task->err));
 }
 
-void replica_scramble(const struct replica *replica, const unsigned char *access, bool positive)
+void replica_scramble(const struct replica *replica, const unsigned char *access, enum influence most, bool positive)
 {
     struct dice dice = { positive, positive };
     FOR_EACH_GROUP(group, replica)
-    for (int i = group.first; i < group.end && !group.is_fixed; i++)
+    for (int i = group.first; i < group.end && group.influence <= most; i++)
         if (access[replica->arrays[i].position] & TILE_READS)
             scramble(replica, &replica->arrays[i].array, &dice);
+}
+
+static int64_t longest_extent(const struct replica *replica)
+{
+    int64_t longest = 0;
+    for (const struct replica_array *found = replica->arrays; found < replica->arrays + replica->count; found++)
+        for (int axis = 0; axis < found->array.rank; axis++)
+            longest = found->array.shape[axis] > longest ? found->array.shape[axis] : longest;
+    return longest < LARGEST_COUNT ? longest : LARGEST_COUNT;
+}
+
+static void recount(const struct replica *replica, const struct array *array, bool longest)
+{
+    struct task *task = replica->task;
+    if (!dtype_is_builtin(array->dtype) || !dtype_is_integer(dtype_element(array->dtype)->dtype))
+        return;
+    char *item = array->data + array->low;
+    for (int i = 0; i < RECOUNTED_ITEMS && item < array->data + array->high; i++, item += array->item_size) {
+        uint64_t count = 0;
+        task_check(task, tile_copy(replica->device, &count, item, array->item_size, replica->stream, task->err));
+        count = longest ? (uint64_t)longest_extent(replica) : count - (count != 0);
+        task_check(task, tile_copy(replica->device, item, &count, array->item_size, replica->stream, task->err));
+    }
+}
+
+void replica_recount(const struct replica *replica, bool longest)
+{
+    FOR_EACH_GROUP(group, replica)
+    for (int i = group.first; i < group.end && group.influence == STEERS_COUNT; i++)
+        if (replica->arrays[i].influence == STEERS_COUNT)
+            recount(replica, &replica->arrays[i].array, longest);
 }
 
 bool replica_is_zero(const struct replica *replica, const struct array *array)

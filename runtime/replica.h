@@ -3,6 +3,7 @@
 #define TILE_RUNTIME_REPLICA_H
 
 #include "runtime/array.h"
+#include "runtime/steering.h"
 #include "runtime/task.h"
 
 struct replica {
@@ -15,8 +16,8 @@ struct replica {
         const tile_arg *owner; /* itself, or its list */
         size_t position;       /* of the argument that it is, or is in */
         struct array array;
-        bool is_fixed; /* replica_scramble leaves it, and all that overlaps it, alone */
-    } * arrays;        /* those with elements */
+        enum influence influence; /* it holds for all that overlaps the array, too */
+    } * arrays;                   /* those with elements */
     int count;
 };
 
@@ -24,8 +25,11 @@ struct replica {
 void replica_describe(struct replica *replica, const tile_arg *args, size_t nargs);
 /* Moves the arrays to copies that are aligned, and overlap, as they do. Those last until the task's work ends. */
 void replica_copy(struct replica *replica);
-/* Fills the arrays that `access` says are read with random numbers: positive ones, or of both signs. */
-void replica_scramble(const struct replica *replica, const unsigned char *access, bool positive);
+/* Fills the arrays that `access` says are read, and whose influence is at most `most`, with random numbers: positive
+ * ones, or of both signs. */
+void replica_scramble(const struct replica *replica, const unsigned char *access, enum influence most, bool positive);
+/* Changes a few integers of each array that counts trips: to one less, or to the longest extent of any array. */
+void replica_recount(const struct replica *replica, bool longest);
 bool replica_is_zero(const struct replica *replica, const struct array *array);
 
 #endif

@@ -65,20 +65,22 @@ static bool is_unchecked(const struct ir_op *access)
     return (access->as.access.checked & axes) != axes;
 }
 
-/* Returns whether the op is wrong for some operands. */
-static bool add_what_steers(struct slice *slice, const struct ir_op *op)
+/* `steers` has a slice for each influence. Returns whether the op is wrong for some operands. */
+static bool add_what_steers(struct slice *steers, const struct ir_op *op)
 {
-    bool trusts = op->code == IR_ASSUME || (regions_of(op) && is_unchecked(op));
+    struct slice *safety = &steers[STEERS_SAFETY];
+    bool assumes = op->code == IR_ASSUME && !ir_defined_by(op->operands[0], IR_REPORTS);
+    bool trusts = assumes || (regions_of(op) && is_unchecked(op));
     if (op->code == IR_IF || op->code == IR_FOR)
-        add(slice, op->operands[0]);
+        add(&steers[op->code == IR_IF ? STEERS_BRANCH : STEERS_COUNT], op->operands[0]);
     else if (op->code == IR_LOOP)
-        add(slice, op->regions[0]->last->operands[0]);
-    else if (op->code == IR_VIEW || op->code == IR_ASSUME)
-        add_operands(slice, op, 0);
+        add(safety, op->regions[0]->last->operands[0]);
+    else if (op->code == IR_VIEW || assumes)
+        add_operands(safety, op, 0);
     else if (trusts)
-        add(slice, op->operands[ACCESS_MASK]);
+        add(safety, op->operands[ACCESS_MASK]);
     if (regions_of(op) && (trusts || op->code != IR_LOAD))
-        add_operands(slice, op, ACCESS_FIRST_INDEX);
+        add_operands(safety, op, ACCESS_FIRST_INDEX);
     return trusts;
 }
 
@@ -132,22 +134,36 @@ static bool may_wait_for_host(const struct ir_kernel *kernel)
     return false;
 }
 
-struct steering steering_find(const struct ir_kernel *kernel)
+static void mark_sources(enum influence *slots, struct slice *steers, const struct ir_kernel *kernel,
+                         enum influence influence)
 {
-    struct steering steering = { .slots = ARENA_ARRAY(kernel->arena, bool, kernel->slot_count),
-                                 .needs_host = may_wait_for_host(kernel) };
-    struct slice steers = slice_new(kernel), addresses = slice_new(kernel);
-    IR_WALK(op, kernel->body) {
-        steering.trusts |= add_what_steers(&steers, op);
-        steering.needs_host |= op->code == IR_CALL;
-    }
-    complete_through_memory(&steers, kernel);
-    for (int i = 0; i < steers.count; i++)
-        if (regions_of(steers.values[i]->op))
-            add(&addresses, ir_access_view(steers.values[i]->op)->operands[0]);
+    struct slice addresses = slice_new(kernel);
+    complete_through_memory(steers, kernel);
+    for (int i = 0; i < steers->count; i++)
+        if (regions_of(steers->values[i]->op))
+            add(&addresses, ir_access_view(steers->values[i]->op)->operands[0]);
     complete(&addresses);
     for (int i = 0; i < addresses.count; i++)
         if (ir_defined_by(addresses.values[i], IR_PARAM))
-            steering.slots[addresses.values[i]->op->as.param.slot] = true;
+            slots[addresses.values[i]->op->as.param.slot] = influence;
+}
+
+struct steering steering_find(const struct ir_kernel *kernel)
+{
+    struct steering steering = { .slots = ARENA_ARRAY(kernel->arena, enum influence, kernel->slot_count),
+                                 .needs_host = may_wait_for_host(kernel) };
+    struct slice steers[STEERS_SAFETY + 1];
+    bool may_not_end = false;
+    for (int influence = STEERS_BRANCH; influence <= STEERS_SAFETY; influence++)
+        steers[influence] = slice_new(kernel);
+    IR_WALK(op, kernel->body) {
+        steering.trusts |= add_what_steers(steers, op);
+        steering.needs_host |= op->code == IR_CALL;
+        may_not_end |= op->code == IR_LOOP;
+    }
+    /* Any branch or count may be what guards an unchecked access, or frees a lock. */
+    for (enum influence influence = STEERS_BRANCH; influence <= STEERS_SAFETY; influence++)
+        mark_sources(steering.slots, &steers[influence], kernel,
+                     steering.trusts || may_not_end ? STEERS_SAFETY : influence);
     return steering;
 }

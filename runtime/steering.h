@@ -4,12 +4,18 @@
 
 #include "compiler/ir/ir.h"
 
+/* What an array's contents decide. The further down, the less a trial may change them. */
+enum influence {
+    STEERS_NOTHING,
+    STEERS_BRANCH,
+    STEERS_COUNT,  /* the trips of a for loop */
+    STEERS_SAFETY, /* whether the kernel ends, stays within its arrays, or writes an element twice */
+};
+
 struct steering {
-    /* For the first slot of each array or list: whether its contents steer a branch, a loop, a store's index or an
-     * unchecked access. Other contents can be anything, and the kernel still ends and stays within its arrays. */
-    bool *slots;
-    bool trusts;     /* it has an unchecked access or an assumption */
-    bool needs_host; /* it calls the host, or may wait for something that none of its blocks writes */
+    enum influence *slots; /* for the first slot of each array or list */
+    bool trusts;           /* it has an unchecked access or an assumption */
+    bool needs_host;       /* it calls the host, or may wait for something that none of its blocks writes */
 };
 
 /* From the kernel's arena. */

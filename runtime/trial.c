@@ -56,8 +56,12 @@ static void note_steering(struct task *task, struct trial *trial, const tile_ins
     trial->trusts |= steering.trusts;
     trial->needs_host |= steering.needs_host;
     for (const struct array_span *span = pack_spans(pack); span < pack_spans_end(pack); span++)
-        for (int i = 0; i < trial->replica.count && steering.slots[span->slot - HEADER_WORDS]; i++)
-            trial->replica.arrays[i].is_fixed |= trial->replica.arrays[i].owner == span->arg;
+        for (int i = 0; i < trial->replica.count; i++) {
+            struct replica_array *found = &trial->replica.arrays[i];
+            enum influence influence = steering.slots[span->slot - HEADER_WORDS];
+            if (found->owner == span->arg && influence > found->influence)
+                found->influence = influence;
+        }
 }
 
 /* False if the launch would be refused. */
@@ -72,12 +76,12 @@ static bool study(struct task *task, struct trial *trial, const tile_instance *v
     return true;
 }
 
-/* An input that steers cannot be scrambled, and if it is all zeros the kernel may do nothing. */
+/* If an input that steers is all zeros, the kernel may do nothing. */
 static bool is_steered_by_zeros(const struct trial *trial)
 {
     for (int i = 0; i < trial->replica.count; i++) {
         const struct replica_array *found = &trial->replica.arrays[i];
-        if (found->is_fixed && trial->access[found->position] == TILE_READS &&
+        if (found->influence && trial->access[found->position] == TILE_READS &&
             replica_is_zero(&trial->replica, &found->array))
             return true;
     }
@@ -120,6 +124,23 @@ static void run_both(struct task *task, void *context)
     task_check(task, snapshot_restore(&snapshot, task->err));
 }
 
+static bool has_influence(const struct trial *trial, enum influence influence)
+{
+    for (int i = 0; i < trial->replica.count; i++)
+        if (trial->replica.arrays[i].influence == influence)
+            return true;
+    return false;
+}
+
+static void run_scrambled(struct task *task, struct trial *trial, enum influence most)
+{
+    for (int positive = 0; positive < 2 && trial->agreed; positive++) {
+        replica_scramble(&trial->replica, trial->access, most, positive);
+        task_check(task, task_run(run_both, trial, task->err));
+    }
+}
+
+/* What steers is changed last, since that may make both kernels fail or do nothing. */
 static enum finding compare(struct task *task, struct trial *trial)
 {
     if (is_steered_by_zeros(trial))
@@ -128,10 +149,13 @@ static enum finding compare(struct task *task, struct trial *trial)
     task_check(task, task_run(run_both, trial, task->err));
     if (!trial->defaults_ran)
         return trial->chosen_ran ? FOUND_AGREEMENT : FOUND_NOTHING;
-    for (int positive = 0; positive < 2 && trial->agreed; positive++) {
-        replica_scramble(&trial->replica, trial->access, positive);
+    run_scrambled(task, trial, STEERS_NOTHING);
+    for (int longest = 0; longest < 2 && trial->agreed && has_influence(trial, STEERS_COUNT); longest++) {
+        replica_recount(&trial->replica, longest);
         task_check(task, task_run(run_both, trial, task->err));
     }
+    if (has_influence(trial, STEERS_BRANCH))
+        run_scrambled(task, trial, STEERS_BRANCH);
     return trial->agreed ? FOUND_AGREEMENT : FOUND_DIFFERENCE;
 }
 

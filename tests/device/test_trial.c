@@ -101,6 +101,49 @@ START_TEST(other_contents)
     ck_assert(N_OF(kernel, filled(8, 1), out) == DEFAULT && int_at(out, 0) == 8 && int_at(zeros, 7) == 0);
 }
 
+/* The two agree on the first length, and not on the second. */
+START_TEST(other_contents_that_steer)
+{
+    static const struct {
+        int candidate, first, second;
+        const char *body;
+    } cases[] = {
+        { 4, 3, 7,
+          "if load(n, 0, ()) > 0:\n"
+          "        store(out, 0, sum(where(arange(N, dtype=int32) < load(n, 0, ()), load(x, 0, N), 0)))" },
+        { 4, 3, 7,
+          "total = 0\n"
+          "    for i in range(load(n, 0, ())):\n"
+          "        total += load(x, 0, N)[i]\n"
+          "    store(out, 0, total)" },
+        { 16, 32, 24,
+          "total = 0\n"
+          "    for i in range(load(n, 0, ()) // N):\n"
+          "        total += sum(load(x, i, N))\n"
+          "    store(out, 0, total)" },
+    };
+    tile_kernel *kernel = load_tunable(cases[_i].candidate, "1", "x, n, out", cases[_i].body);
+    tile_arg x = filled(32, 1), n = filled(1, cases[_i].first), out = ints(1, NULL);
+    TUNE(kernel, x, n, out);
+    N_OF(kernel, x, n, out);
+    ck_assert_int_eq(N_OF(kernel, x, filled(1, cases[_i].second), out), DEFAULT);
+    ck_assert_int_eq(int_at(out, 0), cases[_i].second);
+}
+
+START_TEST(a_sound_winner_serves_any_length)
+{
+    tile_kernel *kernel = load_tunable(16, "1", "x, n, out",
+                                       "total = 0\n"
+                                       "    for i in range(0, load(n, 0, ()), N):\n"
+                                       "        inside = i + arange(N, dtype=int32) < load(n, 0, ())\n"
+                                       "        total += sum(where(inside, load_at(x, i, N), 0))\n"
+                                       "    if load(x, 0, ()) > 0:\n"
+                                       "        store(out, 0, total)");
+    tile_arg x = filled(32, 1), out = ints(1, NULL);
+    TUNE(kernel, x, filled(1, 32), out);
+    ck_assert(N_OF(kernel, x, filled(1, 21), out) == 16 && int_at(out, 0) == 21);
+}
+
 START_TEST(other_contents_of_floats_in_a_list)
 {
     tile_kernel *kernel = load_tunable(4, "1", "xs, out", "store(out, 0, sum(load(xs[len(xs) - 1], 0, N)))");
@@ -211,6 +254,8 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, another_size_in_the_class, 0, 2);
     tcase_add_test(tests, another_scalar);
     tcase_add_loop_test(tests, other_contents, 0, 4);
+    tcase_add_loop_test(tests, other_contents_that_steer, 0, 3);
+    tcase_add_test(tests, a_sound_winner_serves_any_length);
     tcase_add_test(tests, other_contents_of_floats_in_a_list);
     tcase_add_test(tests, contents_that_steer_are_not_scrambled);
     tcase_add_test(tests, arrays_that_overlap);
