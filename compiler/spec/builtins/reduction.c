@@ -133,7 +133,7 @@ static struct ir_value *fold_tile(struct spec *s, const struct call *call, struc
     return ir_elementwise(&s->b, IR_CAST, dtype, &x, 1, &(struct ir_arith){ .rounding = fold.arith.rounding });
 }
 
-/* fold_tile, for a builtin's result. A widened one casts back to its operand's dtype. */
+/* fold_tile, for a builtin's result. A widened one casts back to its operand's dtype, and to int32 and int64. */
 static const struct value *fold_operand(struct spec *s, const struct call *call, struct ir_value *x,
                                         struct simple_fold fold)
 {
@@ -145,7 +145,8 @@ static const struct value *fold_operand(struct spec *s, const struct call *call,
         result = wrapped_where(s, result, ir_binary(&s->b, IR_NE, exact, ir_cast(&s->b, total, DT_I64)));
     }
     bool is_widened = dtype_is_integer(x->dtype) && dtype_is_integer(total->dtype) && x->dtype != total->dtype;
-    return is_widened ? narrowing_to(s, result, implicit_dtypes(s, value_tile(s, x))) : result;
+    unsigned dtypes = DTYPE_BIT(DT_I32) | DTYPE_BIT(DT_I64);
+    return is_widened ? narrowing_to(s, result, dtypes | implicit_dtypes(s, value_tile(s, x))) : result;
 }
 
 static const struct value *builtin_reduction(struct spec *s, const struct call *call)

@@ -71,6 +71,19 @@ def test_narrow_integers_total_in_32_bits(check, dtype):
     check(cases | {"sum(x) > x[0]": True, "sum(x) & x": wide(x.sum() & x)}, x=x)
 
 
+@pytest.mark.parametrize("narrow, signed", [(np.uint8, np.int32), (np.uint16, np.int64)])
+def test_a_widened_unsigned_total_can_be_stored_as_signed(run, narrow, signed):
+    x, out = np.iinfo(narrow).max - np.arange(4, dtype=narrow), np.zeros(6, signed)
+    body = """
+        t = load(x, 0, 4)
+        store(out, 0, cumsum(t))
+        store(out, 4, sum(t) // 2)
+        atomic_add(out, 5, sum(t))
+    """
+    run(body, x=x, out=out)
+    assert out.tolist() == [*x.cumsum(), x.sum() // 2, x.sum()]
+
+
 def test_a_widened_total_casts_back_in_a_store_or_a_carried_name(run):
     x, narrow, middle = np.int8([100, 90, 80, 70]), np.zeros((5, 4), np.int8), np.zeros(2, np.int16)
     body = """
