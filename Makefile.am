@@ -12,6 +12,7 @@ CLEANFILES =
 EXTRA_DIST = README quickstart .ci .clang-format .clang-tidy mypy.ini ruff.toml
 LINT_CPPFLAGS =
 
+include base/local.mk
 include lang/local.mk
 include compiler/ir/local.mk
 include compiler/spec/local.mk

@@ -3,7 +3,7 @@
 #ifndef TILE_COMPILER_CODE_H
 #define TILE_COMPILER_CODE_H
 
-#include "lang/dtype.h"
+#include "base/dtype.h"
 
 #include <stddef.h>
 #include <stdint.h>

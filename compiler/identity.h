@@ -2,8 +2,8 @@
 #ifndef TILE_COMPILER_IDENTITY_H
 #define TILE_COMPILER_IDENTITY_H
 
+#include "base/text.h"
 #include "compiler/code.h"
-#include "lang/text.h"
 
 /* The path of CUDA's math library, or NULL. If TILE_LIBDEVICE is set, only that file counts. */
 const char *find_libdevice(struct arena *arena);

@@ -2,9 +2,9 @@
 #ifndef TILE_COMPILER_JOB_H
 #define TILE_COMPILER_JOB_H
 
+#include "base/text.h"
 #include "compiler/code.h"
 #include "compiler/ir/ir.h"
-#include "lang/text.h"
 
 #include <stdatomic.h>
 

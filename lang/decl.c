@@ -1,5 +1,5 @@
 /* Builds top-level declarations for the grammar. */
-#include "lang/map.h"
+#include "base/map.h"
 #include "lang/parser.h"
 
 #include <string.h>

@@ -11,8 +11,8 @@
 #ifndef TILE_LANG_DIAG_H
 #define TILE_LANG_DIAG_H
 
+#include "base/text.h"
 #include "lang/source.h"
-#include "lang/text.h"
 
 /* One link in the chain of calls or imports that led to the work in hand. It may live on the C stack. */
 struct diag_frame {

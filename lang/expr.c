@@ -1,5 +1,5 @@
 /* Builds expressions for the grammar, and keeps their height within bounds. */
-#include "lang/map.h"
+#include "base/map.h"
 #include "lang/parser.h"
 
 #include <string.h>

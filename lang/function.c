@@ -1,5 +1,5 @@
 /* Builds functions for the grammar, and checks their parameters. */
-#include "lang/map.h"
+#include "base/map.h"
 #include "lang/parser.h"
 
 #include <string.h>

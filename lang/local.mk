@@ -1,11 +1,3 @@
-# What both libtile and the code generators need.
-noinst_LTLIBRARIES += libbase.la
-libbase_la_SOURCES = \
-	lang/arena.c lang/arena.h \
-	lang/dtype.c lang/dtype.h \
-	lang/map.c lang/map.h \
-	lang/text.c lang/text.h
-
 noinst_LTLIBRARIES += liblang.la
 liblang_la_SOURCES = \
 	lang/ast.h \

@@ -3,9 +3,9 @@
 #ifndef TILE_LANG_MODULE_H
 #define TILE_LANG_MODULE_H
 
+#include "base/map.h"
 #include "lang/ast.h"
 #include "lang/diag.h"
-#include "lang/map.h"
 #include "lang/suggestion.h"
 
 /* `import a.b` binds `a` to a module that has no source, and whose one name is `b`. */

@@ -2,7 +2,7 @@
 #ifndef TILE_LANG_SOURCE_H
 #define TILE_LANG_SOURCE_H
 
-#include "lang/arena.h"
+#include "base/arena.h"
 
 #include <stdbool.h>
 #include <stdint.h>

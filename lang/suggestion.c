@@ -1,6 +1,6 @@
 #include "lang/suggestion.h"
 
-#include "lang/text.h"
+#include "base/text.h"
 
 #include <string.h>
 

@@ -2,7 +2,7 @@
 #ifndef TILE_LANG_SUGGESTION_H
 #define TILE_LANG_SUGGESTION_H
 
-#include "lang/arena.h"
+#include "base/arena.h"
 
 /* Start with `{ .wanted = name }` and offer every candidate. */
 struct suggestion {

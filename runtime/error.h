@@ -2,7 +2,7 @@
 #ifndef TILE_RUNTIME_ERROR_H
 #define TILE_RUNTIME_ERROR_H
 
-#include "lang/text.h"
+#include "base/text.h"
 #include "runtime/tile.h"
 
 /* `err` may be NULL. A message that is too long is cut between characters. */

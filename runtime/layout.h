@@ -2,8 +2,8 @@
 #ifndef TILE_RUNTIME_LAYOUT_H
 #define TILE_RUNTIME_LAYOUT_H
 
+#include "base/text.h"
 #include "compiler/spec/signature.h"
-#include "lang/text.h"
 #include "runtime/array.h"
 #include "runtime/dtype.h"
 

@@ -3,9 +3,9 @@
 #ifndef TILE_IR_H
 #define TILE_IR_H
 
+#include "base/arena.h"
+#include "base/dtype.h"
 #include "compiler/ir/ops.h"
-#include "lang/arena.h"
-#include "lang/dtype.h"
 
 #include <stdint.h>
 

@@ -2,8 +2,8 @@
 #ifndef TILE_IR_PRINT_H
 #define TILE_IR_PRINT_H
 
+#include "base/text.h"
 #include "compiler/ir/ir.h"
-#include "lang/text.h"
 
 void ir_print(struct text *text, const struct ir_kernel *kernel);
 /* One op without its regions, and with no end of line. */

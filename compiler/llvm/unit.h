@@ -2,8 +2,8 @@
 #ifndef TILE_LLVM_UNIT_H
 #define TILE_LLVM_UNIT_H
 
+#include "base/map.h"
 #include "compiler/job.h"
-#include "lang/map.h"
 
 #include <llvm-c/Core.h>
 #include <llvm-c/TargetMachine.h>

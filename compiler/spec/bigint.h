@@ -2,7 +2,7 @@
 #ifndef TILE_SPEC_BIGINT_H
 #define TILE_SPEC_BIGINT_H
 
-#include "lang/arena.h"
+#include "base/arena.h"
 
 #include <stdbool.h>
 #include <stdint.h>

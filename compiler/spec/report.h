@@ -3,7 +3,7 @@
 #ifndef TILE_SPEC_REPORT_H
 #define TILE_SPEC_REPORT_H
 
-#include "lang/text.h"
+#include "base/text.h"
 
 #include <stdbool.h>
 #include <stdint.h>

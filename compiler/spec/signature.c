@@ -1,6 +1,6 @@
 #include "compiler/spec/signature.h"
 
-#include "lang/text.h"
+#include "base/text.h"
 
 #include <string.h>
 

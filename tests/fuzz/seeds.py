@@ -120,9 +120,9 @@ def cache() -> Iterator[bytes]:
 # Each target's seeds, and the files whose short strings make its dictionary.
 TARGETS = {
     "source": (source, ["lang/*.[cly]", "compiler/spec/**/*.c", "stdlib/*.tile"]),
-    "values": (values, ["tools/[afv]*.c", "lang/dtype.h", "runtime/dtype.c"]),
+    "values": (values, ["tools/[afv]*.c", "base/dtype.h", "runtime/dtype.c"]),
     "npy": (npy, ["tools/npy_*.c"]),
-    "bundle": (bundle, ["lang/dtype.h"]),
+    "bundle": (bundle, ["base/dtype.h"]),
     "cache": (cache, []),
 }
 

@@ -4,7 +4,8 @@ import re
 
 # What each part may include, beside itself and whatever those may. A part is a folder, or some files of one.
 USES = {
-    "lang/": [],
+    "base/": [],
+    "lang/": ["base/"],
     "compiler/ir/": ["lang/"],
     "compiler/code.h": ["lang/"],
     "compiler/stored.": ["compiler/ir/"],

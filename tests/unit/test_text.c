@@ -1,4 +1,4 @@
-#include "lang/text.h"
+#include "base/text.h"
 #include "tests/unit/unit.h"
 
 #include <stdint.h>

@@ -1,6 +1,6 @@
 /* Memory that is freed all at once, and the way out of a compile that cannot go on. */
-#ifndef TILE_LANG_ARENA_H
-#define TILE_LANG_ARENA_H
+#ifndef TILE_BASE_ARENA_H
+#define TILE_BASE_ARENA_H
 
 #include <setjmp.h>
 #include <stddef.h>

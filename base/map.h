@@ -1,8 +1,8 @@
 /* A hash table from names to pointers, in an arena. */
-#ifndef TILE_LANG_MAP_H
-#define TILE_LANG_MAP_H
+#ifndef TILE_BASE_MAP_H
+#define TILE_BASE_MAP_H
 
-#include "lang/arena.h"
+#include "base/arena.h"
 
 /* Zeroed, it is empty. To visit everything, walk `capacity` entries and skip those without a name. */
 struct map {

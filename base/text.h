@@ -1,8 +1,8 @@
 /* Strings that grow in an arena. */
-#ifndef TILE_LANG_TEXT_H
-#define TILE_LANG_TEXT_H
+#ifndef TILE_BASE_TEXT_H
+#define TILE_BASE_TEXT_H
 
-#include "lang/arena.h"
+#include "base/arena.h"
 
 #include <stdarg.h>
 

@@ -1,4 +1,4 @@
-#include "lang/map.h"
+#include "base/map.h"
 
 #include <string.h>
 

@@ -1,6 +1,6 @@
 /* The scalar types that code is generated for. Complex numbers and structs are built from these by the specializer. */
-#ifndef TILE_LANG_DTYPE_H
-#define TILE_LANG_DTYPE_H
+#ifndef TILE_BASE_DTYPE_H
+#define TILE_BASE_DTYPE_H
 
 #include <stdbool.h>
 
