@@ -13,4 +13,6 @@ check-local: test-programs
 
 .PHONY: test-programs
 
-EXTRA_DIST += tests/run tests/pytest.ini tests/harness tests/lang tests/python tests/random_kernels tests/accuracy
+EXTRA_DIST += tests/run tests/pytest.ini tests/accuracy tests/cpu tests/gpu tests/harness tests/language \
+	tests/library tests/passes tests/pitfalls tests/project tests/python tests/random_kernels tests/runtime \
+	tests/specializer tests/tools

@@ -69,7 +69,7 @@ def framed(text: str) -> bytes:
 def source() -> Iterator[bytes]:
     for path in [*TOP.glob("tests/**/*.tile"), *TOP.glob("examples/**/*.tile"), *TOP.glob("stdlib/kernels/*.tile")]:
         yield re.sub(rb"(?m)^#.*\n", b"", path.read_bytes())
-    for path in TOP.glob("tests/python/**/*.py"):
+    for path in TOP.glob("tests/*/test_*.py"):
         for node in ast.walk(ast.parse(path.read_text())):
             text = node.value if isinstance(node, ast.Constant) and isinstance(node.value, str) else ""
             if re.search(r"(?m)^kernel \w+\(", text):

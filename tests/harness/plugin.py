@@ -17,6 +17,7 @@ from harness.tools import Result, run_program, stop_tool_server
 from harness.tree import SOURCE, Tree
 
 EXIT_SKIPPED = 77
+CASE_FOLDERS = (SOURCE / "tests/language", SOURCE / "examples")
 
 
 class PlacedTest(pytest.Item):
@@ -49,7 +50,7 @@ class LanguageFile(pytest.File):
 
 class CheckProgram(pytest.File):
     def collect(self) -> Iterator[pytest.Item]:
-        for place in PLACES if self.path.parent.name == "device" else [HOST]:
+        for place in PLACES if self.path.parent.name == "api" else [HOST]:
             yield PlacedTest.from_parent(self, name=f"main[{place}]", place=place, action=self.run)
 
     def run(self, place: Place) -> None:
@@ -81,7 +82,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
-    if file_path.suffix == ".tile" and any(file_path.is_relative_to(SOURCE / at) for at in ("tests/lang", "examples")):
+    if file_path.suffix == ".tile" and any(map(file_path.is_relative_to, CASE_FOLDERS)):
         return LanguageFile.from_parent(parent, path=file_path)
     if file_path.match("tests/*/test_*.c"):
         return CheckProgram.from_parent(parent, path=file_path)

@@ -1,6 +1,6 @@
 /* Fails each allocation in turn, and counts the allocations and locks of a hit, by standing in for the C library's
  * functions. Only calls from libtile and the plugin are failed: LLVM keeps what it holds when it runs out. */
-#include "tests/device/host.h"
+#include "tests/api/host.h"
 
 #include <dlfcn.h>
 #include <link.h>

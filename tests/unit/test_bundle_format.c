@@ -1,12 +1,12 @@
 /* A bundle of version 1, made from version1.tile, must load for ever; and no change to it may do harm. */
-#include "tests/device/host.h"
+#include "tests/api/host.h"
 
 #include <stdio.h>
 
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
-#define FIXTURE "tests/python/runtime/version1.tileb"
+#define FIXTURE "tests/runtime/version1.tileb"
 
 enum { MAGIC = 8, CHECKSUM = 16 };
 
@@ -68,7 +68,7 @@ START_TEST(cpu_code_is_refused_only_for_what_the_processor_lacks)
                                             { "x86_64 x86-64 -sse2", NULL },
                                             { "mips64 x86-64 +sse2", "(with mips64)" },
                                             { "x86_64 x +xop,+gfni", "the device 'cpu' needs" } }; /* none has both */
-    size_t size = read_bundle("tests/python/runtime/version1_x86.tileb");
+    size_t size = read_bundle("tests/runtime/version1_x86.tileb");
     memcpy(memmem(bytes, size, "x86_64 ", strlen("x86_64 ")), cases[_i][0], strlen(cases[_i][0]));
     seal(size);
     tile_device *cpu;

@@ -1,5 +1,5 @@
 /* The disk cache under damage, pressure and other processes; and memory that stays flat. */
-#include "tests/device/host.h"
+#include "tests/api/host.h"
 
 #include <fcntl.h>
 #include <glob.h>

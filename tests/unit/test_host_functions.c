@@ -1,5 +1,5 @@
 /* A def as a C function, and a C function as an extern def. */
-#include "tests/device/host.h"
+#include "tests/api/host.h"
 
 static const char source[] = "SCALE = 3\n"
                              "def scaled(x, by=SCALE):\n    return x * by\n"

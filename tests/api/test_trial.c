@@ -1,6 +1,6 @@
 /* A tuning result never changes what a launch computes. In each kernel the defaults fail when `tuning` is set, so the
  * one candidate wins whatever the times are. */
-#include "tests/device/host.h"
+#include "tests/api/host.h"
 
 #include <stdio.h>
 #include <stdlib.h>

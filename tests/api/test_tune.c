@@ -1,5 +1,5 @@
 /* Only one candidate here both compiles and agrees with the defaults, so no test depends on a time. */
-#include "tests/device/host.h"
+#include "tests/api/host.h"
 
 #include <stdlib.h>
 

@@ -1,5 +1,5 @@
 /* Bundles, made and run on one device. */
-#include "tests/device/host.h"
+#include "tests/api/host.h"
 
 static const char source[] = "enum Mode:\n    ADD\n    SUB\n"
                              "@grid(cdiv(out.shape[0], N))\n"

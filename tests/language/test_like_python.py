@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-FUNCTIONS = Path(__file__).with_name("like_python.tile")
+FUNCTIONS = Path(__file__).parent / "modules/like_python.tile"
 IN_PYTHON = {}
 exec(FUNCTIONS.read_text(), IN_PYTHON)
 NAMES = [name for name, value in IN_PYTHON.items() if callable(value) and not name.startswith("_")]

@@ -57,7 +57,7 @@ module.alone()
 
 @pytest.fixture(scope="module")
 def mock(tree, tmp_path_factory):
-    return runpy.run_path(str(tree.source / "tests/python/runtime/test_cuda.py"))["build_mock"](
+    return runpy.run_path(str(tree.source / "tests/runtime/test_cuda.py"))["build_mock"](
         tmp_path_factory.mktemp("mock")
     )
 

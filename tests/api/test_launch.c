@@ -1,5 +1,5 @@
 /* Arguments, grids, defaults and reports, from C. */
-#include "tests/device/host.h"
+#include "tests/api/host.h"
 
 static const char copy_source[] = "@grid(cdiv(out.shape[0], N))\n"
                                   "kernel copy(x, out, add: int = 0, N: Constant[int] = 4):\n"

@@ -1,6 +1,6 @@
 /* On the CPU a wait for a later block is an error, and no other wait is. That takes seconds to report, so each test
  * runs all its kernels at once, each on a device with two threads of its own. */
-#include "tests/device/host.h"
+#include "tests/api/host.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -23,7 +23,7 @@ static void *launch(void *context)
     struct run *run = context;
     tile_device *own = open_another(0);
     tile_module *module;
-    OK(tile_module_load(own, "tests/device/waiting.tile", NULL, &module, &err));
+    OK(tile_module_load(own, "tests/api/waiting.tile", NULL, &module, &err));
     tile_arg flags = tile_vector((void *)run->flags, TILE_INT32, BLOCKS + 4);
     run->status = tile_launch(tile_module_kernel_at(module, run->kernel), tile_blocks(BLOCKS, 1, 1),
                               ARGS(flags, tile_vector(run->out, TILE_INT32, BLOCKS)), NULL, &run->err);

@@ -1,5 +1,5 @@
 /* What counts as the same code, in memory and on disk. */
-#include "tests/device/host.h"
+#include "tests/api/host.h"
 
 #include <pthread.h>
 #include <stdio.h>

@@ -110,7 +110,7 @@ def test_a_stage_that_two_products_read(device, tile, stored):
 
 
 def test_a_bundle_from_before_the_fence(device):
-    kernel = device.load(Path(__file__).parent / "runtime/version1_race.tileb").product
+    kernel = device.load(Path(__file__).parents[1] / "runtime/version1_race.tileb").product
     soak(kernel, normal(2048, 4096), normal(4096, 2048), out(2048, 2048, dtype="float32"))
 
 

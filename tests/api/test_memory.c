@@ -1,4 +1,4 @@
-#include "tests/device/host.h"
+#include "tests/api/host.h"
 
 START_TEST(each_kind_is_zeroed_aligned_and_usable)
 {

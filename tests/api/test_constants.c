@@ -1,5 +1,5 @@
 /* Constant arguments from C: which select one instance, which select two, and which are refused. */
-#include "tests/device/host.h"
+#include "tests/api/host.h"
 
 #include <math.h>
 #include <stdio.h>

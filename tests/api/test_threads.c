@@ -1,5 +1,5 @@
 /* Many threads on the same handles. Build with a sanitizer to get the most from this. */
-#include "tests/device/host.h"
+#include "tests/api/host.h"
 
 #include <pthread.h>
 #include <semaphore.h>

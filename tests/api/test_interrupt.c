@@ -1,5 +1,5 @@
 /* The launches here never end by themselves, and the compiles take many times as long as they are given. */
-#include "tests/device/host.h"
+#include "tests/api/host.h"
 
 #include <pthread.h>
 #include <stdlib.h>

@@ -1,4 +1,4 @@
-#include "tests/device/host.h"
+#include "tests/api/host.h"
 
 #include <ftw.h>
 #include <limits.h>

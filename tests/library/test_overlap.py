@@ -10,7 +10,7 @@ from scipy.special import softmax
 
 from harness import TileError
 
-EXAMPLES = Path(__file__).parents[3] / "examples"
+EXAMPLES = Path(__file__).parents[2] / "examples"
 cpu_only = pytest.mark.devices("cpu")
 
 
