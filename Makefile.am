@@ -22,9 +22,9 @@ include compiler/gpu/local.mk
 include compiler/gpu/hw/local.mk
 include compiler/cpu/local.mk
 include compiler/local.mk
-include runtime/cpu/local.mk
+include runtime/device/cpu/local.mk
 include runtime/local.mk
-include runtime/emu/local.mk
+include runtime/device/emu/local.mk
 include tools/local.mk
 include stdlib/local.mk
 include tests/local.mk

@@ -6,8 +6,8 @@
  *   DLPack       as the first, with DLPack tensors
  *   bare         cuLaunchKernel of the very same kernel, with parameters that are ready made
  *   empty        cuLaunchKernel of a kernel that does nothing */
-#include "runtime/array.h"
-#include "runtime/cuda/driver.h"
+#include "runtime/device/cuda/driver.h"
+#include "runtime/launch/array.h"
 
 #include <dlfcn.h>
 #include <stdbool.h>

@@ -1,9 +1,9 @@
 /* tile_convert and tile_compare: two arrays, element by element, on the host. */
 #include "compiler/ir/fold.h"
-#include "runtime/array.h"
+#include "runtime/abi_struct.h"
 #include "runtime/dtype.h"
 #include "runtime/error.h"
-#include "runtime/sized.h"
+#include "runtime/launch/array.h"
 
 #include <float.h>
 #include <math.h>

@@ -1,7 +1,7 @@
 #include "runtime/install.h"
 
 #include "compiler/plugin.h"
-#include "runtime/device.h"
+#include "runtime/device/device.h"
 
 #include <dlfcn.h>
 #include <limits.h>

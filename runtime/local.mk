@@ -9,71 +9,71 @@ EXTRA_DIST += runtime/libtile.map
 # All of libtile, with its inner names visible to tests.
 noinst_LTLIBRARIES += libruntime.la
 libruntime_la_SOURCES = \
-	runtime/array.c runtime/array.h \
-	runtime/background.c runtime/background.h \
-	runtime/bundle.h \
-	runtime/bundle_match.c \
-	runtime/bundle_migrate.c \
-	runtime/bundle_read.c \
-	runtime/bundle_records.c \
-	runtime/bundle_write.c \
-	runtime/codes.c runtime/codes.h \
-	runtime/compile.c runtime/compile.h \
-	runtime/context.c runtime/context.h \
-	runtime/cuda/api.h \
-	runtime/cuda/device.c \
-	runtime/cuda/driver.c runtime/cuda/driver.h \
-	runtime/cuda/gpu.h \
-	runtime/cuda/memory.c \
-	runtime/cuda/program.c \
-	runtime/cuda/tensor_map.c runtime/cuda/tensor_map.h \
-	runtime/device.h \
-	runtime/disk.c runtime/disk.h \
+	runtime/abi_struct.c runtime/abi_struct.h \
 	runtime/dtype.c runtime/dtype.h \
 	runtime/elements.c \
-	runtime/emit.c \
 	runtime/error.c runtime/error.h \
-	runtime/event.c \
-	runtime/formula.h \
-	runtime/formula_compile.c \
-	runtime/formula_run.c \
-	runtime/grid.h \
-	runtime/host_functions.c \
 	runtime/install.c runtime/install.h \
-	runtime/instances.c runtime/instances.h \
 	runtime/interrupt.c runtime/interrupt.h \
-	runtime/key.c runtime/key.h \
-	runtime/launch.c runtime/launch.h \
-	runtime/layout.c runtime/layout.h \
-	runtime/memory.c runtime/memory.h \
-	runtime/miss.c \
-	runtime/module.c runtime/module.h \
-	runtime/overlap.c runtime/overlap.h \
-	runtime/pack.c runtime/pack.h \
-	runtime/pack_array.c \
-	runtime/pack_value.c \
-	runtime/placement.h \
-	runtime/readers.h \
-	runtime/recall.c runtime/recall.h \
-	runtime/reflect.c \
-	runtime/replica.c runtime/replica.h \
-	runtime/reports.c runtime/reports.h \
-	runtime/situation.c runtime/situation.h \
-	runtime/sized.c runtime/sized.h \
-	runtime/snapshot.c runtime/snapshot.h \
-	runtime/spell.c \
 	runtime/stack.c runtime/stack.h \
-	runtime/steering.c runtime/steering.h \
-	runtime/target.c runtime/target.h \
 	runtime/task.c runtime/task.h \
-	runtime/timing.c runtime/timing.h \
-	runtime/trial.c runtime/trial.h \
-	runtime/tune.c \
-	runtime/value.c runtime/value.h \
-	runtime/verdict.c runtime/verdict.h \
-	runtime/winners.c runtime/winners.h \
-	runtime/wire.c runtime/wire.h \
-	runtime/emu/device.c
+	runtime/bundle/bundle.h \
+	runtime/bundle/match.c \
+	runtime/bundle/migrate.c \
+	runtime/bundle/read.c \
+	runtime/bundle/records.c \
+	runtime/bundle/wire.c runtime/bundle/wire.h \
+	runtime/bundle/write.c \
+	runtime/cache/code.c runtime/cache/code.h \
+	runtime/cache/disk.c runtime/cache/disk.h \
+	runtime/cache/instances.c runtime/cache/instances.h \
+	runtime/cache/key.c runtime/cache/key.h \
+	runtime/cache/miss.c \
+	runtime/cache/rcu.h \
+	runtime/cache/repeat.c runtime/cache/repeat.h \
+	runtime/device/context.c runtime/device/context.h \
+	runtime/device/device.h \
+	runtime/device/event.c \
+	runtime/device/memory.c runtime/device/memory.h \
+	runtime/device/target.c runtime/device/target.h \
+	runtime/device/cuda/api.h \
+	runtime/device/cuda/device.c \
+	runtime/device/cuda/driver.c runtime/device/cuda/driver.h \
+	runtime/device/cuda/gpu.h \
+	runtime/device/cuda/memory.c \
+	runtime/device/cuda/program.c \
+	runtime/device/cuda/tensor_map.c runtime/device/cuda/tensor_map.h \
+	runtime/device/emu/device.c \
+	runtime/launch/array.c runtime/launch/array.h \
+	runtime/launch/array_class.c runtime/launch/array_class.h \
+	runtime/launch/grid.h \
+	runtime/launch/host_expr.h \
+	runtime/launch/host_expr_compile.c \
+	runtime/launch/host_expr_run.c \
+	runtime/launch/launch.c runtime/launch/launch.h \
+	runtime/launch/overlap.c runtime/launch/overlap.h \
+	runtime/launch/pack.c runtime/launch/pack.h \
+	runtime/launch/pack_array.c \
+	runtime/launch/pack_value.c \
+	runtime/launch/placement.h \
+	runtime/launch/reports.c runtime/launch/reports.h \
+	runtime/module/background.c runtime/module/background.h \
+	runtime/module/compile.c runtime/module/compile.h \
+	runtime/module/emit.c \
+	runtime/module/format.c \
+	runtime/module/host_functions.c \
+	runtime/module/module.c runtime/module/module.h \
+	runtime/module/reflect.c \
+	runtime/module/value.c runtime/module/value.h \
+	runtime/tune/influence.c runtime/tune/influence.h \
+	runtime/tune/key.c runtime/tune/key.h \
+	runtime/tune/results.c runtime/tune/results.h \
+	runtime/tune/scratch_args.c runtime/tune/scratch_args.h \
+	runtime/tune/select.c runtime/tune/select.h \
+	runtime/tune/snapshot.c runtime/tune/snapshot.h \
+	runtime/tune/timing.c runtime/tune/timing.h \
+	runtime/tune/trial.c runtime/tune/trial.h \
+	runtime/tune/tune.c
 libruntime_la_LIBADD = libcpudevice.la libemu.la libspec.la libir.la liblang.la libidentity.la libbase.la -ldl -lm
 
 # Where libtile looks for its other files, relative to itself: once installed, and in the build tree.
@@ -125,5 +125,5 @@ check_PROGRAMS += tests/unit/test_formula
 tests_unit_test_formula_LDADD = libruntime.la $(UNIT_LIBS)
 
 check_PROGRAMS += bench/launch_cost
-bench_launch_cost_SOURCES = bench/launch_cost.c runtime/cuda/driver.c runtime/error.c
+bench_launch_cost_SOURCES = bench/launch_cost.c runtime/device/cuda/driver.c runtime/error.c
 bench_launch_cost_LDADD = libtile.la -ldl

@@ -1,7 +1,7 @@
 /* Another thread would not do: the caller's CUDA context, and whatever its callbacks rely on, belong to this one. */
 #include "runtime/stack.h"
 
-#include "runtime/emu/fiber.h"
+#include "runtime/device/emu/fiber.h"
 
 #include <pthread.h>
 #include <stdint.h>

@@ -1,7 +1,7 @@
 #include "runtime/task.h"
 
-#include "runtime/background.h"
 #include "runtime/interrupt.h"
+#include "runtime/module/background.h"
 
 #include <stdlib.h>
 #include <time.h>

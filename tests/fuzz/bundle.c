@@ -1,5 +1,5 @@
 /* Bundles, with the checksum mended so that the reader gets past it. */
-#include "runtime/wire.h"
+#include "runtime/bundle/wire.h"
 #include "tests/fuzz/fuzz.h"
 
 void fuzz(struct tool *tool, tile_buffer input)

@@ -1,5 +1,5 @@
 /* Entries of the disk cache, read as code, as the tuner's results, and for a listing. */
-#include "runtime/winners.h"
+#include "runtime/tune/results.h"
 #include "tests/fuzz/fuzz.h"
 
 #include <fcntl.h>

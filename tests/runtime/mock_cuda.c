@@ -6,7 +6,7 @@
  * MOCK_SHOW_PTX has it write the code that it is given. */
 #include "compiler/code.h"
 #include "compiler/spec/report.h"
-#include "runtime/cuda/driver.h"
+#include "runtime/device/cuda/driver.h"
 
 #include <stdbool.h>
 #include <stdio.h>

@@ -15,7 +15,7 @@ from harness.tree import SOURCE
 HERE = Path(__file__).parent
 NVCC = shutil.which("nvcc") or shutil.which("nvcc", path="/usr/local/cuda/bin")
 needs_toolkit = pytest.mark.skipif(not NVCC, reason="no CUDA toolkit")
-FUNCTIONS = re.findall(r'X\((cu\w+), "(\w*)"', (SOURCE / "runtime/cuda/api.h").read_text())
+FUNCTIONS = re.findall(r'X\((cu\w+), "(\w*)"', (SOURCE / "runtime/device/cuda/api.h").read_text())
 ADD = ("kernels.add", "x=float32[8]", "y=float32[8]", "out=float32[8]")
 
 STRUCTS = ("CUmemLocation", "CUlaunchAttribute", "CUlaunchConfig")
@@ -47,7 +47,7 @@ def printed_values(folder, compiler, head, expressions):
 def test_declarations_agree_with_the_toolkit(tmp_path):
     checks = """
         #include <cudaTypedefs.h>
-        #include "runtime/cuda/api.h"
+        #include "runtime/device/cuda/api.h"
         #define SAME_TYPE(name, suffix, version, parameters) \\
             _Static_assert(__builtin_types_compatible_p(PFN_##name##_v##version, CUresult (*) parameters), #name);
         #define SAME_VALUE(name, value) _Static_assert(name == value, #name);
@@ -56,14 +56,14 @@ def test_declarations_agree_with_the_toolkit(tmp_path):
     """
     ours, theirs = zip(*LAYOUTS, strict=True)
     expected = printed_values(tmp_path, [NVCC, "-cudart=none"], checks, theirs)
-    assert printed_values(tmp_path, ["cc"], '#include "runtime/cuda/driver.h"', ours) == expected
+    assert printed_values(tmp_path, ["cc"], '#include "runtime/device/cuda/driver.h"', ours) == expected
 
 
 @needs_toolkit
 def test_symbols_are_those_of_their_signatures():
     """A function's nth signature has the suffix _vn, the first one none."""
     header = (Path(NVCC).resolve().parents[1] / "include/cudaTypedefs.h").read_text()
-    ours = re.findall(r'X\((cu\w+), "(\w*)", (\d+)', (SOURCE / "runtime/cuda/api.h").read_text())
+    ours = re.findall(r'X\((cu\w+), "(\w*)", (\d+)', (SOURCE / "runtime/device/cuda/api.h").read_text())
     assert len(ours) == len(FUNCTIONS) > 40
     for name, suffix, version in ours:
         versions = sorted({int(found) for found in re.findall(rf"\*PFN_{name}_v(\d+)\)", header)})
@@ -73,7 +73,7 @@ def test_symbols_are_those_of_their_signatures():
 
 @needs_toolkit
 def test_the_kernel_that_uploads_lists_assembles(tmp_path):
-    lines = re.findall(r'"(.*)\\n"', (SOURCE / "runtime/cuda/memory.c").read_text())
+    lines = re.findall(r'"(.*)\\n"', (SOURCE / "runtime/device/cuda/memory.c").read_text())
     (tmp_path / "upload.ptx").write_text("\n".join(lines))
     report = subprocess.run(
         [Path(NVCC).with_name("ptxas"), "-v", "-arch=sm_90", "upload.ptx"],

@@ -2,7 +2,7 @@
 
 #include "compiler/ir/build.h"
 #include "compiler/llvm/jit.h"
-#include "runtime/emu/emulator.h"
+#include "runtime/device/emu/emulator.h"
 
 #include <stdio.h>
 #include <stdlib.h>

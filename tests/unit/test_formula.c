@@ -1,6 +1,6 @@
 /* The short cuts that launch-time formulas take must agree with the constant folder, which tests check on its own. */
 #include "compiler/ir/fold.h"
-#include "runtime/formula.h"
+#include "runtime/launch/host_expr.h"
 #include "tests/unit/unit.h"
 
 static const int64_t values[] = { 0,  1,  -1,  2,    3,    -7,        7,         8,         31,       32,

@@ -1,5 +1,5 @@
 /* The quick way to place an array must give what the general one does. */
-#include "runtime/placement.h"
+#include "runtime/launch/placement.h"
 #include "tests/unit/unit.h"
 
 static int64_t draw(uint64_t *seed, const int64_t *choices, size_t count)

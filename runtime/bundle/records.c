@@ -1,0 +1,282 @@
+/* A bundle's records. Reading checks all that a launch will rely on, short of the code itself. */
+#include "runtime/bundle/bundle.h"
+#include "runtime/cache/key.h"
+#include "runtime/dtype.h"
+
+enum { MAX_DEPTH = 200, STORED_STRUCT = -1, STORED_UNTYPED = ARG_LIST + 1 };
+
+/* Like those of compiler/stored.h, these may only grow at their ends. */
+static const struct numbering argument_kinds =
+    NUMBERING(ARG_NONE, ARG_BOOL, ARG_INT, ARG_FLOAT, ARG_COMPLEX, ARG_TYPED, ARG_STRING, ARG_DTYPE, ARG_ENUM,
+              ARG_FUNCTION, ARG_TUPLE, ARG_SCALAR, ARG_ARRAY, ARG_LIST, STORED_UNTYPED);
+static const struct numbering parameter_kinds =
+    NUMBERING(PARAMETER_ANY, PARAMETER_SCALAR, PARAMETER_ARRAY, PARAMETER_CONSTANT);
+static const struct numbering constant_kinds =
+    NUMBERING(CONSTANT_ANY, CONSTANT_INT, CONSTANT_FLOAT, CONSTANT_BOOL, CONSTANT_STRING, CONSTANT_DTYPE,
+              CONSTANT_TUPLE, CONSTANT_ENUM);
+static const struct numbering step_kinds =
+    NUMBERING(STEP_COMPUTE, STEP_SLOT, STEP_MOVE, STEP_JUMP, STEP_JUMP_UNLESS, STEP_OVERLAPS);
+static const struct numbering target_kinds = NUMBERING(TARGET_CPU, TARGET_PTX, TARGET_EMULATOR);
+
+/* `element` may be NULL. */
+static const struct element_type *wire_element(struct wire *wire, const struct element_type *element, int depth)
+{
+    int64_t code = !element ? 0 : dtype_builtin(element) ? (int64_t)dtype_builtin(element) : STORED_STRUCT;
+    code = wire_ranged(wire, code, depth > MAX_STRUCT_DEPTH ? 0 : STORED_STRUCT, TILE_COMPLEX128);
+    if (code != STORED_STRUCT)
+        return code ? dtype_element(code) : NULL;
+    struct element_type *copy =
+        arena_copy(wire->arena, element ? element : &(struct element_type){ 0 }, 1, sizeof *copy);
+    const char *name = wire_string(wire, copy->kind == ELEMENT_MASKED ? MASKED_NAME : copy->name);
+    copy->name = *name ? name : NULL;
+    copy->size = wire_ranged(wire, copy->size, 0, MAX_STRUCT_BYTES);
+    struct element_field *fields = wire_array(wire, copy->fields, &copy->field_count, sizeof *fields);
+    for (int i = 0; i < copy->field_count; i++) {
+        fields[i].name = wire_string(wire, fields[i].name);
+        fields[i].type = wire_element(wire, fields[i].type, depth + 1);
+        wire_require(wire, fields[i].type);
+        fields[i].offset = wire_ranged(wire, fields[i].offset, 0, copy->size - fields[i].type->size);
+    }
+    copy->fields = fields;
+    element_classify(copy);
+    return copy;
+}
+
+static void wire_range(struct wire *wire, struct ir_facts *facts)
+{
+    facts->min = wire_number(wire, facts->min);
+    facts->max = wire_number(wire, facts->max);
+    facts->divisor = wire_ranged(wire, facts->divisor, 1, INT64_MAX);
+}
+
+static const struct array_facts *wire_facts(struct wire *wire, const struct array_facts *given)
+{
+    struct array_facts *facts = arena_copy(wire->arena, given ? given : &(struct array_facts){ 0 }, 1, sizeof *facts);
+    wire_range(wire, &facts->address);
+    facts->rank = (int)wire_ranged(wire, facts->rank, 0, MAX_RANK);
+    for (int axis = 0; axis < facts->rank; axis++) {
+        wire_range(wire, &facts->extents[axis]);
+        wire_range(wire, &facts->strides[axis]);
+    }
+    facts->overlap_class = (int)wire_ranged(wire, facts->overlap_class, 0, INT32_MAX);
+    facts->self_overlap = wire_bool(wire, facts->self_overlap);
+    return facts;
+}
+
+/* No part of it is of a kind past `last`. */
+static void wire_argument(struct wire *wire, struct argument *value, enum argument_kind last, int depth)
+{
+    int stored = wire_enum(wire, &argument_kinds, value->is_untyped ? STORED_UNTYPED : (int)value->kind);
+    value->is_untyped = stored == STORED_UNTYPED;
+    enum argument_kind kind = value->kind = value->is_untyped ? ARG_SCALAR : stored;
+    wire_require(wire, kind <= last);
+    if (kind == ARG_TYPED || kind == ARG_DTYPE || kind >= ARG_SCALAR) {
+        value->element = wire_element(wire, value->element, 0);
+        wire_require(wire, value->element && (kind != ARG_TYPED || dtype_builtin(value->element)));
+    }
+    if (kind >= ARG_BOOL && kind <= ARG_TYPED)
+        value->bits = wire_number(wire, (int64_t)value->bits);
+    if (kind == ARG_INT)
+        value->is_unsigned = wire_bool(wire, value->is_unsigned);
+    if (kind == ARG_COMPLEX || kind == ARG_TYPED)
+        value->imaginary_bits = wire_number(wire, (int64_t)value->imaginary_bits);
+    if (kind == ARG_STRING)
+        value->text = wire_bytes(wire, value->text, &value->length);
+    if (kind == ARG_ENUM || kind == ARG_FUNCTION)
+        value->length = strlen(value->text = wire_string(wire, value->text));
+    if (kind == ARG_ARRAY || kind == ARG_LIST)
+        value->array = wire_facts(wire, value->array);
+    if (kind != ARG_TUPLE)
+        return;
+    wire_require(wire, depth < MAX_DEPTH);
+    struct argument *items = wire_array(wire, value->items, &value->item_count, sizeof *items);
+    for (int i = 0; i < value->item_count; i++)
+        wire_argument(wire, &items[i], last, depth + 1);
+    value->items = items;
+}
+
+static const char **wire_strings(struct wire *wire, const char *const *given, int *count)
+{
+    const char **strings = wire_array(wire, given, count, sizeof *strings);
+    for (int i = 0; i < *count; i++)
+        strings[i] = wire_string(wire, strings[i]);
+    return strings;
+}
+
+static void wire_computation(struct wire *wire, struct step *step)
+{
+    step->code = wire_enum(wire, &stored_ops, step->code);
+    step->input = wire_enum(wire, &stored_dtypes, step->input);
+    step->arith.function = wire_enum(wire, &stored_functions, step->arith.function);
+    step->arith.rounding = wire_enum(wire, &stored_roundings, step->arith.rounding);
+    step->arith.flush_to_zero = wire_bool(wire, step->arith.flush_to_zero);
+    step->arith.propagate_nan = wire_bool(wire, step->arith.propagate_nan);
+}
+
+static void wire_step(struct wire *wire, struct step *step, int step_count, int slot_count)
+{
+    enum step_kind kind = step->kind > STEP_JUMP_UNLESS ? STEP_COMPUTE : step->kind;
+    step->kind = kind = wire_enum(wire, &step_kinds, kind);
+    step->result = wire_enum(wire, &stored_dtypes, step->result);
+    step->target = wire_ranged(wire, step->target, 0, kind >= STEP_JUMP ? step_count : FORMULA_MAX_REGISTERS - 1);
+    for (int i = 0; i < (kind == STEP_COMPUTE ? 3 : 1); i++)
+        step->operands[i] =
+            wire_ranged(wire, step->operands[i], 0, (kind == STEP_SLOT ? slot_count : FORMULA_MAX_REGISTERS) - 1);
+    wire_require(wire, kind != STEP_OVERLAPS || step->operands[0] <= FORMULA_MAX_REGISTERS - OVERLAP_WORDS);
+    if (kind == STEP_COMPUTE)
+        wire_computation(wire, step);
+    step_speed_up(step);
+}
+
+/* `given` may be NULL. */
+static const struct formula *wire_formula(struct wire *wire, const struct formula *given, int slot_count)
+{
+    if (!wire_bool(wire, given))
+        return NULL;
+    struct formula *formula = arena_copy(wire->arena, given ? given : &(struct formula){ 0 }, 1, sizeof *formula);
+    uint64_t *constants = wire_array(wire, formula->constants, &formula->constant_count, sizeof *constants);
+    for (int i = 0; i < formula->constant_count; i++)
+        constants[i] = wire_number(wire, (int64_t)constants[i]);
+    struct step *steps = wire_array(wire, formula->steps, &formula->step_count, sizeof *steps);
+    for (int i = 0; i < formula->step_count; i++)
+        wire_step(wire, &steps[i], formula->step_count, slot_count);
+    steps_fuse(steps, formula->step_count, constants, formula->constant_count);
+    uint16_t *results = wire_array(wire, formula->results, &formula->result_count, sizeof *results);
+    for (int i = 0; i < formula->result_count; i++)
+        results[i] = wire_ranged(wire, results[i], 0, FORMULA_MAX_REGISTERS - 1);
+    wire_require(wire, formula->constant_count <= FORMULA_MAX_REGISTERS && formula->step_count <= FORMULA_MAX_STEPS &&
+                           formula->result_count <= FORMULA_MAX_RESULTS);
+    formula->refusals.messages = wire_strings(wire, formula->refusals.messages, &formula->refusals.count);
+    wire_require(wire, formula->result_count || !formula->refusals.count);
+    formula->constants = constants;
+    formula->steps = steps;
+    formula->results = results;
+    return formula;
+}
+
+static int count_results(const struct argument *value)
+{
+    int count = value->kind == ARG_SCALAR;
+    for (int i = 0; i < value->item_count; i++)
+        count += count_results(&value->items[i]);
+    return count;
+}
+
+static void wire_default(struct wire *wire, struct stored_default *stored, int slot_count)
+{
+    struct fallback *fallback = &stored->fallback;
+    stored->present = wire_bool(wire, stored->present);
+    if (!stored->present)
+        return;
+    wire_argument(wire, &fallback->value, ARG_SCALAR, 0);
+    fallback->formula = wire_formula(wire, fallback->formula, slot_count);
+    wire_require(wire, count_results(&fallback->value) <= (fallback->formula ? fallback->formula->result_count : 0));
+}
+
+/* The slots of each array in the list that starts at `slot`, or 0 if none does. */
+static int list_item_slots(const struct argument *arguments, int count, int slot)
+{
+    for (int i = 0; i < count; slot -= argument_slot_count(&arguments[i++])) {
+        if (arguments[i].kind == ARG_LIST && slot == 0)
+            return 1 + 2 * arguments[i].array->rank;
+        if (slot < argument_slot_count(&arguments[i]))
+            return list_item_slots(arguments[i].items, arguments[i].item_count, slot);
+    }
+    return 0;
+}
+
+static void wire_contract(struct wire *wire, struct contract *contract, const struct signature *signature,
+                          int slot_count)
+{
+    contract->grid = wire_formula(wire, contract->grid, slot_count);
+    wire_require(wire, !contract->grid || contract->grid->result_count >= 3);
+    unsigned char *access = arena_alloc(wire->arena, signature->count, 1);
+    for (int i = 0; i < signature->count; i++)
+        access[i] = wire_ranged(wire, contract->access ? contract->access[i] : 0, 0, TILE_READS | TILE_WRITES);
+    contract->access = access;
+    struct spec_requirement *all = wire_array(wire, contract->requirements, &contract->requirement_count, sizeof *all);
+    for (struct spec_requirement *one = all; one < all + contract->requirement_count; one++) {
+        one->list_slot = (int)wire_ranged(wire, one->list_slot, -1, slot_count - 1);
+        int slots =
+            one->list_slot < 0 ? slot_count : list_item_slots(signature->arguments, signature->count, one->list_slot);
+        one->slot = (int)wire_ranged(wire, one->slot, 0, slots - 1);
+        one->min = wire_number(wire, one->min);
+        one->max = wire_number(wire, one->max);
+        one->message = wire_string(wire, one->message);
+    }
+    contract->requirements = all;
+    contract->externs = wire_strings(wire, contract->externs, &contract->extern_count);
+}
+
+/* One that this version lacks can be left out, since hints only choose among instances. */
+static uint64_t wire_hints(struct wire *wire, uint64_t given)
+{
+    uint64_t hints = 0;
+    for (int hint = 0, count = wire_count(wire, HINT_COUNT); hint < count; hint++) {
+        uint64_t value = wire_ranged(wire, hint < HINT_COUNT ? hint_get(given, hint) : 0, 0, MAX_HINT);
+        hints |= hint < HINT_COUNT ? value << hint * HINT_BITS : 0;
+    }
+    return hints;
+}
+
+void wire_instance(struct wire *wire, struct stored_instance *instance, int parameter_count)
+{
+    struct argument *arguments =
+        wire_array(wire, instance->signature.arguments, &instance->signature.count, sizeof *arguments);
+    wire_require(wire, instance->signature.count == parameter_count);
+    instance->signature.arguments = arguments;
+    if (!instance->defaults)
+        instance->defaults = ARENA_ARRAY(wire->arena, struct stored_default, parameter_count);
+    int slot_count = 0;
+    for (int i = 0; i < parameter_count; i++) {
+        wire_argument(wire, &arguments[i], ARG_LIST, 0);
+        wire_default(wire, &instance->defaults[i], slot_count);
+        slot_count += argument_slot_count(&arguments[i]);
+    }
+    instance->hints = wire_hints(wire, instance->hints);
+    wire_contract(wire, &instance->contract, &instance->signature, slot_count);
+
+    struct report_table *reports = &instance->reports;
+    reports->messages = wire_strings(wire, reports->messages, &reports->count);
+    reports->prints = wire_bool(wire, reports->prints);
+    wire_code(wire, &instance->code, slot_count);
+}
+
+static void wire_parameter(struct wire *wire, struct spec_parameter *parameter)
+{
+    parameter->name = wire_string(wire, parameter->name);
+    parameter->annotation = wire_string(wire, parameter->annotation);
+    parameter->kind = wire_enum(wire, &parameter_kinds, parameter->kind);
+    parameter->constant = wire_enum(wire, &constant_kinds, parameter->constant);
+    parameter->element = wire_element(wire, parameter->element, 0);
+    parameter->rank = (int)wire_ranged(wire, parameter->rank, -1, MAX_RANK);
+    parameter->optional = wire_bool(wire, parameter->optional);
+    parameter->indexed_with_int64 = wire_bool(wire, parameter->indexed_with_int64);
+    parameter->has_default = wire_bool(wire, parameter->has_default);
+    const struct argument *given = parameter->default_value;
+    if (!wire_bool(wire, given))
+        return;
+    struct argument *value = arena_copy(wire->arena, given ? given : &(struct argument){ 0 }, 1, sizeof *value);
+    wire_argument(wire, value, ARG_TUPLE, 0);
+    parameter->default_value = value;
+}
+
+void wire_kernel(struct wire *wire, struct spec_kernel *kernel)
+{
+    kernel->name = wire_string(wire, kernel->name);
+    struct spec_parameter *parameters =
+        wire_array(wire, kernel->parameters, &kernel->parameter_count, sizeof *parameters);
+    for (int i = 0; i < kernel->parameter_count; i++)
+        wire_parameter(wire, &parameters[i]);
+    kernel->parameters = parameters;
+}
+
+void wire_target(struct wire *wire, struct stored_target *target)
+{
+    target->target.kind = wire_enum(wire, &target_kinds, target->target.kind);
+    target->target.sm = (int)wire_ranged(wire, target->target.sm, 0, INT16_MAX);
+    target->target.arch_specific = wire_bool(wire, target->target.arch_specific);
+    target->needs = wire_string(wire, target->needs);
+    target->checked = wire_bool(wire, target->checked);
+    target->kernel_count = wire_count(wire, target->kernel_count);
+}

@@ -1,0 +1,267 @@
+/* Making a bundle. An abstract argument promises any extents, so it may take several instances to keep that promise. */
+#include "runtime/bundle/bundle.h"
+#include "runtime/launch/pack.h"
+#include "runtime/module/value.h"
+#include "runtime/stack.h"
+
+enum { PROBES = 2048, MAX_VARIANTS = 48 };
+
+struct kernel_records {
+    struct wire wire;
+    int count;
+    struct map lines; /* each instance, spelt, to itself if it compiled and else to the map */
+};
+
+struct section {
+    struct task *task;
+    tile_module *module;
+    struct kernel_records *kernels;
+};
+
+struct encoding {
+    const tile_kernel *kernel;
+    struct stored_instance instance;
+    bool small_shared;
+    int parameter;
+    tile_buffer record;
+};
+
+static void store_default(struct task *task, void *context)
+{
+    struct encoding *encoding = context;
+    struct signature earlier = { encoding->parameter, encoding->instance.signature.arguments };
+    encoding->instance.defaults[earlier.count] =
+        (struct stored_default){ true, compile_default(task, encoding->kernel, &earlier) };
+}
+
+/* A task of its own, so that a compile's memory is soon given back. */
+static void encode_instance(struct task *task, void *context)
+{
+    struct encoding *encoding = context;
+    struct stored_instance *stored = &encoding->instance;
+    const struct spec_kernel *info = &encoding->kernel->info;
+    struct instance instance =
+        compile_instance_for(task, encoding->kernel, &stored->signature, stored->hints, encoding->small_shared);
+    stored->contract = instance.contract;
+    stored->reports = instance.code->reports;
+    stored->code = instance.code->code;
+    stored->defaults = ARENA_ARRAY(&task->arena, struct stored_default, info->parameter_count);
+    for (; encoding->parameter < info->parameter_count; encoding->parameter++)
+        if (info->parameters[encoding->parameter].has_default && !info->parameters[encoding->parameter].default_value)
+            task_try(task, store_default, encoding);
+    struct wire wire = wire_writer(task);
+    wire_instance(&wire, stored, info->parameter_count);
+    task_output(task, wire.out->chars, wire.out->length, &encoding->record);
+}
+
+static void free_record(void *record)
+{
+    tile_buffer_free(record);
+}
+
+/* The bytes of shared memory that the instance takes, or -1 if it is optional and does not compile. */
+static int add_record(struct task *task, struct kernel_records *records, struct encoding wanted, bool optional)
+{
+    struct encoding *encoding = arena_copy(&task->arena, &wanted, 1, sizeof wanted);
+    task_defer(task, free_record, &encoding->record);
+    tile_status status = task_run(encode_instance, encoding, optional ? NULL : task->err);
+    if (status == TILE_ENOMEM)
+        arena_unwind(&task->arena, UNWIND_NO_MEMORY);
+    if (!optional)
+        task_check(task, status);
+    if (status == TILE_OK) {
+        wire_bytes(&records->wire, encoding->record.data, &encoding->record.size);
+        records->count++;
+    }
+    task_release(task);
+    return status == TILE_OK ? encoding->instance.code.plan.shared_bytes : -1;
+}
+
+/* Returns whether the bundle has the instance now. */
+static bool add_instance(struct section *section, const tile_kernel *kernel, struct signature signature, uint64_t hints,
+                         bool optional)
+{
+    struct task *task = section->task;
+    struct kernel_records *records = &section->kernels[kernel - section->module->kernels];
+    const char *line = spell_instance(&task->arena, &kernel->info, &signature, hints);
+    const void *known = map_get(&records->lines, line);
+    if (known && (optional || known != &records->lines))
+        return known != &records->lines;
+    struct encoding encoding = { .kernel = kernel, .instance = { .signature = signature, .hints = hints } };
+    int shared_bytes = add_record(task, records, encoding, optional);
+    map_put(&task->arena, &records->lines, line, shared_bytes >= 0 ? (void *)line : &records->lines);
+    /* It comes second, since a launch takes the first that fits. */
+    encoding.small_shared = true;
+    struct target target = section->module->device->target;
+    if (shared_bytes > SMALL_SHARED_BYTES && target.kind == TARGET_PTX && !target.arch_specific)
+        add_record(task, records, encoding, true);
+    return shared_bytes >= 0;
+}
+
+static const struct argument *for_any_extents(struct arena *arena, const struct argument *arguments, int count)
+{
+    struct argument *copies = arena_copy(arena, arguments, count, sizeof *arguments);
+    for (struct argument *copy = copies; copy < copies + count; copy++) {
+        copy->items = for_any_extents(arena, copy->items, copy->item_count);
+        if (!copy->array)
+            continue;
+        struct layout layout = layout_of_facts(copy->array, copy->element);
+        layout.doubts |= LAYOUT_ANY_EXTENTS;
+        struct array_facts facts = layout_facts(layout, copy->element, copy->array->overlap_class);
+        copy->array = arena_copy(arena, &facts, 1, sizeof facts);
+    }
+    return copies;
+}
+
+struct variants {
+    struct pack *pack;
+    const tile_instance *request;
+    struct signature signatures[MAX_VARIANTS + 1];
+    uint64_t hashes[MAX_VARIANTS + 1];
+    int count;
+};
+
+static void probe(struct task *task, void *context)
+{
+    struct variants *variants = context;
+    struct pack *pack = variants->pack;
+    (void)task;
+    pack_arguments(pack, variants->request->args, variants->request->nargs);
+    uint64_t hash = hash_words(0, pack->key.items, pack->key.count);
+    for (int i = 0; i < variants->count; i++)
+        if (variants->hashes[i] == hash)
+            return;
+    variants->hashes[variants->count] = hash;
+    variants->signatures[variants->count++] = pack_signature(pack);
+}
+
+/* One for each set of values that the defaults are seen to take. */
+static void find_variants(struct task *task, struct variants *variants)
+{
+    struct pack *pack = variants->pack;
+    pack->sampler = ARENA_NEW(&task->arena, struct sampler);
+    pack->sampler->value = TYPICAL_EXTENT;
+    pack->winners = NULL;
+    probe(task, variants);
+    uint64_t hints = pack->hints;
+    pack->sampler->value = 0;
+    for (int left = pack->guessed ? PROBES : 0; left > 0 && variants->count <= MAX_VARIANTS; left--)
+        task_try(task, probe, variants);
+    pack->hints = hints;
+    if (variants->count > MAX_VARIANTS)
+        task_fail(task, TILE_EARG,
+                  "the defaults of '%s' depend on extents in more than %d ways; give its Constants values, or give "
+                  "the arrays extents",
+                  pack->kernel->info.name, MAX_VARIANTS);
+}
+
+struct addition {
+    struct section *section;
+    const tile_instance *request;
+};
+
+static void add_request(struct task *task, void *context)
+{
+    const struct addition *addition = context;
+    struct section *section = addition->section;
+    const tile_kernel *requested = addition->request->kernel;
+    tile_kernel *kernel = &section->module->kernels[requested - requested->module->kernels];
+    struct variants variants = { .pack = pack_new(task, kernel), .request = addition->request };
+    find_variants(task, &variants);
+    uint64_t hints = variants.pack->hints;
+    bool any_added = false;
+    for (int i = 0; i < variants.count; i++) {
+        struct signature signature = variants.signatures[i];
+        if (!add_instance(section, kernel, signature, hints, variants.count > 1))
+            continue;
+        any_added = true;
+        signature.arguments = for_any_extents(&task->arena, signature.arguments, signature.count);
+        if (variants.pack->abstract)
+            add_instance(section, kernel, signature, hints, true);
+    }
+    if (!any_added) /* for its error */
+        add_instance(section, kernel, variants.signatures[0], hints, false);
+}
+
+struct bundle_call {
+    const tile_instance *requests;
+    size_t count;
+    tile_buffer *output;
+};
+
+static void write_section(struct wire *bundle, const struct bundle_call *call, tile_module *module, bool optional)
+{
+    struct task *task = bundle->task;
+    struct section section = { task, module, ARENA_ARRAY(&task->arena, struct kernel_records, module->kernel_count) };
+    for (int i = 0; i < module->kernel_count; i++)
+        section.kernels[i].wire = wire_writer(task);
+    for (size_t i = 0; i < call->count; i++) {
+        struct addition addition = { &section, &call->requests[i] };
+        if (optional)
+            task_try(task, add_request, &addition);
+        else
+            task_check(task, task_attempt(task, add_request, &addition));
+    }
+
+    struct stored_target head = { module->device->target, bundle_needs(task, module->device), module->checked, 0 };
+    for (int i = 0; i < module->kernel_count; i++)
+        head.kernel_count += section.kernels[i].count > 0;
+    struct wire wire = wire_writer(task);
+    wire_target(&wire, &head);
+    for (int i = 0; i < module->kernel_count; i++) {
+        const struct kernel_records *records = &section.kernels[i];
+        if (!records->count)
+            continue;
+        struct wire record = wire_writer(task);
+        struct spec_kernel info = module->kernels[i].info;
+        wire_kernel(&record, &info);
+        wire_write_record(&wire, &record);
+        wire_count(&wire, records->count);
+        text_append(wire.out, records->wire.out->chars, records->wire.out->length);
+    }
+    wire_number(bundle, SECTION_TARGET);
+    wire_write_record(bundle, &wire);
+}
+
+static void close_device(void *device)
+{
+    tile_device_close(device);
+}
+
+static tile_module *portable_twin(struct task *task, const tile_module *module)
+{
+    const char *cache = module->device->disk.folder;
+    tile_device_opts options = { .size = sizeof options, .target = "sm_80", .cache_dir = cache ? cache : "off" };
+    tile_device *device;
+    task_check(task, tile_device_open("none", &options, &device, task->err));
+    task_defer(task, close_device, device);
+    return module_twin(task, module, device);
+}
+
+static void write_bundle(struct task *task, void *context)
+{
+    const struct bundle_call *call = context;
+    for (size_t i = 0; i < call->count; i++) {
+        kernel_require(task, call->requests[i].kernel);
+        if (call->requests[i].kernel->module != call->requests[0].kernel->module || call->requests[i].kernel->stored)
+            task_fail(task, TILE_EARG, "a bundle's kernels must all come from one module, loaded from source");
+    }
+    tile_module *module = call->requests[0].kernel->module;
+    struct wire bundle = wire_writer(task);
+    text_add(bundle.out, BUNDLE_MAGIC);
+    wire_number(&bundle, BUNDLE_VERSION);
+    write_section(&bundle, call, module, false);
+    if (module->device->target.kind == TARGET_PTX && module->device->target.arch_specific)
+        write_section(&bundle, call, portable_twin(task, module), true);
+    struct ir_hash checksum = hash_bytes(bundle.out->chars, bundle.out->length);
+    text_append(bundle.out, (const char *)&checksum, sizeof checksum);
+    task_output(task, bundle.out->chars, bundle.out->length, call->output);
+}
+
+tile_status tile_emit_bundle(const tile_instance *instances, size_t count, tile_buffer *output, tile_error *err)
+{
+    if (!instances || !count || !output)
+        return FAIL(err, TILE_EARG, "a bundle needs an instance at least, and a place to go");
+    *output = (tile_buffer){ NULL, 0 };
+    return stack_run_task(write_bundle, &(struct bundle_call){ instances, count, output }, err);
+}

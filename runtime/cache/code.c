@@ -1,0 +1,210 @@
+#include "runtime/cache/code.h"
+
+#include "runtime/device/context.h"
+#include "runtime/interrupt.h"
+#include "runtime/launch/reports.h"
+
+#include <search.h>
+#include <stdlib.h>
+
+enum { MAX_IDLE = 256 };
+
+static int by_hash(const void *left, const void *right)
+{
+    return memcmp(left, right, sizeof(struct ir_hash));
+}
+
+static void destroy(void *code)
+{
+    struct cached_code *cached = code;
+    struct device *backend = cached->device->backend;
+    if (cached->ready && cached->function.entry)
+        plugin_open(NULL)->unload(&cached->function);
+    else if (cached->ready && backend && !cached->is_def)
+        backend->ops->unload(backend, cached->program);
+    free(cached->report_buffer);
+    free(cached->storage);
+    free(cached);
+}
+
+void codes_open(struct codes *codes)
+{
+    *codes = (struct codes){ .changed = PTHREAD_COND_INITIALIZER };
+    TAILQ_INIT(&codes->idle);
+}
+
+void codes_close(tile_device *device)
+{
+    tdestroy(device->codes.tree, destroy);
+    pthread_cond_destroy(&device->codes.changed);
+}
+
+static void leave_idle(struct codes *codes, struct cached_code *cached)
+{
+    TAILQ_REMOVE(&codes->idle, cached, idle_link);
+    codes->idle_count--;
+}
+
+static struct cached_code *evict_oldest(tile_device *device)
+{
+    struct cached_code *oldest = TAILQ_FIRST(&device->codes.idle);
+    while (oldest && reports_pending(oldest))
+        oldest = TAILQ_NEXT(oldest, idle_link);
+    if (!oldest)
+        return NULL;
+    leave_idle(&device->codes, oldest);
+    struct cached_code **link = &device->codes.reporting;
+    while (oldest->report_buffer && *link != oldest)
+        link = &(*link)->next_reporting;
+    if (oldest->report_buffer)
+        *link = oldest->next_reporting;
+    device->stats.entries--;
+    return oldest;
+}
+
+void codes_release(struct cached_code *cached)
+{
+    tile_device *device = cached->device;
+    struct codes *codes = &device->codes;
+    struct cached_code *unwanted = NULL;
+    pthread_mutex_lock(&device->lock);
+    if (!cached->ready) {
+        unwanted = cached;
+        pthread_cond_broadcast(&codes->changed);
+    } else if (--cached->references == 0 && !cached->pinned) {
+        TAILQ_INSERT_TAIL(&codes->idle, cached, idle_link);
+        unwanted = ++codes->idle_count > MAX_IDLE ? evict_oldest(device) : NULL;
+    }
+    if (unwanted)
+        tdelete(unwanted, &codes->tree, by_hash);
+    pthread_mutex_unlock(&device->lock);
+    if (unwanted)
+        destroy(unwanted);
+}
+
+void codes_drop_idle(tile_device *device)
+{
+    for (;;) {
+        pthread_mutex_lock(&device->lock);
+        struct cached_code *unwanted = evict_oldest(device);
+        if (unwanted)
+            tdelete(unwanted, &device->codes.tree, by_hash);
+        pthread_mutex_unlock(&device->lock);
+        if (!unwanted)
+            return;
+        destroy(unwanted);
+    }
+}
+
+void codes_retain(struct cached_code *cached)
+{
+    pthread_mutex_lock(&cached->device->lock);
+    cached->references++;
+    pthread_mutex_unlock(&cached->device->lock);
+}
+
+static struct cached_code *add_unready(tile_device *device, struct ir_hash hash)
+{
+    struct cached_code *cached = malloc(sizeof *cached);
+    if (!cached)
+        return NULL;
+    *cached = (struct cached_code){ .hash = hash, .device = device, .references = 1 };
+    if (tsearch(cached, &device->codes.tree, by_hash))
+        return cached;
+    free(cached);
+    return NULL;
+}
+
+static void release_claim(void *cached)
+{
+    codes_release(cached);
+}
+
+struct cached_code *codes_claim(struct task *task, tile_device *device, struct ir_hash hash)
+{
+    struct codes *codes = &device->codes;
+    struct cached_code **found;
+    pthread_mutex_lock(&device->lock);
+    while ((found = tfind(&hash, &codes->tree, by_hash)) && !(*found)->ready) {
+        struct timespec deadline = interrupt_deadline();
+        pthread_cond_timedwait(&codes->changed, &device->lock, &deadline);
+        pthread_mutex_unlock(&device->lock);
+        task_poll(task);
+        pthread_mutex_lock(&device->lock);
+    }
+    struct cached_code *cached = found ? *found : add_unready(device, hash);
+    if (found && cached->references++ == 0 && !cached->pinned)
+        leave_idle(codes, cached);
+    device->stats.memory_hits += found != NULL;
+    pthread_mutex_unlock(&device->lock);
+    if (!cached)
+        arena_unwind(&task->arena, UNWIND_NO_MEMORY);
+    task_defer(task, release_claim, cached);
+    return cached;
+}
+
+static const char *store_bytes(char **next, const void *bytes, size_t size)
+{
+    char *stored = memcpy(*next, bytes, size);
+    stored[size] = '\0';
+    *next += size + 1;
+    return stored;
+}
+
+static bool copy_in(struct cached_code *cached, const struct code *code, const struct report_table *reports)
+{
+    size_t table = (reports->count / 2 + 1) * 2 * sizeof(char *); /* keeps the bytes after it aligned */
+    size_t total = table + code->size + 1 + strlen(code->entry) + 1;
+    for (int i = 0; i < reports->count; i++)
+        total += strlen(reports->messages[i]) + 1;
+    const char **messages = cached->storage = malloc(total);
+    if (!messages)
+        return false;
+    char *next = (char *)cached->storage + table;
+    cached->code = *code;
+    cached->code.bytes = store_bytes(&next, code->bytes, code->size);
+    cached->code.entry = store_bytes(&next, code->entry, strlen(code->entry));
+    for (int i = 0; i < reports->count; i++)
+        messages[i] = store_bytes(&next, reports->messages[i], strlen(reports->messages[i]));
+    cached->reports = (struct report_table){ reports->count, messages, reports->prints };
+    return true;
+}
+
+static tile_status load(struct cached_code *cached, tile_error *err)
+{
+    struct device *backend = cached->device->backend;
+    if (!cached->is_def)
+        return backend ? backend->ops->load(backend, &cached->code, &cached->program, err) : TILE_OK;
+    if (cached->device->target.kind != TARGET_CPU)
+        return TILE_OK;
+    const struct plugin *plugin = plugin_open(err);
+    if (!plugin)
+        return TILE_EIO;
+    if (!plugin->load(&cached->function, &cached->code, NULL, 0))
+        return plugin_load_failure(&cached->function, "the function", err);
+    return TILE_OK;
+}
+
+void codes_publish(struct task *task, struct cached_code *cached, const struct code *code,
+                   const struct report_table *reports, enum code_origin origin, double started)
+{
+    tile_device *device = cached->device;
+    if (!copy_in(cached, code, reports))
+        arena_unwind(&task->arena, UNWIND_NO_MEMORY);
+    if (reports->count && device->memory)
+        cached->report_buffer = reports_allocate(task, reports);
+    task_check(task, load(cached, task->err));
+
+    pthread_mutex_lock(&device->lock);
+    cached->ready = true;
+    if (cached->report_buffer) {
+        cached->next_reporting = device->codes.reporting;
+        device->codes.reporting = cached;
+    }
+    device->stats.entries++;
+    device->stats.compiled += origin == CODE_COMPILED;
+    device->stats.disk_hits += origin == CODE_STORED;
+    device->stats.compile_seconds += origin == CODE_COMPILED ? seconds_now() - started : 0;
+    pthread_cond_broadcast(&device->codes.changed);
+    pthread_mutex_unlock(&device->lock);
+}

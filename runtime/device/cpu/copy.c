@@ -1,0 +1,85 @@
+#include "runtime/device/cpu/copy.h"
+
+#include <string.h>
+
+struct range {
+    int64_t first, end;
+};
+
+/* The positions along an axis that lie in the array. */
+static struct range inside(const struct cpu_copy_axis *axis)
+{
+    if (axis->extent == CPU_UNCHECKED)
+        return (struct range){ 0, axis->count };
+    if (axis->start >= axis->extent || axis->start <= -axis->count || axis->extent <= 0)
+        return (struct range){ 0, 0 };
+    bool reaches_end = axis->start <= axis->extent - axis->count;
+    return (struct range){ axis->start < 0 ? -axis->start : 0, reaches_end ? axis->count : axis->extent - axis->start };
+}
+
+static inline void move_sized(char *to, int64_t to_stride, const char *from, int64_t from_stride, int64_t count,
+                              size_t size)
+{
+    for (int64_t i = 0; i < count; i++)
+        memcpy(to + i * to_stride, from + i * from_stride, size);
+}
+
+static void move(char *to, int64_t to_stride, const char *from, int64_t from_stride, int64_t count, int64_t size)
+{
+    if (to_stride == size && from_stride == size)
+        memcpy(to, from, (size_t)(count * size));
+    else if (size == 1)
+        move_sized(to, to_stride, from, from_stride, count, 1);
+    else if (size == 2)
+        move_sized(to, to_stride, from, from_stride, count, 2);
+    else if (size == 4)
+        move_sized(to, to_stride, from, from_stride, count, 4);
+    else
+        move_sized(to, to_stride, from, from_stride, count, 8);
+}
+
+static void pad(const struct cpu_copy *copy, char *buffer, int64_t bytes)
+{
+    if (bytes == 0)
+        return;
+    if (copy->padding == 0) {
+        memset(buffer, 0, (size_t)bytes);
+        return;
+    }
+    memcpy(buffer, &copy->padding, (size_t)copy->element_size);
+    for (int64_t done = copy->element_size; done < bytes; done *= 2)
+        memcpy(buffer + done, buffer, (size_t)(done < bytes - done ? done : bytes - done));
+}
+
+static void copy_axis(const struct cpu_copy *copy, int index, char *buffer, char *array, bool inward)
+{
+    const struct cpu_copy_axis *axis = &copy->axes[index];
+    struct range range = inside(axis);
+    if (inward) {
+        pad(copy, buffer, range.first * axis->buffer_stride);
+        pad(copy, buffer + range.end * axis->buffer_stride, (axis->count - range.end) * axis->buffer_stride);
+    }
+    int64_t count = range.end - range.first;
+    if (count == 0)
+        return;
+    buffer += range.first * axis->buffer_stride;
+    array += (axis->start + range.first) * axis->stride;
+    if (index < copy->rank - 1) {
+        for (int64_t i = 0; i < count; i++)
+            copy_axis(copy, index + 1, buffer + i * axis->buffer_stride, array + i * axis->stride, inward);
+    } else if (inward) {
+        move(buffer, axis->buffer_stride, array, axis->stride, count, copy->element_size);
+    } else {
+        move(array, axis->stride, buffer, axis->buffer_stride, count, copy->element_size);
+    }
+}
+
+void cpu_copy_in(const struct cpu_copy *copy)
+{
+    copy_axis(copy, 0, copy->buffer, copy->array, true);
+}
+
+void cpu_copy_out(const struct cpu_copy *copy)
+{
+    copy_axis(copy, 0, copy->buffer, copy->array, false);
+}

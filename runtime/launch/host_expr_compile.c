@@ -1,0 +1,265 @@
+/* From scalar IR to steps. */
+#include "runtime/launch/host_expr.h"
+#include "runtime/task.h"
+
+struct assembler {
+    struct arena *arena;
+    bool *live;     /* by value id */
+    int *registers; /* by value id */
+    int register_count;
+    uint64_t *constants;
+    int constant_count;
+    struct step *steps;
+    int step_count;
+    int first_reusable; /* no step from here on is a jump, a move or the target of a jump */
+    int overlap_words;  /* the first of the registers that every overlap test reads, or 0 */
+};
+
+/* Every formula starts with these two constants. */
+enum { REGISTER_ZERO, REGISTER_ONE };
+/* How far back to look for an equal constant or step. */
+enum { REUSE_WINDOW = 128 };
+
+static bool is_live(const struct assembler *assembler, const struct ir_op *op)
+{
+    for (int i = 0; i < op->nresults; i++)
+        if (assembler->live[op->results[i]->id])
+            return true;
+    return op->code == IR_YIELD;
+}
+
+static int constant_register(struct assembler *assembler, uint64_t bits)
+{
+    for (int i = 0; i < assembler->constant_count && i < REUSE_WINDOW; i++)
+        if (assembler->constants[i] == bits)
+            return i;
+    return ARENA_PUSH(assembler->arena, assembler->constants, assembler->constant_count, bits);
+}
+
+/* Marks what the block's yield needs, and gives the constants among that their registers. */
+static void find_live(struct assembler *assembler, const struct ir_block *block)
+{
+    IR_FOR_EACH_OP_REVERSE(op, block) {
+        if (!is_live(assembler, op))
+            continue;
+        for (int i = 0; i < op->nregions; i++)
+            find_live(assembler, op->regions[i]);
+        for (int i = 0; i < op->noperands; i++)
+            assembler->live[op->operands[i]->id] = true;
+        if (op->code == IR_CONST)
+            assembler->registers[op->results[0]->id] = constant_register(assembler, op->as.bits);
+    }
+}
+
+static int register_of(const struct assembler *assembler, const struct ir_value *value)
+{
+    return assembler->registers[value->id];
+}
+
+static int define(struct assembler *assembler, const struct ir_value *value)
+{
+    return assembler->registers[value->id] = assembler->register_count++;
+}
+
+static int emit(struct assembler *assembler, struct step step)
+{
+    step_speed_up(&step);
+    return ARENA_PUSH(assembler->arena, assembler->steps, assembler->step_count, step);
+}
+
+static int emit_simple(struct assembler *assembler, enum step_kind kind, int target, int operand)
+{
+    assembler->first_reusable = assembler->step_count + 1;
+    return emit(assembler, (struct step){ .kind = kind, .result = DT_I64, .target = target, .operands = { operand } });
+}
+
+static void land(struct assembler *assembler, int jump)
+{
+    assembler->steps[jump].target = assembler->first_reusable = assembler->step_count;
+}
+
+/* Through temporaries, since a loop may swap its values. */
+static void assign(struct assembler *assembler, struct ir_value *const *targets, struct ir_value *const *sources,
+                   int count)
+{
+    int first = assembler->register_count;
+    for (int i = 0; count > 1 && i < count; i++)
+        emit_simple(assembler, STEP_MOVE, assembler->register_count++, register_of(assembler, sources[i]));
+    for (int i = 0; i < count; i++)
+        emit_simple(assembler, STEP_MOVE, register_of(assembler, targets[i]),
+                    count > 1 ? first + i : register_of(assembler, sources[i]));
+}
+
+static void assemble_block(struct assembler *assembler, const struct ir_block *block);
+
+static void assemble_if(struct assembler *assembler, const struct ir_op *op)
+{
+    for (int i = 0; i < op->nresults; i++)
+        define(assembler, op->results[i]);
+    int jump = emit_simple(assembler, STEP_JUMP_UNLESS, 0, register_of(assembler, op->operands[0]));
+    for (int arm = 0; arm < 2; arm++) {
+        assemble_block(assembler, op->regions[arm]);
+        assign(assembler, op->results, op->regions[arm]->last->operands, op->nresults);
+        int pending = jump;
+        if (arm == 0)
+            jump = emit_simple(assembler, STEP_JUMP, 0, 0);
+        land(assembler, pending);
+    }
+}
+
+/* A loop's results share the registers of the values that it carries. */
+static void start_carried(struct assembler *assembler, const struct ir_op *op, int skipped)
+{
+    for (int i = 0; i < op->nresults; i++)
+        assembler->registers[op->results[i]->id] = define(assembler, op->regions[0]->args[skipped + i]);
+    assign(assembler, op->results, op->operands + skipped, op->nresults);
+}
+
+static void assemble_for(struct assembler *assembler, const struct ir_op *op)
+{
+    const struct ir_block *body = op->regions[0];
+    enum dtype dtype = op->operands[0]->dtype;
+    int counter = define(assembler, body->args[0]), more = assembler->register_count++;
+    start_carried(assembler, op, 1);
+    emit_simple(assembler, STEP_MOVE, counter, REGISTER_ZERO);
+    int top = emit(assembler, (struct step){ .code = IR_LT,
+                                             .result = DT_BOOL,
+                                             .input = dtype,
+                                             .target = more,
+                                             .operands = { counter, register_of(assembler, op->operands[0]) } });
+    int leave = emit_simple(assembler, STEP_JUMP_UNLESS, 0, more);
+    assemble_block(assembler, body);
+    assign(assembler, op->results, body->last->operands, op->nresults);
+    emit(assembler, (struct step){ .code = IR_ADD,
+                                   .result = dtype,
+                                   .input = dtype,
+                                   .target = counter,
+                                   .operands = { counter, REGISTER_ONE } });
+    emit_simple(assembler, STEP_JUMP, top, 0);
+    land(assembler, leave);
+}
+
+static void assemble_loop(struct assembler *assembler, const struct ir_op *op)
+{
+    const struct ir_block *body = op->regions[0];
+    start_carried(assembler, op, 0);
+    int top = assembler->first_reusable = assembler->step_count, more = assembler->register_count++;
+    assemble_block(assembler, body);
+    emit_simple(assembler, STEP_MOVE, more, register_of(assembler, body->last->operands[0]));
+    assign(assembler, op->results, body->last->operands + 1, op->nresults);
+    int leave = emit_simple(assembler, STEP_JUMP_UNLESS, 0, more);
+    emit_simple(assembler, STEP_JUMP, top, 0);
+    land(assembler, leave);
+}
+
+static bool computes_the_same(const struct step *a, const struct step *b)
+{
+    return a->kind == b->kind && a->kind != STEP_COMPUTE && a->result == b->result && a->input == b->input &&
+           memcmp(a->operands, b->operands, sizeof a->operands) == 0;
+}
+
+/* The register of an earlier step that gives the same result, or -1. Helpers in defaults repeat much of their work. */
+static int find_earlier(const struct assembler *assembler, struct step step)
+{
+    step_speed_up(&step);
+    for (int i = assembler->step_count - 1; i >= assembler->first_reusable && assembler->step_count - i < REUSE_WINDOW;
+         i--)
+        if (computes_the_same(&assembler->steps[i], &step))
+            return assembler->steps[i].target;
+    return -1;
+}
+
+static void assemble_scalar(struct assembler *assembler, const struct ir_op *op)
+{
+    if (op->code == IR_ASSUME) {
+        assembler->registers[op->results[0]->id] = register_of(assembler, op->operands[0]);
+        return;
+    }
+    struct step step = { .code = op->code, .result = op->results[0]->dtype };
+    if (op->code == IR_PARAM) {
+        step.kind = STEP_SLOT;
+        step.operands[0] = op->as.param.slot;
+    } else {
+        step.arith = op->as.arith;
+    }
+    for (int i = 0; i < op->noperands; i++) {
+        step.operands[i] = register_of(assembler, op->operands[i]);
+        step.input = op->operands[i]->dtype;
+    }
+    if ((assembler->registers[op->results[0]->id] = find_earlier(assembler, step)) >= 0)
+        return;
+    step.target = define(assembler, op->results[0]);
+    emit(assembler, step);
+}
+
+static void assemble_overlap_test(struct assembler *assembler, const struct ir_op *op)
+{
+    if (!assembler->overlap_words) {
+        assembler->overlap_words = assembler->register_count;
+        assembler->register_count += OVERLAP_WORDS;
+    }
+    for (int i = 1; i < op->noperands; i++)
+        emit_simple(assembler, STEP_MOVE, assembler->overlap_words + i - 1, register_of(assembler, op->operands[i]));
+    emit_simple(assembler, STEP_OVERLAPS, define(assembler, op->results[0]), assembler->overlap_words);
+}
+
+static void assemble_block(struct assembler *assembler, const struct ir_block *block)
+{
+    IR_FOR_EACH_OP(op, block) {
+        if (!is_live(assembler, op) || op->code == IR_CONST || op->code == IR_YIELD)
+            continue;
+        if (op->code == IR_IF)
+            assemble_if(assembler, op);
+        else if (op->code == IR_FOR)
+            assemble_for(assembler, op);
+        else if (op->code == IR_LOOP)
+            assemble_loop(assembler, op);
+        else if (op->code == IR_CALL)
+            assemble_overlap_test(assembler, op);
+        else
+            assemble_scalar(assembler, op);
+    }
+}
+
+const struct formula *formula_compile(struct arena *arena, const struct ir_kernel *program,
+                                      struct spec_refusals refusals)
+{
+    struct assembler assembler = { .arena = arena,
+                                   .live = ARENA_ARRAY(arena, bool, program->value_count),
+                                   .registers = ARENA_ARRAY(arena, int, program->value_count) };
+    for (uint64_t value = REGISTER_ZERO; value <= REGISTER_ONE; value++)
+        ARENA_PUSH(arena, assembler.constants, assembler.constant_count, value);
+    find_live(&assembler, program->body);
+    assembler.register_count = assembler.constant_count;
+    assemble_block(&assembler, program->body);
+
+    const struct ir_op *yield = program->body->last;
+    if (assembler.register_count > FORMULA_MAX_REGISTERS || assembler.step_count > FORMULA_MAX_STEPS ||
+        yield->noperands > FORMULA_MAX_RESULTS || program->slot_count > UINT16_MAX)
+        return NULL;
+    steps_fuse(assembler.steps, assembler.step_count, assembler.constants, assembler.constant_count);
+    uint16_t *results = ARENA_ARRAY(arena, uint16_t, yield->noperands);
+    for (int i = 0; i < yield->noperands; i++)
+        results[i] = register_of(&assembler, yield->operands[i]);
+    struct formula *formula = ARENA_NEW(arena, struct formula);
+    *formula = (struct formula){ assembler.constant_count,
+                                 assembler.constants,
+                                 assembler.step_count,
+                                 assembler.steps,
+                                 yield->noperands,
+                                 results,
+                                 refusals };
+    return formula;
+}
+
+const struct formula *formula_copy(struct arena *arena, const struct formula *formula)
+{
+    if (!formula)
+        return NULL;
+    struct formula *copy = arena_copy(arena, formula, 1, sizeof *formula);
+    copy->constants = arena_copy(arena, formula->constants, formula->constant_count, sizeof *formula->constants);
+    copy->steps = arena_copy(arena, formula->steps, formula->step_count, sizeof *formula->steps);
+    copy->results = arena_copy(arena, formula->results, formula->result_count, sizeof *formula->results);
+    copy->refusals.messages = copy_strings(arena, formula->refusals.messages, formula->refusals.count);
+    return copy;
+}

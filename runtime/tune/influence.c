@@ -1,0 +1,169 @@
+#include "runtime/tune/influence.h"
+
+#include "compiler/spec/array.h"
+
+#define OWN_REGIONS (UINT64_C(1) << REGION_LIST_TABLES | UINT64_C(1) << REGION_REPORTS)
+
+/* The values that some others depend on. */
+struct slice {
+    struct arena *arena;
+    bool *has; /* by id */
+    struct ir_value **values;
+    int count, followed;
+};
+
+static struct slice slice_new(const struct ir_kernel *kernel)
+{
+    return (struct slice){ .arena = kernel->arena, .has = ARENA_ARRAY(kernel->arena, bool, kernel->value_count) };
+}
+
+static void add(struct slice *slice, struct ir_value *value)
+{
+    if (slice->has[value->id])
+        return;
+    slice->has[value->id] = true;
+    ARENA_PUSH(slice->arena, slice->values, slice->count, value);
+}
+
+static void add_operands(struct slice *slice, const struct ir_op *op, int first)
+{
+    for (int i = first; i < op->noperands; i++)
+        add(slice, op->operands[i]);
+}
+
+static void add_sources(struct slice *slice, const struct ir_value *value)
+{
+    const struct ir_op *op = value->op ? value->op : value->block->owner;
+    if (ir_op_class(op) != IR_CONTROL) {
+        add_operands(slice, op, 0);
+        return;
+    }
+    if (op->code == IR_IF)
+        add(slice, op->operands[0]);
+    int index = value->index - (!value->op && op->code == IR_FOR);
+    if (index >= 0 && ir_is_loop(op))
+        add(slice, *ir_carried_first(op, index));
+    for (int i = 0; index >= 0 && i < op->nregions; i++)
+        add(slice, *ir_yielded(op->regions[i], index));
+}
+
+static void complete(struct slice *slice)
+{
+    while (slice->followed < slice->count)
+        add_sources(slice, slice->values[slice->followed++]);
+}
+
+/* 0 unless `op` is an access to one of the caller's arrays. */
+static uint64_t regions_of(const struct ir_op *op)
+{
+    return op && ir_op_class(op) == IR_ACCESS ? ir_access_view(op)->as.view.regions & ~OWN_REGIONS : 0;
+}
+
+static bool is_unchecked(const struct ir_op *access)
+{
+    uint32_t axes = (1U << ir_access_view(access)->as.view.rank) - 1;
+    return (access->as.access.checked & axes) != axes;
+}
+
+/* `steers` has a slice for each influence. Returns whether the op is wrong for some operands. */
+static bool add_what_steers(struct slice *steers, const struct ir_op *op)
+{
+    struct slice *safety = &steers[STEERS_SAFETY];
+    bool assumes = op->code == IR_ASSUME && !ir_defined_by(op->operands[0], IR_REPORTS);
+    bool trusts = assumes || (regions_of(op) && is_unchecked(op));
+    if (op->code == IR_IF || op->code == IR_FOR)
+        add(&steers[op->code == IR_IF ? STEERS_BRANCH : STEERS_COUNT], op->operands[0]);
+    else if (op->code == IR_LOOP)
+        add(safety, op->regions[0]->last->operands[0]);
+    else if (op->code == IR_VIEW || assumes)
+        add_operands(safety, op, 0);
+    else if (trusts)
+        add(safety, op->operands[ACCESS_MASK]);
+    if (regions_of(op) && (trusts || op->code != IR_LOAD))
+        add_operands(safety, op, ACCESS_FIRST_INDEX);
+    return trusts;
+}
+
+static uint64_t regions_read(const struct slice *slice)
+{
+    uint64_t regions = 0;
+    for (int i = 0; i < slice->count; i++)
+        regions |= regions_of(slice->values[i]->op);
+    return regions;
+}
+
+/* What is written where a steering value is read steers too. */
+static void complete_through_memory(struct slice *slice, const struct ir_kernel *kernel)
+{
+    complete(slice);
+    for (uint64_t known = 0, regions; (regions = regions_read(slice)) != known; known = regions) {
+        IR_WALK(op, kernel->body)
+            if (op->code != IR_LOAD && regions_of(op) & regions)
+                add_operands(slice, op, 0);
+        complete(slice);
+    }
+}
+
+/* A compare-and-swap, or adding zero, may be only a way to look. */
+static bool signals(const struct ir_op *op)
+{
+    int64_t value;
+    if (op->code != IR_ATOMIC || op->as.access.atomic == ATOMIC_XCHG)
+        return op->code != IR_LOAD;
+    if (op->as.access.atomic == ATOMIC_CAS)
+        return !ir_const_int(op->operands[ACCESS_VALUE], &value);
+    return !ir_const_int(op->operands[ACCESS_VALUE], &value) || value;
+}
+
+static bool may_wait_for_host(const struct ir_kernel *kernel)
+{
+    struct slice ends = slice_new(kernel);
+    uint64_t signalled = 0;
+    IR_WALK(op, kernel->body) {
+        signalled |= regions_of(op) && signals(op) ? regions_of(op) : 0;
+        if (op->code == IR_LOOP)
+            add(&ends, op->regions[0]->last->operands[0]);
+    }
+    complete(&ends);
+    for (int i = 0; i < ends.count; i++) {
+        const struct ir_op *op = ends.values[i]->op;
+        if (regions_of(op) && op->as.access.order != ORDER_WEAK &&
+            (op->as.access.scope == SCOPE_SYSTEM || !(regions_of(op) & signalled)))
+            return true;
+    }
+    return false;
+}
+
+static void mark_sources(enum influence *slots, struct slice *steers, const struct ir_kernel *kernel,
+                         enum influence influence)
+{
+    struct slice addresses = slice_new(kernel);
+    complete_through_memory(steers, kernel);
+    for (int i = 0; i < steers->count; i++)
+        if (regions_of(steers->values[i]->op))
+            add(&addresses, ir_access_view(steers->values[i]->op)->operands[0]);
+    complete(&addresses);
+    for (int i = 0; i < addresses.count; i++)
+        if (ir_defined_by(addresses.values[i], IR_PARAM))
+            slots[addresses.values[i]->op->as.param.slot] = influence;
+}
+
+struct steering steering_find(const struct ir_kernel *kernel)
+{
+    struct steering steering = { .slots = ARENA_ARRAY(kernel->arena, enum influence, kernel->slot_count),
+                                 .needs_host = may_wait_for_host(kernel) };
+    struct slice steers[STEERS_SAFETY + 1];
+    bool may_not_end = false;
+    for (int influence = STEERS_BRANCH; influence <= STEERS_SAFETY; influence++)
+        steers[influence] = slice_new(kernel);
+    IR_WALK(op, kernel->body) {
+        steering.trusts |= add_what_steers(steers, op);
+        steering.needs_host |= op->code == IR_CALL;
+        may_not_end |= op->code == IR_LOOP;
+    }
+    /* Any branch or count may be what guards an unchecked access, or frees a lock. */
+    for (enum influence influence = STEERS_BRANCH; influence <= STEERS_SAFETY; influence++)
+        mark_sources(steering.slots, &steers[influence], kernel,
+                     steering.trusts || may_not_end ? STEERS_SAFETY : influence);
+    return steering;
+}

@@ -1,0 +1,187 @@
+#include "runtime/tune/results.h"
+
+#include "runtime/module/value.h"
+
+#include <inttypes.h>
+
+/* Choices go by name and value, so that they outlast changes to the standard library's candidates. */
+struct stored_winner {
+    const char *situation;
+    tile_grid grid;
+    int count;
+    struct stored_choice {
+        const char *name, *value;
+    } * choices;
+};
+
+struct stored_winners {
+    struct wire wire;
+    int count;
+    struct stored_winner *items; /* the oldest first */
+};
+
+static void wire_winner(struct wire *wire, struct stored_winner *winner)
+{
+    tile_grid *grid = &winner->grid;
+    winner->situation = wire_string(wire, winner->situation);
+    if (wire_bool(wire, !grid_is_default(*grid))) {
+        grid->x = wire_number(wire, grid->x);
+        grid->y = wire_number(wire, grid->y);
+        grid->z = wire_number(wire, grid->z);
+    } else {
+        *grid = tile_default_grid();
+    }
+    winner->choices = wire_array(wire, winner->choices, &winner->count, sizeof *winner->choices);
+    for (int i = 0; i < winner->count; i++) {
+        winner->choices[i].name = wire_string(wire, winner->choices[i].name);
+        winner->choices[i].value = wire_string(wire, winner->choices[i].value);
+    }
+}
+
+static void read_winners(struct task *task, void *context)
+{
+    struct stored_winners *all = context;
+    (void)task;
+    all->items = wire_array(&all->wire, NULL, &all->count, sizeof *all->items);
+    for (int i = 0; i < all->count; i++) {
+        struct wire record = wire_read_record(&all->wire);
+        wire_winner(&record, &all->items[i]);
+    }
+}
+
+static struct ir_hash disk_key(struct task *task, const tile_kernel *kernel)
+{
+    const tile_module *module = kernel->module;
+    const char *key =
+        arena_printf(&task->arena, "tuning 1;%s;%s;%s;%016" PRIx64 "%016" PRIx64, module->device->backend->model,
+                     module->device->target_name, kernel->info.name, module->source_hash.high, module->source_hash.low);
+    return hash_bytes(key, strlen(key));
+}
+
+static struct stored_winners read_stored(struct task *task, const tile_kernel *kernel)
+{
+    struct stored_winners all = { 0 };
+    bool found = disk_load(task, &kernel->module->device->disk, disk_key(task, kernel), &all.wire, read_winners, &all);
+    return found ? all : (struct stored_winners){ 0 };
+}
+
+/* From the module's arena. */
+static void add(tile_kernel *kernel, struct winner winner)
+{
+    struct arena *arena = &kernel->module->arena;
+    winner.earlier = kernel->winners;
+    winner.situation = copy_string(arena, winner.situation);
+    winner.choices = arena_copy(arena, winner.choices, kernel->info.tunable_count, sizeof *winner.choices);
+    kernel->winners = arena_copy(arena, &winner, 1, sizeof winner);
+}
+
+static const char *spell_candidate(struct arena *arena, const struct spec_tunable *tunable, int index)
+{
+    return spell_argument(arena, &tunable->candidates[index]);
+}
+
+static int find_candidate(struct arena *arena, const struct spec_tunable *tunable, const struct stored_winner *stored)
+{
+    for (const struct stored_choice *choice = stored->choices; choice < stored->choices + stored->count; choice++)
+        for (int i = 0; i < tunable->count && strcmp(choice->name, tunable->name) == 0; i++)
+            if (strcmp(choice->value, spell_candidate(arena, tunable, i)) == 0)
+                return i;
+    return NO_CHOICE;
+}
+
+void winners_load(struct task *task, tile_kernel *kernel)
+{
+    const struct spec_kernel *info = &kernel->info;
+    if (!info->tunable_count || !kernel->module->device->backend)
+        return;
+    struct stored_winners all = read_stored(task, kernel);
+    int *choices = ARENA_ARRAY(&task->arena, int, info->tunable_count);
+    for (int i = 0; i < all.count; i++) {
+        const struct stored_winner *stored = &all.items[i];
+        int found = 0;
+        for (int k = 0; k < info->tunable_count; k++) {
+            choices[k] = find_candidate(&task->arena, &info->tunables[k], stored);
+            found += choices[k] != NO_CHOICE;
+        }
+        if (found == stored->count)
+            add(kernel, (struct winner){ NULL, stored->situation, stored->grid, choices });
+    }
+}
+
+static struct stored_winner by_name(struct arena *arena, const struct spec_kernel *info, struct winner winner)
+{
+    struct stored_winner stored = { .situation = winner.situation, .grid = winner.grid };
+    for (int i = 0; i < info->tunable_count; i++) {
+        const struct spec_tunable *tunable = &info->tunables[i];
+        if (winner.choices[i] == NO_CHOICE)
+            continue;
+        struct stored_choice choice = { tunable->name, spell_candidate(arena, tunable, winner.choices[i]) };
+        ARENA_PUSH(arena, stored.choices, stored.count, choice);
+    }
+    return stored;
+}
+
+/* Another process may have stored more since the module was loaded. */
+static const char *store(struct task *task, const tile_kernel *kernel, struct stored_winner newest)
+{
+    tile_device *device = kernel->module->device;
+    const char *problem = disk_reserve(task, &device->disk, disk_key(task, kernel));
+    if (problem)
+        return problem;
+    struct stored_winners old = read_stored(task, kernel), all = { .wire = wire_writer(task) };
+    for (int i = 0; i < old.count; i++)
+        if (strcmp(old.items[i].situation, newest.situation) != 0 || !grid_equal(old.items[i].grid, newest.grid))
+            ARENA_PUSH(&task->arena, all.items, all.count, old.items[i]);
+    ARENA_PUSH(&task->arena, all.items, all.count, newest);
+    wire_count(&all.wire, all.count);
+    for (int i = 0; i < all.count; i++) {
+        struct wire record = wire_writer(task);
+        wire_winner(&record, &all.items[i]);
+        wire_write_record(&all.wire, &record);
+    }
+    const char *label = arena_printf(&task->arena, "%s %s", device->target_name, kernel->info.name);
+    problem = disk_keep(task, &device->disk, disk_key(task, kernel), label, all.wire.out);
+    task_release(task);
+    return problem;
+}
+
+const char *winners_remember(struct task *task, tile_kernel *kernel, struct winner winner)
+{
+    task_lock(task, &kernel->module->lock, &kernel->module->arena);
+    add(kernel, winner);
+    const char *problem = store(task, kernel, by_name(&task->arena, &kernel->info, winner));
+    task_release(task);
+    if (!problem)
+        return NULL;
+    return arena_printf(&task->arena,
+                        "the tuning result of '%s' is not saved, and is lost with this module: %s; set TILE_CACHE_DIR "
+                        "to a folder that can be written",
+                        kernel->info.name, problem);
+}
+
+tile_instance winner_request(struct arena *arena, const tile_instance *request, const int *choices)
+{
+    const tile_kernel *kernel = request->kernel;
+    tile_arg *args = ARENA_ARRAY(arena, tile_arg, request->nargs + kernel->info.tunable_count);
+    size_t count = 0;
+    for (; count < request->nargs; count++)
+        args[count] = request->args[count];
+    for (int i = 0; i < kernel->info.tunable_count; i++)
+        if (choices[i] != NO_CHOICE)
+            args[count++] = tile_named(kernel->info.tunables[i].name, kernel->candidates[i][choices[i]]);
+    return (tile_instance){ request->kernel, args, count };
+}
+
+bool winner_needs_trial(const tile_kernel *kernel, const int *choices)
+{
+    bool replaces_default = false;
+    for (int i = 0; i < kernel->info.tunable_count; i++) {
+        int parameter = kernel->info.tunables[i].parameter;
+        if (choices[i] == NO_CHOICE || parameter < 0)
+            continue;
+        if (!kernel->info.parameters[parameter].has_default)
+            return false;
+        replaces_default = true;
+    }
+    return replaces_default;
+}
