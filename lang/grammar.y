@@ -36,7 +36,7 @@ static struct span span_after(struct span span)
 static int yylex(YYSTYPE *value, struct span *span, struct parser *p)
 {
     (void)value;
-    struct token token = layout_next(p);
+    struct token token = next_token(p);
     *span = token.span;
     return token.kind;
 }

@@ -6,7 +6,7 @@ liblang_la_SOURCES = \
 	lang/expr.c \
 	lang/files.c lang/files.h \
 	lang/function.c \
-	lang/layout.c \
+	lang/indentation.c \
 	lang/module.c lang/module.h \
 	lang/number_literal.c \
 	lang/parse.c lang/parser.h \

@@ -22,7 +22,7 @@ struct indentation {
 };
 
 /* The state of the layer that turns line ends and indentation into tokens. */
-struct layout {
+struct token_stream {
     struct indentation levels[AST_MAX_NESTING + 1];
     struct token brackets[AST_MAX_NESTING];
     int level, bracket_count;
@@ -41,7 +41,7 @@ struct parser {
     enum parse_goal goal;
     void *scanner;
     struct span lexeme; /* what the scanner matched last */
-    struct layout layout;
+    struct token_stream stream;
     struct span import_path; /* of the `from` being read */
     int loop_depth;          /* within the innermost function */
     struct decl_list decls;  /* the result for a file; imports are as written, and unresolved */
@@ -60,8 +60,8 @@ void scanner_open(struct parser *p, struct span span);
 /* Leaves the token's place in p->lexeme. */
 int scanner_next(void *scanner);
 
-/* layout.c */
-struct token layout_next(struct parser *p);
+/* indentation.c */
+struct token next_token(struct parser *p);
 
 /* syntax_error.c */
 struct expected {

@@ -1,4 +1,4 @@
-/* Splits checked UTF-8 into tokens. Tokens have a place and no value; layout.c gives meaning to line ends. */
+/* Splits checked UTF-8 into tokens. Tokens have a place and no value; indentation.c gives meaning to line ends. */
 
 %option reentrant prefix="scanner_" extra-type="struct parser *"
 %option 8bit batch never-interactive nodefault noinput nounput nounistd noyywrap warn

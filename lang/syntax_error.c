@@ -99,8 +99,8 @@ static bool is_keyword(int kind)
 
 static bool starts_line(const struct parser *p, struct token token)
 {
-    return p->goal == PARSE_FILE && token.span.start == p->layout.first.span.start &&
-           token.kind == p->layout.first.kind;
+    return p->goal == PARSE_FILE && token.span.start == p->stream.first.span.start &&
+           token.kind == p->stream.first.kind;
 }
 
 static uint32_t offset_in_line(struct span span)
@@ -111,21 +111,21 @@ static uint32_t offset_in_line(struct span span)
 /* A bracket is taken to be unclosed when the error is where the next statement would begin. */
 static const char *diagnose_bracket(const struct parser *p, struct span *place)
 {
-    const struct layout *layout = &p->layout;
-    struct token token = layout->current;
-    int open = layout->bracket_count - (token.kind == '(' || token.kind == '[');
+    const struct token_stream *stream = &p->stream;
+    struct token token = stream->current;
+    int open = stream->bracket_count - (token.kind == '(' || token.kind == '[');
     if (!open || token.kind == ')' || token.kind == ']')
         return NULL;
     if (token.kind != TOKEN_YYEOF &&
-        (p->goal != PARSE_FILE || offset_in_line(token.span) > offset_in_line(layout->first.span)))
+        (p->goal != PARSE_FILE || offset_in_line(token.span) > offset_in_line(stream->first.span)))
         return NULL;
-    *place = layout->brackets[open - 1].span;
-    return arena_printf(p->arena, "this '%c' is never closed", layout->brackets[open - 1].kind);
+    *place = stream->brackets[open - 1].span;
+    return arena_printf(p->arena, "this '%c' is never closed", stream->brackets[open - 1].kind);
 }
 
 static const char *diagnose_line_start(struct parser *p, struct expected expected)
 {
-    struct token token = p->layout.current;
+    struct token token = p->stream.current;
     if (expects(expected, "an indented block"))
         return "expected an indented block after the ':'";
     if (token.kind == TOKEN_INDENT)
@@ -155,12 +155,12 @@ static const char *diagnose_line_start(struct parser *p, struct expected expecte
 /* A line that starts with a word and goes on with something that cannot follow a name. */
 static const char *diagnose_first_word(struct parser *p, struct span *place)
 {
-    struct token word = p->layout.previous;
+    struct token word = p->stream.previous;
     if (!starts_line(p, word))
         return NULL;
     const char *text = span_quote(p->arena, word.span);
     const char *message = NULL;
-    if (word.kind >= TOKEN_ENUM && word.kind <= TOKEN_STRUCT && p->layout.level) {
+    if (word.kind >= TOKEN_ENUM && word.kind <= TOKEN_STRUCT && p->stream.level) {
         message = arena_printf(p->arena, "'%s' declarations must be at the top level of the file", text);
     } else if (word.kind == TOKEN_NAME && !strcmp(text, "print")) {
         message = "print is a function; write print(...)";
@@ -178,8 +178,8 @@ static const char *diagnose_first_word(struct parser *p, struct span *place)
 
 static const char *diagnose_keyword(struct parser *p, struct expected expected, struct span *place)
 {
-    struct token token = p->layout.current;
-    struct token previous = p->layout.previous;
+    struct token token = p->stream.current;
+    struct token previous = p->stream.previous;
     bool is_assigned = token.kind == '=' && is_keyword(previous.kind);
     if (is_assigned) {
         *place = previous.span;
@@ -193,8 +193,8 @@ static const char *diagnose_keyword(struct parser *p, struct expected expected, 
 
 static const char *diagnose_habit(const struct parser *p, struct expected expected)
 {
-    int previous = p->layout.previous.kind;
-    switch (p->layout.current.kind) {
+    int previous = p->stream.previous.kind;
+    switch (p->stream.current.kind) {
     case '[':
         return expects_expression(expected) ? "there are no list displays or comprehensions; write a tuple, as (a, b) "
                                               "or tuple(f(i) for i in ...)"
@@ -214,7 +214,7 @@ static const char *diagnose_habit(const struct parser *p, struct expected expect
     case TOKEN_FOR:
         return expects(expected, "')'") ? "a generator needs its own parentheses unless it is the only argument" : NULL;
     case ':':
-        return p->layout.first.kind == TOKEN_EXTERN && previous != ':' && !p->layout.bracket_count
+        return p->stream.first.kind == TOKEN_EXTERN && previous != ':' && !p->stream.bracket_count
                    ? "an extern def has no body; leave out the ':'"
                    : NULL;
     default:
@@ -246,7 +246,7 @@ static const char *describe_expected(const struct parser *p, struct expected exp
     if (expects(expected, "'in'") && !expects(expected, "IS"))
         return "'in'";
     if (expects(expected, "'def'") && expects(expected, "'@'"))
-        return p->layout.level ? "'def'" : "'kernel' or 'def'";
+        return p->stream.level ? "'def'" : "'kernel' or 'def'";
     if (expects(expected, "end of file"))
         return "an operator or the end of the text";
     for (size_t i = 0; i < COUNT_OF(landmarks); i++)
@@ -257,7 +257,7 @@ static const char *describe_expected(const struct parser *p, struct expected exp
 
 void fail_syntax(struct parser *p, struct expected expected)
 {
-    struct span place = p->layout.current.span;
+    struct span place = p->stream.current.span;
     const char *message = diagnose_bracket(p, &place);
     if (!message)
         message = diagnose_line_start(p, expected);
@@ -270,5 +270,5 @@ void fail_syntax(struct parser *p, struct expected expected)
     if (message)
         diag_fail(p->diag, place, "%s", message);
     diag_fail(p->diag, place, "expected %s, but found %s", describe_expected(p, expected),
-              describe_token(p, p->layout.current));
+              describe_token(p, p->stream.current));
 }

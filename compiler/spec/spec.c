@@ -1,11 +1,11 @@
 /* The entry points. */
 #include "compiler/spec/spec.h"
 
-#include "compiler/spec/boundary.h"
 #include "compiler/spec/builtins/builtin.h"
-#include "compiler/spec/compose.h"
-#include "compiler/spec/message.h"
-#include "compiler/spec/record.h"
+#include "compiler/spec/interface/interface.h"
+#include "compiler/spec/lower/compose.h"
+#include "compiler/spec/lower/message.h"
+#include "compiler/spec/value/record.h"
 
 #include <ctype.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 #include "compiler/spec/state.h"
 
 #include "compiler/ir/dead.h"
-#include "compiler/spec/scope.h"
+#include "compiler/spec/eval/scope.h"
 
 #include <fenv.h>
 #include <locale.h>

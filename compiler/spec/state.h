@@ -3,7 +3,7 @@
 #define TILE_SPEC_STATE_H
 
 #include "compiler/ir/build.h"
-#include "compiler/spec/value.h"
+#include "compiler/spec/value/value.h"
 
 enum {
     MAX_CALL_DEPTH = 200,

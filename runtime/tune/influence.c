@@ -1,6 +1,6 @@
 #include "runtime/tune/influence.h"
 
-#include "compiler/spec/array.h"
+#include "compiler/spec/value/array.h"
 
 #define OWN_REGIONS (UINT64_C(1) << REGION_LIST_TABLES | UINT64_C(1) << REGION_REPORTS)
 

@@ -1,11 +1,11 @@
 /* Finding and calling builtins. */
 #include "compiler/spec/builtins/builtin.h"
 
-#include "compiler/spec/boundary.h"
-#include "compiler/spec/flow.h"
-#include "compiler/spec/iterator.h"
-#include "compiler/spec/record.h"
-#include "compiler/spec/shadow.h"
+#include "compiler/spec/eval/iterator.h"
+#include "compiler/spec/flow/flow.h"
+#include "compiler/spec/interface/interface.h"
+#include "compiler/spec/typing/shadow.h"
+#include "compiler/spec/value/record.h"
 
 #include <string.h>
 

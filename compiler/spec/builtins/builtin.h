@@ -2,7 +2,7 @@
 #ifndef TILE_SPEC_BUILTINS_BUILTIN_H
 #define TILE_SPEC_BUILTINS_BUILTIN_H
 
-#include "compiler/spec/typing.h"
+#include "compiler/spec/typing/typing.h"
 
 enum builtin_flags {
     BUILTIN_ON_DEVICE = 1,    /* touches memory or the grid */

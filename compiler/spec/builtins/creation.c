@@ -1,11 +1,11 @@
 /* Making tiles and structs, and changing their dtypes. */
 #include "compiler/spec/builtins/builtin.h"
-#include "compiler/spec/compose.h"
-#include "compiler/spec/record.h"
+#include "compiler/spec/lower/compose.h"
+#include "compiler/spec/value/record.h"
 
 #include <string.h>
 
-enum fill { FILL_ZEROS, FILL_ONES, FILL_GIVEN };
+enum fill_with { FILL_ZEROS, FILL_ONES, FILL_GIVEN };
 
 static const struct value *builtin_full(struct spec *s, const struct call *call)
 {

@@ -1,9 +1,9 @@
 /* Operators as functions, and math. */
 #include "compiler/spec/builtins/builtin.h"
-#include "compiler/spec/message.h"
-#include "compiler/spec/record.h"
-#include "compiler/spec/shadow.h"
-#include "compiler/spec/wrapping.h"
+#include "compiler/spec/lower/message.h"
+#include "compiler/spec/typing/overflow.h"
+#include "compiler/spec/typing/shadow.h"
+#include "compiler/spec/value/record.h"
 
 #include <math.h>
 #include <string.h>

@@ -1,6 +1,6 @@
 /* The grid, and the ways to cut an array up. */
 #include "compiler/spec/builtins/indexing.h"
-#include "compiler/spec/compose.h"
+#include "compiler/spec/lower/compose.h"
 
 /* Raw memory has no bounds, but every view has an extent. */
 #define RAW_EXTENT (INT64_C(1) << 56)

@@ -2,8 +2,8 @@
 #ifndef TILE_SPEC_BUILTINS_INDEXING_H
 #define TILE_SPEC_BUILTINS_INDEXING_H
 
-#include "compiler/spec/array.h"
 #include "compiler/spec/builtins/builtin.h"
+#include "compiler/spec/value/array.h"
 
 /* The array axis that each tile axis runs along. `order` may be NULL. */
 void want_order(struct spec *s, const struct input *order, int rank, int8_t *axes);

@@ -1,8 +1,8 @@
 /* Checks on the arguments of builtins. */
 #include "compiler/spec/builtins/builtin.h"
-#include "compiler/spec/compose.h"
-#include "compiler/spec/message.h"
-#include "compiler/spec/record.h"
+#include "compiler/spec/lower/compose.h"
+#include "compiler/spec/lower/message.h"
+#include "compiler/spec/value/record.h"
 
 #include <string.h>
 

@@ -1,6 +1,6 @@
 /* Matrix products. */
 #include "compiler/spec/builtins/builtin.h"
-#include "compiler/spec/compose.h"
+#include "compiler/spec/lower/compose.h"
 
 static bool is_byte(enum dtype dtype)
 {

@@ -1,7 +1,7 @@
 /* Loads, stores and atomics. */
 #include "compiler/spec/builtins/indexing.h"
-#include "compiler/spec/flow.h"
-#include "compiler/spec/record.h"
+#include "compiler/spec/flow/flow.h"
+#include "compiler/spec/value/record.h"
 
 #include <math.h>
 

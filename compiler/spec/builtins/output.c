@@ -1,7 +1,7 @@
 /* print, printf and assert_. */
 #include "compiler/spec/builtins/builtin.h"
-#include "compiler/spec/message.h"
-#include "compiler/spec/shadow.h"
+#include "compiler/spec/lower/message.h"
+#include "compiler/spec/typing/shadow.h"
 
 #include <string.h>
 

@@ -1,6 +1,6 @@
 /* Asking the host whether arguments share memory. */
-#include "compiler/spec/array.h"
 #include "compiler/spec/builtins/builtin.h"
+#include "compiler/spec/value/array.h"
 
 /* Whether the instance serves only launches at which the answer is no. A bundle promises that only of
  * arrays that the kernel writes. */

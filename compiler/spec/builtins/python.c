@@ -1,8 +1,8 @@
 /* Python's own builtins, apart from those that also work on tiles. */
-#include "compiler/spec/array.h"
 #include "compiler/spec/builtins/builtin.h"
-#include "compiler/spec/iterator.h"
-#include "compiler/spec/record.h"
+#include "compiler/spec/eval/iterator.h"
+#include "compiler/spec/value/array.h"
+#include "compiler/spec/value/record.h"
 
 #include <math.h>
 #include <stdlib.h>

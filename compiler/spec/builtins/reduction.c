@@ -1,10 +1,10 @@
 /* Reductions and scans. */
 #include "compiler/spec/builtins/builtin.h"
-#include "compiler/spec/compose.h"
-#include "compiler/spec/iterator.h"
-#include "compiler/spec/record.h"
-#include "compiler/spec/shadow.h"
-#include "compiler/spec/wrapping.h"
+#include "compiler/spec/eval/iterator.h"
+#include "compiler/spec/lower/compose.h"
+#include "compiler/spec/typing/overflow.h"
+#include "compiler/spec/typing/shadow.h"
+#include "compiler/spec/value/record.h"
 
 #include <float.h>
 

@@ -1,8 +1,8 @@
 /* Rearranging tiles. */
 #include "compiler/spec/builtins/builtin.h"
-#include "compiler/spec/compose.h"
-#include "compiler/spec/record.h"
-#include "compiler/spec/wrapping.h"
+#include "compiler/spec/lower/compose.h"
+#include "compiler/spec/typing/overflow.h"
+#include "compiler/spec/value/record.h"
 
 static const struct value *builtin_reshape(struct spec *s, const struct call *call)
 {

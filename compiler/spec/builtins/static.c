@@ -1,7 +1,7 @@
 /* What happens while compiling. */
 #include "compiler/spec/builtins/builtin.h"
-#include "compiler/spec/message.h"
-#include "compiler/spec/record.h"
+#include "compiler/spec/lower/message.h"
+#include "compiler/spec/value/record.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,0 +1,197 @@
+#include "compiler/spec/builtins/builtin.h"
+#include "compiler/spec/value/array.h"
+#include "compiler/spec/value/record.h"
+
+#include <string.h>
+
+/* The search for one name, which notes the others that it passes. */
+struct search {
+    const struct value *object;
+    struct suggestion suggestion;
+    bool suggests; /* only on a second search, once the first has failed */
+};
+
+static bool is_named(struct search *search, const char *name)
+{
+    if (strcmp(search->suggestion.wanted, name) == 0)
+        return true;
+    if (search->suggests && name[0] != '_')
+        suggestion_offer(&search->suggestion, name);
+    return false;
+}
+
+static const struct value *bound(struct spec *s, const struct search *search, const struct value *method)
+{
+    return value_pair(s, VALUE_METHOD, search->object, method);
+}
+
+static const struct value *declared_method(struct search *search, const struct record *record)
+{
+    for (int i = 0; search->suggests && record->decl && i < record->decl->record.method_count; i++)
+        is_named(search, record->decl->record.methods[i]->name);
+    return map_get(&record->methods, search->suggestion.wanted);
+}
+
+/* What numbers, tiles and structs of tiles share. */
+static const struct value *tile_attribute(struct spec *s, struct search *search)
+{
+    static const char *const methods[] = { "reshape", "permute", "transpose", "astype", "extract", "insert" };
+    const struct value *object = search->object;
+    if (is_named(search, "dtype"))
+        return value_dtype(s, element_of(s, object));
+    if (is_named(search, "shape")) {
+        struct ir_shape shape = shape_of(s, object);
+        return value_from_shape(s, &shape);
+    }
+    if (is_named(search, "ndim"))
+        return value_int(s, shape_of(s, object).rank);
+    for (size_t i = 0; i < COUNT_OF(methods); i++)
+        if (is_named(search, methods[i]))
+            return bound(s, search, find_builtin(s, methods[i]));
+    if (is_named(search, "item"))
+        return bound(s, search, find_builtin(s, "Tile.item"));
+    if (!is_named(search, "T"))
+        return NULL;
+    if (shape_of(s, object).rank != 2)
+        fail(s, "'.T' needs a tile of rank 2, got %s; use permute()", describe(s, object));
+    return CALL(s, find_builtin(s, "transpose"), object);
+}
+
+static const struct value *number_attribute(struct spec *s, struct search *search)
+{
+    const struct value *object = search->object;
+    if (is_named(search, "real"))
+        return object;
+    if (!is_named(search, "imag"))
+        return tile_attribute(s, search);
+    if (object->kind == VALUE_TILE)
+        return value_tile(s, ir_const(&s->b, object->tile->dtype, &object->tile->shape, 0));
+    return object->kind == VALUE_FLOAT ? value_float(s, 0) : value_int(s, 0);
+}
+
+static const struct value *struct_attribute(struct spec *s, struct search *search)
+{
+    const struct record *record = search->object->record;
+    if (record->decl && is_out_of_reach(s, record->decl->module, search->suggestion.wanted))
+        return NULL;
+    int field = record_field(record, search->suggestion.wanted);
+    if (field >= 0)
+        return read_field(s, search->object, field);
+    for (int i = 0; search->suggests && i < record->count; i++)
+        is_named(search, record->names[i]);
+    const struct value *method = declared_method(search, record);
+    return method ? bound(s, search, method) : tile_attribute(s, search);
+}
+
+static const struct value *array_attribute(struct spec *s, struct search *search)
+{
+    const struct array *array = search->object->array;
+    if (is_named(search, "dtype"))
+        return value_dtype(s, array->element);
+    if (is_named(search, "ndim"))
+        return value_int(s, array->rank);
+    if (is_named(search, "shape"))
+        return array_shape(s, array);
+    if (is_named(search, "strides"))
+        return array_strides(s, array);
+    if (is_named(search, "slice"))
+        return bound(s, search, find_builtin(s, "Array.slice"));
+    if (is_named(search, "tiled_view") || is_named(search, "get_raw_memory"))
+        return bound(s, search, map_get(&core_value(s, "_Array")->record->methods, search->suggestion.wanted));
+    bool is_field = array->element->kind == ELEMENT_COMPLEX && (is_named(search, "real") || is_named(search, "imag"));
+    for (int i = 0; i < array->element->field_count; i++)
+        is_field |= is_named(search, array->element->fields[i].name);
+    return is_field ? array_field(s, array, search->suggestion.wanted) : NULL;
+}
+
+static const struct value *dtype_attribute(struct spec *s, struct search *search)
+{
+    const struct element_type *type = search->object->dtype;
+    if (is_named(search, "name"))
+        return value_string(s, element_name(s->arena, type));
+    return is_named(search, "bitwidth") ? value_int(s, 8 * type->size) : NULL;
+}
+
+static const struct value *enum_attribute(struct search *search)
+{
+    const struct enumeration *enumeration = search->object->enumeration;
+    const struct value *member = map_get(&enumeration->members, search->suggestion.wanted);
+    for (int i = 0; !member && i < enumeration->decl->record.member_count; i++)
+        is_named(search, enumeration->decl->record.members[i].name);
+    return member;
+}
+
+static const struct value *member_attribute(struct spec *s, struct search *search)
+{
+    const struct value *member = search->object;
+    if (is_named(search, "name"))
+        return value_string(s, member->enumeration->decl->record.members[member->member].name);
+    return is_named(search, "value") ? member->enumeration->values[member->member] : NULL;
+}
+
+static const struct value *find_attribute(struct spec *s, struct search *search)
+{
+    switch (search->object->kind) {
+    case VALUE_STRUCT:
+        return struct_attribute(s, search);
+    case VALUE_STRUCT_TYPE:
+        return declared_method(search, search->object->record);
+    case VALUE_ARRAY:
+        return array_attribute(s, search);
+    case VALUE_DTYPE:
+        return dtype_attribute(s, search);
+    case VALUE_ENUM:
+        return enum_attribute(search);
+    case VALUE_MEMBER:
+        return member_attribute(s, search);
+    case VALUE_MODULE:
+        return module_member(s, search->object->module, search->suggestion.wanted);
+    default:
+        return value_is_numeric(search->object) ? number_attribute(s, search) : NULL;
+    }
+}
+
+static bool is_among(struct spec *s, const char *name, const char *names)
+{
+    return strstr(names, arena_printf(s->arena, " %s ", name));
+}
+
+/* Whether core has a function of that name whose first parameter is `first`. */
+static bool has_function(struct spec *s, const char *name, const char *first)
+{
+    const struct value *function = name[0] == '_' || strcmp(name, "len") == 0 ? NULL : core_value(s, name);
+    const struct ast_function *syntax =
+        function && function->kind == VALUE_FUNCTION ? function->function->syntax : NULL;
+    return syntax && syntax->parameter_count && strcmp(syntax->parameters->name, first) == 0;
+}
+
+/* For what is a method of NumPy's or PyTorch's arrays; otherwise NULL. */
+static const char *advice_for(struct spec *s, const struct value *object, const char *name)
+{
+    bool is_array = object->kind == VALUE_ARRAY;
+    if (is_among(s, name, " to float int half double long "))
+        return is_array ? "; load a tile from it, and cast that with .astype()" : "; did you mean 'astype'?";
+    if (is_array && is_among(s, name, " reshape view flatten ravel "))
+        return "; reshape the array before the launch, or load a tile from it and reshape that";
+    if (is_array && is_among(s, name, " T transpose permute "))
+        return "; load(..., order=...) takes the axes in another order";
+    const char *rest = is_among(s, name, " min max ") ? "axis=..." : "...";
+    if (has_function(s, name, is_array ? "array" : "x"))
+        return arena_printf(s->arena, "; call it as a function: %s(x, %s)", name, rest);
+    if (is_array && has_function(s, name, "x"))
+        return arena_printf(s->arena, "; load a tile from it, and call %s(tile, %s)", name, rest);
+    return NULL;
+}
+
+const struct value *get_attribute(struct spec *s, const struct value *object, const char *name)
+{
+    struct search search = { object, { .wanted = name }, false };
+    const struct value *value = find_attribute(s, &search);
+    if (value)
+        return value;
+    search.suggests = true;
+    find_attribute(s, &search);
+    const char *hint = object->kind == VALUE_TILE || object->kind == VALUE_ARRAY ? advice_for(s, object, name) : NULL;
+    fail(s, "%s has no attribute '%s'%s", describe(s, object), name,
+         hint ? hint : suggestion_text(s->arena, &search.suggestion));
+}

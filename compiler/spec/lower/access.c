@@ -1,0 +1,302 @@
+/* Loads, stores and atomics. The IR moves only aligned scalars, so the rest is taken apart here. */
+#include "compiler/spec/lower/compose.h"
+#include "compiler/spec/lower/message.h"
+#include "compiler/spec/typing/typing.h"
+#include "compiler/spec/value/array.h"
+#include "compiler/spec/value/record.h"
+
+enum { MAX_INTERLEAVED = 16 };
+
+/* One scalar of an element. */
+struct part {
+    enum dtype dtype;
+    int64_t offset;
+    struct ir_value *value, *expected, *result;
+};
+
+struct parts {
+    struct part *items;
+    int count;
+};
+
+/* An access of the IR, before it is built. */
+struct plan {
+    enum ir_opcode code;
+    struct ir_view view;
+    struct ir_value *address, *extents[IR_MAX_RANK], *strides[IR_MAX_RANK], *index[IR_MAX_RANK];
+    struct ir_access how;
+    struct ir_value *mask, *value, *expected;
+};
+
+static struct ir_value *build_plan(struct spec *s, const struct plan *plan)
+{
+    struct ir_kernel *kernel = s->b.kernel;
+    enum dtype dtype = plan->value->dtype;
+    int rank = plan->view.rank;
+    struct ir_value *view = ir_build_value(&s->b, IR_VIEW, dtype, NULL, &plan->address, 1);
+    view->op->as.view = plan->view;
+    for (int i = 0; i < 2 * rank; i++)
+        ir_add_operand(kernel, view->op, i < rank ? plan->extents[i] : plan->strides[i - rank]);
+    struct ir_value *operands[ACCESS_FIRST_INDEX + IR_MAX_RANK] = {
+        [ACCESS_VIEW] = view,
+        [ACCESS_MASK] = plan->mask ? plan->mask : ir_int(&s->b, DT_BOOL, 1),
+        [ACCESS_VALUE] = plan->value,
+        [ACCESS_EXPECTED] = plan->expected ? plan->expected : ir_const(&s->b, dtype, NULL, 0),
+    };
+    for (int axis = 0; axis < rank; axis++)
+        operands[ACCESS_FIRST_INDEX + axis] = plan->index[axis];
+    for (int i = ACCESS_MASK; i < ACCESS_FIRST_INDEX + rank; i++)
+        operands[i] = ir_spanned_bits(operands[i]) ? ir_broadcast(&s->b, operands[i], &plan->how.shape)
+                                                   : ir_unbroadcast(&s->b, operands[i], NULL);
+    struct ir_op *op = ir_build(&s->b, plan->code, operands, ACCESS_FIRST_INDEX + rank);
+    op->as.access = plan->how;
+    return plan->code == IR_STORE ? NULL : ir_add_result(kernel, op, dtype, &plan->how.shape);
+}
+
+struct ir_value *emit_word_access(struct spec *s, struct word_access access)
+{
+    bool is_atomic = access.code == IR_ATOMIC;
+    struct plan plan = {
+        .code = access.code,
+        .view = { .rank = 1,
+                  .regions = UINT64_C(1) << access.region,
+                  .name = access.region == REGION_REPORTS ? "the report buffer" : "a list's table" },
+        .address = ir_assume(&s->b, access.address, (struct ir_facts){ INT64_MIN, INT64_MAX, sizeof(uint64_t) }),
+        .extents = { access.extent },
+        .strides = { ir_int(&s->b, DT_I64, sizeof(uint64_t)) },
+        .index = { access.index },
+        .how = { .shape = access.value->shape,
+                 .along = { access.value->shape.rank ? 0 : -1 },
+                 .checked = 1,
+                 .order = is_atomic ? ORDER_RELAXED : ORDER_WEAK,
+                 .scope = is_atomic ? SCOPE_DEVICE : SCOPE_NONE,
+                 .forbid_tma = true },
+        .mask = access.mask,
+        .value = access.value,
+    };
+    return build_plan(s, &plan);
+}
+
+/* Only here does a slot that the facts pin down become a constant, so that no program can tell. */
+static struct ir_value *pinned(struct spec *s, struct ir_value *value)
+{
+    const struct ir_facts *facts = ir_defined_by(value, IR_PARAM)    ? &value->op->as.param.facts
+                                   : ir_defined_by(value, IR_ASSUME) ? &value->op->as.facts
+                                                                     : NULL;
+    return facts && facts->min == facts->max ? ir_int(&s->b, DT_I64, facts->min) : value;
+}
+
+static struct plan plan_access(struct spec *s, const struct access *access)
+{
+    const struct array *array = access->array;
+    struct plan plan = { .code = access->code,
+                         .view = { .rank = array->rank, .name = array_name(s, array) },
+                         .address = array->address,
+                         .how = access->how,
+                         .mask = access->mask };
+    for (int i = 0; i < array->source_count; i++) {
+        plan.view.regions |= UINT64_C(1) << array->sources[i]->facts->overlap_class % REGION_LIST_TABLES;
+        plan.view.self_overlap |= array->sources[i]->facts->self_overlap;
+    }
+    for (int axis = 0; axis < array->rank; axis++) {
+        plan.extents[axis] = pinned(s, array->extents[axis]);
+        plan.strides[axis] = pinned(s, array->strides[axis]);
+        plan.index[axis] = access->index[axis];
+    }
+    return plan;
+}
+
+static struct ir_value *move_part(struct spec *s, struct plan plan, const struct part *part)
+{
+    plan.address = exact_binary(s, IR_ADD, plan.address, ir_int(&s->b, DT_I64, part->offset));
+    plan.value = part->value;
+    plan.expected = part->expected;
+    return build_plan(s, &plan);
+}
+
+static struct ir_value *move_bytes(struct spec *s, const struct plan *plan, const struct part *part)
+{
+    if (plan->code == IR_ATOMIC || plan->how.order != ORDER_WEAK)
+        fail(s, "an atomic access needs aligned elements, and those of '%s' are not", plan->view.name);
+    struct ir_builder *b = &s->b;
+    enum dtype bits = dtype_unsigned_of_size(dtype_size(part->dtype));
+    struct ir_value *whole = bitcast(s, part->value, bits), *result = ir_int(b, bits, 0);
+    for (int i = 0; i < dtype_size(bits); i++) {
+        struct ir_value *shift = ir_int(b, bits, 8 * i);
+        struct part piece = { .offset = part->offset + i,
+                              .value = ir_cast(b, ir_binary(b, IR_SHR, whole, shift), DT_U8) };
+        struct ir_value *byte = move_part(s, *plan, &piece);
+        if (byte)
+            result = ir_binary(b, IR_OR, result, ir_binary(b, IR_SHL, ir_cast(b, byte, bits), shift));
+    }
+    return bitcast(s, result, part->dtype);
+}
+
+static bool are_interleaved(const struct access *access, const struct parts *parts)
+{
+    int size = dtype_size(parts->items[0].dtype);
+    bool fit = parts->count > 1 && parts->count <= MAX_INTERLEAVED && !(parts->count & (parts->count - 1)) &&
+               access->array->element->size == parts->count * size && access->array->alignment >= size &&
+               access->code != IR_ATOMIC && access->how.shape.rank &&
+               ir_shape_size(&access->how.shape) * parts->count <= MAX_TILE_ELEMENTS;
+    for (int i = 0; fit && i < parts->count; i++)
+        fit = dtype_size(parts->items[i].dtype) == size && parts->items[i].offset == i * size;
+    return fit;
+}
+
+/* `x`, the same along a new last axis of `wide`, in the shape of the access. */
+static struct ir_value *spread(struct spec *s, struct ir_value *x, const struct ir_shape *wide,
+                               const struct ir_shape *shape)
+{
+    if (!x || !x->shape.rank)
+        return x;
+    struct ir_shape column = shape_with_axis(&x->shape, x->shape.rank, 1);
+    return ir_reshape(&s->b, ir_broadcast(&s->b, ir_reshape(&s->b, x, &column), wide), shape);
+}
+
+/* The view axis along which both the tile's last axis and memory run without a gap; -1 if there is none. */
+static int dense_axis(const struct plan *plan, int64_t element_size)
+{
+    int64_t stride;
+    for (int axis = 0; axis < plan->view.rank; axis++)
+        if (plan->how.along[axis] == plan->how.shape.rank - 1 && ir_const_int(plan->strides[axis], &stride) &&
+            stride == element_size)
+            return axis;
+    return -1;
+}
+
+/* Makes `plan` run over the scalars of each element too. */
+static void widen_plan(struct spec *s, struct plan *plan, int count, int size, const struct ir_shape *wide)
+{
+    struct ir_builder *b = &s->b;
+    struct ir_value *factor = ir_int(b, DT_I64, count);
+    int axis = dense_axis(plan, (int64_t)count * size);
+    if (axis >= 0) {
+        plan->extents[axis] = exact_binary(s, IR_MUL, plan->extents[axis], factor);
+        plan->index[axis] = exact_binary(s, IR_MUL, plan->index[axis], factor);
+        plan->how.shape.dims[plan->how.along[axis]] *= count;
+    } else {
+        axis = plan->view.rank++;
+        plan->extents[axis] = factor;
+        plan->index[axis] = ir_int(b, DT_I64, 0);
+        plan->how.along[axis] = (int8_t)(wide->rank - 1);
+        plan->how.shape = *wide;
+    }
+    plan->strides[axis] = ir_int(b, DT_I64, size);
+    plan->mask = spread(s, plan->mask, wide, &plan->how.shape);
+    for (axis = 0; axis < plan->view.rank; axis++)
+        plan->index[axis] = spread(s, plan->index[axis], wide, &plan->how.shape);
+}
+
+/* One access for all the scalars, so that it can be vectorized. */
+static void move_interleaved(struct spec *s, struct plan plan, const struct parts *parts)
+{
+    struct ir_builder *b = &s->b;
+    struct ir_shape shape = plan.how.shape, wide = shape_with_axis(&shape, shape.rank, parts->count);
+    enum dtype dtype = parts->items[0].dtype == DT_BOOL ? DT_U8 : parts->items[0].dtype;
+    widen_plan(s, &plan, parts->count, dtype_size(dtype), &wide);
+    struct ir_value *which = ir_iota(b, &wide, shape.rank), *all = NULL;
+    for (int i = 0; i < parts->count; i++) {
+        struct ir_value *value = spread(s, bitcast(s, parts->items[i].value, dtype), &wide, &wide);
+        all = all ? ir_select(b, ir_binary(b, IR_EQ, which, ir_int(b, DT_I32, i)), value, all) : value;
+    }
+    plan.value = ir_reshape(b, all, &plan.how.shape);
+    struct ir_value *loaded = build_plan(s, &plan);
+    loaded = loaded ? ir_reshape(b, loaded, &wide) : NULL;
+    for (int i = 0; loaded && i < parts->count; i++) {
+        struct ir_value *column = extract_along(s, loaded, shape.rank, 1, ir_int(b, DT_I32, i));
+        parts->items[i].result = bitcast(s, ir_reshape(b, column, &shape), parts->items[i].dtype);
+    }
+}
+
+static struct ir_value *add_part(struct spec *s, void *context, enum dtype dtype, int64_t offset)
+{
+    struct parts *parts = context;
+    struct part part = { .dtype = dtype, .offset = offset, .value = ir_const(&s->b, dtype, NULL, 0) };
+    ARENA_PUSH(s->arena, parts->items, parts->count, part);
+    return part.value;
+}
+
+static struct ir_value *and_mask(struct spec *s, struct ir_value *mask, struct ir_value *more)
+{
+    return mask ? elementwise(s, IR_AND, (struct ir_value *[]){ mask, more }, 2, NULL) : more;
+}
+
+static void check_bounds(struct spec *s, const struct access *access)
+{
+    struct ir_builder *b = &s->b;
+    const struct array *array = access->array;
+    const struct ir_shape *shape = &access->how.shape;
+    struct ir_value *coordinates[MAX_RANK], *strays = negation(s, array->present);
+    for (int axis = 0; axis < array->rank; axis++) {
+        coordinates[axis] = ir_broadcast(b, access->index[axis], shape);
+        if (access->how.along[axis] >= 0)
+            coordinates[axis] =
+                ir_binary(b, IR_ADD, coordinates[axis], ir_cast(b, ir_iota(b, shape, access->how.along[axis]), DT_I64));
+        struct ir_value *outside =
+            ir_binary(b, IR_LE, ir_cast(b, array->extents[axis], DT_U64), ir_cast(b, coordinates[axis], DT_U64));
+        strays = ir_binary(b, IR_OR, strays, outside);
+    }
+    strays = and_mask(s, access->mask, strays);
+    const struct value **place = value_items(s, array->rank), **extents = value_items(s, array->rank);
+    for (int axis = 0; axis < array->rank; axis++) {
+        struct ir_value *coordinate = first_offender(s, strays, coordinates[axis]);
+        place[axis] = value_tile(s, array->origin ? ir_binary(b, IR_SUB, coordinate, array->origin) : coordinate);
+        extents[axis] = value_tile(s, array->extents[axis]);
+    }
+    struct message message = { .text.arena = s->arena };
+    message_add_text(&message,
+                     arena_printf(s->arena, "unchecked access out of bounds: '%s' at ", array_name(s, array)));
+    message_add_value(s, &message, array->rank == 1 ? place[0] : value_tuple(s, place, array->rank));
+    message_add_text(&message, array->is_raw ? ", where the elements that it spans number " : ", where its shape is ");
+    message_add_value(s, &message, array->is_raw ? extents[0] : value_tuple(s, extents, array->rank));
+    emit_failure(s, strays, &message);
+}
+
+static void note_use(struct spec *s, const struct array *array, enum ir_opcode code)
+{
+    for (int i = 0; i < array->source_count; i++) {
+        int parameter = array->sources[i]->parameter;
+        if (code != IR_LOAD && array->sources[i]->facts->read_only)
+            fail_argument(s, parameter, "is read-only, but %s:%d writes to it", s->b.location.file, s->b.location.line);
+        if (code != IR_LOAD)
+            note_written(s, array->sources[i]);
+        s->read[parameter] |= code != IR_STORE;
+    }
+}
+
+const struct value *emit_access(struct spec *s, struct access access)
+{
+    const struct array *array = access.array;
+    require_usable(s, array->element);
+    note_use(s, array, access.code);
+    check_index(s, array, access.wrapped ? and_mask(s, access.mask, access.wrapped) : NULL);
+    if (array->rank && !access.how.checked && is_checking(s))
+        check_bounds(s, &access);
+    if (!array->rank)
+        access.mask = and_mask(s, access.mask, array->present);
+    if (!flag_is(s->frame->halted.value, false)) /* earlier in this statement */
+        access.mask = and_mask(s, access.mask, flag_tile(s, flag_not(s, s->frame->halted.value)));
+
+    struct parts parts = { 0 };
+    const struct value *model = build_element(s, array->element, add_part, &parts);
+    struct tile_list values = { 0 }, expected = { 0 };
+    append_tiles(s, &values, access.value ? access.value : model);
+    append_tiles(s, &expected, access.expected ? access.expected : model);
+    for (int i = 0; i < parts.count; i++) {
+        parts.items[i].value = values.items[i];
+        parts.items[i].expected = expected.items[i];
+    }
+    struct plan plan = plan_access(s, &access);
+    bool interleaved = parts.count && are_interleaved(&access, &parts);
+    if (interleaved)
+        move_interleaved(s, plan, &parts);
+    for (int i = 0; i < parts.count; i++) {
+        struct part *part = &parts.items[i];
+        bool is_aligned = (array->alignment | part->offset) % dtype_size(part->dtype) == 0;
+        values.items[i] = interleaved  ? part->result
+                          : is_aligned ? move_part(s, plan, part)
+                                       : move_bytes(s, &plan, part);
+    }
+    return access.code == IR_STORE ? &none_value : replace_tiles(s, model, values.items);
+}
