@@ -264,6 +264,45 @@ START_TEST(spinning_blocks_let_others_run)
 }
 END_TEST
 
+/* Each block reads a zero for so many rounds; for ever if that is 0. The first word of `out` counts all the reads,
+ * behind the emulator's back: a write that it saw could be what ends a spin. */
+static void polling_body(struct rig *rig)
+{
+    int rounds = *(const int *)rig->options;
+    LLVMValueRef count = LLVMConstIntToPtr(LLVMConstInt(rig->unit.i64, (uintptr_t)out, false),
+                                           LLVMPointerType(rig->unit.i32, 0)),
+                 seen;
+    struct hw_access flag = { rig_address(rig, OUT, INT(4)), NULL, 4, ORDER_RELAXED, .scope = SCOPE_DEVICE };
+    WHEN(TEST(EQ, rig->thread, INT(0)))
+        LOOP(spin, INT(0), INT(rounds ? rounds : 1), INT(rounds != 0)) {
+            HW(global_load, &flag, &seen);
+            LLVMBuildStore(rig->unit.builder,
+                           OP(Add, LLVMBuildLoad2(rig->unit.builder, rig->unit.i32, count, ""), INT(1)), count);
+        }
+}
+
+static uint32_t reads_until(const char *error, int blocks, int rounds)
+{
+    struct rig_kernel kernel = kernel_on_words(polling_body, 32, 80);
+    kernel.count = blocks;
+    kernel.options = &rounds;
+    ASSERT_HAS(rig_emulate(&kernel), error);
+    return out[0];
+}
+
+START_TEST(a_deadlock_of_many_blocks_takes_little_longer_to_find)
+{
+    uint32_t alone = reads_until("deadlock: it spins", 1, 0);
+    ck_assert_uint_lt(reads_until("deadlock: it spins", 200, 0), 10 * alone);
+}
+END_TEST
+
+START_TEST(many_blocks_may_spin_up_to_a_limit)
+{
+    ck_assert_uint_eq(reads_until("", 200, 5000), 200 * 5000);
+}
+END_TEST
+
 static void workspace_body(struct rig *rig)
 {
     LLVMValueRef block = HW(read_register, HW_BLOCK_X), word;
@@ -297,5 +336,7 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, copies_fill_with_zeros_and_arrive);
     tcase_add_loop_test(tests, atomics_combine, 0, 2);
     tcase_add_test(tests, spinning_blocks_let_others_run);
+    tcase_add_test(tests, a_deadlock_of_many_blocks_takes_little_longer_to_find);
+    tcase_add_test(tests, many_blocks_may_spin_up_to_a_limit);
     tcase_add_loop_test(tests, schedules_size_the_grid, 0, 3);
 }

@@ -113,6 +113,7 @@ struct cluster {
     struct block blocks[MAX_CLUSTER_BLOCKS];
     int live_threads, arrived;
     int64_t generation;
+    int64_t spins_until; /* it counts as spinning while the machine's progress is below this */
 };
 
 struct tensor_map {
@@ -138,9 +139,10 @@ struct machine {
 
     struct fiber caller, scheduler, *running;
     uint64_t random;
-    int first_lane;   /* the one that runs first, and is elected */
-    int64_t clock;    /* counts proxy fences and acquires */
-    int64_t progress; /* counts what could end a spin: writes to global memory, and exits */
+    int first_lane;         /* the one that runs first, and is elected */
+    int64_t clock;          /* counts proxy fences and acquires */
+    int64_t progress;       /* counts what could end a spin: writes to global memory, and exits */
+    int64_t all_spin_until; /* while progress is below this, every running cluster spins */
     unsigned polls;
     bool has_ended;
     tile_status status;

@@ -5,8 +5,9 @@
 #include <stdio.h>
 
 enum {
-    POLLS_BEFORE_MORE_BLOCKS = 64,
+    POLLS_BEFORE_SPINNING = 64,
     POLLS_BEFORE_DEADLOCK = 1 << 17,
+    FAVOURED_SHARE = 4,
 };
 
 #define AS_INITIALIZER(result, name, ...) .name = emu_##name,
@@ -52,7 +53,26 @@ static bool at_once(struct thread *thread)
     return true;
 }
 
+static bool all_clusters_spin(const struct machine *machine)
+{
+    for (int i = 0; i < machine->cluster_count; i++)
+        if (machine->clusters[i]->live_threads && machine->clusters[i]->spins_until <= machine->progress)
+            return false;
+    return true;
+}
+
 /* A thread that spins may be waiting for a block that a real GPU would already be running. */
+static void note_spin(struct thread *thread)
+{
+    struct machine *machine = thread->machine;
+    thread->block->cluster->spins_until = machine->progress + 1;
+    machine->all_spin_until = all_clusters_spin(machine) ? machine->progress + 1 : 0;
+    /* A persistent grid is sized for the whole card, and must not count on having it. */
+    if (machine->plan->schedule != SCHEDULE_PERSISTENT &&
+        (machine->clusters_wanted + 1) * machine->cluster_blocks <= MAX_RESIDENT_BLOCKS)
+        machine->clusters_wanted++;
+}
+
 static void count_poll(struct thread *thread, int64_t address)
 {
     struct machine *machine = thread->machine;
@@ -68,10 +88,8 @@ static void count_poll(struct thread *thread, int64_t address)
     }
     if (++thread->now.polls == POLLS_BEFORE_DEADLOCK)
         thread_fail(thread, "deadlock: it spins on address %#llx, which nothing writes", (unsigned long long)address);
-    /* A persistent grid is sized for the whole card, and must not count on having it. */
-    if (thread->now.polls % POLLS_BEFORE_MORE_BLOCKS == 0 && machine->plan->schedule != SCHEDULE_PERSISTENT &&
-        (machine->clusters_wanted + 1) * machine->cluster_blocks <= MAX_RESIDENT_BLOCKS)
-        machine->clusters_wanted++;
+    if (thread->now.polls % POLLS_BEFORE_SPINNING == 0)
+        note_spin(thread);
 }
 
 void thread_yield(struct thread *thread, int64_t polled)
@@ -169,17 +187,35 @@ static struct block *resident_block(struct machine *machine, int index)
     return &machine->clusters[index / machine->cluster_blocks]->blocks[index % machine->cluster_blocks];
 }
 
-static struct warp *choose_warp(struct machine *machine)
+static struct warp *choose_among(struct machine *machine, int first_cluster, int clusters)
 {
-    int count = machine->cluster_count * machine->cluster_blocks * machine->block_warps;
+    int cluster_warps = machine->cluster_blocks * machine->block_warps, count = clusters * cluster_warps;
     int first = (int)random_below(machine, count), step = random_below(machine, 2) ? 1 : count - 1;
     for (int i = 0; i < count; i++) {
-        int index = (first + i * step) % count;
+        int index = first_cluster * cluster_warps + (first + i * step) % count;
         struct warp *warp = &resident_block(machine, index / machine->block_warps)->warps[index % machine->block_warps];
         if (can_run(warp))
             return warp;
     }
     return NULL;
+}
+
+static int first_running_cluster(const struct machine *machine)
+{
+    int index = 0;
+    while (!machine->clusters[index]->live_threads)
+        index++;
+    return index;
+}
+
+/* A spin may have a limit of its own, so only a long one is a deadlock. While all clusters spin, one gets a fixed share
+ * of the turns: the time until it gives up, or is reported, then does not grow with their number. */
+static struct warp *choose_warp(struct machine *machine)
+{
+    bool favours_one = machine->progress < machine->all_spin_until && machine->cluster_count > FAVOURED_SHARE &&
+                       random_below(machine, FAVOURED_SHARE) == 0;
+    struct warp *warp = favours_one ? choose_among(machine, first_running_cluster(machine), 1) : NULL;
+    return warp ? warp : choose_among(machine, 0, machine->cluster_count);
 }
 
 /* A warp waits at a barrier through one of its lanes, which speaks for the rest. */
@@ -217,12 +253,10 @@ static _Noreturn void fail_deadlock(struct machine *machine)
 {
     char waits[MAX_MESSAGE_BYTES] = "";
     FILE *out = machine_check_memory(machine, fmemopen(waits, sizeof waits - 1, "w"));
-    struct cluster **cluster = machine->clusters;
-    while (!(*cluster)->live_threads)
-        cluster++;
+    const struct cluster *cluster = machine->clusters[first_running_cluster(machine)];
     for (int rank = 0; rank < machine->cluster_blocks; rank++)
-        if ((*cluster)->blocks[rank].now.live_threads)
-            describe_waits(out, &(*cluster)->blocks[rank], machine->plan->threads);
+        if (cluster->blocks[rank].now.live_threads)
+            describe_waits(out, &cluster->blocks[rank], machine->plan->threads);
     (void)fclose(out);
     machine_fail(machine, "deadlock.%s", waits);
 }
