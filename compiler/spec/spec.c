@@ -385,7 +385,7 @@ static void specialize_function(struct spec *s, void *data)
     struct spec_instance *instance = task->result;
     *instance = (struct spec_instance){ .written = s->written,
                                         .returns = result->kind == VALUE_NONE ? NULL : element_of(s, result) };
-    append_tiles(s, &yields, harden(s, result));
+    append_tiles(s, &yields, materialize(s, result));
     instance->kernel = end_program(s, yields.items, yields.count);
 }
 

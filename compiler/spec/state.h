@@ -27,7 +27,7 @@ struct mode {
     bool at_launch;     /* on the host, where numbers have 64 bits */
     bool in_grid;       /* that, for @grid and @check, which belong to one instance */
     bool in_combiner;   /* of a reduction or scan, where branches become selects */
-    bool in_full;       /* for the shadow of an untyped float, where floats are float64 by default */
+    bool in_float64;    /* for the shadow of an untyped float, where floats are float64 by default */
     bool unfused;       /* within a struct's operator that was given a rounding mode */
     int calls, regions; /* how deep they nest */
 };

@@ -111,7 +111,7 @@ const struct value *map_fields(struct spec *s, const struct call *call, const st
             fail_input(s, &whole[i], arena_printf(s->arena, "a %s too", record_name(model->record)));
         struct ir_shape shape = shape_of(s, whole[i].value);
         if (shape.rank)
-            whole[i].value = broadcast_value(s, harden(s, whole[i].value), &shape, "a field");
+            whole[i].value = broadcast_value(s, materialize(s, whole[i].value), &shape, "a field");
     }
     for (int field = 0; field < model->count; field++) {
         struct input *inputs = arena_copy(s->arena, whole, call->count, sizeof *inputs);

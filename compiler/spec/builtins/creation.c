@@ -110,7 +110,7 @@ static const struct value *builtin_astype(struct spec *s, const struct call *cal
     if (value_has_role(x, RECORD_PLAIN) && type->kind == ELEMENT_SCALAR)
         return map_fields(s, call, x);
     if (value_has_role(x, RECORD_MASKED) && type->kind != ELEMENT_MASKED)
-        type = record_layout(s, x->record, type);
+        type = record_dtype(s, x->record, type);
     if (x->kind != VALUE_STRUCT)
         require_numeric(s, x, "astype");
     return explicit_cast(s, x, type, want_controls(s, call, DIRECTED_ROUNDINGS | ROUNDING_BIT(ROUND_AWAY)).rounding);

@@ -271,7 +271,7 @@ static const struct value *builtin_assume_divisible_by(struct spec *s, const str
     if (s->checked || value_is_loose(call->inputs[0].value))
         return call->inputs[0].value;
     struct ir_value *promised = ir_assume(&s->b, x, (struct ir_facts){ INT64_MIN, INT64_MAX, divisor & -divisor });
-    return cast_wrapping(s, call->inputs[0].value, promised);
+    return track_cast_overflow(s, call->inputs[0].value, promised);
 }
 
 #define CONTROLS ", *, rounding_mode=None, flush_to_zero=False"

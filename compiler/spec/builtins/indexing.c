@@ -55,7 +55,7 @@ void index_tile(struct spec *s, struct access *access, const struct call *call, 
 {
     const struct array *array = access->array;
     if (shape->rank && shape->rank != array->rank)
-        fail(s, "a tile of shape %s has rank %d, but '%s' has rank %d; %s", spell_shape(s, shape), shape->rank,
+        fail(s, "a tile of shape %s has rank %d, but '%s' has rank %d; %s", repr_shape(s, shape), shape->rank,
              array_name(s, array), array->rank,
              access->code == IR_LOAD ? "give 'shape' an extent for each axis, which may be 1"
                                      : "add or drop unit axes with the tile's reshape()");
@@ -79,9 +79,9 @@ static struct ir_value *coordinates(struct spec *s, struct access *access, int a
     struct ir_value *tile = want_integers(s, input);
     if (input->value->kind == VALUE_TILE && dtype_size(tile->dtype) < 8)
         require_narrow_axis(s, array, axis, 1);
-    struct ir_value *flags[] = { guard_index(s, array, axis, input->value, 1), access->wrapped };
+    struct ir_value *flags[] = { guard_index(s, array, axis, input->value, 1), access->overflowed };
     if (flags[0])
-        access->wrapped = flags[1] ? elementwise(s, IR_OR, flags, 2, NULL) : flags[0];
+        access->overflowed = flags[1] ? elementwise(s, IR_OR, flags, 2, NULL) : flags[0];
     tile = ir_cast(&s->b, tile, DT_I64);
     return array->origin ? ir_binary(&s->b, IR_ADD, tile, array->origin) : tile;
 }

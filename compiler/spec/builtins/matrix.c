@@ -1,4 +1,4 @@
-/* Matrix products. */
+/* mma and matmul. */
 #include "compiler/spec/builtins/builtin.h"
 #include "compiler/spec/lower/compose.h"
 
@@ -15,15 +15,15 @@ static enum dtype widest_accumulator(struct spec *s, const struct call *call, en
 }
 
 /* Of matrices, or of batches of them. */
-static struct ir_shape product_shape(struct spec *s, const struct ir_shape *x, const struct ir_shape *y)
+static struct ir_shape matmul_shape(struct spec *s, const struct ir_shape *x, const struct ir_shape *y)
 {
     if (x->dims[x->rank - 1] != y->dims[y->rank - 2])
-        fail(s, "cannot multiply shapes %s and %s: the inner extents %d and %d differ", spell_shape(s, x),
-             spell_shape(s, y), x->dims[x->rank - 1], y->dims[y->rank - 2]);
+        fail(s, "cannot multiply shapes %s and %s: the inner extents %d and %d differ", repr_shape(s, x),
+             repr_shape(s, y), x->dims[x->rank - 1], y->dims[y->rank - 2]);
     int32_t x_batch = x->rank == 3 ? x->dims[0] : 1, y_batch = y->rank == 3 ? y->dims[0] : 1;
     if (x_batch != y_batch && x_batch != 1 && y_batch != 1)
-        fail(s, "cannot multiply shapes %s and %s: the batch extents do not broadcast", spell_shape(s, x),
-             spell_shape(s, y));
+        fail(s, "cannot multiply shapes %s and %s: the batch extents do not broadcast", repr_shape(s, x),
+             repr_shape(s, y));
     struct ir_shape shape = { 2, { x->dims[x->rank - 2], y->dims[y->rank - 1] } };
     if (x->rank == 3 || y->rank == 3)
         shape = shape_with_axis(&shape, 0, x_batch > y_batch ? x_batch : y_batch);
@@ -31,7 +31,7 @@ static struct ir_shape product_shape(struct spec *s, const struct ir_shape *x, c
     return shape;
 }
 
-static struct ir_value *multiply(struct spec *s, struct ir_value *x, struct ir_value *y, struct ir_value *acc)
+static struct ir_value *build_mma(struct spec *s, struct ir_value *x, struct ir_value *y, struct ir_value *acc)
 {
     struct ir_value *operands[] = { x, y, acc };
     for (int i = 0; i < 2 && acc->shape.rank == 3; i++) {
@@ -64,14 +64,14 @@ static const struct value *builtin_mma(struct spec *s, const struct call *call)
         fail_input(s, &in[2],
                    arena_printf(s->arena, "%s%s for %s operands", allows_half ? "float16 or " : "", dtype_name(widest),
                                 dtype_name(x->dtype)));
-    struct ir_shape shape = product_shape(s, &x->shape, &y->shape);
+    struct ir_shape shape = matmul_shape(s, &x->shape, &y->shape);
     if (!ir_shape_equal(&shape, &acc->shape))
-        fail_input(s, &in[2], arena_printf(s->arena, "of the product's shape, %s", spell_shape(s, &shape)));
-    struct ir_value *product = multiply(s, x, y, acc);
-    product->op->as.fast_accumulate = want_bool(s, &in[3]);
-    if (product->op->as.fast_accumulate && !is_fp8)
+        fail_input(s, &in[2], arena_printf(s->arena, "of the product's shape, %s", repr_shape(s, &shape)));
+    struct ir_value *mma = build_mma(s, x, y, acc);
+    mma->op->as.fast_accumulate = want_bool(s, &in[3]);
+    if (mma->op->as.fast_accumulate && !is_fp8)
         fail_at(s, in[3].span, "'use_fast_acc' is only for fp8 operands, not %s", dtype_name(x->dtype));
-    return value_tile(s, product);
+    return value_tile(s, mma);
 }
 
 static const struct value *builtin_matmul(struct spec *s, const struct call *call)
@@ -81,16 +81,15 @@ static const struct value *builtin_matmul(struct spec *s, const struct call *cal
     enum dtype dtype = promote(s, call->inputs[0].value, call->inputs[1].value, "matmul");
     struct ir_shape left = x->shape.rank == 1 ? shape_with_axis(&x->shape, 0, 1) : x->shape;
     struct ir_shape right = y->shape.rank == 1 ? shape_with_axis(&y->shape, 1, 1) : y->shape;
-    struct ir_shape shape = product_shape(s, &left, &right);
+    struct ir_shape shape = matmul_shape(s, &left, &right);
     struct ir_value *zero = ir_const(b, widest_accumulator(s, call, dtype), &shape, 0);
     struct ir_value *first = ir_reshape(b, convert(s, call->inputs[0].value, dtype), &left);
-    struct ir_value *product =
-        multiply(s, first, ir_reshape(b, convert(s, call->inputs[1].value, dtype), &right), zero);
+    struct ir_value *mma = build_mma(s, first, ir_reshape(b, convert(s, call->inputs[1].value, dtype), &right), zero);
     if (x->shape.rank == 1)
         shape = shape_without_axis(&shape, shape.rank - 2);
     if (y->shape.rank == 1)
         shape = shape_without_axis(&shape, shape.rank - 1);
-    return value_tile(s, ir_reshape(b, ir_cast(b, product, dtype), &shape));
+    return value_tile(s, ir_reshape(b, ir_cast(b, mma, dtype), &shape));
 }
 
 static const struct value *builtin_mma_scaled(struct spec *s, const struct call *call)

@@ -67,7 +67,7 @@ static void want_mask(struct spec *s, const struct call *call, struct access *ac
         return;
     if (want_tile(s, mask)->dtype != DT_BOOL)
         fail_input(s, mask, "of dtype bool");
-    access->mask = broadcast_value(s, harden(s, mask->value), &access->how.shape, "'mask'")->tile;
+    access->mask = broadcast_value(s, materialize(s, mask->value), &access->how.shape, "'mask'")->tile;
 }
 
 static const struct value *want_padding(struct spec *s, const struct call *call, const struct access *access)
@@ -83,7 +83,7 @@ static const struct value *want_padding(struct spec *s, const struct call *call,
         return NULL;
     const struct element_type *type = access->array->element;
     if (type->kind > ELEMENT_COMPLEX || !dtype_is_float(type->dtype) || (type->dtype == DT_E4M3 && mode >= PAD_POS_INF))
-        fail_at(s, input->span, "%s has no value for %s", element_name(s->arena, type), spell(s, input->value));
+        fail_at(s, input->span, "%s has no value for %s", element_name(s->arena, type), repr(s, input->value));
     return explicit_cast(s, value_float(s, numbers[mode]), type, ROUND_NEAREST);
 }
 
@@ -116,7 +116,7 @@ static const struct value *builtin_store(struct spec *s, const struct call *call
     apply_indices(s, call, &access, &shape);
     if (call->builtin->variant == BY_ROWS && !ir_shape_equal(&shape, &access.how.shape))
         fail_input(s, &call->inputs[2],
-                   arena_printf(s->arena, "of the indices' shape, %s", spell_shape(s, &access.how.shape)));
+                   arena_printf(s->arena, "of the indices' shape, %s", repr_shape(s, &access.how.shape)));
     access.value = want_elements(s, &access, &call->inputs[2]);
     return emit_access(s, access);
 }

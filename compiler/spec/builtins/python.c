@@ -77,7 +77,7 @@ static const struct value *builtin_number(struct spec *s, const struct call *cal
     if (is_float)
         return value_float(s, loose_double(s, x));
     if (x->kind == VALUE_FLOAT && !isfinite(x->number))
-        fail(s, "%s cannot be converted to an integer", spell(s, x));
+        fail(s, "%s cannot be converted to an integer", repr(s, x));
     return value_bigint(s, x->kind == VALUE_FLOAT ? bigint_from_double(s->arena, x->number) : loose_integer(s, x));
 }
 

@@ -140,9 +140,9 @@ static const struct value *fold_operand(struct spec *s, const struct call *call,
     uint32_t dropped = fold.code == IR_REDUCE ? fold.axes : 0;
     struct ir_value *total = drop_axes(s, call, fold_tile(s, call, x, fold), dropped);
     const struct value *result = value_tile(s, total);
-    if ((fold.op == IR_ADD || fold.op == IR_MUL) && tracks_wrapping(s, total->dtype) && dtype_size(total->dtype) < 8) {
+    if ((fold.op == IR_ADD || fold.op == IR_MUL) && tracks_overflow(s, total->dtype) && dtype_size(total->dtype) < 8) {
         struct ir_value *exact = drop_axes(s, call, fold_tile(s, call, ir_cast(&s->b, x, DT_I64), fold), dropped);
-        result = wrapped_where(s, result, ir_binary(&s->b, IR_NE, exact, ir_cast(&s->b, total, DT_I64)));
+        result = add_overflow(s, result, ir_binary(&s->b, IR_NE, exact, ir_cast(&s->b, total, DT_I64)));
     }
     bool is_widened = dtype_is_integer(x->dtype) && dtype_is_integer(total->dtype) && x->dtype != total->dtype;
     unsigned dtypes = DTYPE_BIT(DT_I32) | DTYPE_BIT(DT_I64);
@@ -248,7 +248,7 @@ static void check_identity(struct spec *s, const struct input *input, const stru
 static const struct value *builtin_custom_fold(struct spec *s, const struct call *call)
 {
     const struct input *in = call->inputs;
-    const struct value *operands = as_tuple(s, harden(s, in[0].value));
+    const struct value *operands = as_tuple(s, materialize(s, in[0].value));
     for (int i = 0; i < operands->count || !i; i++)
         if (!operands->count || (operands->items[i]->kind != VALUE_TILE && operands->items[i]->kind != VALUE_STRUCT))
             fail_input(s, &in[0], "a tile, or a tuple of tiles");

@@ -23,8 +23,8 @@ static const struct value *builtin_reshape(struct spec *s, const struct call *ca
     if (inferred >= 0)
         shape.dims[inferred] = (int32_t)(ir_shape_size(&x->shape) / ir_shape_size(&shape));
     if (ir_shape_size(&shape) != ir_shape_size(&x->shape))
-        fail(s, "cannot reshape %s to %s: the number of elements must stay %lld", spell_shape(s, &x->shape),
-             spell(s, given), (long long)ir_shape_size(&x->shape));
+        fail(s, "cannot reshape %s to %s: the number of elements must stay %lld", repr_shape(s, &x->shape),
+             repr(s, given), (long long)ir_shape_size(&x->shape));
     return value_tile(s, ir_reshape(&s->b, x, &shape));
 }
 
@@ -32,7 +32,7 @@ static const struct value *builtin_item(struct spec *s, const struct call *call)
 {
     struct ir_value *x = want_tile(s, &call->inputs[0]);
     if (ir_shape_size(&x->shape) != 1)
-        fail(s, ".item() needs a tile of one element, got shape %s", spell_shape(s, &x->shape));
+        fail(s, ".item() needs a tile of one element, got shape %s", repr_shape(s, &x->shape));
     return value_tile(s, ir_reshape(&s->b, x, NULL));
 }
 
@@ -66,7 +66,7 @@ static const struct value *builtin_transpose(struct spec *s, const struct call *
     int rank = x->shape.rank;
     if (is_given(&in[1]) != is_given(&in[2]) || (!is_given(&in[1]) && rank != 2))
         fail(s, "transpose needs both 'axis0' and 'axis1', unless the tile has rank 2; this has shape %s",
-             spell_shape(s, &x->shape));
+             repr_shape(s, &x->shape));
     int first = is_given(&in[1]) ? want_axis(s, &in[1], rank) : 0,
         second = is_given(&in[2]) ? want_axis(s, &in[2], rank) : 1;
     int8_t axes[MAX_RANK];
@@ -86,7 +86,7 @@ static const struct value *cat_structs(struct spec *s, const struct call *call, 
             if (item->kind != VALUE_STRUCT || !records_agree(item->record, model->record))
                 fail(s, "cat cannot join %s and %s", describe(s, model), describe(s, item));
             struct ir_shape shape = shape_of(s, item);
-            column[i] = broadcast_value(s, harden(s, read_field(s, item, field)), &shape, "a field");
+            column[i] = broadcast_value(s, materialize(s, read_field(s, item, field)), &shape, "a field");
         }
         struct input inputs[] = { input_part(&call->inputs[0], value_tuple(s, column, tiles->count)), call->inputs[1] };
         fields[field] = run_builtin(s, &(struct call){ call->builtin, inputs, call->count });
@@ -136,7 +136,7 @@ static struct ir_shape want_sub_tile(struct spec *s, const struct input *input, 
     for (int axis = 0; divides && axis < whole->rank; axis++)
         divides = shape.dims[axis] <= whole->dims[axis];
     if (!divides)
-        fail(s, "the shape %s does not divide %s", spell_shape(s, part), spell_shape(s, whole));
+        fail(s, "the shape %s does not divide %s", repr_shape(s, part), repr_shape(s, whole));
     const struct value *items = as_tuple(s, input->value);
     if (items->count != whole->rank)
         fail_input(s, input, arena_printf(s->arena, "a tuple of %d integers, one for each axis", whole->rank));
@@ -144,9 +144,9 @@ static struct ir_shape want_sub_tile(struct spec *s, const struct input *input, 
         struct input item = input_part(input, items->items[axis]);
         int32_t count = whole->dims[axis] / shape.dims[axis];
         index[axis] = want_integer_scalar(s, &item);
-        check_wrapping(s, s->checked ? wrapped_flags(item.value) : NULL, "an index into a tile");
+        check_overflow(s, s->checked ? overflow_flags(item.value) : NULL, "an index into a tile");
         if (value_is_loose(item.value) && flag_is(value_tile(s, is_within(s, index[axis], count)), false))
-            fail_at(s, input->span, "index %s is out of range: axis %d has %d sub-tiles of %d", spell(s, item.value),
+            fail_at(s, input->span, "index %s is out of range: axis %d has %d sub-tiles of %d", repr(s, item.value),
                     axis, count, shape.dims[axis]);
     }
     return shape;

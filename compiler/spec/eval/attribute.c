@@ -5,149 +5,149 @@
 #include <string.h>
 
 /* The search for one name, which notes the others that it passes. */
-struct search {
+struct lookup {
     const struct value *object;
     struct suggestion suggestion;
     bool suggests; /* only on a second search, once the first has failed */
 };
 
-static bool is_named(struct search *search, const char *name)
+static bool is_named(struct lookup *lookup, const char *name)
 {
-    if (strcmp(search->suggestion.wanted, name) == 0)
+    if (strcmp(lookup->suggestion.wanted, name) == 0)
         return true;
-    if (search->suggests && name[0] != '_')
-        suggestion_offer(&search->suggestion, name);
+    if (lookup->suggests && name[0] != '_')
+        suggestion_offer(&lookup->suggestion, name);
     return false;
 }
 
-static const struct value *bound(struct spec *s, const struct search *search, const struct value *method)
+static const struct value *bound(struct spec *s, const struct lookup *lookup, const struct value *method)
 {
-    return value_pair(s, VALUE_METHOD, search->object, method);
+    return value_pair(s, VALUE_METHOD, lookup->object, method);
 }
 
-static const struct value *declared_method(struct search *search, const struct record *record)
+static const struct value *declared_method(struct lookup *lookup, const struct record *record)
 {
-    for (int i = 0; search->suggests && record->decl && i < record->decl->record.method_count; i++)
-        is_named(search, record->decl->record.methods[i]->name);
-    return map_get(&record->methods, search->suggestion.wanted);
+    for (int i = 0; lookup->suggests && record->decl && i < record->decl->record.method_count; i++)
+        is_named(lookup, record->decl->record.methods[i]->name);
+    return map_get(&record->methods, lookup->suggestion.wanted);
 }
 
 /* What numbers, tiles and structs of tiles share. */
-static const struct value *tile_attribute(struct spec *s, struct search *search)
+static const struct value *tile_attribute(struct spec *s, struct lookup *lookup)
 {
     static const char *const methods[] = { "reshape", "permute", "transpose", "astype", "extract", "insert" };
-    const struct value *object = search->object;
-    if (is_named(search, "dtype"))
+    const struct value *object = lookup->object;
+    if (is_named(lookup, "dtype"))
         return value_dtype(s, element_of(s, object));
-    if (is_named(search, "shape")) {
+    if (is_named(lookup, "shape")) {
         struct ir_shape shape = shape_of(s, object);
         return value_from_shape(s, &shape);
     }
-    if (is_named(search, "ndim"))
+    if (is_named(lookup, "ndim"))
         return value_int(s, shape_of(s, object).rank);
     for (size_t i = 0; i < COUNT_OF(methods); i++)
-        if (is_named(search, methods[i]))
-            return bound(s, search, find_builtin(s, methods[i]));
-    if (is_named(search, "item"))
-        return bound(s, search, find_builtin(s, "Tile.item"));
-    if (!is_named(search, "T"))
+        if (is_named(lookup, methods[i]))
+            return bound(s, lookup, find_builtin(s, methods[i]));
+    if (is_named(lookup, "item"))
+        return bound(s, lookup, find_builtin(s, "Tile.item"));
+    if (!is_named(lookup, "T"))
         return NULL;
     if (shape_of(s, object).rank != 2)
         fail(s, "'.T' needs a tile of rank 2, got %s; use permute()", describe(s, object));
     return CALL(s, find_builtin(s, "transpose"), object);
 }
 
-static const struct value *number_attribute(struct spec *s, struct search *search)
+static const struct value *number_attribute(struct spec *s, struct lookup *lookup)
 {
-    const struct value *object = search->object;
-    if (is_named(search, "real"))
+    const struct value *object = lookup->object;
+    if (is_named(lookup, "real"))
         return object;
-    if (!is_named(search, "imag"))
-        return tile_attribute(s, search);
+    if (!is_named(lookup, "imag"))
+        return tile_attribute(s, lookup);
     if (object->kind == VALUE_TILE)
         return value_tile(s, ir_const(&s->b, object->tile->dtype, &object->tile->shape, 0));
     return object->kind == VALUE_FLOAT ? value_float(s, 0) : value_int(s, 0);
 }
 
-static const struct value *struct_attribute(struct spec *s, struct search *search)
+static const struct value *struct_attribute(struct spec *s, struct lookup *lookup)
 {
-    const struct record *record = search->object->record;
-    if (record->decl && is_out_of_reach(s, record->decl->module, search->suggestion.wanted))
+    const struct record *record = lookup->object->record;
+    if (record->decl && is_out_of_reach(s, record->decl->module, lookup->suggestion.wanted))
         return NULL;
-    int field = record_field(record, search->suggestion.wanted);
+    int field = record_field(record, lookup->suggestion.wanted);
     if (field >= 0)
-        return read_field(s, search->object, field);
-    for (int i = 0; search->suggests && i < record->count; i++)
-        is_named(search, record->names[i]);
-    const struct value *method = declared_method(search, record);
-    return method ? bound(s, search, method) : tile_attribute(s, search);
+        return read_field(s, lookup->object, field);
+    for (int i = 0; lookup->suggests && i < record->count; i++)
+        is_named(lookup, record->names[i]);
+    const struct value *method = declared_method(lookup, record);
+    return method ? bound(s, lookup, method) : tile_attribute(s, lookup);
 }
 
-static const struct value *array_attribute(struct spec *s, struct search *search)
+static const struct value *array_attribute(struct spec *s, struct lookup *lookup)
 {
-    const struct array *array = search->object->array;
-    if (is_named(search, "dtype"))
+    const struct array *array = lookup->object->array;
+    if (is_named(lookup, "dtype"))
         return value_dtype(s, array->element);
-    if (is_named(search, "ndim"))
+    if (is_named(lookup, "ndim"))
         return value_int(s, array->rank);
-    if (is_named(search, "shape"))
+    if (is_named(lookup, "shape"))
         return array_shape(s, array);
-    if (is_named(search, "strides"))
+    if (is_named(lookup, "strides"))
         return array_strides(s, array);
-    if (is_named(search, "slice"))
-        return bound(s, search, find_builtin(s, "Array.slice"));
-    if (is_named(search, "tiled_view") || is_named(search, "get_raw_memory"))
-        return bound(s, search, map_get(&core_value(s, "_Array")->record->methods, search->suggestion.wanted));
-    bool is_field = array->element->kind == ELEMENT_COMPLEX && (is_named(search, "real") || is_named(search, "imag"));
+    if (is_named(lookup, "slice"))
+        return bound(s, lookup, find_builtin(s, "Array.slice"));
+    if (is_named(lookup, "tiled_view") || is_named(lookup, "get_raw_memory"))
+        return bound(s, lookup, map_get(&core_value(s, "_Array")->record->methods, lookup->suggestion.wanted));
+    bool is_field = array->element->kind == ELEMENT_COMPLEX && (is_named(lookup, "real") || is_named(lookup, "imag"));
     for (int i = 0; i < array->element->field_count; i++)
-        is_field |= is_named(search, array->element->fields[i].name);
-    return is_field ? array_field(s, array, search->suggestion.wanted) : NULL;
+        is_field |= is_named(lookup, array->element->fields[i].name);
+    return is_field ? array_field(s, array, lookup->suggestion.wanted) : NULL;
 }
 
-static const struct value *dtype_attribute(struct spec *s, struct search *search)
+static const struct value *dtype_attribute(struct spec *s, struct lookup *lookup)
 {
-    const struct element_type *type = search->object->dtype;
-    if (is_named(search, "name"))
+    const struct element_type *type = lookup->object->dtype;
+    if (is_named(lookup, "name"))
         return value_string(s, element_name(s->arena, type));
-    return is_named(search, "bitwidth") ? value_int(s, 8 * type->size) : NULL;
+    return is_named(lookup, "bitwidth") ? value_int(s, 8 * type->size) : NULL;
 }
 
-static const struct value *enum_attribute(struct search *search)
+static const struct value *enum_attribute(struct lookup *lookup)
 {
-    const struct enumeration *enumeration = search->object->enumeration;
-    const struct value *member = map_get(&enumeration->members, search->suggestion.wanted);
+    const struct enumeration *enumeration = lookup->object->enumeration;
+    const struct value *member = map_get(&enumeration->members, lookup->suggestion.wanted);
     for (int i = 0; !member && i < enumeration->decl->record.member_count; i++)
-        is_named(search, enumeration->decl->record.members[i].name);
+        is_named(lookup, enumeration->decl->record.members[i].name);
     return member;
 }
 
-static const struct value *member_attribute(struct spec *s, struct search *search)
+static const struct value *member_attribute(struct spec *s, struct lookup *lookup)
 {
-    const struct value *member = search->object;
-    if (is_named(search, "name"))
+    const struct value *member = lookup->object;
+    if (is_named(lookup, "name"))
         return value_string(s, member->enumeration->decl->record.members[member->member].name);
-    return is_named(search, "value") ? member->enumeration->values[member->member] : NULL;
+    return is_named(lookup, "value") ? member->enumeration->values[member->member] : NULL;
 }
 
-static const struct value *find_attribute(struct spec *s, struct search *search)
+static const struct value *find_attribute(struct spec *s, struct lookup *lookup)
 {
-    switch (search->object->kind) {
+    switch (lookup->object->kind) {
     case VALUE_STRUCT:
-        return struct_attribute(s, search);
+        return struct_attribute(s, lookup);
     case VALUE_STRUCT_TYPE:
-        return declared_method(search, search->object->record);
+        return declared_method(lookup, lookup->object->record);
     case VALUE_ARRAY:
-        return array_attribute(s, search);
+        return array_attribute(s, lookup);
     case VALUE_DTYPE:
-        return dtype_attribute(s, search);
+        return dtype_attribute(s, lookup);
     case VALUE_ENUM:
-        return enum_attribute(search);
+        return enum_attribute(lookup);
     case VALUE_MEMBER:
-        return member_attribute(s, search);
+        return member_attribute(s, lookup);
     case VALUE_MODULE:
-        return module_member(s, search->object->module, search->suggestion.wanted);
+        return module_member(s, lookup->object->module, lookup->suggestion.wanted);
     default:
-        return value_is_numeric(search->object) ? number_attribute(s, search) : NULL;
+        return value_is_numeric(lookup->object) ? number_attribute(s, lookup) : NULL;
     }
 }
 
@@ -185,13 +185,13 @@ static const char *advice_for(struct spec *s, const struct value *object, const 
 
 const struct value *get_attribute(struct spec *s, const struct value *object, const char *name)
 {
-    struct search search = { object, { .wanted = name }, false };
-    const struct value *value = find_attribute(s, &search);
+    struct lookup lookup = { object, { .wanted = name }, false };
+    const struct value *value = find_attribute(s, &lookup);
     if (value)
         return value;
-    search.suggests = true;
-    find_attribute(s, &search);
+    lookup.suggests = true;
+    find_attribute(s, &lookup);
     const char *hint = object->kind == VALUE_TILE || object->kind == VALUE_ARRAY ? advice_for(s, object, name) : NULL;
     fail(s, "%s has no attribute '%s'%s", describe(s, object), name,
-         hint ? hint : suggestion_text(s->arena, &search.suggestion));
+         hint ? hint : suggestion_text(s->arena, &lookup.suggestion));
 }

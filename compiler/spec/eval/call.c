@@ -212,7 +212,7 @@ static const struct value *call_dtype(struct spec *s, const struct value *callee
     if (count != 1 && type->kind != ELEMENT_SCALAR && record_of(s, type)->constructor)
         return explicit_cast(s, construct(s, record_of(s, type), arguments, count), type, ROUND_NEAREST);
     if (count != 1 || arguments->name)
-        fail(s, "%s() takes one positional argument, the value to cast", spell(s, callee));
+        fail(s, "%s() takes one positional argument, the value to cast", repr(s, callee));
     const struct value *value = value_loosen(s, arguments->value);
     bool is_typed =
         (value_has_role(value, RECORD_COMPLEX) ? value_loosen(s, value->items[0]) : value)->kind == VALUE_TILE;
@@ -230,7 +230,7 @@ static const struct value *call_enum(struct spec *s, const struct value *callee,
     for (int i = 0; i < members->count; i++)
         if (value_identical(s, callee->enumeration->values[i], value_loosen(s, arguments->value)))
             return members->items[i];
-    fail(s, "no member of %s has the value %s", describe(s, callee), spell(s, arguments->value));
+    fail(s, "no member of %s has the value %s", describe(s, callee), repr(s, arguments->value));
 }
 
 const struct value *call_value(struct spec *s, const struct value *callee, const struct input *arguments, int count)

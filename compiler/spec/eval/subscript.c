@@ -7,7 +7,7 @@
 #include "compiler/spec/value/array.h"
 #include "compiler/spec/value/record.h"
 
-struct stretch {
+struct resolved_slice {
     int64_t start, step, count;
 };
 
@@ -30,7 +30,7 @@ static int64_t slice_bound(struct spec *s, const struct value *bound, int64_t fa
     return position < lowest ? lowest : position > length + lowest ? length + lowest : position;
 }
 
-static struct stretch resolve_slice(struct spec *s, const struct value *slice, int64_t length)
+static struct resolved_slice resolve_slice(struct spec *s, const struct value *slice, int64_t length)
 {
     int64_t step = slice->items[2]->kind == VALUE_NONE ? 1 : constant_index(s, slice->items[2], "a slice's step");
     if (!step)
@@ -39,17 +39,17 @@ static struct stretch resolve_slice(struct spec *s, const struct value *slice, i
     int64_t start = slice_bound(s, slice->items[0], step > 0 ? 0 : length - 1, length, step);
     int64_t stop = slice_bound(s, slice->items[1], step > 0 ? length : -1, length, step);
     int64_t count = (stop - start + step + (step > 0 ? -1 : 1)) / step;
-    return (struct stretch){ start, step, count < 0 ? 0 : count };
+    return (struct resolved_slice){ start, step, count < 0 ? 0 : count };
 }
 
 static const struct value *tuple_item(struct spec *s, const struct value *tuple, const struct value *index)
 {
     if (index->kind == VALUE_SLICE) {
-        struct stretch stretch = resolve_slice(s, index, tuple->count);
-        const struct value **items = value_items(s, stretch.count);
-        for (int i = 0; i < stretch.count; i++)
-            items[i] = tuple->items[stretch.start + i * stretch.step];
-        return value_tuple(s, items, (int)stretch.count);
+        struct resolved_slice taken = resolve_slice(s, index, tuple->count);
+        const struct value **items = value_items(s, taken.count);
+        for (int i = 0; i < taken.count; i++)
+            items[i] = tuple->items[taken.start + i * taken.step];
+        return value_tuple(s, items, (int)taken.count);
     }
     if (index->kind == VALUE_TILE && !value_is_constant(s, index))
         fail(s, "a tuple's index must be constant, but %s (a tile, made with astile(), can be indexed at run time)",
@@ -82,10 +82,10 @@ static struct ir_value *subscript_axis(struct spec *s, struct ir_value *x, int a
             fail(s, "a tile of indices can only be the one subscript of a 1-D tile; use gather() on an array");
         return extract_along(s, x, axis, 1, index);
     }
-    struct stretch stretch = resolve_slice(s, item, extent);
-    if (!stretch.count || stretch.count & (stretch.count - 1))
-        fail(s, "this slice has %lld elements, but a tile's extents must be powers of two", (long long)stretch.count);
-    return slice_along(s, x, axis, (int32_t)stretch.start, (int32_t)stretch.step, (int32_t)stretch.count);
+    struct resolved_slice taken = resolve_slice(s, item, extent);
+    if (!taken.count || taken.count & (taken.count - 1))
+        fail(s, "this slice has %lld elements, but a tile's extents must be powers of two", (long long)taken.count);
+    return slice_along(s, x, axis, (int32_t)taken.start, (int32_t)taken.step, (int32_t)taken.count);
 }
 
 static struct ir_value *subscript_tile(struct spec *s, struct ir_value *x, const struct value *index)
@@ -128,7 +128,7 @@ static const struct value *tile_item(struct spec *s, const struct value *object,
 {
     const struct value *items = as_tuple(s, index);
     for (int i = 0; s->checked && i < items->count; i++)
-        check_wrapping(s, wrapped_flags(items->items[i]), "a subscript");
+        check_overflow(s, overflow_flags(items->items[i]), "a subscript");
     return run_operation(s, OPERATION_MOVES, run_subscript, as_tuple(s, object), index);
 }
 
@@ -140,7 +140,7 @@ static const struct value *struct_item(struct spec *s, const struct value *objec
     if (index->kind == VALUE_STRING)
         return read_field(s, object, require_field(s, object->record, index->string));
     struct ir_shape shape = shape_of(s, object);
-    const struct value *whole = broadcast_value(s, harden(s, object), &shape, "a field");
+    const struct value *whole = broadcast_value(s, materialize(s, object), &shape, "a field");
     const struct value **fields = value_items(s, object->count);
     for (int i = 0; i < object->count; i++)
         fields[i] = whole->items[i]->kind == VALUE_UNUSABLE ? whole->items[i] : get_item(s, whole->items[i], index);
@@ -167,7 +167,7 @@ const struct value *get_item(struct spec *s, const struct value *object, const s
         if (!as_dtype(s, index))
             fail(s, "%s[...] takes the dtype of its bare fields, not %s", record_name(object->record),
                  describe(s, index));
-        return value_dtype(s, record_layout(s, object->record, as_dtype(s, index)));
+        return value_dtype(s, record_dtype(s, object->record, as_dtype(s, index)));
     default:
         if (value_identical(s, object, core_value(s, "tuple")))
             return object; /* tuple[int, ...] in an annotation */

@@ -42,7 +42,7 @@ struct arm {
     struct tile_list yields;
 };
 
-struct meeting {
+struct join {
     struct ir_op *op;
     struct arm arms[2];
 };
@@ -78,27 +78,27 @@ static void hoist_arms(struct ir_op *op)
             ir_op_move(op->regions[i]->first, op);
 }
 
-static struct ir_value *add_result(struct spec *s, struct meeting *m, struct ir_value *a, struct ir_value *b)
+static struct ir_value *add_result(struct spec *s, struct join *join, struct ir_value *a, struct ir_value *b)
 {
-    struct tile_list *first = &m->arms[0].yields, *second = &m->arms[1].yields;
+    struct tile_list *first = &join->arms[0].yields, *second = &join->arms[1].yields;
     for (int i = first->count - 1; i >= 0 && i >= first->count - RECENT_RESULTS; i--)
         if (value_identical(s, value_tile(s, first->items[i]), value_tile(s, a)) &&
             value_identical(s, value_tile(s, second->items[i]), value_tile(s, b)))
-            return m->op->results[i];
+            return join->op->results[i];
     ARENA_PUSH(s->arena, first->items, first->count, a);
     ARENA_PUSH(s->arena, second->items, second->count, b);
-    return ir_add_result(s->b.kernel, m->op, a->dtype, &a->shape);
+    return ir_add_result(s->b.kernel, join->op, a->dtype, &a->shape);
 }
 
-static struct ir_value *meet_tiles(struct spec *s, void *context, struct ir_value *a, struct ir_value *b)
+static struct ir_value *join_tiles(struct spec *s, void *context, struct ir_value *a, struct ir_value *b)
 {
-    struct meeting *m = context;
-    struct ir_value *x = available_outside(s, m->op, a), *y = available_outside(s, m->op, b);
-    struct ir_value *condition = m->op->operands[0];
+    struct join *join = context;
+    struct ir_value *x = available_outside(s, join->op, a), *y = available_outside(s, join->op, b);
+    struct ir_value *condition = join->op->operands[0];
     if (x && y && value_identical(s, value_tile(s, x), value_tile(s, y)))
         return x;
     if (!x || !y || (a->shape.rank && !s->mode.in_combiner))
-        return add_result(s, m, a, b);
+        return add_result(s, join, a, b);
     bool is_negation = x->dtype == DT_BOOL && flag_is(value_tile(s, x), false) && flag_is(value_tile(s, y), true);
     return is_negation && !x->shape.rank ? negation(s, condition) : ir_select(&s->b, condition, x, y);
 }
@@ -106,20 +106,20 @@ static struct ir_value *meet_tiles(struct spec *s, void *context, struct ir_valu
 /* For a tile that the other arm has no use for. */
 static struct ir_value *export_tile(struct spec *s, void *context, struct ir_value *tile, struct ir_value *same)
 {
-    struct meeting *m = context;
-    struct ir_value *outside = available_outside(s, m->op, same);
+    struct join *join = context;
+    struct ir_value *outside = available_outside(s, join->op, same);
     if (outside)
         return outside;
     struct ir_value *zero = ir_const(&s->b, tile->dtype, &tile->shape, 0);
-    return tile->block == m->op->regions[0] ? add_result(s, m, tile, zero) : add_result(s, m, zero, tile);
+    return tile->block == join->op->regions[0] ? add_result(s, join, tile, zero) : add_result(s, join, zero, tile);
 }
 
-static const struct value *meet_values(struct spec *s, struct meeting *m, const struct value *a, const struct value *b)
+static const struct value *join_values(struct spec *s, struct join *join, const struct value *a, const struct value *b)
 {
-    int line = m->op->location.line;
+    int line = join->op->location.line;
     if (a == &absent_value || b == &absent_value) {
         const struct value *only = a == &absent_value ? b : a;
-        return only ? zip_tiles(s, only, only, export_tile, m) : NULL;
+        return only ? zip_tiles(s, only, only, export_tile, join) : NULL;
     }
     if ((a && a->kind == VALUE_UNUSABLE) || (b && b->kind == VALUE_UNUSABLE))
         return a && a->kind == VALUE_UNUSABLE ? a : b;
@@ -129,24 +129,24 @@ static const struct value *meet_values(struct spec *s, struct meeting *m, const 
     if (!unify(s, &x, &y))
         return value_unusable(s, "it is %s on one path and %s on another, where they meet after line %d",
                               describe(s, a), describe(s, b), line);
-    return zip_tiles(s, x, y, meet_tiles, m);
+    return zip_tiles(s, x, y, join_tiles, join);
 }
 
-static void merge_variable(struct spec *s, struct meeting *m, struct variable *variable, const struct value *values[2])
+static void merge_variable(struct spec *s, struct join *join, struct variable *variable, const struct value *values[2])
 {
     for (int i = 0; i < 2; i++)
-        if ((m->arms[i].has_left && variable->role == VARIABLE_NAMED) ||
-            (m->arms[i].is_void && variable->role != VARIABLE_TAKEN))
+        if ((join->arms[i].has_left && variable->role == VARIABLE_NAMED) ||
+            (join->arms[i].is_void && variable->role != VARIABLE_TAKEN))
             values[i] = &absent_value;
-    const struct value *value = meet_values(s, m, values[0], values[1]);
+    const struct value *value = join_values(s, join, values[0], values[1]);
     if (value == &absent_value && variable->role == VARIABLE_NAMED)
-        value = value_unusable(s, "it depends on how the branch on line %d was left", m->op->location.line);
+        value = value_unusable(s, "it depends on how the branch on line %d was left", join->op->location.line);
     assign(s, variable, value);
 }
 
-static void merge_arms(struct spec *s, struct meeting *m)
+static void merge_arms(struct spec *s, struct join *join)
 {
-    const struct arm *first = &m->arms[0], *second = &m->arms[1];
+    const struct arm *first = &join->arms[0], *second = &join->arms[1];
     int stamp = ++s->stamp;
     for (int i = 0; i < second->count; i++) {
         second->changes[i].variable->stamp = stamp;
@@ -159,12 +159,12 @@ static void merge_arms(struct spec *s, struct meeting *m)
             values[1] = second->changes[variable->position].value;
             second->changes[variable->position].variable = NULL;
         }
-        merge_variable(s, m, variable, values);
+        merge_variable(s, join, variable, values);
     }
     for (int i = 0; i < second->count; i++) {
         struct variable *variable = second->changes[i].variable;
         if (variable)
-            merge_variable(s, m, variable, (const struct value *[]){ variable->value, second->changes[i].value });
+            merge_variable(s, join, variable, (const struct value *[]){ variable->value, second->changes[i].value });
     }
 }
 
@@ -177,20 +177,20 @@ void branch(struct spec *s, const struct value *condition, flow_action *if_true,
         return;
     }
     struct span span = s->span;
-    struct meeting m = { .op = ir_build(&s->b, IR_IF, &condition->tile, 1) };
-    run_arm(s, &m.arms[0], m.op->regions[0], if_true, context);
-    run_arm(s, &m.arms[1], m.op->regions[1], if_false, context);
+    struct join join = { .op = ir_build(&s->b, IR_IF, &condition->tile, 1) };
+    run_arm(s, &join.arms[0], join.op->regions[0], if_true, context);
+    run_arm(s, &join.arms[1], join.op->regions[1], if_false, context);
     s->span = span;
-    if (s->mode.in_combiner || (is_cheap(s, m.op->regions[0]) && is_cheap(s, m.op->regions[1])))
-        hoist_arms(m.op);
+    if (s->mode.in_combiner || (is_cheap(s, join.op->regions[0]) && is_cheap(s, join.op->regions[1])))
+        hoist_arms(join.op);
     struct ir_builder after = s->b;
-    s->b = ir_builder_before(after.kernel, m.op);
-    merge_arms(s, &m);
+    s->b = ir_builder_before(after.kernel, join.op);
+    merge_arms(s, &join);
     s->b = after;
-    if (!m.op->nresults && !m.op->regions[0]->first && !m.op->regions[1]->first)
-        ir_op_erase(m.op);
+    if (!join.op->nresults && !join.op->regions[0]->first && !join.op->regions[1]->first)
+        ir_op_erase(join.op);
     for (int i = 0; i < 2; i++)
-        end_region(s, m.op->regions[i], m.arms[i].yields.items, m.arms[i].yields.count);
+        end_region(s, join.op->regions[i], join.arms[i].yields.items, join.arms[i].yields.count);
 }
 
 enum { FLAG_COUNT = 4 };

@@ -40,7 +40,7 @@ bool unify(struct spec *s, const struct value **a, const struct value **b);
 /* `value`, with each tile that narrows implicitly to the dtype of its peer in `model` cast to it. */
 const struct value *narrow_back(struct spec *s, const struct value *value, const struct value *model);
 /* Loose constants become tiles: untyped floats, or of their default dtypes. */
-const struct value *harden(struct spec *s, const struct value *value);
+const struct value *materialize(struct spec *s, const struct value *value);
 
 typedef struct ir_value *tile_zipper(struct spec *s, void *context, struct ir_value *a, struct ir_value *b);
 /* `a`, with each tile in it replaced by what `zipper` makes of it and its peer in `b`. The two are unified. */

@@ -121,7 +121,7 @@ static const struct value *conform(struct spec *s, struct loop *loop, struct loo
     struct ir_builder inside = s->b;
     s->b = ir_builder_before(inside.kernel, loop->op);
     unify(s, &name->first, &value);
-    name->first = harden(s, name->first);
+    name->first = materialize(s, name->first);
     s->b = inside;
     loop->widened = true;
     return &absent_value;
@@ -149,13 +149,13 @@ void leave_iteration(struct spec *s, bool is_break)
     *(is_break ? &loop->breaks : &loop->continues) = true;
 }
 
-static void break_out(struct spec *s, void *unused)
+static void break_loop(struct spec *s, void *unused)
 {
     (void)unused;
     leave_iteration(s, true);
 }
 
-static void go_round(struct spec *s, void *context)
+static void continue_loop(struct spec *s, void *context)
 {
     s->span = ((const struct loop *)context)->syntax->span;
     leave_iteration(s, false);
@@ -191,11 +191,11 @@ static void run_unrolled_iteration(struct spec *s, void *context, int index)
         if (holds->kind != VALUE_BOOL)
             fail(s, "this loop runs while compiling, so its condition must be constant, but %s",
                  explain_run_time(s, holds));
-        branch(s, holds, NULL, break_out, NULL);
+        branch(s, holds, NULL, break_loop, NULL);
     }
     run_block(s, &loop->syntax->loop.body);
     if (loop->continues) {
-        when_live(s, go_round, loop);
+        when_live(s, continue_loop, loop);
         restore_names(s, loop, false);
         assign(s, &s->frame->skip, loop->stop.value);
         loop->continues = false;
@@ -209,7 +209,7 @@ static void unroll(struct spec *s, struct loop *loop)
                                                            : loop->iterable->count;
     run_steps(s, run_unrolled_iteration, loop, count < INT_MAX ? (int)count : INT_MAX); /* the budget is lower */
     if (loop->breaks) {
-        when_live(s, break_out, NULL);
+        when_live(s, break_loop, NULL);
         restore_names(s, loop, true);
     }
 }
@@ -336,9 +336,9 @@ static void build_loop(struct spec *s, struct loop *loop)
     if (counter)
         assign_target(s, syntax->loop.target, counted_item(s, &loop->range, counter));
     else
-        branch(s, eval_condition(s, syntax->loop.subject), NULL, break_out, NULL);
+        branch(s, eval_condition(s, syntax->loop.subject), NULL, break_loop, NULL);
     run_block(s, &syntax->loop.body);
-    when_live(s, go_round, loop);
+    when_live(s, continue_loop, loop);
     bool has_fixed_length = loop->iterable && flag_is(loop->stop.value, false);
     if (!loop->widened && !has_fixed_length && listens_to_other_blocks(s, body))
         watch_for_failures(s, loop);
@@ -369,7 +369,7 @@ static const struct value *carried_in(struct spec *s, const struct loop *loop, c
     const struct value *value = name->variable->value;
     if (!value || value->kind == VALUE_UNUSABLE)
         return NULL;
-    value = map_numbers(s, harden(s, value), ready_to_wrap);
+    value = map_numbers(s, materialize(s, value), with_overflow_flags);
     enum dtype counted = loop->iterable ? loop->range.dtype : DT_I32;
     bool is_counter = value->kind == VALUE_TILE && value->tile->dtype == counted && !value->tile->shape.rank;
     return name->is_target && name == loop->names && !is_counter ? NULL : value;

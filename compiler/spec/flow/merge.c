@@ -6,16 +6,16 @@
 #include "compiler/spec/value/array.h"
 #include "compiler/spec/value/record.h"
 
-static const struct value *harden_number(struct spec *s, const struct value *number)
+static const struct value *materialize_number(struct spec *s, const struct value *number)
 {
     if (number->kind == VALUE_FLOAT)
         return as_untyped(s, number);
     return value_is_loose(number) ? value_tile(s, tile_of(s, number)) : number;
 }
 
-const struct value *harden(struct spec *s, const struct value *value)
+const struct value *materialize(struct spec *s, const struct value *value)
 {
-    return map_numbers(s, value, harden_number);
+    return map_numbers(s, value, materialize_number);
 }
 
 static bool has_default_dtype(const struct value *value)
@@ -33,15 +33,15 @@ static const struct value *weaken_tile(struct spec *s, const struct value *value
     unsigned dtypes = implicit_dtypes(s, value) & implicit_dtypes(s, other);
     if (value->tile->dtype != dtype || value_is_untyped(value)) {
         struct value *cast = value_new(s, VALUE_TILE);
-        struct ir_builder meeting = s->b;
-        if (!ir_block_within(meeting.block, value->tile->block)) /* it comes from an arm that has yet to yield */
-            s->b = ir_builder_at_end(&meeting, value->tile->block);
+        struct ir_builder join = s->b;
+        if (!ir_block_within(join.block, value->tile->block)) /* it comes from an arm that has yet to yield */
+            s->b = ir_builder_at_end(&join, value->tile->block);
         cast->tile = convert(s, value, dtype);
-        s->b = meeting;
-        cast->shadow = wrapped_flags(value);
+        s->b = join;
+        cast->shadow = overflow_flags(value);
         value = cast;
     }
-    if (!value->shadow && wrapped_flags(other)) {
+    if (!value->shadow && overflow_flags(other)) {
         struct value *flagged = arena_copy(s->arena, value, 1, sizeof *value);
         flagged->shadow = ir_const(&s->b, DT_BOOL, &value->tile->shape, false);
         value = flagged;
@@ -64,7 +64,7 @@ static bool unify_numbers(struct spec *s, const struct value **a, const struct v
         return true;
     if (!has_default_dtype(*a) || !has_default_dtype(*b))
         return false;
-    const struct value *x = harden(s, *a), *y = harden(s, *b);
+    const struct value *x = materialize(s, *a), *y = materialize(s, *b);
     if (!ir_shape_equal(&x->tile->shape, &y->tile->shape) ||
         (x->tile->dtype != y->tile->dtype && !absorbs(x, y) && !absorbs(y, x)))
         return false;
@@ -81,8 +81,8 @@ static bool unify_items(struct spec *s, const struct value **a, const struct val
     if (count != (*b)->count || ((*a)->kind == VALUE_STRUCT && !records_agree((*a)->record, (*b)->record)))
         return false;
     if (value_has_role(*a, RECORD_COMPLEX) && !value_identical(s, *a, *b)) { /* its parts are typed together */
-        *a = harden(s, *a);
-        *b = harden(s, *b);
+        *a = materialize(s, *a);
+        *b = materialize(s, *b);
     }
     const struct value **first = value_items(s, count), **second = value_items(s, count);
     for (int i = 0; i < count; i++) {
@@ -140,7 +140,8 @@ const struct value *narrow_back(struct spec *s, const struct value *value, const
 {
     if (value->kind == VALUE_TILE && model->kind == VALUE_TILE)
         return value->narrows_to & DTYPE_BIT(model->tile->dtype) && !value_is_untyped(model)
-                   ? narrowing_to(s, cast_wrapping(s, value, convert(s, value, model->tile->dtype)), value->narrows_to)
+                   ? narrowing_to(s, track_cast_overflow(s, value, convert(s, value, model->tile->dtype)),
+                                  value->narrows_to)
                    : value;
     if (!value->holds_tiles || value->kind != model->kind || value->count != model->count)
         return value;

@@ -168,11 +168,11 @@ struct counted_range count_range(struct spec *s, const struct value *range)
 {
     struct counted_range counted = count_items(s, range);
     for (int i = 0; i < range->count; i++) {
-        struct ir_value *flags = wrapped_flags(range->items[i]);
+        struct ir_value *flags = overflow_flags(range->items[i]);
         if (s->checked)
-            check_wrapping(s, flags, "a bound of this range");
+            check_overflow(s, flags, "a bound of this range");
         else if (flags)
-            counted.wrapped = counted.wrapped ? ir_binary(&s->b, IR_OR, counted.wrapped, flags) : flags;
+            counted.overflowed = counted.overflowed ? ir_binary(&s->b, IR_OR, counted.overflowed, flags) : flags;
     }
     return counted;
 }
@@ -188,5 +188,5 @@ const struct value *counted_item(struct spec *s, const struct counted_range *ran
     const struct value *value = value_tile(s, ir_cast(&s->b, item, range->dtype));
     unsigned counts = DTYPE_BIT(DT_I32) | DTYPE_BIT(DT_U32) | DTYPE_BIT(DT_I64) | DTYPE_BIT(DT_U64);
     value = range->is_unsigned ? narrowing_to(s, value, counts) : value;
-    return range->wrapped ? wrapped_where(s, value, range->wrapped) : value;
+    return range->overflowed ? add_overflow(s, value, range->overflowed) : value;
 }

@@ -9,7 +9,7 @@ struct counted_range {
     enum dtype dtype;                      /* of the items */
     bool is_unsigned;                      /* some bound is a uint32 or a uint64 */
     bool may_wrap;                         /* on the way to an item */
-    struct ir_value *wrapped;              /* the shadow that the bounds give the items, or NULL */
+    struct ir_value *overflowed;           /* the shadow that the bounds give the items, or NULL */
 };
 
 struct counted_range count_range(struct spec *s, const struct value *range);

@@ -56,7 +56,7 @@ static const char *restrict_constant(struct spec *s, struct annotation *annotati
                                                                : CONSTANT_ANY;
     if (*constant == CONSTANT_ANY)
         fail(s, "Constant[...] takes int, float, bool, str, DType, tuple or an enum, not %s", describe(s, kind));
-    return spell(s, kind);
+    return repr(s, kind);
 }
 
 static const char *restrict_array(struct spec *s, struct annotation *annotation, const struct value *index)
@@ -104,7 +104,7 @@ static bool as_annotation(struct spec *s, const struct value *value, struct anno
     const struct element_type *type = as_dtype(s, value);
     bool is_complex = value->kind == VALUE_STRUCT_TYPE && value->record->role == RECORD_COMPLEX;
     if (type)
-        *annotation = (struct annotation){ .accepts = { .annotation = value->kind == VALUE_FUNCTION ? spell(s, value)
+        *annotation = (struct annotation){ .accepts = { .annotation = value->kind == VALUE_FUNCTION ? repr(s, value)
                                                                       : is_complex                  ? "complex"
                                                                                    : element_name(s->arena, type),
                                                         .kind = PARAMETER_SCALAR,
@@ -158,6 +158,6 @@ const struct element_type *accepted_element(struct spec *s, const struct annotat
     if (accepts->rank >= 0 && accepts->rank != rank)
         return NULL;
     if (annotation->record)
-        return adopt_layout(s, annotation->record, element);
+        return adopt_dtype(s, annotation->record, element);
     return !accepts->element ? element : element_equal(accepts->element, element) ? accepts->element : NULL;
 }

@@ -77,8 +77,8 @@ static const struct value *untyped_parameter(struct spec *s, const struct elemen
         const struct value *real = untyped_parameter(s, element_scalar(DT_F32));
         return make_complex(s, real, untyped_parameter(s, element_scalar(DT_F32)));
     }
-    struct ir_value *single = next_slot(s, DT_F32, NULL), *full = next_slot(s, DT_F64, NULL);
-    return s->mode.at_launch ? value_tile(s, full) : value_untyped(s, single, full, true);
+    struct ir_value *f32 = next_slot(s, DT_F32, NULL), *f64 = next_slot(s, DT_F64, NULL);
+    return s->mode.at_launch ? value_tile(s, f64) : value_untyped(s, f32, f64, true);
 }
 
 static const struct element_type *annotated_element(struct spec *s, int parameter, const struct annotation *annotation,
@@ -175,7 +175,7 @@ void bind_signature(struct spec *s, const struct signature *signature)
         check_named(s, i, annotation, argument, value);
         assign_name(s, parameter->name, value);
         if (annotation->accepts.kind == PARAMETER_CONSTANT)
-            text_printf(&constants, "%s%s=%s", constants.length ? ", " : "", parameter->name, spell(s, value));
+            text_printf(&constants, "%s%s=%s", constants.length ? ", " : "", parameter->name, repr(s, value));
     }
     s->diag.constants = constants.length ? text_string(&constants) : NULL;
 }

@@ -1,4 +1,4 @@
-/* Between the host's view of a kernel and the values inside it: annotations, arguments and decorators. */
+/* A kernel as the host sees it: annotations, arguments and decorators. */
 #ifndef TILE_SPEC_INTERFACE_INTERFACE_H
 #define TILE_SPEC_INTERFACE_INTERFACE_H
 

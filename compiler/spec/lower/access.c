@@ -20,7 +20,7 @@ struct parts {
 };
 
 /* An access of the IR, before it is built. */
-struct plan {
+struct lowered_access {
     enum ir_opcode code;
     struct ir_view view;
     struct ir_value *address, *extents[IR_MAX_RANK], *strides[IR_MAX_RANK], *index[IR_MAX_RANK];
@@ -28,35 +28,35 @@ struct plan {
     struct ir_value *mask, *value, *expected;
 };
 
-static struct ir_value *build_plan(struct spec *s, const struct plan *plan)
+static struct ir_value *build_access(struct spec *s, const struct lowered_access *low)
 {
     struct ir_kernel *kernel = s->b.kernel;
-    enum dtype dtype = plan->value->dtype;
-    int rank = plan->view.rank;
-    struct ir_value *view = ir_build_value(&s->b, IR_VIEW, dtype, NULL, &plan->address, 1);
-    view->op->as.view = plan->view;
+    enum dtype dtype = low->value->dtype;
+    int rank = low->view.rank;
+    struct ir_value *view = ir_build_value(&s->b, IR_VIEW, dtype, NULL, &low->address, 1);
+    view->op->as.view = low->view;
     for (int i = 0; i < 2 * rank; i++)
-        ir_add_operand(kernel, view->op, i < rank ? plan->extents[i] : plan->strides[i - rank]);
+        ir_add_operand(kernel, view->op, i < rank ? low->extents[i] : low->strides[i - rank]);
     struct ir_value *operands[ACCESS_FIRST_INDEX + IR_MAX_RANK] = {
         [ACCESS_VIEW] = view,
-        [ACCESS_MASK] = plan->mask ? plan->mask : ir_int(&s->b, DT_BOOL, 1),
-        [ACCESS_VALUE] = plan->value,
-        [ACCESS_EXPECTED] = plan->expected ? plan->expected : ir_const(&s->b, dtype, NULL, 0),
+        [ACCESS_MASK] = low->mask ? low->mask : ir_int(&s->b, DT_BOOL, 1),
+        [ACCESS_VALUE] = low->value,
+        [ACCESS_EXPECTED] = low->expected ? low->expected : ir_const(&s->b, dtype, NULL, 0),
     };
     for (int axis = 0; axis < rank; axis++)
-        operands[ACCESS_FIRST_INDEX + axis] = plan->index[axis];
+        operands[ACCESS_FIRST_INDEX + axis] = low->index[axis];
     for (int i = ACCESS_MASK; i < ACCESS_FIRST_INDEX + rank; i++)
-        operands[i] = ir_spanned_bits(operands[i]) ? ir_broadcast(&s->b, operands[i], &plan->how.shape)
+        operands[i] = ir_spanned_bits(operands[i]) ? ir_broadcast(&s->b, operands[i], &low->how.shape)
                                                    : ir_unbroadcast(&s->b, operands[i], NULL);
-    struct ir_op *op = ir_build(&s->b, plan->code, operands, ACCESS_FIRST_INDEX + rank);
-    op->as.access = plan->how;
-    return plan->code == IR_STORE ? NULL : ir_add_result(kernel, op, dtype, &plan->how.shape);
+    struct ir_op *op = ir_build(&s->b, low->code, operands, ACCESS_FIRST_INDEX + rank);
+    op->as.access = low->how;
+    return low->code == IR_STORE ? NULL : ir_add_result(kernel, op, dtype, &low->how.shape);
 }
 
 struct ir_value *emit_word_access(struct spec *s, struct word_access access)
 {
     bool is_atomic = access.code == IR_ATOMIC;
-    struct plan plan = {
+    struct lowered_access low = {
         .code = access.code,
         .view = { .rank = 1,
                   .regions = UINT64_C(1) << access.region,
@@ -74,7 +74,7 @@ struct ir_value *emit_word_access(struct spec *s, struct word_access access)
         .mask = access.mask,
         .value = access.value,
     };
-    return build_plan(s, &plan);
+    return build_access(s, &low);
 }
 
 /* Only here does a slot that the facts pin down become a constant, so that no program can tell. */
@@ -86,38 +86,38 @@ static struct ir_value *pinned(struct spec *s, struct ir_value *value)
     return facts && facts->min == facts->max ? ir_int(&s->b, DT_I64, facts->min) : value;
 }
 
-static struct plan plan_access(struct spec *s, const struct access *access)
+static struct lowered_access lower_access(struct spec *s, const struct access *access)
 {
     const struct array *array = access->array;
-    struct plan plan = { .code = access->code,
-                         .view = { .rank = array->rank, .name = array_name(s, array) },
-                         .address = array->address,
-                         .how = access->how,
-                         .mask = access->mask };
+    struct lowered_access low = { .code = access->code,
+                                  .view = { .rank = array->rank, .name = array_name(s, array) },
+                                  .address = array->address,
+                                  .how = access->how,
+                                  .mask = access->mask };
     for (int i = 0; i < array->source_count; i++) {
-        plan.view.regions |= UINT64_C(1) << array->sources[i]->facts->overlap_class % REGION_LIST_TABLES;
-        plan.view.self_overlap |= array->sources[i]->facts->self_overlap;
+        low.view.regions |= UINT64_C(1) << array->sources[i]->facts->overlap_class % REGION_LIST_TABLES;
+        low.view.self_overlap |= array->sources[i]->facts->self_overlap;
     }
     for (int axis = 0; axis < array->rank; axis++) {
-        plan.extents[axis] = pinned(s, array->extents[axis]);
-        plan.strides[axis] = pinned(s, array->strides[axis]);
-        plan.index[axis] = access->index[axis];
+        low.extents[axis] = pinned(s, array->extents[axis]);
+        low.strides[axis] = pinned(s, array->strides[axis]);
+        low.index[axis] = access->index[axis];
     }
-    return plan;
+    return low;
 }
 
-static struct ir_value *move_part(struct spec *s, struct plan plan, const struct part *part)
+static struct ir_value *move_part(struct spec *s, struct lowered_access low, const struct part *part)
 {
-    plan.address = exact_binary(s, IR_ADD, plan.address, ir_int(&s->b, DT_I64, part->offset));
-    plan.value = part->value;
-    plan.expected = part->expected;
-    return build_plan(s, &plan);
+    low.address = exact_binary(s, IR_ADD, low.address, ir_int(&s->b, DT_I64, part->offset));
+    low.value = part->value;
+    low.expected = part->expected;
+    return build_access(s, &low);
 }
 
-static struct ir_value *move_bytes(struct spec *s, const struct plan *plan, const struct part *part)
+static struct ir_value *move_bytes(struct spec *s, const struct lowered_access *low, const struct part *part)
 {
-    if (plan->code == IR_ATOMIC || plan->how.order != ORDER_WEAK)
-        fail(s, "an atomic access needs aligned elements, and those of '%s' are not", plan->view.name);
+    if (low->code == IR_ATOMIC || low->how.order != ORDER_WEAK)
+        fail(s, "an atomic access needs aligned elements, and those of '%s' are not", low->view.name);
     struct ir_builder *b = &s->b;
     enum dtype bits = dtype_unsigned_of_size(dtype_size(part->dtype));
     struct ir_value *whole = bitcast(s, part->value, bits), *result = ir_int(b, bits, 0);
@@ -125,7 +125,7 @@ static struct ir_value *move_bytes(struct spec *s, const struct plan *plan, cons
         struct ir_value *shift = ir_int(b, bits, 8 * i);
         struct part piece = { .offset = part->offset + i,
                               .value = ir_cast(b, ir_binary(b, IR_SHR, whole, shift), DT_U8) };
-        struct ir_value *byte = move_part(s, *plan, &piece);
+        struct ir_value *byte = move_part(s, *low, &piece);
         if (byte)
             result = ir_binary(b, IR_OR, result, ir_binary(b, IR_SHL, ir_cast(b, byte, bits), shift));
     }
@@ -155,53 +155,53 @@ static struct ir_value *spread(struct spec *s, struct ir_value *x, const struct 
 }
 
 /* The view axis along which both the tile's last axis and memory run without a gap; -1 if there is none. */
-static int dense_axis(const struct plan *plan, int64_t element_size)
+static int dense_axis(const struct lowered_access *low, int64_t element_size)
 {
     int64_t stride;
-    for (int axis = 0; axis < plan->view.rank; axis++)
-        if (plan->how.along[axis] == plan->how.shape.rank - 1 && ir_const_int(plan->strides[axis], &stride) &&
+    for (int axis = 0; axis < low->view.rank; axis++)
+        if (low->how.along[axis] == low->how.shape.rank - 1 && ir_const_int(low->strides[axis], &stride) &&
             stride == element_size)
             return axis;
     return -1;
 }
 
-/* Makes `plan` run over the scalars of each element too. */
-static void widen_plan(struct spec *s, struct plan *plan, int count, int size, const struct ir_shape *wide)
+/* Makes `low` run over the scalars of each element too. */
+static void widen_access(struct spec *s, struct lowered_access *low, int count, int size, const struct ir_shape *wide)
 {
     struct ir_builder *b = &s->b;
     struct ir_value *factor = ir_int(b, DT_I64, count);
-    int axis = dense_axis(plan, (int64_t)count * size);
+    int axis = dense_axis(low, (int64_t)count * size);
     if (axis >= 0) {
-        plan->extents[axis] = exact_binary(s, IR_MUL, plan->extents[axis], factor);
-        plan->index[axis] = exact_binary(s, IR_MUL, plan->index[axis], factor);
-        plan->how.shape.dims[plan->how.along[axis]] *= count;
+        low->extents[axis] = exact_binary(s, IR_MUL, low->extents[axis], factor);
+        low->index[axis] = exact_binary(s, IR_MUL, low->index[axis], factor);
+        low->how.shape.dims[low->how.along[axis]] *= count;
     } else {
-        axis = plan->view.rank++;
-        plan->extents[axis] = factor;
-        plan->index[axis] = ir_int(b, DT_I64, 0);
-        plan->how.along[axis] = (int8_t)(wide->rank - 1);
-        plan->how.shape = *wide;
+        axis = low->view.rank++;
+        low->extents[axis] = factor;
+        low->index[axis] = ir_int(b, DT_I64, 0);
+        low->how.along[axis] = (int8_t)(wide->rank - 1);
+        low->how.shape = *wide;
     }
-    plan->strides[axis] = ir_int(b, DT_I64, size);
-    plan->mask = spread(s, plan->mask, wide, &plan->how.shape);
-    for (axis = 0; axis < plan->view.rank; axis++)
-        plan->index[axis] = spread(s, plan->index[axis], wide, &plan->how.shape);
+    low->strides[axis] = ir_int(b, DT_I64, size);
+    low->mask = spread(s, low->mask, wide, &low->how.shape);
+    for (axis = 0; axis < low->view.rank; axis++)
+        low->index[axis] = spread(s, low->index[axis], wide, &low->how.shape);
 }
 
 /* One access for all the scalars, so that it can be vectorized. */
-static void move_interleaved(struct spec *s, struct plan plan, const struct parts *parts)
+static void move_interleaved(struct spec *s, struct lowered_access low, const struct parts *parts)
 {
     struct ir_builder *b = &s->b;
-    struct ir_shape shape = plan.how.shape, wide = shape_with_axis(&shape, shape.rank, parts->count);
+    struct ir_shape shape = low.how.shape, wide = shape_with_axis(&shape, shape.rank, parts->count);
     enum dtype dtype = parts->items[0].dtype == DT_BOOL ? DT_U8 : parts->items[0].dtype;
-    widen_plan(s, &plan, parts->count, dtype_size(dtype), &wide);
+    widen_access(s, &low, parts->count, dtype_size(dtype), &wide);
     struct ir_value *which = ir_iota(b, &wide, shape.rank), *all = NULL;
     for (int i = 0; i < parts->count; i++) {
         struct ir_value *value = spread(s, bitcast(s, parts->items[i].value, dtype), &wide, &wide);
         all = all ? ir_select(b, ir_binary(b, IR_EQ, which, ir_int(b, DT_I32, i)), value, all) : value;
     }
-    plan.value = ir_reshape(b, all, &plan.how.shape);
-    struct ir_value *loaded = build_plan(s, &plan);
+    low.value = ir_reshape(b, all, &low.how.shape);
+    struct ir_value *loaded = build_access(s, &low);
     loaded = loaded ? ir_reshape(b, loaded, &wide) : NULL;
     for (int i = 0; loaded && i < parts->count; i++) {
         struct ir_value *column = extract_along(s, loaded, shape.rank, 1, ir_int(b, DT_I32, i));
@@ -270,7 +270,7 @@ const struct value *emit_access(struct spec *s, struct access access)
     const struct array *array = access.array;
     require_usable(s, array->element);
     note_use(s, array, access.code);
-    check_index(s, array, access.wrapped ? and_mask(s, access.mask, access.wrapped) : NULL);
+    check_index(s, array, access.overflowed ? and_mask(s, access.mask, access.overflowed) : NULL);
     if (array->rank && !access.how.checked && is_checking(s))
         check_bounds(s, &access);
     if (!array->rank)
@@ -287,16 +287,14 @@ const struct value *emit_access(struct spec *s, struct access access)
         parts.items[i].value = values.items[i];
         parts.items[i].expected = expected.items[i];
     }
-    struct plan plan = plan_access(s, &access);
+    struct lowered_access low = lower_access(s, &access);
     bool interleaved = parts.count && are_interleaved(&access, &parts);
     if (interleaved)
-        move_interleaved(s, plan, &parts);
+        move_interleaved(s, low, &parts);
     for (int i = 0; i < parts.count; i++) {
         struct part *part = &parts.items[i];
         bool is_aligned = (array->alignment | part->offset) % dtype_size(part->dtype) == 0;
-        values.items[i] = interleaved  ? part->result
-                          : is_aligned ? move_part(s, plan, part)
-                                       : move_bytes(s, &plan, part);
+        values.items[i] = interleaved ? part->result : is_aligned ? move_part(s, low, part) : move_bytes(s, &low, part);
     }
     return access.code == IR_STORE ? &none_value : replace_tiles(s, model, values.items);
 }

@@ -81,7 +81,7 @@ static void add_formatted(struct spec *s, struct message *message, const struct 
     } else if (format[0] && strcmp(format, "s") != 0) {
         fail(s, "the format ':%s' is for numbers, not %s", format, describe(s, value));
     } else {
-        message_add_text(message, value->kind == VALUE_STRING ? value->string : spell(s, value));
+        message_add_text(message, value->kind == VALUE_STRING ? value->string : repr(s, value));
     }
 }
 
@@ -93,7 +93,7 @@ void message_add_value(struct spec *s, struct message *message, const struct val
 const char *constant_text(struct spec *s, const struct value *value)
 {
     if (value->kind != VALUE_FORMAT)
-        return value->kind == VALUE_STRING ? value->string : spell(s, value);
+        return value->kind == VALUE_STRING ? value->string : repr(s, value);
     struct text text = { .arena = s->arena };
     for (int i = 0; i < value->count; i += 2) {
         const struct value *field = value_loosen(s, value->items[i]);

@@ -28,7 +28,7 @@ static _Noreturn void fail_cast(struct spec *s, const struct value *value, const
              value_has_role(value, RECORD_COMPLEX) ? "; take .real, .imag or abs()" : "");
     const char *fix = type->kind == ELEMENT_STRUCT ? "; give a struct or a tuple, with a value for each field"
                       : value->kind == VALUE_TILE  ? arena_printf(s->arena, "; use .astype(%s)", name)
-                      : value_is_loose(value)      ? arena_printf(s->arena, "; write %s(%s)", name, spell(s, value))
+                      : value_is_loose(value)      ? arena_printf(s->arena, "; write %s(%s)", name, repr(s, value))
                                                    : "";
     fail(s, "%s is %s, which does not cast implicitly to %s%s", cast->what, describe(s, value), name, fix);
 }
@@ -77,7 +77,7 @@ static const struct value *cast_value(struct spec *s, const struct value *value,
             value = apply_comparison(s, AST_NE, value, value_int(s, 0));
         if (cast->what ? !casts_implicitly(s, value, type->dtype) : !value_is_numeric(value))
             fail_cast(s, value, type, cast);
-        return cast_wrapping(s, value, cast_number(s, value, type->dtype, cast->rounding));
+        return track_cast_overflow(s, value, cast_number(s, value, type->dtype, cast->rounding));
     }
     const struct record *record = record_of(s, type);
     const struct value **fields = value_items(s, record->count);

@@ -55,8 +55,8 @@ static const struct value *compare_tiles(struct spec *s, enum ast_operator op, c
                                          const struct value *b)
 {
     enum dtype dtype = promote(s, a, b, ast_operator_spelling(op));
-    if (dtype == DT_F32 && !value_is_typed_float(a) && !value_is_typed_float(b) && is_cheap_in_full(s, a) &&
-        is_cheap_in_full(s, b))
+    if (dtype == DT_F32 && !value_is_typed_float(a) && !value_is_typed_float(b) && is_cheap_in_float64(s, a) &&
+        is_cheap_in_float64(s, b))
         dtype = DT_F64;
     enum dtype common = dtype_is_restricted(dtype) ? DT_F32 : dtype;
     enum ir_opcode code = op == AST_EQ ? IR_EQ : op == AST_NE ? IR_NE : op == AST_LT || op == AST_GT ? IR_LT : IR_LE;

@@ -85,7 +85,7 @@ static const struct value *bitwise(struct spec *s, enum ast_operator op, const s
         fail(s, "'%s' needs operands of the same dtype, got %s and %s; cast one with .astype()", spelling,
              dtype_name(a->tile->dtype), dtype_name(b->tile->dtype));
     struct ir_value *x = convert(s, a, dtype), *y = convert(s, b, dtype);
-    return note_wrapping(s, op, x, y, binary(s, codes[op], x, y, NULL));
+    return track_overflow(s, op, x, y, binary(s, codes[op], x, y, NULL));
 }
 
 /* A constant below float32's normal range loses less than a sum's own rounding, which is not worth float64. */
@@ -131,7 +131,7 @@ static const struct value *typed_binary(struct spec *s, enum ast_operator op, co
     enum ir_opcode code = op == AST_ADD ? IR_ADD : op == AST_SUB ? IR_SUB : op == AST_MUL ? IR_MUL : IR_DIV;
     struct ir_arith how = arith ? *arith : (struct ir_arith){ 0 };
     how.unfused = (how.unfused || s->mode.unfused) && dtype_is_float(dtype) && code != IR_DIV;
-    return note_wrapping(s, op, x, y, binary(s, code, x, y, &how));
+    return track_overflow(s, op, x, y, binary(s, code, x, y, &how));
 }
 
 struct arithmetic {
@@ -152,8 +152,8 @@ static const struct value *run_time_binary(struct spec *s, enum ast_operator op,
                                : op == AST_MUL || op == AST_DIV                   ? OPERATION_SCALES
                                                                                   : OPERATION_COMPUTES;
     const struct value *operands = value_pair(s, VALUE_TUPLE, a, b);
-    return forgive_wrapping(s, op, a, b,
-                            run_operation(s, kind, run_binary, operands, &(struct arithmetic){ op, arith }));
+    return discard_modular_overflow(s, op, a, b,
+                                    run_operation(s, kind, run_binary, operands, &(struct arithmetic){ op, arith }));
 }
 
 static const struct value *join_tuples(struct spec *s, const struct value *a, const struct value *b)
@@ -254,7 +254,7 @@ static const struct value *typed_unary(struct spec *s, const struct value *opera
     x = x->dtype == DT_BOOL ? ir_cast(&s->b, x, DT_I32) : x;
     if (op == AST_POS)
         return value_tile(s, x);
-    return note_wrapping(s, AST_SUB, ir_const(&s->b, x->dtype, NULL, 0), x, elementwise(s, IR_NEG, &x, 1, NULL));
+    return track_overflow(s, AST_SUB, ir_const(&s->b, x->dtype, NULL, 0), x, elementwise(s, IR_NEG, &x, 1, NULL));
 }
 
 const struct value *apply_unary(struct spec *s, enum ast_operator op, const struct value *x)

@@ -3,12 +3,12 @@
 #include "compiler/spec/lower/message.h"
 #include "compiler/spec/typing/typing.h"
 
-bool tracks_wrapping(const struct spec *s, enum dtype dtype)
+bool tracks_overflow(const struct spec *s, enum dtype dtype)
 {
     return dtype_is_integer(dtype) && can_check(s) && (s->checked || (s->has_long_axis && dtype_size(dtype) < 8));
 }
 
-struct ir_value *wrapped_flags(const struct value *value)
+struct ir_value *overflow_flags(const struct value *value)
 {
     return value->kind == VALUE_TILE && dtype_is_integer(value->tile->dtype) ? value->shadow : NULL;
 }
@@ -25,16 +25,16 @@ static const struct value *with_flags(struct spec *s, const struct value *value,
     return copy;
 }
 
-const struct value *wrapped_where(struct spec *s, const struct value *value, struct ir_value *flags)
+const struct value *add_overflow(struct spec *s, const struct value *value, struct ir_value *flags)
 {
     if (flag_is(value_tile(s, flags), false))
         return value;
     return with_flags(s, value, value->shadow ? binary(s, IR_OR, value->shadow, flags) : flags);
 }
 
-const struct value *ready_to_wrap(struct spec *s, const struct value *number)
+const struct value *with_overflow_flags(struct spec *s, const struct value *number)
 {
-    bool is_ready = number->kind != VALUE_TILE || number->shadow || !tracks_wrapping(s, number->tile->dtype);
+    bool is_ready = number->kind != VALUE_TILE || number->shadow || !tracks_overflow(s, number->tile->dtype);
     return is_ready ? number : with_flags(s, number, ir_int(&s->b, DT_BOOL, false));
 }
 
@@ -43,9 +43,9 @@ static struct ir_value *is_negative(struct spec *s, struct ir_value *x)
     return ir_binary(&s->b, IR_LT, x, ir_int(&s->b, x->dtype, 0));
 }
 
-/* NULL for an operator that cannot wrap. */
-static struct ir_value *step_wraps(struct spec *s, enum ast_operator op, struct ir_value *x, struct ir_value *y,
-                                   struct ir_value *result)
+/* NULL for an operator that cannot overflow. */
+static struct ir_value *step_overflows(struct spec *s, enum ast_operator op, struct ir_value *x, struct ir_value *y,
+                                       struct ir_value *result)
 {
     bool is_signed = dtype_is_signed(result->dtype);
     switch (op) {
@@ -65,28 +65,28 @@ static struct ir_value *step_wraps(struct spec *s, enum ast_operator op, struct 
     }
 }
 
-const struct value *note_wrapping(struct spec *s, enum ast_operator op, struct ir_value *x, struct ir_value *y,
-                                  struct ir_value *result)
+const struct value *track_overflow(struct spec *s, enum ast_operator op, struct ir_value *x, struct ir_value *y,
+                                   struct ir_value *result)
 {
     const struct value *value = value_tile(s, result);
     bool is_modular = !dtype_is_signed(result->dtype) && s->span.source && s->span.source->in_library;
     bool is_identity = result == x || result == y;
     struct ir_value *flags =
-        tracks_wrapping(s, result->dtype) && !is_modular && !is_identity ? step_wraps(s, op, x, y, result) : NULL;
-    return flags ? wrapped_where(s, value, flags) : value;
+        tracks_overflow(s, result->dtype) && !is_modular && !is_identity ? step_overflows(s, op, x, y, result) : NULL;
+    return flags ? add_overflow(s, value, flags) : value;
 }
 
 /* Where `mask` keeps none of the bits that wrapping loses. */
 static struct ir_value *keeps_low_bits(struct spec *s, const struct value *mask, enum dtype dtype)
 {
-    struct ir_value *reaches_up = is_negative(s, convert(s, mask, dtype)), *flags = wrapped_flags(mask);
+    struct ir_value *reaches_up = is_negative(s, convert(s, mask, dtype)), *flags = overflow_flags(mask);
     return negation(s, flags ? binary(s, IR_OR, reaches_up, flags) : reaches_up);
 }
 
-const struct value *forgive_wrapping(struct spec *s, enum ast_operator op, const struct value *a, const struct value *b,
-                                     const struct value *result)
+const struct value *discard_modular_overflow(struct spec *s, enum ast_operator op, const struct value *a,
+                                             const struct value *b, const struct value *result)
 {
-    struct ir_value *flags = wrapped_flags(result);
+    struct ir_value *flags = overflow_flags(result);
     if (!flags)
         return result;
     enum dtype dtype = result->tile->dtype;
@@ -97,10 +97,10 @@ const struct value *forgive_wrapping(struct spec *s, enum ast_operator op, const
     if (op != AST_BITAND)
         return result;
     struct ir_value *is_exact = binary(s, IR_OR, keeps_low_bits(s, a, dtype), keeps_low_bits(s, b, dtype));
-    return wrapped_where(s, with_flags(s, result, NULL), binary(s, IR_AND, flags, negation(s, is_exact)));
+    return add_overflow(s, with_flags(s, result, NULL), binary(s, IR_AND, flags, negation(s, is_exact)));
 }
 
-const struct value *cast_wrapping(struct spec *s, const struct value *source, struct ir_value *result)
+const struct value *track_cast_overflow(struct spec *s, const struct value *source, struct ir_value *result)
 {
     const struct value *value = value_tile(s, result);
     if (source->kind != VALUE_TILE || !dtype_is_integer(source->tile->dtype) || !dtype_is_integer(result->dtype))
@@ -109,12 +109,12 @@ const struct value *cast_wrapping(struct spec *s, const struct value *source, st
     bool narrows = dtype_size(result->dtype) < dtype_size(x->dtype);
     if (narrows && !dtype_is_signed(result->dtype)) /* which asks for the low bits */
         return value;
-    if (narrows && tracks_wrapping(s, result->dtype))
-        value = wrapped_where(s, value, binary(s, IR_NE, ir_cast(&s->b, result, x->dtype), x));
-    return source->shadow ? wrapped_where(s, value, source->shadow) : value;
+    if (narrows && tracks_overflow(s, result->dtype))
+        value = add_overflow(s, value, binary(s, IR_NE, ir_cast(&s->b, result, x->dtype), x));
+    return source->shadow ? add_overflow(s, value, source->shadow) : value;
 }
 
-void check_wrapping(struct spec *s, struct ir_value *flags, const char *what)
+void check_overflow(struct spec *s, struct ir_value *flags, const char *what)
 {
     if (!flags || !can_check(s))
         return;

@@ -1,8 +1,8 @@
-/* What a run-time number knows beyond its tile, and how operations pass that on.
+/* Shadow values: what a run-time number knows beyond its tile, and how operations pass that on.
  *
  * A float that the user gave no dtype is *untyped*. It is a float32 tile, so it promotes as one, and its shadow is the
  * same computation in float64, which is what a float64 operand meets. An integer's shadow says where its arithmetic
- * has wrapped. Whichever of the two tiles nothing reads is dead code. */
+ * has overflowed. Whichever of the two tiles nothing reads is dead code. */
 #ifndef TILE_SPEC_TYPING_SHADOW_H
 #define TILE_SPEC_TYPING_SHADOW_H
 
@@ -20,11 +20,11 @@ static inline bool value_is_typed_float(const struct value *value)
     return value->kind == VALUE_TILE && !value->shadow && dtype_is_float(value->tile->dtype);
 }
 
-const struct value *value_untyped(struct spec *s, struct ir_value *single, struct ir_value *full, bool is_scalar_work);
+const struct value *value_untyped(struct spec *s, struct ir_value *f32, struct ir_value *f64, bool is_scalar_work);
 /* A loose number, an integer or an untyped float, as the float that it would be in arithmetic with those. */
 const struct value *as_untyped(struct spec *s, const struct value *value);
 /* Whether a number can be had in float64 with no work on each element of a tile. */
-bool is_cheap_in_full(const struct spec *s, const struct value *value);
+bool is_cheap_in_float64(const struct spec *s, const struct value *value);
 /* A number, in float64 if it has no dtype and that is cheap. */
 struct ir_value *shown_tile(struct spec *s, const struct value *value);
 

@@ -26,7 +26,7 @@ enum dtype dtype_unsigned_of_size(int64_t size)
 
 enum dtype default_float(const struct spec *s)
 {
-    return s->mode.at_launch || s->mode.in_full ? DT_F64 : DT_F32;
+    return s->mode.at_launch || s->mode.in_float64 ? DT_F64 : DT_F32;
 }
 
 static enum category dtype_category(enum dtype dtype)
@@ -153,7 +153,7 @@ static struct ir_value *number_tile(struct spec *s, enum dtype dtype, double num
 
 struct ir_value *convert(struct spec *s, const struct value *value, enum dtype dtype)
 {
-    if (value_is_untyped(value) && dtype != DT_F32 && (dtype == DT_F64 || is_cheap_in_full(s, value)))
+    if (value_is_untyped(value) && dtype != DT_F32 && (dtype == DT_F64 || is_cheap_in_float64(s, value)))
         return ir_cast(&s->b, value->shadow, dtype);
     if (value->kind == VALUE_TILE)
         return ir_cast(&s->b, value->tile, dtype);
@@ -183,7 +183,7 @@ void check_shape(struct spec *s, const struct ir_shape *shape)
     for (int axis = 0; axis < shape->rank; axis++)
         bits += __builtin_ctz((unsigned)shape->dims[axis]);
     if (bits > __builtin_ctz(MAX_TILE_ELEMENTS))
-        fail(s, "a tile of shape %s is too large: the limit is 2^20 (%d) elements", spell_shape(s, shape),
+        fail(s, "a tile of shape %s is too large: the limit is 2^20 (%d) elements", repr_shape(s, shape),
              MAX_TILE_ELEMENTS);
 }
 
@@ -194,7 +194,7 @@ struct ir_shape broadcast_shapes(struct spec *s, const struct ir_shape *a, const
     for (int axis = 0; axis < shorter->rank; axis++) {
         int32_t *extent = &result.dims[result.rank - shorter->rank + axis], other = shorter->dims[axis];
         if (*extent != other && *extent != 1 && other != 1)
-            fail(s, "the shapes %s and %s do not broadcast together", spell_shape(s, a), spell_shape(s, b));
+            fail(s, "the shapes %s and %s do not broadcast together", repr_shape(s, a), repr_shape(s, b));
         *extent = *extent > other ? *extent : other;
     }
     if (!ir_shape_equal(&result, a) && !ir_shape_equal(&result, b))
@@ -227,7 +227,7 @@ const struct value *broadcast_value(struct spec *s, const struct value *value, c
     for (int axis = 0; fits && axis < from.rank; axis++)
         fits = from.dims[axis] == 1 || from.dims[axis] == shape->dims[shape->rank - from.rank + axis];
     if (!fits)
-        fail(s, "%s has shape %s, which does not broadcast to %s", what, spell_shape(s, &from), spell_shape(s, shape));
+        fail(s, "%s has shape %s, which does not broadcast to %s", what, repr_shape(s, &from), repr_shape(s, shape));
     return zip_tiles(s, value, value, broadcast_tile, (void *)shape);
 }
 

@@ -118,7 +118,7 @@ const struct value *list_item(struct spec *s, const struct array *list, const st
         fail(s, "a list's index must be an integer scalar, got %s", describe(s, index));
     struct ir_builder *b = &s->b;
     struct ir_value *position = convert(s, index, DT_I64);
-    check_index(s, list, s->checked ? wrapped_flags(index) : NULL);
+    check_index(s, list, s->checked ? overflow_flags(index) : NULL);
     if (index->kind == VALUE_INT && index->integer.negative)
         position = ir_binary(b, IR_ADD, position, list->length);
     struct array *array = array_copy(s, list);
@@ -245,7 +245,7 @@ static bool may_be_long(const struct array *array, int axis, int64_t step)
 struct ir_value *guard_index(struct spec *s, const struct array *array, int axis, const struct value *index,
                              int64_t step)
 {
-    struct ir_value *flags = wrapped_flags(index);
+    struct ir_value *flags = overflow_flags(index);
     if (!flags)
         return NULL;
     bool is_refused = dtype_size(index->tile->dtype) < 8 && !array->is_raw && !array->indexed_with_int64;
@@ -258,7 +258,7 @@ struct ir_value *guard_index(struct spec *s, const struct array *array, int axis
 void check_index(struct spec *s, const struct array *array, struct ir_value *flags)
 {
     if (flags)
-        check_wrapping(s, flags, arena_printf(s->arena, "an index into '%s'", array_name(s, array)));
+        check_overflow(s, flags, arena_printf(s->arena, "an index into '%s'", array_name(s, array)));
 }
 
 const struct value *array_field(struct spec *s, const struct array *array, const char *name)

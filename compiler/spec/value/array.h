@@ -62,7 +62,7 @@ struct access {
     struct ir_access how;
     struct ir_value *index[MAX_RANK];
     struct ir_value *mask;
-    struct ir_value *wrapped; /* from guard_index */
+    struct ir_value *overflowed; /* from guard_index */
     const struct value *value, *expected;
 };
 

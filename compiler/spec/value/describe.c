@@ -6,11 +6,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { LONGEST_SPELLING = 200, DOUBLE_DIGITS = 17, MAX_TRACED_OPS = 1000 };
+enum { LONGEST_REPR = 200, DOUBLE_DIGITS = 17, MAX_TRACED_OPS = 1000 };
 
-const char *spell_shape(struct spec *s, const struct ir_shape *shape)
+const char *repr_shape(struct spec *s, const struct ir_shape *shape)
 {
-    return spell(s, value_from_shape(s, shape));
+    return repr(s, value_from_shape(s, shape));
 }
 
 static const char *article(const char *noun)
@@ -19,7 +19,7 @@ static const char *article(const char *noun)
 }
 
 /* The shortest form that reads back. */
-static const char *spell_float(struct spec *s, double number)
+static const char *repr_float(struct spec *s, double number)
 {
     if (!isfinite(number))
         return isnan(number) ? "nan" : number < 0 ? "-inf" : "inf";
@@ -38,17 +38,17 @@ static const char *list_items(struct spec *s, const struct value *group,
 {
     struct text text = { .arena = s->arena };
     int shown = 0;
-    for (; shown < group->count && text.length < LONGEST_SPELLING; shown++)
+    for (; shown < group->count && text.length < LONGEST_REPR; shown++)
         text_printf(&text, "%s%s", shown ? ", " : "", show(s, group->items[shown]));
     bool lone = group->count == 1 && group->kind == VALUE_TUPLE;
     return arena_printf(s->arena, "(%s%s)", text_string(&text), shown < group->count ? ", ..." : lone ? "," : "");
 }
 
-const char *spell(struct spec *s, const struct value *value)
+const char *repr(struct spec *s, const struct value *value)
 {
     const struct value *loose = value_loosen(s, value);
     if (loose != value)
-        return arena_printf(s->arena, "%s(%s)", dtype_name(value->tile->dtype), spell(s, loose));
+        return arena_printf(s->arena, "%s(%s)", dtype_name(value->tile->dtype), repr(s, loose));
     switch (value->kind) {
     case VALUE_BOOL:
         return value->truth ? "True" : "False";
@@ -56,15 +56,15 @@ const char *spell(struct spec *s, const struct value *value)
         charge(s, value->integer.count * value->integer.count);
         return bigint_text(s->arena, value->integer);
     case VALUE_FLOAT:
-        return spell_float(s, value->number);
+        return repr_float(s, value->number);
     case VALUE_TUPLE:
-        return list_items(s, value, spell);
+        return list_items(s, value, repr);
     case VALUE_STRUCT:
         if (value_has_role(value, RECORD_NA))
             return "NA";
-        return arena_printf(s->arena, "%s%s", record_name(value->record), list_items(s, value, spell));
+        return arena_printf(s->arena, "%s%s", record_name(value->record), list_items(s, value, repr));
     case VALUE_STRING:
-        return arena_printf(s->arena, "'%.*s'", LONGEST_SPELLING, value->string);
+        return arena_printf(s->arena, "'%.*s'", LONGEST_REPR, value->string);
     case VALUE_DTYPE:
         return element_name(s->arena, value->dtype);
     case VALUE_MEMBER: {
@@ -82,7 +82,7 @@ static const char *describe_tile(struct spec *s, const char *dtype, const struct
 {
     if (!shape->rank)
         return arena_printf(s->arena, "%s %s scalar", article(dtype), dtype);
-    return arena_printf(s->arena, "%s %s tile of shape %s", article(dtype), dtype, spell_shape(s, shape));
+    return arena_printf(s->arena, "%s %s tile of shape %s", article(dtype), dtype, repr_shape(s, shape));
 }
 
 static const char *describe_struct(struct spec *s, const struct value *value)
@@ -129,7 +129,7 @@ const char *describe(struct spec *s, const struct value *value)
     case VALUE_TILE:
         return describe_tile(s, dtype_name(value->tile->dtype), &value->tile->shape);
     case VALUE_TUPLE:
-        return arena_printf(s->arena, "the tuple %s", spell(s, value));
+        return arena_printf(s->arena, "the tuple %s", repr(s, value));
     case VALUE_STRUCT:
         return describe_struct(s, value);
     case VALUE_ARRAY:
@@ -142,7 +142,7 @@ const char *describe(struct spec *s, const struct value *value)
     case VALUE_MODULE:
         return arena_printf(s->arena, "the module '%s'", value->module->name);
     default:
-        return nouns[value->kind] ? arena_printf(s->arena, "%s %s", nouns[value->kind], spell(s, value))
+        return nouns[value->kind] ? arena_printf(s->arena, "%s %s", nouns[value->kind], repr(s, value))
                                   : phrases[value->kind];
     }
 }

@@ -242,7 +242,7 @@ const struct value *make_struct(struct spec *s, const struct record *record, con
     if (record->role == RECORD_PLAIN)
         return value;
     struct ir_shape shape = shape_of(s, value);
-    return shape.rank ? broadcast_value(s, harden(s, value), &shape, "a field") : value;
+    return shape.rank ? broadcast_value(s, materialize(s, value), &shape, "a field") : value;
 }
 
 const struct value *finish_struct(struct spec *s, const struct value *value)

@@ -29,9 +29,9 @@ const struct value *make_complex(struct spec *s, const struct value *real, const
 const struct value *read_field(struct spec *s, const struct value *object, int field);
 
 /* The dtype of a struct type, whose bare fields take `bare`. NULL if it has some and that is NULL. */
-const struct element_type *record_layout(struct spec *s, const struct record *record, const struct element_type *bare);
+const struct element_type *record_dtype(struct spec *s, const struct record *record, const struct element_type *bare);
 /* `type` as the struct `record`; NULL unless its fields have the same names, and the same types where declared. */
-const struct element_type *adopt_layout(struct spec *s, const struct record *record, const struct element_type *type);
+const struct element_type *adopt_dtype(struct spec *s, const struct record *record, const struct element_type *type);
 /* The dtype that `value` names, or NULL. */
 const struct element_type *as_dtype(struct spec *s, const struct value *value);
 /* The dtype of a number, a tile or a struct of them. */

@@ -59,7 +59,7 @@ static const struct element_type *lay_out(struct spec *s, const struct record *r
     return remember(s, type, record);
 }
 
-const struct element_type *record_layout(struct spec *s, const struct record *record, const struct element_type *bare)
+const struct element_type *record_dtype(struct spec *s, const struct record *record, const struct element_type *bare)
 {
     const struct element_type **types = ARENA_ARRAY(s->arena, const struct element_type *, record->count);
     for (int i = 0; i < record->count; i++) {
@@ -101,7 +101,7 @@ static bool describes(const struct record *record, const struct element_type *ty
     return true;
 }
 
-const struct element_type *adopt_layout(struct spec *s, const struct record *record, const struct element_type *type)
+const struct element_type *adopt_dtype(struct spec *s, const struct record *record, const struct element_type *type)
 {
     if (!describes(record, type))
         return NULL;
@@ -167,7 +167,7 @@ const struct record *record_of(struct spec *s, const struct element_type *type)
 const struct element_type *as_dtype(struct spec *s, const struct value *value)
 {
     if (value->kind == VALUE_STRUCT_TYPE)
-        return value->record->role == RECORD_COMPLEX ? element_complex(DT_F32) : record_layout(s, value->record, NULL);
+        return value->record->role == RECORD_COMPLEX ? element_complex(DT_F32) : record_dtype(s, value->record, NULL);
     if (is_builtin(value, "int") || is_builtin(value, "float"))
         return element_scalar(is_builtin(value, "int") ? DT_I32 : DT_F32);
     return value->kind == VALUE_DTYPE ? value->dtype : NULL;

@@ -10,7 +10,7 @@
 struct spec;
 
 enum value_kind {
-    /* Loose constants. */
+    /* Loose constants, which have no dtype yet. */
     VALUE_BOOL,  /* truth */
     VALUE_INT,   /* integer */
     VALUE_FLOAT, /* number */
@@ -161,8 +161,8 @@ bool value_identical(struct spec *s, const struct value *a, const struct value *
 /* For messages: "a float32 tile of shape (4, 8)", "the string 'a'". */
 const char *describe(struct spec *s, const struct value *value);
 /* A constant as source spells it; anything else is described. */
-const char *spell(struct spec *s, const struct value *value);
-const char *spell_shape(struct spec *s, const struct ir_shape *shape);
+const char *repr(struct spec *s, const struct value *value);
+const char *repr_shape(struct spec *s, const struct ir_shape *shape);
 /* What makes a value a run-time one, and the remedy, as a clause that starts with "it". */
 const char *explain_run_time(struct spec *s, const struct value *value);
 
