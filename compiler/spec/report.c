@@ -5,12 +5,17 @@
 #include "compiler/ir/fold.h"
 #include "compiler/spec/signature.h"
 
+#include <float.h>
 #include <locale.h>
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_CONVERSION = 24 };
+enum {
+    MAX_CONVERSION = 24,
+    LONGEST_FLOAT = sizeof "-." + DBL_MAX_10_EXP + 1 + 999, /* at the highest precision */
+};
 
 struct field {
     enum dtype dtype;
@@ -69,22 +74,24 @@ static const char *parse_field(const char *text, struct field *field)
     return text + length;
 }
 
-/* printf writes the host program's decimal point. */
-static void restore_point(struct text *out, size_t start)
+/* In the C locale: the host program's may have another decimal point. */
+static void format_float(struct text *out, const char *format, double number)
 {
-    const char *point = localeconv()->decimal_point;
-    char *found = point[0] && !point[1] ? memchr(out->chars + start, point[0], out->length - start) : NULL;
-    if (found)
-        *found = '.';
+    char digits[LONGEST_FLOAT];
+    locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
+    if (!plain)
+        arena_unwind(out->arena, UNWIND_NO_MEMORY);
+    locale_t host = uselocale(plain);
+    snprintf(digits, sizeof digits, format, isnan(number) ? fabs(number) : number);
+    uselocale(host);
+    freelocale(plain);
+    text_add(out, digits);
 }
 
 static void format_element(struct text *out, const struct field *field, uint64_t bits)
 {
     if (report_shows_float(field->letter)) {
-        double number = fold_to_double(field->dtype, bits);
-        size_t start = out->length;
-        text_printf(out, field->format, isnan(number) ? fabs(number) : number);
-        restore_point(out, start);
+        format_float(out, field->format, fold_to_double(field->dtype, bits));
     } else if (field->letter == 'd' || field->letter == 'i') {
         text_printf(out, field->format, (long long)fold_to_int(field->dtype, bits));
     } else {
