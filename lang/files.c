@@ -33,8 +33,7 @@ static const char *as_folder(struct arena *arena, const char *path)
 /* The length of the folders in `path`, with their last slash. */
 static size_t folder_length(const char *path)
 {
-    const char *slash = strrchr(path, '/');
-    return slash ? (size_t)(slash + 1 - path) : 0;
+    return (size_t)(basename(path) - path);
 }
 
 struct search_path search_path_new(struct arena *arena, const struct load_options *options, struct module_file importer)
@@ -140,10 +139,8 @@ static ssize_t read_into(const char *path, char *buffer, size_t capacity)
         return -1;
     ssize_t length = 0;
     ssize_t got;
-    do {
-        got = read(file, buffer + length, capacity - (size_t)length);
-        length += got > 0 ? got : 0;
-    } while (got > 0 || (got < 0 && errno == EINTR));
+    while ((got = TEMP_FAILURE_RETRY(read(file, buffer + length, capacity - (size_t)length))) > 0)
+        length += got;
     int cause = errno;
     close(file);
     errno = cause;

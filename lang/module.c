@@ -216,8 +216,7 @@ static const struct program *finish_loading(struct loader *l, const struct modul
 
 static const char *stem(struct arena *arena, const char *path)
 {
-    const char *slash = strrchr(path, '/');
-    const char *name = slash ? slash + 1 : path;
+    const char *name = basename(path);
     const char *dot = strrchr(name, '.');
     return arena_string(arena, name, dot ? (size_t)(dot - name) : strlen(name));
 }

@@ -3,14 +3,11 @@
 #include "base/text.h"
 
 #include <string.h>
+#include <sys/param.h>
 
 enum { LONGEST_SUGGESTION = 64 };
 
-static int least(int a, int b)
-{
-    return a < b ? a : b;
-}
-
+/* Not tolower, which follows the locale. */
 static int fold_case(char letter)
 {
     return letter >= 'A' && letter <= 'Z' ? letter - 'A' + 'a' : letter;
@@ -26,10 +23,11 @@ static int edit_distance(const char *a, int a_length, const char *b, int b_lengt
                 cost[i][j] = i + j;
                 continue;
             }
-            cost[i][j] = least(least(cost[i - 1][j], cost[i][j - 1]) + 1,
-                               cost[i - 1][j - 1] + (fold_case(a[i - 1]) != fold_case(b[j - 1])));
+            int insert_or_delete = MIN(cost[i - 1][j], cost[i][j - 1]) + 1;
+            int replace = cost[i - 1][j - 1] + (fold_case(a[i - 1]) != fold_case(b[j - 1]));
+            cost[i][j] = MIN(insert_or_delete, replace);
             if (i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1])
-                cost[i][j] = least(cost[i][j], cost[i - 2][j - 2] + 1);
+                cost[i][j] = MIN(cost[i][j], cost[i - 2][j - 2] + 1);
         }
     }
     return cost[a_length][b_length];
@@ -42,7 +40,7 @@ void suggestion_offer(struct suggestion *suggestion, const char *candidate)
     if (wanted_length > LONGEST_SUGGESTION || length > LONGEST_SUGGESTION || !strcmp(candidate, suggestion->wanted))
         return;
     int distance = edit_distance(suggestion->wanted, wanted_length, candidate, length);
-    if (distance > least((wanted_length > length ? wanted_length : length) / 3, 3))
+    if (distance > 3 || distance > MAX(wanted_length, length) / 3)
         return;
     /* Ties go by spelling, so that the answer does not depend on the order of a hash table. */
     if (!suggestion->best || distance < suggestion->distance ||

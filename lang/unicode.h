@@ -1,4 +1,4 @@
-/* UTF-8, and which characters may appear where. */
+/* UTF-8, and which characters may appear where. libc's conversions would follow the host program's locale. */
 #ifndef TILE_LANG_UNICODE_H
 #define TILE_LANG_UNICODE_H
 

@@ -3,6 +3,7 @@
 #include "compiler/spec/eval/iterator.h"
 #include "compiler/spec/value/array.h"
 #include "compiler/spec/value/record.h"
+#include "lang/unicode.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -45,7 +46,7 @@ static const struct value *builtin_len(struct spec *s, const struct call *call)
         return value_int(s, items_of(s, x)->count);
     int64_t characters = 0;
     for (const char *c = x->string; *c; c++)
-        characters += (*c & 0xc0) != 0x80;
+        characters += !utf8_is_continuation(*c);
     charge(s, characters / 16);
     return value_int(s, characters);
 }

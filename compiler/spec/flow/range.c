@@ -5,21 +5,13 @@
 #include "compiler/spec/typing/shadow.h"
 #include "compiler/spec/typing/typing.h"
 
+#include <sys/param.h>
+
 enum { BOUNDS_DEPTH = 6 };
 
 struct bounds {
     int64_t min, max;
 };
-
-static int64_t smaller(int64_t a, int64_t b)
-{
-    return a < b ? a : b;
-}
-
-static int64_t larger(int64_t a, int64_t b)
-{
-    return a > b ? a : b;
-}
 
 static struct bounds dtype_bounds(enum dtype dtype)
 {
@@ -41,16 +33,16 @@ static struct bounds binary_bounds(const struct ir_op *op, int depth)
     case IR_SUB:
         return (struct bounds){ x.min - y.max, x.max - y.min };
     case IR_MIN:
-        return (struct bounds){ smaller(x.min, y.min), smaller(x.max, y.max) };
+        return (struct bounds){ MIN(x.min, y.min), MIN(x.max, y.max) };
     case IR_MAX:
-        return (struct bounds){ larger(x.min, y.min), larger(x.max, y.max) };
+        return (struct bounds){ MAX(x.min, y.min), MAX(x.max, y.max) };
     case IR_MUL:
         return x.min >= 0 && y.min >= 0 ? (struct bounds){ x.min * y.min, x.max * y.max } : dtype_bounds(DT_I64);
     case IR_FLOOR_DIV:
-        return y.min >= 0 ? (struct bounds){ smaller(x.min, 0), larger(x.max, 0) / larger(y.min, 1) }
+        return y.min >= 0 ? (struct bounds){ MIN(x.min, 0), MAX(x.max, 0) / MAX(y.min, 1) }
                           : dtype_bounds(DT_I64);
     case IR_MOD:
-        return (struct bounds){ smaller(y.min, 0), larger(y.max, 0) };
+        return (struct bounds){ MIN(y.min, 0), MAX(y.max, 0) };
     default:
         return dtype_bounds(DT_I64);
     }
@@ -71,13 +63,13 @@ static struct bounds bounds_of(const struct ir_value *value, int depth)
     if (op->code == IR_BID || op->code == IR_NUM_BLOCKS)
         found = (struct bounds){ op->code == IR_NUM_BLOCKS, INT32_MAX - (op->code == IR_BID) };
     else if (op->code == IR_ASSUME)
-        found = (struct bounds){ larger(op->as.facts.min, all.min), smaller(op->as.facts.max, all.max) };
+        found = (struct bounds){ MAX(op->as.facts.min, all.min), MIN(op->as.facts.max, all.max) };
     else if (op->code == IR_CAST && !dtype_is_float(op->operands[0]->dtype))
         found = bounds_of(op->operands[0], depth - 1);
     else if (ir_op_class(op) == IR_ELEMENTWISE && op->noperands == 2 && value->dtype == DT_I32)
         found = binary_bounds(op, depth - 1);
     if (ir_op_class(op) == IR_ELEMENTWISE && op->noperands == 2 && op->as.arith.no_wrap)
-        return (struct bounds){ larger(found.min, all.min), smaller(found.max, all.max) };
+        return (struct bounds){ MAX(found.min, all.min), MIN(found.max, all.max) };
     return found.min >= all.min && found.max <= all.max ? found : all;
 }
 

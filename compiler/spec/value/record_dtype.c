@@ -3,6 +3,7 @@
 #include "compiler/spec/value/record.h"
 
 #include <string.h>
+#include <sys/param.h>
 
 enum { MAX_STRUCT_BYTES = 1 << 16, MAX_STRUCT_DEPTH = 16 };
 
@@ -16,11 +17,6 @@ static const struct element_type *remember(struct spec *s, const struct element_
 {
     ARENA_PUSH(s->arena, s->records, s->record_count, ((struct known_record){ type, record }));
     return type;
-}
-
-static int64_t round_up(int64_t size, int64_t alignment)
-{
-    return (size + alignment - 1) / alignment * alignment;
 }
 
 static int nesting(const struct element_type *type)
@@ -49,10 +45,10 @@ static const struct element_type *lay_out(struct spec *s, const struct record *r
     for (int i = 0; i < record->count; i++) {
         charge(s, types[i]->size + 1);
         fields[i] =
-            (struct element_field){ record->names[i], round_up(type->size, element_alignment(types[i])), types[i] };
+            (struct element_field){ record->names[i], roundup(type->size, element_alignment(types[i])), types[i] };
         type->size = fields[i].offset + types[i]->size;
     }
-    type->size = round_up(type->size, element_alignment(type));
+    type->size = roundup(type->size, element_alignment(type));
     if (type->size > MAX_STRUCT_BYTES || !type->size || nesting(type) > MAX_STRUCT_DEPTH)
         fail(s, "as a dtype, %s must have from 1 to %d bytes, and nest at most %d deep", record_name(record),
              MAX_STRUCT_BYTES, MAX_STRUCT_DEPTH);
