@@ -1,4 +1,4 @@
-"""Matrix products. Small whole numbers make every order of addition exact."""
+"""mma and matmul. Small whole numbers make every order of addition exact."""
 
 import numpy as np
 import pytest

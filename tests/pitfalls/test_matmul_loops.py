@@ -1,4 +1,4 @@
-"""Pipelined products: their padding, phases, stores, shared memory, and loads that must not run ahead."""
+"""Pipelined matmuls: their padding, phases, stores, shared memory, and loads that must not run ahead."""
 
 import numpy as np
 import pytest
