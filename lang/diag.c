@@ -90,12 +90,6 @@ static const struct diag_frame *user_frame(const struct diag *diag, struct span 
     return frame;
 }
 
-struct span diag_user_span(const struct diag *diag, struct span span)
-{
-    const struct diag_frame *frame = user_frame(diag, span);
-    return frame ? frame->span : span;
-}
-
 static _Noreturn void fail(struct diag *diag, struct span span, const char *message, struct span other,
                            const char *note)
 {

@@ -38,7 +38,5 @@ PRINTF_LIKE(3, 0) _Noreturn void diag_vfail(struct diag *diag, struct span span,
 PRINTF_LIKE(5, 6)
 _Noreturn void diag_fail_noting(struct diag *diag, struct span span, struct span other, const char *note,
                                 const char *format, ...);
-/* `span` if the user wrote it; otherwise the innermost frame that the user wrote, if there is one. */
-struct span diag_user_span(const struct diag *diag, struct span span);
 
 #endif

@@ -211,48 +211,29 @@ static struct ir_kernel *end_launch_program(struct spec *s, struct tile_list *yi
     return program;
 }
 
-static void make_formula(struct spec *s, const struct task *task, const struct expr *expr)
-{
-    struct spec_formula *formula = task->result;
-    struct tile_list yields = { 0 };
-    begin_launch_program(s, task->signature);
-    const struct value *value = eval(s, expr);
-    s->span = expr->span;
-    formula->value =
-        to_argument(s, value->kind == VALUE_FORMAT ? eval_static(s, expr) : value, default_source(s, expr), &yields);
-    formula->program = end_launch_program(s, &yields, &formula->refusals);
-}
-
-static void formulate_default(struct spec *s, void *data)
+static void specialize_default(struct spec *s, void *data)
 {
     const struct task *task = data;
     open_kernel(s, task->name);
     int index = task->signature->count;
     if (index >= s->entry->parameter_count || !s->entry->parameters[index].fallback)
         refuse(s, arena_printf(s->arena, "argument #%d of '%s' has no default", index, task->name));
-    make_formula(s, task, s->entry->parameters[index].fallback);
+    const struct expr *expr = s->entry->parameters[index].fallback;
+    struct spec_formula *result = task->result;
+    struct tile_list yields = { 0 };
+    begin_launch_program(s, task->signature);
+    const struct value *value = eval(s, expr);
+    s->span = expr->span;
+    result->value =
+        to_argument(s, value->kind == VALUE_FORMAT ? eval_static(s, expr) : value, default_source(s, expr), &yields);
+    result->program = end_launch_program(s, &yields, &result->refusals);
 }
 
 enum spec_status spec_default(struct spec_context *context, const char *kernel, const struct signature *earlier,
                               struct spec_formula *result)
 {
-    return spec_run(context, formulate_default,
+    return spec_run(context, specialize_default,
                     &(struct task){ .name = kernel, .signature = earlier, .result = result });
-}
-
-static void formulate(struct spec *s, void *data)
-{
-    const struct task *task = data;
-    open_kernel(s, task->name);
-    require_arguments(s, task->signature);
-    make_formula(s, task, parse_expression(&s->diag, "<expression>", task->expression));
-}
-
-enum spec_status spec_formula(struct spec_context *context, const char *kernel, const struct signature *signature,
-                              const char *expression, struct spec_formula *result)
-{
-    struct task task = { .name = kernel, .expression = expression, .signature = signature, .result = result };
-    return spec_run(context, formulate, &task);
 }
 
 static void add_grid_extents(struct spec *s, const struct expr *expr, struct tile_list *extents)

@@ -106,9 +106,6 @@ struct spec_formula {
 /* The default of the parameter that follows `earlier`, whose slots it reads. */
 enum spec_status spec_default(struct spec_context *context, const char *kernel, const struct signature *earlier,
                               struct spec_formula *result);
-/* An expression over the kernel's parameters, such as that of --flops. */
-enum spec_status spec_formula(struct spec_context *context, const char *kernel, const struct signature *signature,
-                              const char *expression, struct spec_formula *result);
 
 /* Specializing */
 
