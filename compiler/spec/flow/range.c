@@ -39,8 +39,7 @@ static struct bounds binary_bounds(const struct ir_op *op, int depth)
     case IR_MUL:
         return x.min >= 0 && y.min >= 0 ? (struct bounds){ x.min * y.min, x.max * y.max } : dtype_bounds(DT_I64);
     case IR_FLOOR_DIV:
-        return y.min >= 0 ? (struct bounds){ MIN(x.min, 0), MAX(x.max, 0) / MAX(y.min, 1) }
-                          : dtype_bounds(DT_I64);
+        return y.min >= 0 ? (struct bounds){ MIN(x.min, 0), MAX(x.max, 0) / MAX(y.min, 1) } : dtype_bounds(DT_I64);
     case IR_MOD:
         return (struct bounds){ MIN(y.min, 0), MAX(y.max, 0) };
     default:
