@@ -10,7 +10,7 @@ static size_t common_size(const void *given, size_t size)
     return stated_size(given) < size ? stated_size(given) : size;
 }
 
-tile_status sized_check(const void *given, size_t size, tile_error *err)
+tile_status abi_struct_check(const void *given, size_t size, tile_error *err)
 {
     enum { LARGEST = 4096 };
     if (given && (stated_size(given) < sizeof(size_t) || stated_size(given) > LARGEST))
@@ -22,17 +22,17 @@ tile_status sized_check(const void *given, size_t size, tile_error *err)
     return TILE_OK;
 }
 
-tile_status sized_read(void *copy, size_t size, const void *given, tile_error *err)
+tile_status abi_struct_read(void *copy, size_t size, const void *given, tile_error *err)
 {
     memset(copy, 0, size);
-    TRY(sized_check(given, size, err));
+    TRY(abi_struct_check(given, size, err));
     if (given)
         memcpy(copy, given, common_size(given, size));
     *(size_t *)copy = size;
     return TILE_OK;
 }
 
-void sized_write(void *given, const void *value, size_t size)
+void abi_struct_write(void *given, const void *value, size_t size)
 {
     size = common_size(given, size);
     if (size > sizeof(size_t))

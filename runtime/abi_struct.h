@@ -5,10 +5,10 @@
 #include "runtime/error.h"
 
 /* Refuses a struct whose size was never set, or that uses members past our `size`. `given` may be NULL. */
-tile_status sized_check(const void *given, size_t size, tile_error *err);
+tile_status abi_struct_check(const void *given, size_t size, tile_error *err);
 /* Checks it, and makes a whole copy that can be passed on. Members that it lacks are zero. */
-tile_status sized_read(void *copy, size_t size, const void *given, tile_error *err);
+tile_status abi_struct_read(void *copy, size_t size, const void *given, tile_error *err);
 /* Fills in those members that the caller's struct has. */
-void sized_write(void *given, const void *value, size_t size);
+void abi_struct_write(void *given, const void *value, size_t size);
 
 #endif

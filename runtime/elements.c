@@ -209,10 +209,10 @@ tile_status tile_compare(tile_device *device, const tile_arg *a, const tile_arg 
                          tile_comparison *result, tile_error *err)
 {
     tile_compare_opts options;
-    TRY(sized_read(&options, sizeof options, opts, err));
+    TRY(abi_struct_read(&options, sizeof options, opts, err));
     if (!result)
         return FAIL(err, TILE_EARG, "`result` is NULL");
-    TRY(sized_check(result, sizeof *result, err));
+    TRY(abi_struct_check(result, sizeof *result, err));
     if (!(options.rtol >= 0 && options.atol >= 0))
         return FAIL(err, TILE_EARG, "a tolerance cannot be negative or NaN");
     struct array first, second;
@@ -221,6 +221,6 @@ tile_status tile_compare(tile_device *device, const tile_arg *a, const tile_arg 
     tile_comparison comparison = { 0 };
     if (same_shape(&first, &second) && comparable(first.dtype, second.dtype, options.strict))
         TRY(compare_staged(device, &first, &second, &options, &comparison, err));
-    sized_write(result, &comparison, sizeof comparison);
+    abi_struct_write(result, &comparison, sizeof comparison);
     return TILE_OK;
 }

@@ -45,7 +45,7 @@ libruntime_la_SOURCES = \
 	runtime/device/cuda/tensor_map.c runtime/device/cuda/tensor_map.h \
 	runtime/device/emu/device.c \
 	runtime/launch/array.c runtime/launch/array.h \
-	runtime/launch/array_class.c runtime/launch/array_class.h \
+	runtime/launch/array_layout.c runtime/launch/array_layout.h \
 	runtime/launch/grid.h \
 	runtime/launch/host_expr.h \
 	runtime/launch/host_expr_compile.c \
@@ -72,7 +72,7 @@ libruntime_la_SOURCES = \
 	runtime/tune/select.c runtime/tune/select.h \
 	runtime/tune/snapshot.c runtime/tune/snapshot.h \
 	runtime/tune/timing.c runtime/tune/timing.h \
-	runtime/tune/trial.c runtime/tune/trial.h \
+	runtime/tune/validate.c runtime/tune/validate.h \
 	runtime/tune/tune.c
 libruntime_la_LIBADD = libcpudevice.la libemu.la libspec.la libir.la liblang.la libidentity.la libbase.la -ldl -lm
 
@@ -104,8 +104,8 @@ check_PROGRAMS += tests/api/test_memory
 tests_api_test_memory_LDADD = $(HOST_TEST_LIBS)
 check_PROGRAMS += tests/api/test_threads
 tests_api_test_threads_LDADD = $(HOST_TEST_LIBS)
-check_PROGRAMS += tests/api/test_trial
-tests_api_test_trial_LDADD = $(HOST_TEST_LIBS)
+check_PROGRAMS += tests/api/test_validation
+tests_api_test_validation_LDADD = $(HOST_TEST_LIBS)
 check_PROGRAMS += tests/api/test_tune
 tests_api_test_tune_LDADD = $(HOST_TEST_LIBS)
 check_PROGRAMS += tests/api/test_waiting
@@ -121,8 +121,8 @@ check_PROGRAMS += tests/unit/test_host_functions
 tests_unit_test_host_functions_LDADD = $(HOST_TEST_LIBS)
 check_PROGRAMS += tests/unit/test_placement
 tests_unit_test_placement_LDADD = libruntime.la $(UNIT_LIBS)
-check_PROGRAMS += tests/unit/test_formula
-tests_unit_test_formula_LDADD = libruntime.la $(UNIT_LIBS)
+check_PROGRAMS += tests/unit/test_host_expr
+tests_unit_test_host_expr_LDADD = libruntime.la $(UNIT_LIBS)
 
 check_PROGRAMS += bench/launch_cost
 bench_launch_cost_SOURCES = bench/launch_cost.c runtime/device/cuda/driver.c runtime/error.c

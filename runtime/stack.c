@@ -28,7 +28,7 @@ static void find_bounds(void)
     pthread_attr_destroy(&attributes);
 }
 
-struct excursion {
+struct stack_switch {
     struct fiber home, away;
     void (*work)(void *context);
     void *context;
@@ -36,21 +36,21 @@ struct excursion {
 
 static void work_and_return(void *context)
 {
-    struct excursion *excursion = context;
-    excursion->work(excursion->context);
-    fiber_leave(&excursion->away, &excursion->home);
+    struct stack_switch *call = context;
+    call->work(call->context);
+    fiber_leave(&call->away, &call->home);
 }
 
-static bool call_on_new_stack(struct excursion *excursion)
+static bool call_on_new_stack(struct stack_switch *call)
 {
     char *stack = fiber_map_stacks(NEW_BYTES);
     bool is_ready = stack && mprotect(stack, GUARD_BYTES, PROT_NONE) == 0;
     if (is_ready) {
         struct bounds outer = bounds;
         bounds = (struct bounds){ (uintptr_t)stack, (uintptr_t)stack + NEW_BYTES };
-        fiber_prepare(&excursion->away, stack, NEW_BYTES, work_and_return, excursion);
-        fiber_switch(&excursion->home, &excursion->away);
-        fiber_forget(&excursion->away);
+        fiber_prepare(&call->away, stack, NEW_BYTES, work_and_return, call);
+        fiber_switch(&call->home, &call->away);
+        fiber_forget(&call->away);
         bounds = outer;
     }
     fiber_unmap_stacks(stack, NEW_BYTES);
@@ -63,7 +63,7 @@ bool stack_call(void (*work)(void *context), void *context)
     if (!bounds.high)
         find_bounds();
     if (here >= bounds.high || here < bounds.low + NEEDED_BYTES)
-        return call_on_new_stack(&(struct excursion){ .work = work, .context = context });
+        return call_on_new_stack(&(struct stack_switch){ .work = work, .context = context });
     work(context);
     return true;
 }

@@ -8,12 +8,12 @@
 
 char *c_identifier(struct tool *tool, const char *name)
 {
-    struct draft *draft = draft_start(tool);
+    struct memstream *memstream = memstream_open(tool);
     if (!isalpha((unsigned char)*name))
-        fputs("t_", draft->stream);
+        fputs("t_", memstream->stream);
     for (const unsigned char *c = (const unsigned char *)name; *c; c++)
-        fprintf(draft->stream, *c >= 0x80 ? "x%02x" : "%c", *c >= 0x80 || isalnum(*c) ? *c : '_');
-    return draft_finish(tool, draft).data;
+        fprintf(memstream->stream, *c >= 0x80 ? "x%02x" : "%c", *c >= 0x80 || isalnum(*c) ? *c : '_');
+    return memstream_text(tool, memstream).data;
 }
 
 char *c_upper_case(struct tool *tool, const char *identifier)
@@ -26,12 +26,12 @@ char *c_upper_case(struct tool *tool, const char *identifier)
 
 static const char *c_bytes(struct tool *tool, const void *bytes, size_t size)
 {
-    struct draft *draft = draft_start(tool);
-    fputc('"', draft->stream);
+    struct memstream *memstream = memstream_open(tool);
+    fputc('"', memstream->stream);
     for (const unsigned char *c = bytes; size--; c++) /* '?' could start a trigraph */
-        fprintf(draft->stream, isprint(*c) && !strchr("\"\\?", *c) ? "%c" : "\\%03o", *c);
-    fputc('"', draft->stream);
-    return draft_finish(tool, draft).data;
+        fprintf(memstream->stream, isprint(*c) && !strchr("\"\\?", *c) ? "%c" : "\\%03o", *c);
+    fputc('"', memstream->stream);
+    return memstream_text(tool, memstream).data;
 }
 
 const char *c_string(struct tool *tool, const char *text)
@@ -69,14 +69,14 @@ static const char *c_tuple(struct tool *tool, const tile_arg *tuple)
     size_t count = tuple->as.sequence.count;
     if (!count)
         return "tile_tuple(NULL, 0)";
-    struct draft *items = draft_start(tool);
+    struct memstream *items = memstream_open(tool);
     for (size_t i = 0; i < count; i++) {
         const char *item = c_constant(tool, &tuple->as.sequence.items[i]);
         if (!item)
             return NULL;
         fprintf(items->stream, "%s%s", i ? ", " : "", item);
     }
-    return tool_format(tool, "tile_tuple((const tile_arg[]){ %s }, %zu)", draft_finish(tool, items).data, count);
+    return tool_format(tool, "tile_tuple((const tile_arg[]){ %s }, %zu)", memstream_text(tool, items).data, count);
 }
 
 /* An expression for `arg`; NULL if it is an array, stands for many values, or has no spelling. */

@@ -6,6 +6,6 @@
 #include "tools/instances.h"
 
 /* Writes NAME.c and NAME.h, where `path` is NAME with any suffix. */
-void emit_c(struct file_batch *outputs, const char *path, const struct instances *instances, tile_buffer bundle);
+void emit_c(struct output_set *outputs, const char *path, const struct instances *instances, tile_buffer bundle);
 
 #endif

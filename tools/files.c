@@ -53,16 +53,16 @@ tile_buffer file_read(struct tool *tool, const char *path)
 {
     enum { LIMIT_MIB = 256 };
     FILE *file = file_open(tool, path);
-    struct draft *draft = draft_start(tool);
+    struct memstream *memstream = memstream_open(tool);
     char chunk[BUFSIZ];
     for (size_t got, total = 0; (got = fread(chunk, 1, sizeof chunk, file)) > 0; total += got) {
         if (total >> 20 >= LIMIT_MIB)
             tool_fail(tool, "cannot read %s: it is larger than %d MiB", path, LIMIT_MIB);
-        fwrite(chunk, 1, got, draft->stream);
+        fwrite(chunk, 1, got, memstream->stream);
     }
     if (ferror(file))
         tool_fail(tool, "cannot read %s: %s", path, strerror(errno));
-    return draft_finish(tool, draft);
+    return memstream_text(tool, memstream);
 }
 
 static bool write_parts(int file, const tile_buffer *parts, size_t count)
@@ -116,13 +116,13 @@ static void discard(void *object)
         unlink(staged->temporary);
 }
 
-static int stage(struct file_batch *batch, const char *name, mode_t mode, const tile_buffer *parts, size_t count)
+static int stage(struct output_set *outputs, const char *name, mode_t mode, const tile_buffer *parts, size_t count)
 {
-    struct tool *tool = batch->tool;
+    struct tool *tool = outputs->tool;
     struct staged_file *staged = TOOL_NEW(tool, struct staged_file);
     *staged = (struct staged_file){ name, follow_links(tool, name), NULL };
     char *temporary = tool_format(tool, "%s", sibling(tool, staged->path, ".tile-XXXXXX"));
-    TOOL_PUSH(tool, batch->files, batch->count, staged);
+    TOOL_PUSH(tool, outputs->files, outputs->count, staged);
     tool_defer(tool, discard, staged);
     int file = mkostemp(temporary, O_CLOEXEC);
     if (file < 0)
@@ -172,7 +172,7 @@ void file_claim_output(struct tool *tool, const char *path, const char *updated)
         note_use(tool, use);
 }
 
-static void put(struct file_batch *batch, const char *path, const tile_buffer *parts, size_t count)
+static void put(struct output_set *outputs, const char *path, const tile_buffer *parts, size_t count)
 {
     struct stat old;
     bool exists = path && stat(path, &old) == 0;
@@ -187,32 +187,32 @@ static void put(struct file_batch *batch, const char *path, const tile_buffer *p
     else if (exists && access(path, W_OK))
         error = errno;
     else
-        error = stage(batch, path, exists ? old.st_mode & 0777 : new_file_mode(), parts, count);
+        error = stage(outputs, path, exists ? old.st_mode & 0777 : new_file_mode(), parts, count);
     if (error)
-        tool_fail(batch->tool, "cannot write %s: %s", path, strerror(error));
+        tool_fail(outputs->tool, "cannot write %s: %s", path, strerror(error));
 }
 
-void batch_write(struct file_batch *batch, const char *path, const tile_buffer *parts, size_t count)
+void outputs_write(struct output_set *outputs, const char *path, const tile_buffer *parts, size_t count)
 {
-    file_claim_output(batch->tool, path, NULL);
-    put(batch, path, parts, count);
+    file_claim_output(outputs->tool, path, NULL);
+    put(outputs, path, parts, count);
 }
 
-void batch_finish(const struct file_batch *batch)
+void outputs_commit(const struct output_set *outputs)
 {
-    for (size_t i = 0; i < batch->count; i++) {
-        struct staged_file *staged = batch->files[i];
+    for (size_t i = 0; i < outputs->count; i++) {
+        struct staged_file *staged = outputs->files[i];
         if (rename(staged->temporary, staged->path))
-            tool_fail(batch->tool, "cannot write %s: %s", staged->name, strerror(errno));
+            tool_fail(outputs->tool, "cannot write %s: %s", staged->name, strerror(errno));
         staged->temporary = NULL;
     }
 }
 
 void file_write(struct tool *tool, const char *path, const tile_buffer *parts, size_t count)
 {
-    struct file_batch batch = { .tool = tool };
-    put(&batch, path, parts, count);
-    batch_finish(&batch);
+    struct output_set outputs = { .tool = tool };
+    put(&outputs, path, parts, count);
+    outputs_commit(&outputs);
 }
 
 char *path_with_suffix(struct tool *tool, const char *path, const char *suffix)

@@ -3,8 +3,8 @@
 
 #include <signal.h>
 
-#define SPELT(name) #name
-#define NAME_OF(tool) SPELT(tool)
+#define STRINGIFY(name) #name
+#define NAME_OF(tool) STRINGIFY(tool)
 
 int main(int argc, char **argv)
 {

@@ -6,6 +6,6 @@
 #include "tools/words.h"
 
 /* The first of `inputs` is the main file. */
-void make_rule_write(struct file_batch *outputs, const char *path, struct words targets, struct words inputs);
+void make_rule_write(struct output_set *outputs, const char *path, struct words targets, struct words inputs);
 
 #endif

@@ -70,23 +70,23 @@ static double count_flops(struct launch *launch, const char *expression)
 {
     struct tool *tool = launch->tool;
     tool->subject = "--flops";
-    struct draft *draft = draft_start(tool);
-    fputs("1.0 * (", draft->stream);
+    struct memstream *memstream = memstream_open(tool);
+    fputs("1.0 * (", memstream->stream);
     for (const char *at = expression; *at;) {
         const char *end = skip_name(at, false);
         bool starts_name = end > at && (at == expression || !(isalnum((unsigned char)at[-1]) || at[-1] == '.'));
         const struct argument *argument =
             starts_name ? arguments_find(&launch->arguments, tool_substring(tool, at, end)) : NULL;
         if (argument) {
-            at = substitute(tool, draft->stream, &argument->value, end);
+            at = substitute(tool, memstream->stream, &argument->value, end);
         } else {
             end += end == at;
-            fwrite(at, 1, (size_t)(end - at), draft->stream);
+            fwrite(at, 1, (size_t)(end - at), memstream->stream);
             at = end;
         }
     }
-    fputc(')', draft->stream);
-    tile_arg flops = scope_evaluate(&launch->arguments.scope, draft_finish(tool, draft).data);
+    fputc(')', memstream->stream);
+    tile_arg flops = scope_evaluate(&launch->arguments.scope, memstream_text(tool, memstream).data);
     if (flops.kind != TILE_KIND_FLOAT || !(flops.as.real >= 0))
         tool_fail(tool, "'%s' is not a count of operations", expression);
     tool->subject = NULL;

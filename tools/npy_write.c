@@ -100,14 +100,15 @@ static void write_type(FILE *out, tile_dtype dtype)
 
 static tile_buffer describe(struct tool *tool, const struct array *array)
 {
-    struct draft *draft = draft_start(tool);
-    fputs("{'descr': ", draft->stream);
-    write_type(draft->stream, array->dtype);
-    fputs(", 'fortran_order': False, 'shape': (", draft->stream);
+    struct memstream *memstream = memstream_open(tool);
+    fputs("{'descr': ", memstream->stream);
+    write_type(memstream->stream, array->dtype);
+    fputs(", 'fortran_order': False, 'shape': (", memstream->stream);
     for (int axis = 0; axis < array->rank; axis++)
-        fprintf(draft->stream, "%s%" PRId64 "%s", axis ? ", " : "", array->shape[axis], array->rank == 1 ? "," : "");
-    fputs("), }", draft->stream);
-    return draft_finish(tool, draft);
+        fprintf(memstream->stream, "%s%" PRId64 "%s", axis ? ", " : "", array->shape[axis],
+                array->rank == 1 ? "," : "");
+    fputs("), }", memstream->stream);
+    return memstream_text(tool, memstream);
 }
 
 /* In the oldest format that can hold the description. */
@@ -120,12 +121,12 @@ static tile_buffer make_header(struct tool *tool, tile_buffer description)
     size_t length_bytes = version == 1 ? 2 : 4, start = strlen(NPY_MAGIC) + 2 + length_bytes;
     size_t length = ((start + description.size) / DATA_ALIGNMENT + 1) * DATA_ALIGNMENT - start;
 
-    struct draft *draft = draft_start(tool);
-    fprintf(draft->stream, NPY_MAGIC "%c%c", version, 0);
+    struct memstream *memstream = memstream_open(tool);
+    fprintf(memstream->stream, NPY_MAGIC "%c%c", version, 0);
     for (size_t i = 0; i < length_bytes; i++)
-        fputc((int)(length >> 8 * i & 0xff), draft->stream);
-    fprintf(draft->stream, "%-*s\n", (int)length - 1, description.data);
-    return draft_finish(tool, draft);
+        fputc((int)(length >> 8 * i & 0xff), memstream->stream);
+    fprintf(memstream->stream, "%-*s\n", (int)length - 1, description.data);
+    return memstream_text(tool, memstream);
 }
 
 void npy_write(struct tool *tool, const char *path, const struct array *array)

@@ -83,7 +83,7 @@ static void compare_arrays(struct tool *tool, const struct expectation *e, const
                       array_describe(tool, expected));
         return;
     }
-    struct draft *worst = draft_start(tool);
+    struct memstream *worst = memstream_open(tool);
     for (int axis = 0; axis < actual->rank; axis++)
         fprintf(worst->stream, "%s%" PRId64, axis ? ", " : "[", comparison.worst[axis]);
     fputs(actual->rank ? "] = " : " = ", worst->stream);
@@ -91,10 +91,9 @@ static void compare_arrays(struct tool *tool, const struct expectation *e, const
     fputs(", not ", worst->stream);
     print_element(tool, worst->stream, expected->dtype, array_at(expected, comparison.worst));
     if (actual->dtype != expected->dtype) /* each is shown with as few digits as its own dtype needs */
-        fprintf(worst->stream, " (%s against %s)", dtype_spelling(tool, actual->dtype),
-                dtype_spelling(tool, expected->dtype));
+        fprintf(worst->stream, " (%s against %s)", dtype_text(tool, actual->dtype), dtype_text(tool, expected->dtype));
     tool_complain(tool, "%s: %" PRId64 " of %" PRId64 " elements differ from %s; the worst is %s%s", e->name,
-                  comparison.mismatches, array_count(actual), e->source, e->name, draft_finish(tool, worst).data);
+                  comparison.mismatches, array_count(actual), e->source, e->name, memstream_text(tool, worst).data);
 }
 
 void result_compare(struct tool *tool, const struct expectation *e, const tile_compare_opts *opts)

@@ -56,10 +56,10 @@ tile_dtype scope_dtype(struct scope *scope, const char *name)
     return dtype;
 }
 
-const char *dtype_spelling(struct tool *tool, tile_dtype dtype)
+const char *dtype_text(struct tool *tool, tile_dtype dtype)
 {
     const tile_struct *layout = tile_dtype_struct(dtype);
     if (layout && layout->nfields && strcmp(tile_dtype_name(dtype), MASKED) == 0)
-        return tool_format(tool, MASKED "[%s]", dtype_spelling(tool, layout->fields[0].dtype));
+        return tool_format(tool, MASKED "[%s]", dtype_text(tool, layout->fields[0].dtype));
     return dtype ? tile_dtype_name(dtype) : "None";
 }

@@ -20,6 +20,6 @@ tile_dtype scope_dtype(struct scope *scope, const char *name);
 /* Masked[T], which the file need not import; 0 for other text. */
 tile_dtype masked_dtype(struct tool *tool, const char *text);
 /* As a user writes it; "None" for 0. */
-const char *dtype_spelling(struct tool *tool, tile_dtype dtype);
+const char *dtype_text(struct tool *tool, tile_dtype dtype);
 
 #endif

@@ -44,7 +44,7 @@ struct settings {
 
 struct job {
     struct tool *tool;
-    struct file_batch *outputs;
+    struct output_set *outputs;
     struct settings settings;
     struct command command;
     tile_device *device;
@@ -135,7 +135,7 @@ static void warn_of_suffix(const struct settings *s)
 
 static void write_output(const struct job *job, tile_buffer contents)
 {
-    batch_write(job->outputs, job->settings.output, &contents, 1);
+    outputs_write(job->outputs, job->settings.output, &contents, 1);
 }
 
 static void write_assembly(const struct job *job, tile_buffer text)
@@ -158,7 +158,7 @@ static void compile_function(const struct job *job)
     tool_check(tool, tile_compile_def(job->module, job->settings.function, arguments_for_launch(&arguments),
                                       arguments.count, &def, &tool->err));
     write_assembly(job, (tile_buffer){ (char *)def.ptx, strlen(def.ptx) });
-    fprintf(stderr, "%s returns %s\n", job->settings.function, dtype_spelling(tool, def.result));
+    fprintf(stderr, "%s returns %s\n", job->settings.function, dtype_text(tool, def.result));
 }
 
 static tile_buffer emit(struct tool *tool, const tile_instance *instance, tile_format format)
@@ -184,15 +184,15 @@ static void quote_figures(FILE *out, const char *log, const char *word)
 static tile_buffer explanation(const struct job *job, const tile_instance *instance)
 {
     struct tool *tool = job->tool;
-    struct draft *draft = draft_start(tool);
-    fputs(emit(tool, instance, TILE_FORMAT_EXPLANATION).data, draft->stream);
+    struct memstream *memstream = memstream_open(tool);
+    fputs(emit(tool, instance, TILE_FORMAT_EXPLANATION).data, memstream->stream);
     struct assembled assembled;
     if (!targets_cpu(job) && ptxas_assemble(tool, emit(tool, instance, TILE_FORMAT_ASSEMBLY),
                                             tile_device_target(job->device), false, &assembled)) {
-        quote_figures(draft->stream, assembled.log.data, "registers");
-        quote_figures(draft->stream, assembled.log.data, "spill stores");
+        quote_figures(memstream->stream, assembled.log.data, "registers");
+        quote_figures(memstream->stream, assembled.log.data, "spill stores");
     }
-    return draft_finish(tool, draft);
+    return memstream_text(tool, memstream);
 }
 
 static struct instances gather_instances(const struct job *job)
@@ -274,7 +274,7 @@ static void manage_cache(const struct job *job)
 
 void tilec(struct tool *tool, int argc, char **argv)
 {
-    struct job job = { .tool = tool, .outputs = &(struct file_batch){ .tool = tool } };
+    struct job job = { .tool = tool, .outputs = &(struct output_set){ .tool = tool } };
     struct syntax syntax = { help, "o:M:", options, (const int[]){ INSTANCES, 0 }, take_option };
     job.command = command_read(tool, &syntax, &job.settings, argc, argv);
     job.device = command_open_device(tool, "none", (tile_device_opts){ .target = job.command.target });
@@ -289,6 +289,6 @@ void tilec(struct tool *tool, int argc, char **argv)
         (job.settings.function ? compile_function : compile_kernels)(&job);
     if (job.settings.dependencies)
         write_dependencies(&job);
-    batch_finish(job.outputs);
+    outputs_commit(job.outputs);
     command_report_stats(&job.command, job.device);
 }

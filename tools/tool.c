@@ -164,26 +164,26 @@ tile_buffer *tool_buffer(struct tool *tool)
     return buffer;
 }
 
-static void release_draft(void *object)
+static void close_memstream(void *object)
 {
-    struct draft *draft = object;
-    fclose(draft->stream);
-    free(draft->text.data);
+    struct memstream *memstream = object;
+    fclose(memstream->stream);
+    free(memstream->text.data);
 }
 
-struct draft *draft_start(struct tool *tool)
+struct memstream *memstream_open(struct tool *tool)
 {
-    struct draft *draft = TOOL_NEW(tool, struct draft);
-    draft->stream = open_memstream(&draft->text.data, &draft->text.size);
-    if (!draft->stream)
+    struct memstream *memstream = TOOL_NEW(tool, struct memstream);
+    memstream->stream = open_memstream(&memstream->text.data, &memstream->text.size);
+    if (!memstream->stream)
         tool_fail(tool, "out of memory");
-    tool_defer(tool, release_draft, draft);
-    return draft;
+    tool_defer(tool, close_memstream, memstream);
+    return memstream;
 }
 
-tile_buffer draft_finish(struct tool *tool, struct draft *draft)
+tile_buffer memstream_text(struct tool *tool, struct memstream *memstream)
 {
-    if (fflush(draft->stream) || ferror(draft->stream))
+    if (fflush(memstream->stream) || ferror(memstream->stream))
         tool_fail(tool, "out of memory");
-    return draft->text;
+    return memstream->text;
 }

@@ -49,13 +49,13 @@ tile_buffer *tool_buffer(struct tool *tool);
 #define TOOL_PUSH(tool, items, count, item)                                                                            \
     ((items) = tool_grow(tool, (void *)(items), count, sizeof *(items)), (items)[count] = (item), (count)++)
 
-/* Text that is gathered in memory: write to `stream`, then call draft_finish. */
-struct draft {
+/* Text that is gathered in memory: write to `stream`, then call memstream_text. */
+struct memstream {
     FILE *stream;
     tile_buffer text;
 };
 
-struct draft *draft_start(struct tool *tool);
-tile_buffer draft_finish(struct tool *tool, struct draft *draft);
+struct memstream *memstream_open(struct tool *tool);
+tile_buffer memstream_text(struct tool *tool, struct memstream *memstream);
 
 #endif

@@ -62,7 +62,7 @@ def _report_at_exit() -> None:
         pass
 
 
-def spell_device(device: object) -> str | None:
+def device_to_str(device: object) -> str | None:
     """A name as it is; a torch.device as its name, where one with no index means the current GPU."""
     if device is None or isinstance(device, str):
         return device
@@ -82,7 +82,7 @@ def device_name(place: int) -> str:
 
 
 def _opened(wanted: object) -> list[Device]:
-    name = spell_device(wanted)
+    name = device_to_str(wanted)
     with _lock:
         return [device for device in _by_identity.values() if name in (None, device.name, device.name.split(":")[0])]
 

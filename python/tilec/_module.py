@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tilec import _native
-from tilec._devices import Device, device_name, open_device, spell_device
+from tilec._devices import Device, device_name, device_to_str, open_device
 from tilec._errors import ArgumentError, DeviceError
 from tilec._streams import current_stream
 
@@ -148,7 +148,7 @@ def load(
     data = _contents(name)
     options = target, _encode_dirs(include_dirs), _encode_defines(defines), line_info, checked
     try:
-        return Module(_Loader(name, data, data is not None, spell_device(device), *options))
+        return Module(_Loader(name, data, data is not None, device_to_str(device), *options))
     except OSError as error:
         if exists:
             raise
@@ -169,4 +169,4 @@ def loads(
     """As `load`, from source text, which may be indented as a whole, or a bundle's bytes. Messages call it `name`."""
     data = textwrap.dedent(source).encode() if isinstance(source, str) else source
     options = target, _encode_dirs(include_dirs), _encode_defines(defines), line_info, checked
-    return Module(_Loader(name, data, False, spell_device(device), *options))
+    return Module(_Loader(name, data, False, device_to_str(device), *options))

@@ -63,7 +63,7 @@ struct comparison {
     struct arena *arena;
     struct array_pair *arrays;
     int count;
-    int doubts; /* in the instance's own layouts: the fewer, the faster its code */
+    int generality; /* the assumptions that the instance gives up: the fewer, the faster its code */
 };
 
 static void pair_arrays(struct comparison *comparison, struct array_pair pair, const struct argument *needed,
@@ -73,10 +73,10 @@ static void pair_arrays(struct comparison *comparison, struct array_pair pair, c
         pair_arrays(comparison, pair, &needed->items[i], &known->items[i]);
     if (!needed->array)
         return;
-    struct layout layout = layout_of_facts(needed->array, needed->element);
-    comparison->doubts += __builtin_popcount(layout.doubts) + (layout.contiguous_axis == NO_AXIS);
+    struct array_layout layout = array_layout_of_facts(needed->array, needed->element);
+    comparison->generality += __builtin_popcount(layout.flags) + (layout.contiguous_axis == NO_AXIS);
     for (int i = 0; i < comparison->count; i++)
-        comparison->doubts += comparison->arrays[i].needed->overlap_class == needed->array->overlap_class;
+        comparison->generality += comparison->arrays[i].needed->overlap_class == needed->array->overlap_class;
     pair.needed = needed->array;
     pair.known = known->array;
     ARENA_PUSH(comparison->arena, comparison->arrays, comparison->count, pair);
@@ -132,7 +132,7 @@ static const char *why_not(struct arena *arena, const tile_kernel *kernel, const
     int at = common_start(instance, given);
     if (at < given->count)
         return arena_printf(arena, "has %s=%s", kernel->info.parameters[at].name,
-                            spell_argument(arena, &instance->signature.arguments[at]));
+                            format_argument(arena, &instance->signature.arguments[at]));
     if (at < kernel->info.parameter_count)
         return arena_printf(arena, "needs '%s' to be given", kernel->info.parameters[at].name);
     return unmet_assumption(&(struct comparison){ .arena = arena }, kernel, instance, given);
@@ -158,7 +158,7 @@ static _Noreturn void refuse(struct task *task, const tile_kernel *kernel, const
         map_put(arena, &seen, reason, task);
         text_printf(&reasons, "\n  one %s", reason);
     }
-    task_fail(task, TILE_EARG, "no instance in the bundle fits: %s%s", spell_instance(arena, &kernel->info, given, 0),
+    task_fail(task, TILE_EARG, "no instance in the bundle fits: %s%s", format_instance(arena, &kernel->info, given, 0),
               text_string(&reasons));
 }
 
@@ -215,7 +215,7 @@ struct instance bundle_instance(struct task *task, const tile_kernel *kernel, co
         if (common_start(instance, signature) < signature->count ||
             unmet_assumption(&comparison, kernel, instance, signature))
             continue;
-        int cost = 2 * comparison.doubts + (instance->hints != hints);
+        int cost = 2 * comparison.generality + (instance->hints != hints);
         if (!best || cost < least) {
             best = instance;
             least = cost;
@@ -223,9 +223,9 @@ struct instance bundle_instance(struct task *task, const tile_kernel *kernel, co
     }
     if (!best)
         refuse(task, kernel, signature);
-    struct cached_code *code = codes_claim(task, kernel->module->device, best->hash);
+    struct cached_code *code = code_cache_claim(task, kernel->module->device, best->hash);
     if (!code->ready)
-        codes_publish(task, code, &best->code, &best->reports, CODE_STORED, 0);
+        code_cache_publish(task, code, &best->code, &best->reports, CODE_STORED, 0);
     struct instance instance = { best->contract, code };
     instance.contract.written_slots = written_slots(&task->arena, &best->contract, signature);
     return instance;
@@ -249,16 +249,16 @@ static bool names_something(const struct argument *value)
     return found;
 }
 
-static const struct argument *find_spelt(struct arena *arena, const struct argument *values, int count,
-                                         const char *text)
+static const struct argument *find_by_text(struct arena *arena, const struct argument *values, int count,
+                                           const char *text)
 {
     for (int i = 0; i < count; i++) {
         const struct argument *value = &values[i];
         if (!names_something(value))
             continue;
-        if (same_but_for_spaces(spell_argument(arena, value), text) || (value->text && strcmp(value->text, text) == 0))
+        if (same_but_for_spaces(format_argument(arena, value), text) || (value->text && strcmp(value->text, text) == 0))
             return value;
-        const struct argument *item = find_spelt(arena, value->items, value->item_count, text);
+        const struct argument *item = find_by_text(arena, value->items, value->item_count, text);
         if (item)
             return item;
     }
@@ -270,7 +270,8 @@ struct argument bundle_evaluate(struct task *task, const tile_module *module, co
     for (const tile_kernel *kernel = module->kernels; kernel < module->kernels + module->kernel_count; kernel++)
         for (int i = 0; i < kernel->stored->count; i++) {
             const struct signature *signature = &kernel->stored->instances[i].signature;
-            const struct argument *found = find_spelt(&task->arena, signature->arguments, signature->count, expression);
+            const struct argument *found =
+                find_by_text(&task->arena, signature->arguments, signature->count, expression);
             if (found)
                 return *found;
         }

@@ -118,40 +118,40 @@ static void wire_step(struct wire *wire, struct step *step, int step_count, int 
     enum step_kind kind = step->kind > STEP_JUMP_UNLESS ? STEP_COMPUTE : step->kind;
     step->kind = kind = wire_enum(wire, &step_kinds, kind);
     step->result = wire_enum(wire, &stored_dtypes, step->result);
-    step->target = wire_ranged(wire, step->target, 0, kind >= STEP_JUMP ? step_count : FORMULA_MAX_REGISTERS - 1);
+    step->target = wire_ranged(wire, step->target, 0, kind >= STEP_JUMP ? step_count : HOST_EXPR_MAX_REGISTERS - 1);
     for (int i = 0; i < (kind == STEP_COMPUTE ? 3 : 1); i++)
         step->operands[i] =
-            wire_ranged(wire, step->operands[i], 0, (kind == STEP_SLOT ? slot_count : FORMULA_MAX_REGISTERS) - 1);
-    wire_require(wire, kind != STEP_OVERLAPS || step->operands[0] <= FORMULA_MAX_REGISTERS - OVERLAP_WORDS);
+            wire_ranged(wire, step->operands[i], 0, (kind == STEP_SLOT ? slot_count : HOST_EXPR_MAX_REGISTERS) - 1);
+    wire_require(wire, kind != STEP_OVERLAPS || step->operands[0] <= HOST_EXPR_MAX_REGISTERS - OVERLAP_WORDS);
     if (kind == STEP_COMPUTE)
         wire_computation(wire, step);
     step_speed_up(step);
 }
 
 /* `given` may be NULL. */
-static const struct formula *wire_formula(struct wire *wire, const struct formula *given, int slot_count)
+static const struct host_expr *wire_host_expr(struct wire *wire, const struct host_expr *given, int slot_count)
 {
     if (!wire_bool(wire, given))
         return NULL;
-    struct formula *formula = arena_copy(wire->arena, given ? given : &(struct formula){ 0 }, 1, sizeof *formula);
-    uint64_t *constants = wire_array(wire, formula->constants, &formula->constant_count, sizeof *constants);
-    for (int i = 0; i < formula->constant_count; i++)
+    struct host_expr *expr = arena_copy(wire->arena, given ? given : &(struct host_expr){ 0 }, 1, sizeof *expr);
+    uint64_t *constants = wire_array(wire, expr->constants, &expr->constant_count, sizeof *constants);
+    for (int i = 0; i < expr->constant_count; i++)
         constants[i] = wire_number(wire, (int64_t)constants[i]);
-    struct step *steps = wire_array(wire, formula->steps, &formula->step_count, sizeof *steps);
-    for (int i = 0; i < formula->step_count; i++)
-        wire_step(wire, &steps[i], formula->step_count, slot_count);
-    steps_fuse(steps, formula->step_count, constants, formula->constant_count);
-    uint16_t *results = wire_array(wire, formula->results, &formula->result_count, sizeof *results);
-    for (int i = 0; i < formula->result_count; i++)
-        results[i] = wire_ranged(wire, results[i], 0, FORMULA_MAX_REGISTERS - 1);
-    wire_require(wire, formula->constant_count <= FORMULA_MAX_REGISTERS && formula->step_count <= FORMULA_MAX_STEPS &&
-                           formula->result_count <= FORMULA_MAX_RESULTS);
-    formula->refusals.messages = wire_strings(wire, formula->refusals.messages, &formula->refusals.count);
-    wire_require(wire, formula->result_count || !formula->refusals.count);
-    formula->constants = constants;
-    formula->steps = steps;
-    formula->results = results;
-    return formula;
+    struct step *steps = wire_array(wire, expr->steps, &expr->step_count, sizeof *steps);
+    for (int i = 0; i < expr->step_count; i++)
+        wire_step(wire, &steps[i], expr->step_count, slot_count);
+    steps_fuse(steps, expr->step_count, constants, expr->constant_count);
+    uint16_t *results = wire_array(wire, expr->results, &expr->result_count, sizeof *results);
+    for (int i = 0; i < expr->result_count; i++)
+        results[i] = wire_ranged(wire, results[i], 0, HOST_EXPR_MAX_REGISTERS - 1);
+    wire_require(wire, expr->constant_count <= HOST_EXPR_MAX_REGISTERS && expr->step_count <= HOST_EXPR_MAX_STEPS &&
+                           expr->result_count <= HOST_EXPR_MAX_RESULTS);
+    expr->refusals.messages = wire_strings(wire, expr->refusals.messages, &expr->refusals.count);
+    wire_require(wire, expr->result_count || !expr->refusals.count);
+    expr->constants = constants;
+    expr->steps = steps;
+    expr->results = results;
+    return expr;
 }
 
 static int count_results(const struct argument *value)
@@ -169,8 +169,8 @@ static void wire_default(struct wire *wire, struct stored_default *stored, int s
     if (!stored->present)
         return;
     wire_argument(wire, &fallback->value, ARG_SCALAR, 0);
-    fallback->formula = wire_formula(wire, fallback->formula, slot_count);
-    wire_require(wire, count_results(&fallback->value) <= (fallback->formula ? fallback->formula->result_count : 0));
+    fallback->expr = wire_host_expr(wire, fallback->expr, slot_count);
+    wire_require(wire, count_results(&fallback->value) <= (fallback->expr ? fallback->expr->result_count : 0));
 }
 
 /* The slots of each array in the list that starts at `slot`, or 0 if none does. */
@@ -188,7 +188,7 @@ static int list_item_slots(const struct argument *arguments, int count, int slot
 static void wire_contract(struct wire *wire, struct contract *contract, const struct signature *signature,
                           int slot_count)
 {
-    contract->grid = wire_formula(wire, contract->grid, slot_count);
+    contract->grid = wire_host_expr(wire, contract->grid, slot_count);
     wire_require(wire, !contract->grid || contract->grid->result_count >= 3);
     unsigned char *access = arena_alloc(wire->arena, signature->count, 1);
     for (int i = 0; i < signature->count; i++)

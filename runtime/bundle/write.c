@@ -9,7 +9,7 @@ enum { PROBES = 2048, MAX_VARIANTS = 48 };
 struct kernel_records {
     struct wire wire;
     int count;
-    struct map lines; /* each instance, spelt, to itself if it compiled and else to the map */
+    struct map lines; /* each instance, as text, to itself if it compiled and else to the map */
 };
 
 struct section {
@@ -83,7 +83,7 @@ static bool add_instance(struct section *section, const tile_kernel *kernel, str
 {
     struct task *task = section->task;
     struct kernel_records *records = &section->kernels[kernel - section->module->kernels];
-    const char *line = spell_instance(&task->arena, &kernel->info, &signature, hints);
+    const char *line = format_instance(&task->arena, &kernel->info, &signature, hints);
     const void *known = map_get(&records->lines, line);
     if (known && (optional || known != &records->lines))
         return known != &records->lines;
@@ -105,9 +105,9 @@ static const struct argument *for_any_extents(struct arena *arena, const struct 
         copy->items = for_any_extents(arena, copy->items, copy->item_count);
         if (!copy->array)
             continue;
-        struct layout layout = layout_of_facts(copy->array, copy->element);
-        layout.doubts |= LAYOUT_ANY_EXTENTS;
-        struct array_facts facts = layout_facts(layout, copy->element, copy->array->overlap_class);
+        struct array_layout layout = array_layout_of_facts(copy->array, copy->element);
+        layout.flags |= LAYOUT_ANY_EXTENTS;
+        struct array_facts facts = array_layout_facts(layout, copy->element, copy->array->overlap_class);
         copy->array = arena_copy(arena, &facts, 1, sizeof facts);
     }
     return copies;
@@ -141,7 +141,7 @@ static void find_variants(struct task *task, struct variants *variants)
     struct pack *pack = variants->pack;
     pack->sampler = ARENA_NEW(&task->arena, struct sampler);
     pack->sampler->value = TYPICAL_EXTENT;
-    pack->winners = NULL;
+    pack->configs = NULL;
     probe(task, variants);
     uint64_t hints = pack->hints;
     pack->sampler->value = 0;
@@ -228,14 +228,14 @@ static void close_device(void *device)
     tile_device_close(device);
 }
 
-static tile_module *portable_twin(struct task *task, const tile_module *module)
+static tile_module *portable_clone(struct task *task, const tile_module *module)
 {
     const char *cache = module->device->disk.folder;
     tile_device_opts options = { .size = sizeof options, .target = "sm_80", .cache_dir = cache ? cache : "off" };
     tile_device *device;
     task_check(task, tile_device_open("none", &options, &device, task->err));
     task_defer(task, close_device, device);
-    return module_twin(task, module, device);
+    return module_clone(task, module, device);
 }
 
 static void write_bundle(struct task *task, void *context)
@@ -252,7 +252,7 @@ static void write_bundle(struct task *task, void *context)
     wire_number(&bundle, BUNDLE_VERSION);
     write_section(&bundle, call, module, false);
     if (module->device->target.kind == TARGET_PTX && module->device->target.arch_specific)
-        write_section(&bundle, call, portable_twin(task, module), true);
+        write_section(&bundle, call, portable_clone(task, module), true);
     struct ir_hash checksum = hash_bytes(bundle.out->chars, bundle.out->length);
     text_append(bundle.out, (const char *)&checksum, sizeof checksum);
     task_output(task, bundle.out->chars, bundle.out->length, call->output);

@@ -27,33 +27,33 @@ static void destroy(void *code)
     free(cached);
 }
 
-void codes_open(struct codes *codes)
+void code_cache_open(struct code_cache *code_cache)
 {
-    *codes = (struct codes){ .changed = PTHREAD_COND_INITIALIZER };
-    TAILQ_INIT(&codes->idle);
+    *code_cache = (struct code_cache){ .changed = PTHREAD_COND_INITIALIZER };
+    TAILQ_INIT(&code_cache->idle);
 }
 
-void codes_close(tile_device *device)
+void code_cache_close(tile_device *device)
 {
-    tdestroy(device->codes.tree, destroy);
-    pthread_cond_destroy(&device->codes.changed);
+    tdestroy(device->code_cache.tree, destroy);
+    pthread_cond_destroy(&device->code_cache.changed);
 }
 
-static void leave_idle(struct codes *codes, struct cached_code *cached)
+static void leave_idle(struct code_cache *code_cache, struct cached_code *cached)
 {
-    TAILQ_REMOVE(&codes->idle, cached, idle_link);
-    codes->idle_count--;
+    TAILQ_REMOVE(&code_cache->idle, cached, idle_link);
+    code_cache->idle_count--;
 }
 
 static struct cached_code *evict_oldest(tile_device *device)
 {
-    struct cached_code *oldest = TAILQ_FIRST(&device->codes.idle);
+    struct cached_code *oldest = TAILQ_FIRST(&device->code_cache.idle);
     while (oldest && reports_pending(oldest))
         oldest = TAILQ_NEXT(oldest, idle_link);
     if (!oldest)
         return NULL;
-    leave_idle(&device->codes, oldest);
-    struct cached_code **link = &device->codes.reporting;
+    leave_idle(&device->code_cache, oldest);
+    struct cached_code **link = &device->code_cache.reporting;
     while (oldest->report_buffer && *link != oldest)
         link = &(*link)->next_reporting;
     if (oldest->report_buffer)
@@ -62,33 +62,33 @@ static struct cached_code *evict_oldest(tile_device *device)
     return oldest;
 }
 
-void codes_release(struct cached_code *cached)
+void code_cache_release(struct cached_code *cached)
 {
     tile_device *device = cached->device;
-    struct codes *codes = &device->codes;
+    struct code_cache *code_cache = &device->code_cache;
     struct cached_code *unwanted = NULL;
     pthread_mutex_lock(&device->lock);
     if (!cached->ready) {
         unwanted = cached;
-        pthread_cond_broadcast(&codes->changed);
+        pthread_cond_broadcast(&code_cache->changed);
     } else if (--cached->references == 0 && !cached->pinned) {
-        TAILQ_INSERT_TAIL(&codes->idle, cached, idle_link);
-        unwanted = ++codes->idle_count > MAX_IDLE ? evict_oldest(device) : NULL;
+        TAILQ_INSERT_TAIL(&code_cache->idle, cached, idle_link);
+        unwanted = ++code_cache->idle_count > MAX_IDLE ? evict_oldest(device) : NULL;
     }
     if (unwanted)
-        tdelete(unwanted, &codes->tree, by_hash);
+        tdelete(unwanted, &code_cache->tree, by_hash);
     pthread_mutex_unlock(&device->lock);
     if (unwanted)
         destroy(unwanted);
 }
 
-void codes_drop_idle(tile_device *device)
+void code_cache_drop_idle(tile_device *device)
 {
     for (;;) {
         pthread_mutex_lock(&device->lock);
         struct cached_code *unwanted = evict_oldest(device);
         if (unwanted)
-            tdelete(unwanted, &device->codes.tree, by_hash);
+            tdelete(unwanted, &device->code_cache.tree, by_hash);
         pthread_mutex_unlock(&device->lock);
         if (!unwanted)
             return;
@@ -96,7 +96,7 @@ void codes_drop_idle(tile_device *device)
     }
 }
 
-void codes_retain(struct cached_code *cached)
+void code_cache_retain(struct cached_code *cached)
 {
     pthread_mutex_lock(&cached->device->lock);
     cached->references++;
@@ -109,7 +109,7 @@ static struct cached_code *add_unready(tile_device *device, struct ir_hash hash)
     if (!cached)
         return NULL;
     *cached = (struct cached_code){ .hash = hash, .device = device, .references = 1 };
-    if (tsearch(cached, &device->codes.tree, by_hash))
+    if (tsearch(cached, &device->code_cache.tree, by_hash))
         return cached;
     free(cached);
     return NULL;
@@ -117,24 +117,24 @@ static struct cached_code *add_unready(tile_device *device, struct ir_hash hash)
 
 static void release_claim(void *cached)
 {
-    codes_release(cached);
+    code_cache_release(cached);
 }
 
-struct cached_code *codes_claim(struct task *task, tile_device *device, struct ir_hash hash)
+struct cached_code *code_cache_claim(struct task *task, tile_device *device, struct ir_hash hash)
 {
-    struct codes *codes = &device->codes;
+    struct code_cache *code_cache = &device->code_cache;
     struct cached_code **found;
     pthread_mutex_lock(&device->lock);
-    while ((found = tfind(&hash, &codes->tree, by_hash)) && !(*found)->ready) {
+    while ((found = tfind(&hash, &code_cache->tree, by_hash)) && !(*found)->ready) {
         struct timespec deadline = interrupt_deadline();
-        pthread_cond_timedwait(&codes->changed, &device->lock, &deadline);
+        pthread_cond_timedwait(&code_cache->changed, &device->lock, &deadline);
         pthread_mutex_unlock(&device->lock);
         task_poll(task);
         pthread_mutex_lock(&device->lock);
     }
     struct cached_code *cached = found ? *found : add_unready(device, hash);
     if (found && cached->references++ == 0 && !cached->pinned)
-        leave_idle(codes, cached);
+        leave_idle(code_cache, cached);
     device->stats.memory_hits += found != NULL;
     pthread_mutex_unlock(&device->lock);
     if (!cached)
@@ -185,8 +185,8 @@ static tile_status load(struct cached_code *cached, tile_error *err)
     return TILE_OK;
 }
 
-void codes_publish(struct task *task, struct cached_code *cached, const struct code *code,
-                   const struct report_table *reports, enum code_origin origin, double started)
+void code_cache_publish(struct task *task, struct cached_code *cached, const struct code *code,
+                        const struct report_table *reports, enum code_origin origin, double started)
 {
     tile_device *device = cached->device;
     if (!copy_in(cached, code, reports))
@@ -198,13 +198,13 @@ void codes_publish(struct task *task, struct cached_code *cached, const struct c
     pthread_mutex_lock(&device->lock);
     cached->ready = true;
     if (cached->report_buffer) {
-        cached->next_reporting = device->codes.reporting;
-        device->codes.reporting = cached;
+        cached->next_reporting = device->code_cache.reporting;
+        device->code_cache.reporting = cached;
     }
     device->stats.entries++;
     device->stats.compiled += origin == CODE_COMPILED;
     device->stats.disk_hits += origin == CODE_STORED;
     device->stats.compile_seconds += origin == CODE_COMPILED ? seconds_now() - started : 0;
-    pthread_cond_broadcast(&device->codes.changed);
+    pthread_cond_broadcast(&device->code_cache.changed);
     pthread_mutex_unlock(&device->lock);
 }

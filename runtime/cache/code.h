@@ -1,4 +1,5 @@
-/* A device's loaded code, by hash. Instances of any module share it, and some is kept after its last user has gone. */
+/* The code cache: a device's loaded code, by hash. Instances of any module share it, and some outlives its last user.
+ */
 #ifndef TILE_RUNTIME_CACHE_CODE_H
 #define TILE_RUNTIME_CACHE_CODE_H
 
@@ -29,7 +30,7 @@ struct cached_code {
     struct code code;
 };
 
-struct codes {
+struct code_cache {
     void *tree;
     pthread_cond_t changed;
     TAILQ_HEAD(, cached_code) idle; /* those with no references, the oldest first */
@@ -37,21 +38,21 @@ struct codes {
     struct cached_code *reporting; /* those with a report buffer */
 };
 
-void codes_open(struct codes *codes);
-void codes_close(tile_device *device);
+void code_cache_open(struct code_cache *code_cache);
+void code_cache_close(tile_device *device);
 
 /* The code with this hash, held until the task's work ends. If it is not `ready`, the caller is the one thread that
  * must make it; others wait here until that one has published or failed. */
-struct cached_code *codes_claim(struct task *task, tile_device *device, struct ir_hash hash);
+struct cached_code *code_cache_claim(struct task *task, tile_device *device, struct ir_hash hash);
 
 enum code_origin { CODE_COMPILED, CODE_STORED };
 /* Copies and loads the code. `started` is when the work on it began. */
-void codes_publish(struct task *task, struct cached_code *cached, const struct code *code,
-                   const struct report_table *reports, enum code_origin origin, double started);
+void code_cache_publish(struct task *task, struct cached_code *cached, const struct code *code,
+                        const struct report_table *reports, enum code_origin origin, double started);
 
-void codes_retain(struct cached_code *cached);
-void codes_release(struct cached_code *cached);
+void code_cache_retain(struct cached_code *cached);
+void code_cache_release(struct cached_code *cached);
 /* Frees the code that has no references. */
-void codes_drop_idle(tile_device *device);
+void code_cache_drop_idle(tile_device *device);
 
 #endif

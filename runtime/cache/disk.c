@@ -13,7 +13,7 @@
 #include <unistd.h>
 
 #define ENTRY_SUFFIX ".tilecache"
-#define DRAFT_SUFFIX ".XXXXXX"
+#define TEMPORARY_SUFFIX ".XXXXXX"
 #define KEPT_SUFFIX ": tuning results" /* of the label */
 #define DEFAULT_CAPACITY ((uint64_t)2 << 30)
 
@@ -153,10 +153,10 @@ struct file {
     const char *path;
     uint64_t size;
     struct timespec used;
-    bool is_draft;
+    bool is_temporary;
 };
 
-struct survey {
+struct folder_scan {
     struct file *files; /* the least recently used first */
     size_t count;
     uint64_t bytes;
@@ -178,7 +178,7 @@ static void close_folder(void *folder)
 /* A file that cannot be read may be another user's results. */
 static bool must_stay(const struct file *entry)
 {
-    if (entry->is_draft && time(NULL) - entry->used.tv_sec > ABANDONED_SECONDS)
+    if (entry->is_temporary && time(NULL) - entry->used.tv_sec > ABANDONED_SECONDS)
         return false;
     int file = open_to_read(entry->path);
     if (file < 0)
@@ -195,12 +195,12 @@ static bool is_our_name(const char *name)
            strncmp(name + KEY_DIGITS, ENTRY_SUFFIX, strlen(ENTRY_SUFFIX)) == 0;
 }
 
-static struct survey take_survey(struct task *task, const struct disk *disk)
+static struct folder_scan scan_folder(struct task *task, const struct disk *disk)
 {
-    struct survey survey = { 0 };
+    struct folder_scan scan = { 0 };
     DIR *folder = disk->folder ? opendir(disk->folder) : NULL;
     if (!folder)
-        return survey;
+        return scan;
     task_defer(task, close_folder, folder);
     for (const struct dirent *item; (item = readdir(folder));) {
         struct stat status;
@@ -208,36 +208,36 @@ static struct survey take_survey(struct task *task, const struct disk *disk)
             continue;
         struct file file = { arena_printf(&task->arena, "%s/%s", disk->folder, item->d_name), status.st_size,
                              status.st_mtim, strlen(item->d_name) > KEY_DIGITS + strlen(ENTRY_SUFFIX) };
-        ARENA_PUSH(&task->arena, survey.files, survey.count, file);
-        survey.bytes += file.size;
+        ARENA_PUSH(&task->arena, scan.files, scan.count, file);
+        scan.bytes += file.size;
     }
     task_release(task);
-    if (survey.count)
-        qsort(survey.files, survey.count, sizeof *survey.files, by_use);
-    return survey;
+    if (scan.count)
+        qsort(scan.files, scan.count, sizeof *scan.files, by_use);
+    return scan;
 }
 
-/* Surveys are spaced in proportion to the folder's size, so that a store takes constant time on average. */
+/* Scans are spaced in proportion to the folder's size, so that a store takes constant time on average. */
 static void make_room(struct task *task, struct disk *disk, size_t stored)
 {
     task_lock(task, &disk->lock, NULL);
     disk->bytes += stored;
-    if (disk->unsurveyed-- == 0 || disk->bytes > disk->capacity) {
-        disk->unsurveyed = 0;
-        struct survey survey = take_survey(task, disk);
-        uint64_t goal = survey.bytes > disk->capacity ? disk->capacity - disk->capacity / 16 : disk->capacity;
-        size_t left = survey.count;
-        for (size_t i = 0; i < survey.count; i++) {
-            const struct file *file = &survey.files[i];
-            bool abandoned = file->is_draft && time(NULL) - file->used.tv_sec > ABANDONED_SECONDS;
-            if ((abandoned || survey.bytes > goal || left > MAX_FILES) &&
+    if (disk->stores_until_scan-- == 0 || disk->bytes > disk->capacity) {
+        disk->stores_until_scan = 0;
+        struct folder_scan scan = scan_folder(task, disk);
+        uint64_t goal = scan.bytes > disk->capacity ? disk->capacity - disk->capacity / 16 : disk->capacity;
+        size_t left = scan.count;
+        for (size_t i = 0; i < scan.count; i++) {
+            const struct file *file = &scan.files[i];
+            bool abandoned = file->is_temporary && time(NULL) - file->used.tv_sec > ABANDONED_SECONDS;
+            if ((abandoned || scan.bytes > goal || left > MAX_FILES) &&
                 (must_stay(file) || unlink(file->path) == 0 || errno == ENOENT)) { /* what stays does not count */
-                survey.bytes -= file->size;
+                scan.bytes -= file->size;
                 left--;
             }
         }
-        disk->bytes = survey.bytes;
-        disk->unsurveyed = left / 64;
+        disk->bytes = scan.bytes;
+        disk->stores_until_scan = left / 64;
     }
     task_release(task);
 }
@@ -268,16 +268,16 @@ static int publish(struct task *task, const char *path, const struct text *entry
     struct rlimit limit; /* writing past it would raise a signal */
     if (getrlimit(RLIMIT_FSIZE, &limit) != 0 || entry->length > limit.rlim_cur)
         return EFBIG;
-    char *draft = (char *)arena_printf(&task->arena, "%s" DRAFT_SUFFIX, path);
-    make_folders(draft);
-    int file = mkostemp(draft, O_CLOEXEC);
+    char *temporary = (char *)arena_printf(&task->arena, "%s" TEMPORARY_SUFFIX, path);
+    make_folders(temporary);
+    int file = mkostemp(temporary, O_CLOEXEC);
     if (file < 0)
         return errno;
     int error = write_whole(file, entry, durably);
-    if ((close(file) != 0 || (!error && rename(draft, path) != 0)) && !error)
+    if ((close(file) != 0 || (!error && rename(temporary, path) != 0)) && !error)
         error = errno;
     if (error)
-        unlink(draft);
+        unlink(temporary);
     return error;
 }
 
@@ -339,11 +339,11 @@ const char *disk_keep(struct task *task, const struct disk *disk, struct ir_hash
 
 const char *disk_list(struct task *task, const struct disk *disk)
 {
-    struct survey survey = take_survey(task, disk);
+    struct folder_scan scan = scan_folder(task, disk);
     struct text listing = { .arena = &task->arena };
-    for (size_t i = survey.count; i-- > 0;) {
-        const struct file *entry = &survey.files[i];
-        int file = entry->is_draft ? -1 : open_entry(entry->path);
+    for (size_t i = scan.count; i-- > 0;) {
+        const struct file *entry = &scan.files[i];
+        int file = entry->is_temporary ? -1 : open_entry(entry->path);
         if (file < 0)
             continue;
         char label[256] = { 0 }, used[32] = { 0 };
@@ -362,8 +362,8 @@ const char *disk_list(struct task *task, const struct disk *disk)
 
 void disk_clear(struct task *task, const struct disk *disk)
 {
-    struct survey survey = take_survey(task, disk);
-    for (size_t i = 0; i < survey.count; i++)
-        if (!must_stay(&survey.files[i]) && unlink(survey.files[i].path) != 0 && errno != ENOENT)
-            task_fail(task, TILE_EIO, "cannot remove %s: %s", survey.files[i].path, strerror(errno));
+    struct folder_scan scan = scan_folder(task, disk);
+    for (size_t i = 0; i < scan.count; i++)
+        if (!must_stay(&scan.files[i]) && unlink(scan.files[i].path) != 0 && errno != ENOENT)
+            task_fail(task, TILE_EIO, "cannot remove %s: %s", scan.files[i].path, strerror(errno));
 }

@@ -9,8 +9,8 @@ struct disk {
     char *folder; /* NULL when the cache is off */
     uint64_t capacity;
     pthread_mutex_t lock;
-    uint64_t bytes;      /* as of the last survey, plus what this process has stored since */
-    uint64_t unsurveyed; /* stores that may yet go by without a survey */
+    uint64_t bytes; /* as of the last scan, plus what this process has stored since */
+    uint64_t stores_until_scan;
 };
 
 /* `folder` may be NULL, for the environment's choice. Touches no file. */

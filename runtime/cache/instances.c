@@ -37,7 +37,7 @@ static void generation_free(struct generation *generation)
     for (size_t i = 0; table && i <= table->mask; i++) {
         const struct entry *entry = table->slots[i];
         if (entry && entry->key.kind == ENTRY_INSTANCE)
-            codes_release(entry->instance.code);
+            code_cache_release(entry->instance.code);
     }
     arena_free(&generation->arena);
     free(generation);
@@ -119,15 +119,15 @@ bool generations_evict(tile_device *device)
         return false;
     device_log(device, "memory is short: every kernel starts afresh");
     generations_collect(device);
-    codes_drop_idle(device);
+    code_cache_drop_idle(device);
     return true;
 }
 
 /* Tries for what the next compiles may need. No page is touched. */
 static bool system_has_room(void)
 {
-    void *trial = mmap(NULL, SPARE_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    return trial != MAP_FAILED && munmap(trial, SPARE_BYTES) == 0;
+    void *validator = mmap(NULL, SPARE_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    return validator != MAP_FAILED && munmap(validator, SPARE_BYTES) == 0;
 }
 
 static void count_instance(tile_device *device)
@@ -145,7 +145,7 @@ struct entry *generation_publish(struct task *task, tile_kernel *kernel, struct 
     struct entry *earlier = generation_find(generation, entry->key);
     if (!earlier) {
         if (entry->key.kind == ENTRY_INSTANCE) {
-            codes_retain(entry->instance.code);
+            code_cache_retain(entry->instance.code);
             generation->instance_count++;
         }
         place(generation->table, entry);
@@ -174,7 +174,7 @@ void generations_collect(tile_device *device)
 {
     struct generation *unread = NULL;
     pthread_mutex_lock(&device->lock);
-    uint64_t busy = device->retired ? readers_busy(&device->readers) : 0;
+    uint64_t busy = device->retired ? rcu_busy(&device->rcu) : 0;
     for (struct generation **link = &device->retired; *link;) {
         struct generation *generation = *link;
         if (generation->awaited &= busy) {

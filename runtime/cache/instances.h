@@ -1,4 +1,4 @@
-/* A kernel's table from keys to what launches need. Reading it takes no lock: see rcu.h.
+/* The instance cache: a kernel's table from keys to what launches need. Reading it takes no lock: see rcu.h.
  *
  * A launch may consult it before its key is whole, for a default or a tuning result. Each entry holds only the words
  * since the entry before it, so every word is hashed and compared once.
@@ -14,8 +14,8 @@
 
 /* What a launch must know of an instance, beyond its code. */
 struct contract {
-    const struct formula *grid;  /* NULL without @grid */
-    const unsigned char *access; /* TILE_READS and TILE_WRITES, for each parameter */
+    const struct host_expr *grid; /* NULL without @grid */
+    const unsigned char *access;  /* TILE_READS and TILE_WRITES, for each parameter */
     int requirement_count;
     const struct spec_requirement *requirements;
     int extern_count;
@@ -30,7 +30,7 @@ struct instance {
 
 /* ENTRY_UNFIT says only that a tuning result chose this instance, and that it could not be had.
  * The last two belong to tune/select.c. */
-enum entry_kind { ENTRY_DEFAULT, ENTRY_WINNERS, ENTRY_INSTANCE, ENTRY_UNFIT, ENTRY_VERDICT, ENTRY_OFFER };
+enum entry_kind { ENTRY_DEFAULT, ENTRY_CONFIGS, ENTRY_INSTANCE, ENTRY_UNFIT, ENTRY_VALIDATED, ENTRY_REPORTED_GRID };
 
 struct entry_key {
     uint64_t hash;
@@ -45,13 +45,13 @@ struct entry {
     union {
         struct instance instance;
         struct {
-            const struct winner *winners; /* copies of those for one situation */
-            atomic_int trials;
+            const struct tuned_config *configs; /* copies of those for one tuning key */
+            atomic_int validations;
         };
         bool agrees;
         struct {
-            const tile_arg *value;         /* each KIND_RESULT in it comes from the formula */
-            const struct formula *formula; /* or NULL */
+            const tile_arg *value;        /* each KIND_RESULT in it comes from `expr` */
+            const struct host_expr *expr; /* or NULL */
         } fallback;
     };
 };
@@ -61,17 +61,17 @@ struct entry_table {
     _Atomic(struct entry *) slots[];
 };
 
-/* The kernel's lock guards all but the table's contents and `recent`. */
+/* The kernel's lock guards all but the table's contents and `repeats`. */
 struct generation {
     _Atomic(struct entry_table *) table;
     size_t entry_count, instance_count;
     struct arena arena;
-    const char **latest; /* each argument of the newest instance, spelt */
+    const char **latest; /* each argument of the newest instance, as text */
     tile_kernel *kernel;
     LIST_ENTRY(generation) current_link; /* the device's lock guards this and the next two */
     struct generation *next_retired;
     uint64_t awaited; /* once retired, the counters that a reader of it may still be inside */
-    struct recollection recent[1 << RECALL_BITS];
+    struct repeat_entry repeats[1 << REPEAT_BITS];
 };
 
 #define HASH_MULTIPLIER UINT64_C(0x9E3779B97F4A7C15)

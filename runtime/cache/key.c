@@ -121,9 +121,9 @@ static const struct element_type *decode_element(struct decoder *decoder, uint64
 static const struct array_facts *decode_facts(struct decoder *decoder, uint64_t detail,
                                               const struct element_type *element)
 {
-    struct layout layout = { (int)(detail & 15), (int)(detail >> 4 & 15) - 1, (unsigned)(detail >> 8) };
+    struct array_layout layout = { (int)(detail & 15), (int)(detail >> 4 & 15) - 1, (unsigned)(detail >> 8) };
     struct array_facts *facts = ARENA_NEW(decoder->arena, struct array_facts);
-    *facts = layout_facts(layout, element, decoder->array_count);
+    *facts = array_layout_facts(layout, element, decoder->array_count);
     ARENA_PUSH(decoder->arena, decoder->arrays, decoder->array_count, facts);
     return facts;
 }

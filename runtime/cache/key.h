@@ -6,7 +6,7 @@
 #ifndef TILE_RUNTIME_CACHE_KEY_H
 #define TILE_RUNTIME_CACHE_KEY_H
 
-#include "runtime/launch/array_class.h"
+#include "runtime/launch/array_layout.h"
 
 /* Starts in storage of the caller's, and moves to the arena if that fills. */
 struct words {
@@ -54,9 +54,9 @@ static inline void key_add_head(struct words *key, enum argument_kind kind, tile
         key_add_struct(key, tile_dtype_struct(dtype));
 }
 
-static inline uint64_t key_layout(struct layout layout)
+static inline uint64_t key_layout(struct array_layout layout)
 {
-    return (uint64_t)layout.rank | (uint64_t)(layout.contiguous_axis + 1) << 4 | (uint64_t)layout.doubts << 8;
+    return (uint64_t)layout.rank | (uint64_t)(layout.contiguous_axis + 1) << 4 | (uint64_t)layout.flags << 8;
 }
 
 enum { HINT_COUNT = 4, HINT_BITS = 16, MAX_HINT = (1 << HINT_BITS) - 1, IGNORED_HINT = HINT_COUNT };

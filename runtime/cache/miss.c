@@ -21,19 +21,19 @@ static struct entry *add_default(struct pack *pack, const struct entry_key *key)
     struct entry *entry = generation_reserve(task, kernel, pack->generation, key);
     tile_arg value = value_to_arg(arena, &fallback.value);
     entry->fallback.value = arena_copy(arena, &value, 1, sizeof value);
-    entry->fallback.formula = formula_copy(arena, fallback.formula);
+    entry->fallback.expr = host_expr_copy(arena, fallback.expr);
     return generation_publish(task, kernel, pack->generation, entry);
 }
 
-static struct entry *add_winners(struct pack *pack, const struct entry_key *key)
+static struct entry *add_configs(struct pack *pack, const struct entry_key *key)
 {
-    const char *situation = situation_spell(pack);
+    const char *tuning_key = tuning_key_format(pack);
     struct entry *entry = generation_reserve(pack->task, pack->kernel, pack->generation, key);
-    const struct winner **end = &entry->winners;
-    for (const struct winner *winner = pack->winners; winner; winner = winner->earlier) {
-        if (strcmp(winner->situation, situation) != 0)
+    const struct tuned_config **end = &entry->configs;
+    for (const struct tuned_config *config = pack->configs; config; config = config->earlier) {
+        if (strcmp(config->tuning_key, tuning_key) != 0)
             continue;
-        struct winner *copy = arena_copy(&pack->generation->arena, winner, 1, sizeof *winner);
+        struct tuned_config *copy = arena_copy(&pack->generation->arena, config, 1, sizeof *config);
         *end = copy;
         end = &copy->earlier;
     }
@@ -72,7 +72,7 @@ static void record(struct pack *pack, const struct signature *signature)
 {
     const tile_device *device = pack->kernel->module->device;
     struct arena *arena = &pack->task->arena;
-    const char *line = arena_printf(arena, "%s\n", spell_instance(arena, &pack->kernel->info, signature, pack->hints));
+    const char *line = arena_printf(arena, "%s\n", format_instance(arena, &pack->kernel->info, signature, pack->hints));
     int file = open(device->record_path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
     if (file < 0 || write(file, line, strlen(line)) < 0)
         device_log(device, "cannot record in %s: %s", device->record_path, strerror(errno));
@@ -88,7 +88,7 @@ static struct contract copy_contract(struct arena *arena, const struct contract 
     for (int i = 0; i < contract->requirement_count; i++)
         requirements[i].message = copy_string(arena, requirements[i].message);
     return (
-        struct contract){ formula_copy(arena, contract->grid),
+        struct contract){ host_expr_copy(arena, contract->grid),
                           arena_copy(arena, contract->access, signature->count, 1),
                           contract->requirement_count,
                           requirements,
@@ -102,7 +102,7 @@ static struct entry *add_instance(struct pack *pack, const struct entry_key *key
     struct task *task = pack->task;
     tile_kernel *kernel = pack->kernel;
     struct signature signature = pack_signature(pack);
-    const char **values = spell_signature(&task->arena, &signature);
+    const char **values = format_signature(&task->arena, &signature);
     pack->missed = true;
     note_miss(pack, values);
     struct instance instance =
@@ -130,7 +130,7 @@ static void attempt_instance(struct task *task, void *context)
     attempt->entry = add_instance(attempt->pack, attempt->key);
 }
 
-/* A winner was tried on other extents, and perhaps by another compiler, so it may not compile or fit. */
+/* A tuned config was timed on other extents, and perhaps by another compiler, so it may not compile or fit. */
 static struct entry *add_tuned_instance(struct pack *pack, const struct entry_key *key)
 {
     struct task *task = pack->task;
@@ -149,9 +149,9 @@ static struct entry *add_entry(struct pack *pack, const struct entry_key *key)
 {
     if (key->kind == ENTRY_DEFAULT)
         return add_default(pack, key);
-    if (key->kind == ENTRY_WINNERS)
-        return add_winners(pack, key);
-    return pack->winner ? add_tuned_instance(pack, key) : add_instance(pack, key);
+    if (key->kind == ENTRY_CONFIGS)
+        return add_configs(pack, key);
+    return pack->config ? add_tuned_instance(pack, key) : add_instance(pack, key);
 }
 
 static void attempt_entry(struct task *task, void *context)

@@ -108,12 +108,12 @@ tile_status tile_device_open(const char *name, const tile_device_opts *opts, til
     if (!device)
         return FAIL(err, TILE_EARG, "there is nowhere to put the device");
     *device = NULL;
-    TRY(sized_read(&options, sizeof options, opts, err));
+    TRY(abi_struct_read(&options, sizeof options, opts, err));
     tile_device *opened = aligned_alloc(alignof(tile_device), sizeof *opened);
     if (!opened)
         return FAIL_NO_MEMORY(err);
     *opened = (tile_device){ .references = 1, .lock = PTHREAD_MUTEX_INITIALIZER };
-    codes_open(&opened->codes);
+    code_cache_open(&opened->code_cache);
     tile_status status = set_up(opened, name, &options, err);
     if (status == TILE_OK)
         *device = opened;
@@ -126,10 +126,10 @@ void tile_device_close(tile_device *device)
 {
     if (!device || atomic_fetch_sub(&device->references, 1) != 1)
         return;
-    if (device->codes.reporting)
+    if (device->code_cache.reporting)
         tile_synchronize(device, NULL, NULL);
     generations_collect(device);
-    codes_close(device);
+    code_cache_close(device);
     memory_close(device);
     if (device->backend)
         device->backend->ops->close(device->backend);
@@ -156,8 +156,8 @@ void tile_device_stats(tile_device *device, tile_stats *stats)
     pthread_mutex_lock(&device->lock);
     tile_stats now = device->stats;
     pthread_mutex_unlock(&device->lock);
-    now.memory_hits += readers_hits(&device->readers);
-    sized_write(stats, &now, sizeof now);
+    now.memory_hits += rcu_hits(&device->rcu);
+    abi_struct_write(stats, &now, sizeof now);
 }
 
 void device_log(const tile_device *device, const char *format, ...)

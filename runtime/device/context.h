@@ -10,7 +10,7 @@
 #include "runtime/launch/reports.h"
 
 struct tile_device {
-    struct readers readers;
+    struct rcu rcu;
     struct device *backend;          /* NULL for "none" */
     const struct memory_ops *memory; /* NULL if the host's memory serves */
     int ordinal;                     /* of a GPU, else -1 */
@@ -20,17 +20,17 @@ struct tile_device {
     bool verbose;
     char *record_path;
     struct disk disk;
-    struct lookout lookout;
+    struct failure_poll failure_poll;
     atomic_int pinned_count;
     atomic_int references; /* the caller's, and each module's */
 
     pthread_mutex_t lock; /* for all that follows; taken after a kernel's lock */
-    struct codes codes;
+    struct code_cache code_cache;
     LIST_HEAD(, generation) current; /* those that kernels have */
     struct generation *retired;
     size_t instances_since_eviction;
     void *allocations; /* a tsearch tree */
-    tile_stats stats;  /* memory_hits leaves out those that `readers` counts */
+    tile_stats stats;  /* memory_hits leaves out those that `rcu` counts */
 };
 
 static inline tile_device *device_retain(tile_device *device)

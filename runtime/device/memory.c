@@ -72,7 +72,7 @@ tile_status tile_alloc(tile_device *device, size_t count, size_t item_size, cons
     if (!memory)
         return FAIL(err, TILE_EARG, "there is nowhere to put the address");
     *memory = NULL;
-    TRY(sized_read(&options, sizeof options, opts, err));
+    TRY(abi_struct_read(&options, sizeof options, opts, err));
     TRY(device_require_real(device, err));
     if (__builtin_mul_overflow(count, item_size, &bytes))
         return FAIL(err, TILE_EARG, "the size of %zu items of %zu bytes overflows", count, item_size);

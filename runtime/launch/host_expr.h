@@ -1,4 +1,4 @@
-/* What the host works out at each launch, @grid and defaults, as plain data for a small register machine.
+/* Host expressions: the grid expression, @check and defaults, which each launch evaluates on a small register machine.
  * A register holds a scalar's bits, zero-extended. */
 #ifndef TILE_RUNTIME_LAUNCH_HOST_EXPR_H
 #define TILE_RUNTIME_LAUNCH_HOST_EXPR_H
@@ -7,7 +7,7 @@
 
 struct words;
 
-enum { FORMULA_MAX_REGISTERS = 2048, FORMULA_MAX_STEPS = 65535, FORMULA_MAX_RESULTS = 64 };
+enum { HOST_EXPR_MAX_REGISTERS = 2048, HOST_EXPR_MAX_STEPS = 65535, HOST_EXPR_MAX_RESULTS = 64 };
 
 enum step_kind {
     STEP_COMPUTE,     /* target = `code` of the operands */
@@ -16,7 +16,7 @@ enum step_kind {
     STEP_OVERLAPS,    /* target = overlaps() of the registers from operands[0] on: see OVERLAP_WORDS */
     STEP_JUMP,        /* go on at step `target` */
     STEP_JUMP_UNLESS, /* the same, if operands[0] is zero */
-    /* Short cuts for STEP_COMPUTE on signed integers and bools, which step_speed_up picks. */
+    /* Fast paths for STEP_COMPUTE on signed integers and bools, which step_speed_up picks. */
     STEP_ADD,
     STEP_SUB,
     STEP_MUL,
@@ -48,7 +48,7 @@ struct step {
     struct ir_arith arith;
 };
 
-struct formula {
+struct host_expr {
     int constant_count; /* the first registers start with these */
     const uint64_t *constants;
     int step_count;
@@ -59,18 +59,18 @@ struct formula {
 };
 
 /* NULL if `program` is too large. */
-const struct formula *formula_compile(struct arena *arena, const struct ir_kernel *program,
-                                      struct spec_refusals refusals);
-/* `formula` may be NULL. */
-const struct formula *formula_copy(struct arena *arena, const struct formula *formula);
+const struct host_expr *host_expr_compile(struct arena *arena, const struct ir_kernel *program,
+                                          struct spec_refusals refusals);
+/* `expr` may be NULL. */
+const struct host_expr *host_expr_copy(struct arena *arena, const struct host_expr *expr);
 /* Completes a step whose other members are set. */
 void step_speed_up(struct step *step);
 /* For steps that are each sped up, whose first registers hold `constants` and are never written. */
 void steps_fuse(struct step *steps, int count, const uint64_t *constants, int constant_count);
-/* Whether the results depend on the distances between arrays whose spans meet. `formula` may be NULL. */
-bool formula_tests_overlap(const struct formula *formula);
+/* Whether the results depend on the distances between arrays whose spans meet. `expr` may be NULL. */
+bool host_expr_tests_overlap(const struct host_expr *expr);
 /* Returns NULL, or why the launch must be refused. A list's first slot is an offset in `tables`, in bytes. */
-const char *formula_run(const struct formula *formula, const uint64_t *slots, const struct words *tables,
-                        uint64_t *results);
+const char *host_expr_run(const struct host_expr *expr, const uint64_t *slots, const struct words *tables,
+                          uint64_t *results);
 
 #endif

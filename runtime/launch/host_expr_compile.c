@@ -15,7 +15,7 @@ struct assembler {
     int overlap_words;  /* the first of the registers that every overlap test reads, or 0 */
 };
 
-/* Every formula starts with these two constants. */
+/* Every expression starts with these two constants. */
 enum { REGISTER_ZERO, REGISTER_ONE };
 /* How far back to look for an equal constant or step. */
 enum { REUSE_WINDOW = 128 };
@@ -221,8 +221,8 @@ static void assemble_block(struct assembler *assembler, const struct ir_block *b
     }
 }
 
-const struct formula *formula_compile(struct arena *arena, const struct ir_kernel *program,
-                                      struct spec_refusals refusals)
+const struct host_expr *host_expr_compile(struct arena *arena, const struct ir_kernel *program,
+                                          struct spec_refusals refusals)
 {
     struct assembler assembler = { .arena = arena,
                                    .live = ARENA_ARRAY(arena, bool, program->value_count),
@@ -234,32 +234,32 @@ const struct formula *formula_compile(struct arena *arena, const struct ir_kerne
     assemble_block(&assembler, program->body);
 
     const struct ir_op *yield = program->body->last;
-    if (assembler.register_count > FORMULA_MAX_REGISTERS || assembler.step_count > FORMULA_MAX_STEPS ||
-        yield->noperands > FORMULA_MAX_RESULTS || program->slot_count > UINT16_MAX)
+    if (assembler.register_count > HOST_EXPR_MAX_REGISTERS || assembler.step_count > HOST_EXPR_MAX_STEPS ||
+        yield->noperands > HOST_EXPR_MAX_RESULTS || program->slot_count > UINT16_MAX)
         return NULL;
     steps_fuse(assembler.steps, assembler.step_count, assembler.constants, assembler.constant_count);
     uint16_t *results = ARENA_ARRAY(arena, uint16_t, yield->noperands);
     for (int i = 0; i < yield->noperands; i++)
         results[i] = register_of(&assembler, yield->operands[i]);
-    struct formula *formula = ARENA_NEW(arena, struct formula);
-    *formula = (struct formula){ assembler.constant_count,
-                                 assembler.constants,
-                                 assembler.step_count,
-                                 assembler.steps,
-                                 yield->noperands,
-                                 results,
-                                 refusals };
-    return formula;
+    struct host_expr *expr = ARENA_NEW(arena, struct host_expr);
+    *expr = (struct host_expr){ assembler.constant_count,
+                                assembler.constants,
+                                assembler.step_count,
+                                assembler.steps,
+                                yield->noperands,
+                                results,
+                                refusals };
+    return expr;
 }
 
-const struct formula *formula_copy(struct arena *arena, const struct formula *formula)
+const struct host_expr *host_expr_copy(struct arena *arena, const struct host_expr *expr)
 {
-    if (!formula)
+    if (!expr)
         return NULL;
-    struct formula *copy = arena_copy(arena, formula, 1, sizeof *formula);
-    copy->constants = arena_copy(arena, formula->constants, formula->constant_count, sizeof *formula->constants);
-    copy->steps = arena_copy(arena, formula->steps, formula->step_count, sizeof *formula->steps);
-    copy->results = arena_copy(arena, formula->results, formula->result_count, sizeof *formula->results);
-    copy->refusals.messages = copy_strings(arena, formula->refusals.messages, formula->refusals.count);
+    struct host_expr *copy = arena_copy(arena, expr, 1, sizeof *expr);
+    copy->constants = arena_copy(arena, expr->constants, expr->constant_count, sizeof *expr->constants);
+    copy->steps = arena_copy(arena, expr->steps, expr->step_count, sizeof *expr->steps);
+    copy->results = arena_copy(arena, expr->results, expr->result_count, sizeof *expr->results);
+    copy->refusals.messages = copy_strings(arena, expr->refusals.messages, expr->refusals.count);
     return copy;
 }

@@ -37,7 +37,7 @@ static bool is_step(const struct step *step, enum step_kind kind, int first, int
     return step->kind == kind && step->operands[0] == first && (second < 0 || step->operands[1] == second);
 }
 
-/* cdiv(a, b) is a // b + int64(a % b != 0), and much of what a formula does. */
+/* cdiv(a, b) is a // b + int64(a % b != 0), and much of what a grid expression does. */
 void steps_fuse(struct step *steps, int count, const uint64_t *constants, int constant_count)
 {
     for (int i = 0; i + CEIL_DIV_STEPS <= count; i++) {
@@ -99,17 +99,17 @@ __attribute__((noinline)) static bool test_overlap(const uint64_t *words, const 
 }
 
 /* False if it takes too long. */
-static inline bool run_steps(const struct formula *formula, uint64_t *registers, const uint64_t *slots,
+static inline bool run_steps(const struct host_expr *expr, uint64_t *registers, const uint64_t *slots,
                              const struct words *tables)
 {
-    const struct step *end = formula->steps + formula->step_count;
+    const struct step *end = expr->steps + expr->step_count;
     int64_t work = 0;
-    for (const struct step *step = formula->steps; step < end;) {
+    for (const struct step *step = expr->steps; step < end;) {
         uint64_t value;
         switch (step->kind) {
         case STEP_JUMP_UNLESS:
         case STEP_JUMP: {
-            const struct step *next = step->kind == STEP_JUMP || !BITS(0) ? formula->steps + step->target : step + 1;
+            const struct step *next = step->kind == STEP_JUMP || !BITS(0) ? expr->steps + step->target : step + 1;
             if (next <= step && (work += step - next + 1) > MAX_WORK)
                 return false;
             step = next;
@@ -199,23 +199,23 @@ static inline bool run_steps(const struct formula *formula, uint64_t *registers,
     return true;
 }
 
-bool formula_tests_overlap(const struct formula *formula)
+bool host_expr_tests_overlap(const struct host_expr *expr)
 {
-    for (int i = 0; formula && i < formula->step_count; i++)
-        if (formula->steps[i].kind == STEP_OVERLAPS)
+    for (int i = 0; expr && i < expr->step_count; i++)
+        if (expr->steps[i].kind == STEP_OVERLAPS)
             return true;
     return false;
 }
 
-const char *formula_run(const struct formula *formula, const uint64_t *slots, const struct words *tables,
-                        uint64_t *results)
+const char *host_expr_run(const struct host_expr *expr, const uint64_t *slots, const struct words *tables,
+                          uint64_t *results)
 {
-    uint64_t registers[FORMULA_MAX_REGISTERS];
-    memcpy(registers, formula->constants, formula->constant_count * sizeof *registers);
-    if (!run_steps(formula, registers, slots, tables))
+    uint64_t registers[HOST_EXPR_MAX_REGISTERS];
+    memcpy(registers, expr->constants, expr->constant_count * sizeof *registers);
+    if (!run_steps(expr, registers, slots, tables))
         return "working out @grid or a default takes too long: it may take 16 million steps";
-    for (int i = 0; i < formula->result_count; i++)
-        results[i] = registers[formula->results[i]];
-    uint64_t failed = formula->refusals.count ? results[formula->result_count - 1] : 0;
-    return failed - 1 < (uint64_t)formula->refusals.count ? formula->refusals.messages[failed - 1] : NULL;
+    for (int i = 0; i < expr->result_count; i++)
+        results[i] = registers[expr->results[i]];
+    uint64_t failed = expr->refusals.count ? results[expr->result_count - 1] : 0;
+    return failed - 1 < (uint64_t)expr->refusals.count ? expr->refusals.messages[failed - 1] : NULL;
 }

@@ -14,7 +14,7 @@ struct launch_call {
     tile_grid grid;
     tile_launch_opts options;
     bool hit, has_instance;
-    struct recall recall;
+    struct repeat_lookup lookup;
 };
 
 static void require_slot(struct pack *pack, const struct spec_requirement *requirement, int64_t value)
@@ -43,10 +43,10 @@ static void check_requirements(struct pack *pack, const struct contract *contrac
 
 static tile_grid default_grid(struct pack *pack, const struct contract *contract)
 {
-    uint64_t results[FORMULA_MAX_RESULTS];
+    uint64_t results[HOST_EXPR_MAX_RESULTS];
     if (!contract->grid)
         return tile_blocks(1, 1, 1);
-    const char *refusal = formula_run(contract->grid, pack_slots(pack), &pack->tables, results);
+    const char *refusal = host_expr_run(contract->grid, pack_slots(pack), &pack->tables, results);
     if (refusal)
         task_fail(pack->task, TILE_EARG, "%s", refusal);
     return tile_blocks((int64_t)results[0], (int64_t)results[1], (int64_t)results[2]);
@@ -55,7 +55,7 @@ static tile_grid default_grid(struct pack *pack, const struct contract *contract
 static void add_externs(struct pack *pack, const struct contract *contract)
 {
     for (int i = 0; i < contract->extern_count; i++) {
-        const struct binding *binding = map_get(&pack->kernel->module->bindings, contract->externs[i]);
+        const struct extern_binding *binding = map_get(&pack->kernel->module->bindings, contract->externs[i]);
         tile_callback function = binding ? binding->function : NULL;
         if (!function)
             task_fail(pack->task, TILE_EARG,
@@ -65,19 +65,19 @@ static void add_externs(struct pack *pack, const struct contract *contract)
     }
 }
 
-static void tell_writes(const struct pack *pack, const struct contract *contract, tile_write_observer observer)
+static void notify_writes(const struct pack *pack, const struct contract *contract, tile_write_observer observer)
 {
     for (const struct array_span *span = pack_spans(pack); observer.notice && span < pack_spans_end(pack); span++)
         if (contract->written_slots[span->slot - HEADER_WORDS])
             observer.notice(observer.context, span->arg);
 }
 
-static void tell_recalled_writes(const struct recall *recall, const struct contract *contract,
+static void notify_repeat_writes(const struct repeat_lookup *lookup, const struct contract *contract,
                                  tile_write_observer observer)
 {
-    for (size_t i = 0; i < recall->array_count; i++)
-        if (contract->written_slots[recall->slots[i] - HEADER_WORDS])
-            observer.notice(observer.context, recall->arrays[i]);
+    for (size_t i = 0; i < lookup->array_count; i++)
+        if (contract->written_slots[lookup->slots[i] - HEADER_WORDS])
+            observer.notice(observer.context, lookup->arrays[i]);
 }
 
 static int64_t smaller(int64_t a, int64_t b)
@@ -212,7 +212,7 @@ HOT_INLINE tile_status set_up(const struct launch_call *call, uint64_t *words, s
     return TILE_OK;
 }
 
-/* A launch that goes the long way. */
+/* A launch on the slow path. */
 struct preparation {
     struct launch_call *call;
     struct pack *pack;
@@ -251,14 +251,14 @@ __attribute__((noinline)) static bool prepare_tuned(struct preparation *preparat
     struct pack *pack = preparation->pack;
     const tile_instance *request = &preparation->call->request;
     pack_bind(pack, request->args, request->nargs);
-    struct choice choice = verdict_choose(pack, preparation->call->options.stream);
-    if (choice.is_doubtful && task_try(pack->task, prepare_defaults, preparation) == TILE_OK)
+    struct selection selection = select_for_launch(pack, preparation->call->options.stream);
+    if (selection.is_unvalidated && task_try(pack->task, prepare_defaults, preparation) == TILE_OK)
         return false;
-    if (choice.is_doubtful)
+    if (selection.is_unvalidated)
         pack_bind(pack, request->args, request->nargs);
-    pack_with(pack, choice.winner);
+    pack_with(pack, selection.config);
     prepare(preparation);
-    return choice.is_lasting;
+    return selection.is_cacheable;
 }
 
 HOT_INLINE void start(const struct preparation *preparation, bool quietly)
@@ -269,23 +269,23 @@ HOT_INLINE void start(const struct preparation *preparation, bool quietly)
     task_check(pack->task, set_up(preparation->call, pack->slots.items, pack->slots.count, &launch, pack->task->err));
     if (!launch.header)
         return;
-    tell_writes(pack, &instance->contract, preparation->call->options.writes);
+    notify_writes(pack, &instance->contract, preparation->call->options.writes);
     if (instance->code->device->memory)
         queue(pack, instance->code, &launch);
     else
         run_now(pack, instance->code, &launch, quietly);
 }
 
-static void launch_afresh(struct task *task, void *context)
+static void launch_slow_path(struct task *task, void *context)
 {
     struct launch_call *call = context;
     struct pack pack;
     struct preparation preparation = { .call = call, .pack = &pack };
-    bool is_lasting = true;
+    bool is_cacheable = true;
     pack_start(&pack, task, call->request.kernel);
     pack.grid = call->grid;
-    if (pack.winners) {
-        is_lasting = prepare_tuned(&preparation);
+    if (pack.configs) {
+        is_cacheable = prepare_tuned(&preparation);
     } else {
         pack_arguments(&pack, call->request.args, call->request.nargs);
         prepare(&preparation);
@@ -293,10 +293,10 @@ static void launch_afresh(struct task *task, void *context)
     const struct instance *instance = preparation.instance;
     call->has_instance = true;
     call->hit = !pack.missed;
-    /* The rest is more than launch_again can do. */
-    if (is_lasting && !instance->contract.extern_count &&
+    /* The rest is more than launch_repeat can do. */
+    if (is_cacheable && !instance->contract.extern_count &&
         (instance->code->device->memory || !instance->code->reports.count))
-        recall_keep(&call->recall, &pack, instance, call->grid);
+        repeat_cache_insert(&call->lookup, &pack, instance, call->grid);
     start(&preparation, false);
 }
 
@@ -305,7 +305,7 @@ struct untuned_call {
     bool quietly;
 };
 
-static void launch_without_winners(struct task *task, void *context)
+static void launch_untuned_task(struct task *task, void *context)
 {
     struct untuned_call *untuned = context;
     struct launch_call *call = &untuned->call;
@@ -326,17 +326,17 @@ tile_status launch_untuned(const tile_instance *request, tile_grid grid, const t
                            tile_error *err)
 {
     struct untuned_call untuned = { .call = { .request = *request, .grid = grid, .options = *options } };
-    return task_run(launch_without_winners, &untuned, err);
+    return task_run(launch_untuned_task, &untuned, err);
 }
 
 tile_status launch_quietly(const tile_instance *request, tile_grid grid, void *stream)
 {
     struct untuned_call untuned = { { .request = *request, .grid = grid, .options.stream = stream }, true };
-    return task_run(launch_without_winners, &untuned, NULL);
+    return task_run(launch_untuned_task, &untuned, NULL);
 }
 
-HOT_INLINE tile_status launch_again(const struct launch_call *call, const struct instance *instance,
-                                    struct recalled_slots *slots, tile_error *err)
+HOT_INLINE tile_status launch_repeat(const struct launch_call *call, const struct instance *instance,
+                                     struct repeat_slots *slots, tile_error *err)
 {
     struct cached_code *code = instance->code;
     struct launch launch;
@@ -344,7 +344,7 @@ HOT_INLINE tile_status launch_again(const struct launch_call *call, const struct
     if (!launch.header)
         return TILE_OK;
     if (call->options.writes.notice)
-        tell_recalled_writes(&call->recall, &instance->contract, call->options.writes);
+        notify_repeat_writes(&call->lookup, &instance->contract, call->options.writes);
     if (code->device->memory)
         attach(code, &launch);
     return launch_grid(code, &launch, err);
@@ -364,18 +364,19 @@ tile_status tile_launch(tile_kernel *kernel, tile_grid grid, const tile_arg *arg
     if (!opts || opts->size == sizeof *opts)
         call.options = opts ? *opts : (tile_launch_opts){ 0 };
     else
-        TRY(sized_read(&call.options, sizeof call.options, opts, err));
+        TRY(abi_struct_read(&call.options, sizeof call.options, opts, err));
 
-    if (atomic_load_explicit(&device->lookout.count, memory_order_relaxed))
+    if (atomic_load_explicit(&device->failure_poll.count, memory_order_relaxed))
         TRY(reports_check(device, call.options.stream, "\nThat was in an earlier launch; this one was not queued.",
                           err));
 
-    struct recalled_slots slots;
-    reader_count *count = readers_enter(&device->readers);
-    const struct instance *recalled = recall_find(&call.recall, &call.request, &slots, &call.grid);
-    call.hit = call.has_instance = recalled;
-    tile_status status = recalled ? launch_again(&call, recalled, &slots, err) : task_run(launch_afresh, &call, err);
-    readers_leave(count, call.hit);
+    struct repeat_slots slots;
+    rcu_counter *count = rcu_read_lock(&device->rcu);
+    const struct instance *repeated = repeat_cache_find(&call.lookup, &call.request, &slots, &call.grid);
+    call.hit = call.has_instance = repeated;
+    tile_status status =
+        repeated ? launch_repeat(&call, repeated, &slots, err) : task_run(launch_slow_path, &call, err);
+    rcu_read_unlock(count, call.hit);
     if (status == TILE_ENOMEM && !call.has_instance && generations_evict(device))
         return tile_launch(kernel, grid, args, nargs, opts, err);
     return status;
@@ -393,7 +394,7 @@ static void compile_only(struct pack *pack, void *context)
     if (!pack->abstract)
         check_requirements(pack, contract);
     call->info.grid = pack->abstract ? tile_default_grid() : default_grid(pack, contract);
-    tell_writes(pack, contract, call->info.writes);
+    notify_writes(pack, contract, call->info.writes);
     for (size_t i = 0; call->info.access && i < pack->nargs; i++) {
         call->info.access[i] = 0;
         for (int parameter = 0; parameter < pack->kernel->info.parameter_count; parameter++)
@@ -401,14 +402,14 @@ static void compile_only(struct pack *pack, void *context)
     }
 }
 
-static void compile_and_offer(struct pack *pack, void *context)
+static void compile_and_note_grid(struct pack *pack, void *context)
 {
     const struct compile_call *call = context;
     compile_only(pack, context);
-    if (!pack->winner)
+    if (!pack->config)
         return;
     pack_bind(pack, pack->args, pack->nargs);
-    verdict_offer(pack, call->info.grid);
+    select_note_grid(pack, call->info.grid);
 }
 
 tile_status compile_for_access(const tile_instance *request, unsigned char *access, tile_error *err)
@@ -416,7 +417,7 @@ tile_status compile_for_access(const tile_instance *request, unsigned char *acce
     return pack_typical(request, compile_only, &(struct compile_call){ .info.access = access }, err);
 }
 
-static void compile_without_winners(struct task *task, void *context)
+static void compile_untuned_task(struct task *task, void *context)
 {
     struct compile_call *call = context;
     struct pack *pack = pack_new(task, call->request.kernel);
@@ -428,7 +429,7 @@ static void compile_without_winners(struct task *task, void *context)
 tile_status compile_untuned(const tile_instance *request, tile_compile_info *info, tile_error *err)
 {
     struct compile_call call = { *request, *info };
-    TRY(task_run(compile_without_winners, &call, err));
+    TRY(task_run(compile_untuned_task, &call, err));
     *info = call.info;
     return TILE_OK;
 }
@@ -437,8 +438,8 @@ tile_status tile_compile(tile_kernel *kernel, const tile_arg *args, size_t nargs
                          tile_error *err)
 {
     struct compile_call call = { .request = { kernel, args, nargs } };
-    TRY(sized_read(&call.info, sizeof call.info, info, err));
-    TRY(pack_typical(&call.request, compile_and_offer, &call, err));
-    sized_write(info, &call.info, sizeof call.info);
+    TRY(abi_struct_read(&call.info, sizeof call.info, info, err));
+    TRY(pack_typical(&call.request, compile_and_note_grid, &call, err));
+    abi_struct_write(info, &call.info, sizeof call.info);
     return TILE_OK;
 }

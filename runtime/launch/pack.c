@@ -18,7 +18,7 @@ void pack_start(struct pack *pack, struct task *task, tile_kernel *kernel)
     if (!pack->generation)
         pack->generation = generation_start(task, kernel);
     pack->sampler = NULL;
-    pack->winners = kernel->module->device->record_path ? NULL : kernel->winners; /* a bundle will have none either */
+    pack->configs = kernel->module->device->record_path ? NULL : kernel->configs; /* a bundle will have none either */
     pack->grid = tile_default_grid();
     pack->given = count <= INLINE_PARAMETERS ? pack->inline_given : ARENA_ARRAY(&task->arena, const tile_arg *, count);
     pack->key = INLINE_WORDS(pack, inline_key);
@@ -32,14 +32,14 @@ void pack_start(struct pack *pack, struct task *task, tile_kernel *kernel)
 
 static void stop_reading(void *count)
 {
-    readers_leave(count, false);
+    rcu_read_unlock(count, false);
 }
 
 struct pack *pack_new(struct task *task, tile_kernel *kernel)
 {
     struct pack *pack = ARENA_NEW(&task->arena, struct pack);
     kernel_require(task, kernel);
-    task_defer(task, stop_reading, (void *)readers_enter(&kernel->module->device->readers));
+    task_defer(task, stop_reading, (void *)rcu_read_lock(&kernel->module->device->rcu));
     pack_start(pack, task, kernel);
     return pack;
 }
@@ -154,7 +154,7 @@ HOT_INLINE void bind(struct pack *pack, const tile_arg *args, size_t nargs)
     pack->results = NULL;
     pack->hints = pack->matched = 0;
     pack->entry = NULL;
-    pack->winner = NULL;
+    pack->config = NULL;
     pack->needs_default_grid = pack->abstract = pack->guessed = false;
     empty(pack);
     for (size_t i = 0; i < count; i++) {
@@ -216,14 +216,14 @@ static void add_default(struct pack *pack, const struct parameter *parameter)
     if (!parameter->reflection.has_default)
         refuse_missing(pack);
     const struct entry *entry = find_next(pack, ENTRY_DEFAULT);
-    const struct formula *formula = entry->fallback.formula;
+    const struct host_expr *expr = entry->fallback.expr;
     const tile_arg *value = entry->fallback.value;
-    uint64_t results[FORMULA_MAX_RESULTS];
-    const char *refusal = formula ? formula_run(formula, pack_slots(pack), &pack->tables, results) : NULL;
+    uint64_t results[HOST_EXPR_MAX_RESULTS];
+    const char *refusal = expr ? host_expr_run(expr, pack_slots(pack), &pack->tables, results) : NULL;
     if (refusal)
         task_fail(pack->task, TILE_EARG, "%s", refusal);
-    pack->guessed |= pack->abstract && formula;
-    if (formula && value->kind == KIND_RESULT && value->as.dtype == TILE_INT64 && parameter->takes_constant_ints) {
+    pack->guessed |= pack->abstract && expr;
+    if (expr && value->kind == KIND_RESULT && value->as.dtype == TILE_INT64 && parameter->takes_constant_ints) {
         add_whole_number(&pack->key, ARG_INT, results[0]);
         return;
     }
@@ -232,17 +232,17 @@ static void add_default(struct pack *pack, const struct parameter *parameter)
     pack->results = NULL;
 }
 
-__attribute__((noinline)) static void apply_winner(struct pack *pack, const struct winner *winner)
+__attribute__((noinline)) static void apply_config(struct pack *pack, const struct tuned_config *config)
 {
     const tile_kernel *kernel = pack->kernel;
-    pack->winner = winner;
-    pack->needs_default_grid = winner && !grid_equal(winner->grid, situation_grid(pack));
+    pack->config = config;
+    pack->needs_default_grid = config && !grid_equal(config->grid, tuning_key_grid(pack));
     empty(pack);
-    for (int i = 0; winner && i < kernel->info.tunable_count; i++) {
+    for (int i = 0; config && i < kernel->info.tunable_count; i++) {
         const struct spec_tunable *tunable = &kernel->info.tunables[i];
-        if (winner->choices[i] == NO_CHOICE)
+        if (config->choices[i] == NO_CHOICE)
             continue;
-        const tile_arg *choice = &kernel->candidates[i][winner->choices[i]];
+        const tile_arg *choice = &kernel->candidates[i][config->choices[i]];
         if (tunable->parameter < 0)
             set_hint(pack, hint_at(tunable->hint_offset), choice);
         else if (!pack->given[tunable->parameter])
@@ -269,14 +269,14 @@ HOT_INLINE void add_all(struct pack *pack)
 void pack_arguments(struct pack *pack, const tile_arg *args, size_t nargs)
 {
     bind(pack, args, nargs);
-    if (pack->winners)
-        apply_winner(pack, verdict_presume(pack));
+    if (pack->configs)
+        apply_config(pack, select_for_compile(pack));
     add_all(pack);
 }
 
-void pack_with(struct pack *pack, const struct winner *winner)
+void pack_with(struct pack *pack, const struct tuned_config *config)
 {
-    apply_winner(pack, winner);
+    apply_config(pack, config);
     add_all(pack);
 }
 
@@ -288,7 +288,7 @@ const struct instance *pack_instance(struct pack *pack)
 
 const struct instance *pack_untuned(struct pack *pack)
 {
-    pack->winners = NULL;
+    pack->configs = NULL;
     pack_arguments(pack, pack->args, pack->nargs);
     return pack_instance(pack);
 }
@@ -317,9 +317,9 @@ static void pack_and_work(struct task *task, void *context)
     struct typical_call *call = context;
     call->pack = pack_new(task, call->request->kernel);
     call->pack->sampler = &call->sampler;
-    if (call->pack->winners && task_try(task, work_on_pack, call) == TILE_OK)
+    if (call->pack->configs && task_try(task, work_on_pack, call) == TILE_OK)
         return;
-    call->pack->winners = NULL;
+    call->pack->configs = NULL;
     work_on_pack(task, call);
 }
 

@@ -27,27 +27,27 @@ struct pack {
     struct task *task;
     tile_kernel *kernel;
     struct generation *generation;
-    struct sampler *sampler;      /* NULL refuses abstract arguments */
-    const struct winner *winners; /* NULL ignores them */
-    tile_grid grid;               /* the caller's, which tile_default_grid leaves to the kernel */
+    struct sampler *sampler;            /* NULL refuses abstract arguments */
+    const struct tuned_config *configs; /* NULL ignores them */
+    tile_grid grid;                     /* the caller's, which tile_default_grid leaves to the kernel */
 
     const tile_arg *args;
     size_t nargs;
     const tile_arg **given;  /* for each parameter, or NULL */
     int parameter;           /* the one in hand */
-    const uint64_t *results; /* of its default's formula */
+    const uint64_t *results; /* of its default's expression */
     uint64_t hints;
     struct words key;
     struct entry *entry; /* the last one found, which covers `matched` words of the key */
     size_t matched;
-    struct words slots;      /* after HEADER_WORDS for the header */
-    struct words tables;     /* of lists */
-    struct words lists;      /* the slots that hold a table's offset in `tables`, in bytes */
-    struct words spans;      /* a struct array_span for each array or list */
-    struct words items;      /* for each list: its place among the arrays, its length, and its items' bounds in order */
-    struct entry *situation; /* of ENTRY_WINNERS, once situation_winner has looked */
-    const struct winner *winner; /* the one that filled in `given` and `hints` */
-    bool needs_default_grid;     /* it chose Constants, and was not tried on the caller's grid */
+    struct words slots;  /* after HEADER_WORDS for the header */
+    struct words tables; /* of lists */
+    struct words lists;  /* the slots that hold a table's offset in `tables`, in bytes */
+    struct words spans;  /* a struct array_span for each array or list */
+    struct words items;  /* for each list: its place among the arrays, its length, and its items' bounds in order */
+    struct entry *tuning_entry;        /* of ENTRY_CONFIGS, once tuning_key_lookup has looked */
+    const struct tuned_config *config; /* the one that filled in `given` and `hints` */
+    bool needs_default_grid;           /* it chose Constants, and was not tried on the caller's grid */
     bool abstract;
     bool guessed; /* a default may have come from the sampler */
     bool missed;
@@ -67,7 +67,7 @@ void pack_bind(struct pack *pack, const tile_arg *args, size_t nargs);
 /* That, and packs them. A tuning result and the defaults fill in the rest. */
 void pack_arguments(struct pack *pack, const tile_arg *args, size_t nargs);
 /* The second half of that, with this result or none. */
-void pack_with(struct pack *pack, const struct winner *winner);
+void pack_with(struct pack *pack, const struct tuned_config *config);
 /* For the packed arguments; compiled if need be. */
 const struct instance *pack_instance(struct pack *pack);
 /* Packs the same arguments again, as if the kernel had never been tuned. */

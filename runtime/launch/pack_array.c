@@ -10,11 +10,11 @@ static struct placement place_abstract(struct pack *pack, const tile_arg *arg, s
     pack_require_dtype(pack, placement.dtype);
     if (arg->as.abstract.rank > TILE_MAX_RANK)
         pack_refuse(pack, "must have a rank from 0 to %d", TILE_MAX_RANK);
-    const char *unknown = layout_parse(arg->as.abstract.layout, placement.dtype, rank, &placement.layout, &group);
+    const char *unknown = array_layout_parse(arg->as.abstract.layout, placement.dtype, rank, &placement.layout, &group);
     if (unknown)
         pack_refuse(pack, "has '%.*s' in its layout; the words are %s", (int)strcspn(unknown, ":,"), unknown,
-                    layout_words(&pack->task->arena));
-    placement.layout.doubts |= arg->flags & TILE_ARG_READ_ONLY ? LAYOUT_READ_ONLY : 0;
+                    array_layout_words(&pack->task->arena));
+    placement.layout.flags |= arg->flags & TILE_ARG_READ_ONLY ? LAYOUT_READ_ONLY : 0;
     placement.first = group >= 0 ? group : 0;
     placement.last = group == OVERLAPS_ALL ? UINT64_MAX : (uint64_t)(group + 1);
 
@@ -55,7 +55,7 @@ static struct placement place_any(struct pack *pack, const tile_arg *arg, struct
         words[1 + axis] = array.shape[axis];
         words[1 + array.rank + axis] = array.strides[axis];
     }
-    return (struct placement){ array.dtype, layout_of_array(&array), array.empty ? 0 : address + array.low,
+    return (struct placement){ array.dtype, array_layout_of(&array), array.empty ? 0 : address + array.low,
                                array.empty ? 0 : address + array.high };
 }
 
@@ -115,7 +115,7 @@ void pack_list(struct pack *pack, const tile_arg *arg)
                         tile_dtype_name(placement.dtype), placement.layout.rank, tile_dtype_name(all.dtype),
                         all.layout.rank);
         all.dtype = placement.dtype;
-        all.layout = i ? layout_join(all.layout, placement.layout) : placement.layout;
+        all.layout = i ? array_layout_join(all.layout, placement.layout) : placement.layout;
         all.first = placement.first < all.first ? placement.first : all.first;
         all.last = placement.last > all.last ? placement.last : all.last;
         in_order &= !i || pack->items.items[pack->items.count - 2] <= placement.first;
@@ -124,7 +124,7 @@ void pack_list(struct pack *pack, const tile_arg *arg)
     }
     if (!in_order)
         qsort(pack->items.items + start, arg->as.sequence.count, 2 * sizeof(uint64_t), compare_spans);
-    all.layout.doubts |= arg->flags & TILE_ARG_READ_ONLY ? LAYOUT_READ_ONLY : 0;
+    all.layout.flags |= arg->flags & TILE_ARG_READ_ONLY ? LAYOUT_READ_ONLY : 0;
     add_placement(pack, arg, &all, pack->slots.count - 2);
 }
 

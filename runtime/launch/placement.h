@@ -6,7 +6,7 @@
 
 struct placement {
     tile_dtype dtype;
-    struct layout layout;
+    struct array_layout layout;
     uint64_t first, last; /* addresses; `last` is past the end */
 };
 
@@ -44,19 +44,19 @@ HOT_INLINE bool place_regular(const struct array_description *array, int rank, b
     }
     if (bits > INT32_MAX || !address)
         return false;
-    unsigned doubts = array->read_only ? LAYOUT_READ_ONLY : 0;
+    unsigned flags = array->read_only ? LAYOUT_READ_ONLY : 0;
     if ((address | (pitches | length) * size) % VECTOR_BYTES) {
         if (address & (size - 1))
             return false;
-        doubts |= (address % VECTOR_BYTES ? LAYOUT_ODD_BASE : 0) |
-                  (pitches * size % VECTOR_BYTES ? LAYOUT_ODD_STRIDES : 0) |
-                  (length * size % VECTOR_BYTES ? LAYOUT_ODD_LENGTH : 0);
+        flags |= (address % VECTOR_BYTES ? LAYOUT_UNALIGNED_BASE : 0) |
+                 (pitches * size % VECTOR_BYTES ? LAYOUT_UNALIGNED_STRIDES : 0) |
+                 (length * size % VECTOR_BYTES ? LAYOUT_UNALIGNED_LENGTH : 0);
     }
-    if (!nested && layout_may_fold(rank, (int64_t *)words + 1, (int64_t *)words + 1 + rank, (int64_t)size))
-        doubts |= LAYOUT_SELF_OVERLAP;
+    if (!nested && array_may_self_overlap(rank, (int64_t *)words + 1, (int64_t *)words + 1 + rank, (int64_t)size))
+        flags |= LAYOUT_SELF_OVERLAP;
     words[0] = address;
     slots->count += 1 + 2 * rank;
-    *placement = (struct placement){ array->dtype, { rank, contiguous, doubts }, address, address + covered * size };
+    *placement = (struct placement){ array->dtype, { rank, contiguous, flags }, address, address + covered * size };
     return true;
 }
 
@@ -74,7 +74,7 @@ HOT_INLINE bool place_described(const struct array_description *array, struct wo
 }
 
 /* Adds an array's slots if its elements are aligned scalars and each extent and stride is a positive int32. The result
- * is what array_resolve and layout_of_array would give. For any other argument it returns false. */
+ * is what array_resolve and array_layout_of would give. For any other argument it returns false. */
 HOT_INLINE bool place_if_regular(const struct pack *pack, const tile_arg *arg, struct words *slots,
                                  struct placement *placement)
 {

@@ -7,7 +7,7 @@
 enum { MAX_WATCHED = 64 };
 
 /* Where a launch looks for earlier failures. The first pieces of code that can fail are pinned, so it takes no lock. */
-struct lookout {
+struct failure_poll {
     atomic_int count; /* of all such code that was launched; the device's lock guards changes */
     const volatile struct report_header *buffers[MAX_WATCHED];
     _Atomic double next_search; /* the time at which to look at the rest */

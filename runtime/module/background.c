@@ -9,7 +9,7 @@
 enum { STACK_BYTES = 32 << 20 };
 
 /* All that the thread writes to. */
-struct errand {
+struct worker {
     const struct plugin *plugin;
     struct job job;
     struct job_function function;
@@ -17,7 +17,7 @@ struct errand {
     struct text explanation, dump;
     enum job_status status;
     sem_t done;
-    atomic_bool is_stray; /* changes under the lock */
+    atomic_bool is_orphan; /* changes under the lock */
 };
 
 static struct {
@@ -25,101 +25,101 @@ static struct {
     pthread_cond_t none_left;
     atomic_int count;
     struct arena kept;
-} strays = { .lock = PTHREAD_MUTEX_INITIALIZER, .none_left = PTHREAD_COND_INITIALIZER };
+} orphans = { .lock = PTHREAD_MUTEX_INITIALIZER, .none_left = PTHREAD_COND_INITIALIZER };
 
-/* LLVM's destructors must not run under a stray. */
-static void await_strays(void)
+/* LLVM's destructors must not run under an orphan. */
+static void await_orphans(void)
 {
-    pthread_mutex_lock(&strays.lock);
-    while (strays.count)
-        pthread_cond_wait(&strays.none_left, &strays.lock);
-    pthread_mutex_unlock(&strays.lock);
+    pthread_mutex_lock(&orphans.lock);
+    while (orphans.count)
+        pthread_cond_wait(&orphans.none_left, &orphans.lock);
+    pthread_mutex_unlock(&orphans.lock);
 }
 
 /* The C library's, behind C++'s thread_local. */
 int __cxa_thread_atexit_impl(void (*destroy)(void *object), void *object, void *library); /* NOLINT */
 
-static void await_strays_at_thread_end(void *unused)
+static void await_orphans_at_thread_end(void *unused)
 {
     (void)unused;
-    await_strays();
+    await_orphans();
 }
 
-/* A stray goes on adding destructors, which would run ahead of any atexit handler of ours. Only those of the exiting
+/* An orphan goes on adding destructors, which would run ahead of any atexit handler of ours. Only those of the exiting
  * thread's own variables run earlier, and that is nearly always the main thread. */
-static void await_strays_before_destructors(void)
+static void await_orphans_before_destructors(void)
 {
     static pid_t registered;
     if (gettid() != getpid() || registered == getpid())
         return;
     registered = getpid();
-    __cxa_thread_atexit_impl(await_strays_at_thread_end, NULL, &strays);
+    __cxa_thread_atexit_impl(await_orphans_at_thread_end, NULL, &orphans);
 }
 
 void background_free(struct arena *arena)
 {
-    if (strays.count) {
-        await_strays_before_destructors();
-        pthread_mutex_lock(&strays.lock);
-        if (strays.count)
-            arena_absorb(&strays.kept, arena);
-        pthread_mutex_unlock(&strays.lock);
+    if (orphans.count) {
+        await_orphans_before_destructors();
+        pthread_mutex_lock(&orphans.lock);
+        if (orphans.count)
+            arena_absorb(&orphans.kept, arena);
+        pthread_mutex_unlock(&orphans.lock);
     }
     arena_free(arena);
 }
 
-static void errand_free(struct errand *errand)
+static void worker_free(struct worker *worker)
 {
-    arena_free(&errand->arena);
-    sem_destroy(&errand->done);
-    free(errand);
+    arena_free(&worker->arena);
+    sem_destroy(&worker->done);
+    free(worker);
 }
 
-static void *run_errand(void *context)
+static void *run_worker(void *context)
 {
-    struct errand *errand = context;
-    errand->status = errand->plugin->run(&errand->job);
-    pthread_mutex_lock(&strays.lock);
-    if (errand->is_stray) {
-        errand_free(errand);
-        if (--strays.count == 0) {
-            arena_free(&strays.kept);
-            pthread_cond_broadcast(&strays.none_left);
+    struct worker *worker = context;
+    worker->status = worker->plugin->run(&worker->job);
+    pthread_mutex_lock(&orphans.lock);
+    if (worker->is_orphan) {
+        worker_free(worker);
+        if (--orphans.count == 0) {
+            arena_free(&orphans.kept);
+            pthread_cond_broadcast(&orphans.none_left);
         }
     } else {
-        sem_post(&errand->done);
+        sem_post(&worker->done);
     }
-    pthread_mutex_unlock(&strays.lock);
+    pthread_mutex_unlock(&orphans.lock);
     return NULL;
 }
 
 /* A fork copies no thread. */
-static void forget_strays(void)
+static void forget_orphans(void)
 {
-    strays.lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-    strays.count = 0;
+    orphans.lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    orphans.count = 0;
 }
 
 static void prepare_for_forks(void)
 {
-    pthread_atfork(NULL, NULL, forget_strays);
+    pthread_atfork(NULL, NULL, forget_orphans);
 }
 
-/* False if the errand has ended meanwhile. */
-static bool leave_behind(struct errand *errand)
+/* False if the worker has ended meanwhile. */
+static bool leave_behind(struct worker *worker)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, prepare_for_forks);
-    (void)atexit(await_strays); /* each time, to stay ahead of the destructors that LLVM has added since */
-    pthread_mutex_lock(&strays.lock);
-    bool is_running = sem_trywait(&errand->done) != 0;
-    errand->is_stray = is_running;
-    strays.count += is_running;
-    pthread_mutex_unlock(&strays.lock);
+    (void)atexit(await_orphans); /* each time, to stay ahead of the destructors that LLVM has added since */
+    pthread_mutex_lock(&orphans.lock);
+    bool is_running = sem_trywait(&worker->done) != 0;
+    worker->is_orphan = is_running;
+    orphans.count += is_running;
+    pthread_mutex_unlock(&orphans.lock);
     return is_running;
 }
 
-static bool start(struct errand *errand, pthread_t *thread)
+static bool start(struct worker *worker, pthread_t *thread)
 {
     pthread_attr_t attributes;
     if (pthread_attr_init(&attributes) != 0)
@@ -128,7 +128,7 @@ static bool start(struct errand *errand, pthread_t *thread)
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &old);
     bool started = pthread_attr_setstacksize(&attributes, STACK_BYTES) == 0 &&
-                   pthread_create(thread, &attributes, run_errand, errand) == 0;
+                   pthread_create(thread, &attributes, run_worker, worker) == 0;
     pthread_sigmask(SIG_SETMASK, &old, NULL);
     pthread_attr_destroy(&attributes);
     return started;
@@ -157,30 +157,30 @@ enum job_status background_run(struct task *task, const struct plugin *plugin, s
 {
     if (!interrupt_is_possible())
         return plugin->run(job);
-    struct errand *errand = calloc(1, sizeof *errand);
-    if (!errand)
+    struct worker *worker = calloc(1, sizeof *worker);
+    if (!worker)
         return JOB_NO_MEMORY;
-    errand->plugin = plugin;
-    sem_init(&errand->done, 0, 0);
-    move_job(&errand->job, job, &errand->arena, &errand->explanation, &errand->dump);
-    errand->job.is_unwanted = &errand->is_stray;
+    worker->plugin = plugin;
+    sem_init(&worker->done, 0, 0);
+    move_job(&worker->job, job, &worker->arena, &worker->explanation, &worker->dump);
+    worker->job.is_unwanted = &worker->is_orphan;
     if (job->function) /* it may be on the caller's stack */
-        errand->job.function = memcpy(&errand->function, job->function, sizeof *job->function);
+        worker->job.function = memcpy(&worker->function, job->function, sizeof *job->function);
 
     pthread_t thread;
-    bool started = start(errand, &thread), interrupted = started && !interrupt_wait(&errand->done);
-    if (interrupted && leave_behind(errand)) {
+    bool started = start(worker, &thread), interrupted = started && !interrupt_wait(&worker->done);
+    if (interrupted && leave_behind(worker)) {
         pthread_detach(thread);
         task_abandon(task, FAIL_INTERRUPTED(task->err));
     }
     if (started)
         pthread_join(thread, NULL);
-    enum job_status status = started ? errand->status : JOB_NO_MEMORY;
-    errand->job.function = job->function;
-    errand->job.is_unwanted = NULL;
-    move_job(job, &errand->job, &task->arena, job->explanation, job->dump);
-    arena_absorb(&task->arena, &errand->arena);
-    errand_free(errand);
+    enum job_status status = started ? worker->status : JOB_NO_MEMORY;
+    worker->job.function = job->function;
+    worker->job.is_unwanted = NULL;
+    move_job(job, &worker->job, &task->arena, job->explanation, job->dump);
+    arena_absorb(&task->arena, &worker->arena);
+    worker_free(worker);
     if (interrupted)
         task_abandon(task, FAIL_INTERRUPTED(task->err));
     return status;

@@ -51,14 +51,14 @@ const char *compile_diagnose(struct task *task, struct arena *arena,
     return status == TILE_OK ? NULL : diagnosis.diag.message;
 }
 
-static const struct formula *compile_formula(struct task *task, const struct ir_kernel *program,
-                                             struct spec_refusals refusals, const char *what)
+static const struct host_expr *compile_host_expr(struct task *task, const struct ir_kernel *program,
+                                                 struct spec_refusals refusals, const char *what)
 {
-    const struct formula *formula = program ? formula_compile(&task->arena, program, refusals) : NULL;
-    if (program && !formula)
+    const struct host_expr *expr = program ? host_expr_compile(&task->arena, program, refusals) : NULL;
+    if (program && !expr)
         task_fail(task, TILE_ECOMPILE, "%s is too long to work out at each launch: it may take %d values and give %d",
-                  what, FORMULA_MAX_REGISTERS, FORMULA_MAX_RESULTS);
-    return formula;
+                  what, HOST_EXPR_MAX_REGISTERS, HOST_EXPR_MAX_RESULTS);
+    return expr;
 }
 
 struct fallback compile_default(struct task *task, const tile_kernel *kernel, const struct signature *earlier)
@@ -68,16 +68,16 @@ struct fallback compile_default(struct task *task, const tile_kernel *kernel, co
     context.wait = interrupt_wait;
     compile_check(task, &context, spec_default(&context, kernel->info.name, earlier, &result));
     const char *what = arena_printf(&task->arena, "the default of '%s'", kernel->info.parameters[earlier->count].name);
-    return (struct fallback){ result.value, compile_formula(task, result.program, result.refusals, what) };
+    return (struct fallback){ result.value, compile_host_expr(task, result.program, result.refusals, what) };
 }
 
-static const char *spell_constants(struct arena *arena, const tile_kernel *kernel, const struct signature *signature)
+static const char *format_constants(struct arena *arena, const tile_kernel *kernel, const struct signature *signature)
 {
     struct text text = { .arena = arena };
     for (int i = 0; i < signature->count; i++)
         if (kernel->info.parameters[i].kind == PARAMETER_CONSTANT)
             text_printf(&text, "%s%s=%s", text.length ? ", " : "", kernel->info.parameters[i].name,
-                        spell_argument(arena, &signature->arguments[i]));
+                        format_argument(arena, &signature->arguments[i]));
     return text.chars;
 }
 
@@ -87,7 +87,7 @@ struct specialization compile_specialize(struct task *task, const tile_kernel *k
     struct specialization specialization = { .module = kernel->module,
                                              .small_shared = kernel->module->device->target.small_shared,
                                              .name = kernel->info.name,
-                                             .constants = spell_constants(&task->arena, kernel, signature),
+                                             .constants = format_constants(&task->arena, kernel, signature),
                                              .started = seconds_now() };
     struct spec_context context = compile_context(task, kernel->module);
     struct spec_request request = { .name = kernel->info.name,
@@ -166,7 +166,7 @@ static void add_c_type(struct text *key, const struct job_function *function)
         const struct element_type *type = i ? function->parameters[i - 1] : function->result;
         text_printf(
             key, "%s;",
-            spell_argument(key->arena, &(struct argument){ .kind = type ? ARG_DTYPE : ARG_NONE, .element = type }));
+            format_argument(key->arena, &(struct argument){ .kind = type ? ARG_DTYPE : ARG_NONE, .element = type }));
     }
 }
 
@@ -215,7 +215,7 @@ struct cached_code *compile_code(struct task *task, const struct specialization 
     const struct report_table *reports = &specialization->result.reports;
     double specialized = seconds_now(), specializing = 1e3 * (specialized - specialization->started);
     struct ir_hash key = code_key(task, specialization);
-    struct cached_code *cached = codes_claim(task, device, with_messages(task, key, reports));
+    struct cached_code *cached = code_cache_claim(task, device, with_messages(task, key, reports));
     if (cached->ready) {
         device_log(device, "%s: specialize %.1f ms; the code was in memory", specialization->name, specializing);
         return cached;
@@ -234,7 +234,8 @@ struct cached_code *compile_code(struct task *task, const struct specialization 
     }
     double generated = seconds_now();
     cached->is_def = specialization->function;
-    codes_publish(task, cached, &job.code, reports, on_disk ? CODE_STORED : CODE_COMPILED, specialization->started);
+    code_cache_publish(task, cached, &job.code, reports, on_disk ? CODE_STORED : CODE_COMPILED,
+                       specialization->started);
     device_log(device, "%s: specialize %.1f ms, %s %.1f ms, load %.1f ms", specialization->name, specializing,
                on_disk ? "read from disk" : "compile", 1e3 * (generated - specialized),
                1e3 * (seconds_now() - generated));
@@ -257,13 +258,13 @@ struct instance compile_instance_for(struct task *task, const tile_kernel *kerne
     for (int i = 0; i < signature->count; i++)
         access[i] = (result->written[i] ? TILE_WRITES : 0) |
                     ((result->read ? result->read[i] : !result->written[i]) ? TILE_READS : 0);
-    struct contract contract = { compile_formula(task, result->grid, result->grid_refusals, "@grid"),
+    struct contract contract = { compile_host_expr(task, result->grid, result->grid_refusals, "@grid"),
                                  access,
                                  result->requirement_count,
                                  result->requirements,
                                  result->extern_count,
                                  result->externs,
                                  result->written_slots };
-    const char *label = spell_instance(&task->arena, &kernel->info, signature, hints);
+    const char *label = format_instance(&task->arena, &kernel->info, signature, hints);
     return (struct instance){ contract, compile_code(task, &specialization, label) };
 }

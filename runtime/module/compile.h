@@ -14,7 +14,7 @@ const char *compile_diagnose(struct task *task, struct arena *arena,
 /* A default that depends on earlier arguments. */
 struct fallback {
     struct argument value;
-    const struct formula *formula; /* NULL if their types and Constants settle it */
+    const struct host_expr *expr; /* NULL if their types and Constants settle it */
 };
 
 /* The default of the parameter after `earlier`. */

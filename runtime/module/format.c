@@ -1,4 +1,4 @@
-/* Arguments as the tools' command lines spell them. */
+/* Arguments as text, in the syntax of the tools' command lines. */
 #include "compiler/ir/fold.h"
 #include "runtime/cache/key.h"
 #include "runtime/module/value.h"
@@ -10,7 +10,7 @@
 
 #define NAME_CHARS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
 
-static void spell_float(struct text *text, double value)
+static void format_float(struct text *text, double value)
 {
     if (!isfinite(value)) {
         text_add(text, isnan(value) ? "nan" : value < 0 ? "-inf" : "inf");
@@ -27,29 +27,29 @@ static void spell_float(struct text *text, double value)
     text_printf(text, "%.*s%s%s", (int)whole, digits, point ? "." : digits[whole] ? "" : ".0", digits + whole + point);
 }
 
-static void spell_number(struct text *text, enum dtype dtype, uint64_t bits)
+static void format_number(struct text *text, enum dtype dtype, uint64_t bits)
 {
     if (dtype == DT_BOOL)
         text_add(text, bits ? "True" : "False");
     else if (dtype_is_float(dtype))
-        spell_float(text, fold_to_double(dtype, bits));
+        format_float(text, fold_to_double(dtype, bits));
     else if (dtype_is_signed(dtype))
         text_printf(text, "%" PRId64, fold_to_int(dtype, bits));
     else
         text_printf(text, "%" PRIu64, bits);
 }
 
-static void spell_complex(struct text *text, const char *name, enum dtype part, const struct argument *value)
+static void format_complex(struct text *text, const char *name, enum dtype part, const struct argument *value)
 {
     double imaginary = fold_to_double(part, value->imaginary_bits);
     text_printf(text, "%s(", name);
-    spell_number(text, part, value->bits);
+    format_number(text, part, value->bits);
     text_add(text, signbit(imaginary) ? "-" : "+");
-    spell_float(text, fabs(imaginary));
+    format_float(text, fabs(imaginary));
     text_add(text, isfinite(imaginary) ? "j)" : "*1j)");
 }
 
-static void spell_string(struct text *text, const char *chars, size_t length)
+static void format_string(struct text *text, const char *chars, size_t length)
 {
     text_add(text, "\"");
     for (size_t i = 0; i < length; i++) {
@@ -62,13 +62,13 @@ static void spell_string(struct text *text, const char *chars, size_t length)
     text_add(text, "\"");
 }
 
-static void spell_name(struct text *text, const char *name)
+static void format_name(struct text *text, const char *name)
 {
     for (; *name; name++)
         text_printf(text, strchr(NAME_CHARS, *name) ? "%c" : "%%%02x", (unsigned char)*name);
 }
 
-static void spell_element(struct text *text, const struct element_type *element)
+static void format_element(struct text *text, const struct element_type *element)
 {
     if (dtype_builtin(element)) {
         text_add(text, tile_dtype_name(dtype_builtin(element)));
@@ -77,13 +77,13 @@ static void spell_element(struct text *text, const struct element_type *element)
     text_add(text, "{");
     for (int i = 0; i < element->field_count; i++) {
         text_add(text, i ? "," : "");
-        spell_name(text, element->fields[i].name);
+        format_name(text, element->fields[i].name);
         text_add(text, ":");
-        spell_element(text, element->fields[i].type);
+        format_element(text, element->fields[i].type);
         text_printf(text, "@%" PRId64, element->fields[i].offset);
     }
     text_printf(text, ";%" PRId64 "%s", element->size, element->name ? ";" : "");
-    spell_name(text, element->name ? element->name : "");
+    format_name(text, element->name ? element->name : "");
     text_add(text, "}");
 }
 
@@ -96,47 +96,47 @@ static int count_in_class(const struct argument *arguments, int count, int overl
     return found;
 }
 
-static void spell_array(struct text *text, const struct argument *array, const struct signature *all)
+static void format_array(struct text *text, const struct argument *array, const struct signature *all)
 {
     int group = array->array->overlap_class;
-    spell_element(text, array->element);
+    format_element(text, array->element);
     text_add(text, "[");
     for (int axis = 0; axis < array->array->rank; axis++)
         text_add(text, axis ? ",:" : ":");
     text_add(text, "]");
-    layout_spell(text, layout_of_facts(array->array, array->element),
-                 count_in_class(all->arguments, all->count, group) > 1 ? group : OVERLAPS_NONE);
+    array_layout_format(text, array_layout_of_facts(array->array, array->element),
+                        count_in_class(all->arguments, all->count, group) > 1 ? group : OVERLAPS_NONE);
 }
 
-static void spell(struct text *text, const struct argument *value, const struct signature *all)
+static void format_value(struct text *text, const struct argument *value, const struct signature *all)
 {
     switch (value->kind) {
     case ARG_NONE:
         text_add(text, "None");
         break;
     case ARG_BOOL:
-        spell_number(text, DT_BOOL, value->bits);
+        format_number(text, DT_BOOL, value->bits);
         break;
     case ARG_INT:
-        spell_number(text, value->is_unsigned ? DT_U64 : DT_I64, value->bits);
+        format_number(text, value->is_unsigned ? DT_U64 : DT_I64, value->bits);
         break;
     case ARG_FLOAT:
-        spell_number(text, DT_F64, value->bits);
+        format_number(text, DT_F64, value->bits);
         break;
     case ARG_COMPLEX:
-        spell_complex(text, "", DT_F64, value);
+        format_complex(text, "", DT_F64, value);
         break;
     case ARG_TYPED:
         if (value->element->kind == ELEMENT_COMPLEX) {
-            spell_complex(text, tile_dtype_name(dtype_builtin(value->element)), value->element->dtype, value);
+            format_complex(text, tile_dtype_name(dtype_builtin(value->element)), value->element->dtype, value);
             break;
         }
         text_printf(text, "%s(", value->element->dtype == DT_BOOL ? "bool_" : dtype_name(value->element->dtype));
-        spell_number(text, value->element->dtype, value->bits);
+        format_number(text, value->element->dtype, value->bits);
         text_add(text, ")");
         break;
     case ARG_STRING:
-        spell_string(text, value->text, value->length);
+        format_string(text, value->text, value->length);
         break;
     case ARG_ENUM:
     case ARG_FUNCTION:
@@ -147,47 +147,47 @@ static void spell(struct text *text, const struct argument *value, const struct 
         if (value->is_untyped)
             text_add(text, value->element->kind == ELEMENT_COMPLEX ? "complex" : "float");
         else
-            spell_element(text, value->element);
+            format_element(text, value->element);
         break;
     case ARG_TUPLE:
         text_add(text, "(");
         for (int i = 0; i < value->item_count; i++) {
             text_add(text, i ? "," : "");
-            spell(text, &value->items[i], all);
+            format_value(text, &value->items[i], all);
         }
         text_add(text, value->item_count == 1 ? ",)" : ")");
         break;
     case ARG_ARRAY:
-        spell_array(text, value, all);
+        format_array(text, value, all);
         break;
     case ARG_LIST:
         text_add(text, "[");
-        spell_array(text, value, all);
+        format_array(text, value, all);
         text_add(text, "]");
         break;
     }
 }
 
-const char **spell_signature(struct arena *arena, const struct signature *signature)
+const char **format_signature(struct arena *arena, const struct signature *signature)
 {
     const char **values = ARENA_ARRAY(arena, const char *, signature->count);
     for (int i = 0; i < signature->count; i++) {
         struct text text = { .arena = arena };
-        spell(&text, &signature->arguments[i], signature);
+        format_value(&text, &signature->arguments[i], signature);
         values[i] = text_string(&text);
     }
     return values;
 }
 
-const char *spell_argument(struct arena *arena, const struct argument *argument)
+const char *format_argument(struct arena *arena, const struct argument *argument)
 {
-    return spell_signature(arena, &(struct signature){ 1, argument })[0];
+    return format_signature(arena, &(struct signature){ 1, argument })[0];
 }
 
-const char *spell_instance(struct arena *arena, const struct spec_kernel *kernel, const struct signature *signature,
-                           uint64_t hints)
+const char *format_instance(struct arena *arena, const struct spec_kernel *kernel, const struct signature *signature,
+                            uint64_t hints)
 {
-    const char **values = spell_signature(arena, signature);
+    const char **values = format_signature(arena, signature);
     struct text text = { .arena = arena };
     text_add(&text, kernel->name);
     for (int i = 0; i < signature->count; i++)

@@ -99,7 +99,7 @@ static const struct kept_def *keep_def(struct task *task, tile_module *module, s
     if (!kept) {
         kept = ARENA_NEW(&module->arena, struct kept_def);
         *kept = (struct kept_def){ code, result ? dtype_from_element(&module->arena, result) : 0, module->defs };
-        codes_retain(code);
+        code_cache_retain(code);
         module->defs = kept;
     }
     task_release(task);
@@ -119,11 +119,11 @@ static void compile_def(struct task *task, void *context)
     struct job_function type = c_type(&task->arena, &signature, specialization.result.returns);
     specialization.function = &type;
     struct cached_code *code =
-        compile_code(task, &specialization, spell_instance(&task->arena, &kernel.info, &signature, 0));
+        compile_code(task, &specialization, format_instance(&task->arena, &kernel.info, &signature, 0));
     tile_def def = { .result = keep_def(task, module, code, type.result)->result,
                      .ptx = target == TARGET_PTX ? code->code.bytes : NULL,
                      .address = code->function.entry };
-    sized_write(call->def, &def, sizeof def);
+    abi_struct_write(call->def, &def, sizeof def);
 }
 
 tile_status tile_compile_def(tile_module *module, const char *name, const tile_arg *args, size_t nargs, tile_def *def,
@@ -131,7 +131,7 @@ tile_status tile_compile_def(tile_module *module, const char *name, const tile_a
 {
     if (!module || !name)
         return FAIL(err, TILE_EARG, "the module or the name is NULL");
-    TRY(sized_check(def, sizeof *def, err));
+    TRY(abi_struct_check(def, sizeof *def, err));
     return stack_run_task(compile_def, &(struct def_call){ module, name, args, nargs, def }, err);
 }
 
@@ -139,7 +139,7 @@ tile_status tile_module_bind(tile_module *module, const char *name, tile_callbac
 {
     if (!module || !name)
         return FAIL(err, TILE_EARG, "the module or the name is NULL");
-    struct binding *binding = map_get(&module->bindings, name);
+    struct extern_binding *binding = map_get(&module->bindings, name);
     if (!binding)
         return FAIL(err, TILE_EARG, "the module has no extern def '%s'", name);
     binding->function = function;

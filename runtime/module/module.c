@@ -42,7 +42,7 @@ void tile_module_free(tile_module *module)
         pthread_mutex_destroy(&module->kernels[i].lock);
     }
     for (const struct kept_def *kept = module->defs; kept; kept = kept->next)
-        codes_release(kept->code);
+        code_cache_release(kept->code);
     background_free(&module->arena);
     pthread_mutex_destroy(&module->lock);
     tile_device_close(module->device);
@@ -59,7 +59,7 @@ void module_make_kernels(tile_module *module, int count)
 
 void module_declare_extern(tile_module *module, const char *name)
 {
-    map_put(&module->arena, &module->bindings, name, ARENA_NEW(&module->arena, struct binding));
+    map_put(&module->arena, &module->bindings, name, ARENA_NEW(&module->arena, struct extern_binding));
 }
 
 /* A mistake in one kernel's declaration leaves the others usable. */
@@ -81,7 +81,7 @@ static void reflect_kernels(struct task *task, tile_module *module)
             kernel->error = context.error;
         }
         kernel_reflect(kernel);
-        winners_load(task, kernel);
+        tuning_results_load(task, kernel);
     }
 }
 
@@ -229,7 +229,7 @@ static tile_status load_module(struct loading *loading, const tile_module_opts *
         *module = NULL;
     if (!loading->device || !module || (!loading->path && !loading->data))
         return FAIL(err, TILE_EARG, "the device, the source or the place for the module is NULL");
-    TRY(sized_read(&loading->options, sizeof loading->options, opts, err));
+    TRY(abi_struct_read(&loading->options, sizeof loading->options, opts, err));
     tile_status status = stack_run_task(load, loading, err);
     if (status == TILE_OK)
         *module = loading->module;
@@ -255,17 +255,17 @@ static void free_module(void *module)
     tile_module_free(module);
 }
 
-tile_module *module_twin(struct task *task, const tile_module *module, tile_device *device)
+tile_module *module_clone(struct task *task, const tile_module *module, tile_device *device)
 {
-    tile_module *twin = module_new(task, device);
-    task_defer(task, free_module, twin);
-    twin->program = module->program;
-    twin->sources = module->sources;
-    twin->source_count = module->source_count;
-    twin->line_info = module->line_info;
-    twin->checked = module->checked;
-    reflect_kernels(task, twin);
-    return twin;
+    tile_module *clone = module_new(task, device);
+    task_defer(task, free_module, clone);
+    clone->program = module->program;
+    clone->sources = module->sources;
+    clone->source_count = module->source_count;
+    clone->line_info = module->line_info;
+    clone->checked = module->checked;
+    reflect_kernels(task, clone);
+    return clone;
 }
 
 const tile_module *module_empty(struct task *task, tile_device *device)

@@ -6,7 +6,7 @@
 #include "runtime/cache/instances.h"
 #include "runtime/device/context.h"
 
-struct binding {
+struct extern_binding {
     _Atomic(tile_callback) function;
 };
 
@@ -50,15 +50,15 @@ struct tile_kernel {
     struct spec_kernel info;
     const char *error; /* if its declaration is wrong; `info` then has only the name */
     struct parameter *parameters;
-    _Atomic(const struct winner *) winners; /* the newest */
-    _Atomic double next_trial;              /* of a tuning result, as seconds_now counts */
-    const tile_arg **candidates;            /* for each of info.tunables */
-    const struct stored_kernel *stored;     /* in a bundle */
+    _Atomic(const struct tuned_config *) configs; /* the newest */
+    _Atomic double next_validation;               /* of a tuning result, as seconds_now counts */
+    const tile_arg **candidates;                  /* for each of info.tunables */
+    const struct stored_kernel *stored;           /* in a bundle */
     pthread_mutex_t lock;
 };
 
 /* A module for another device from the same source, which must outlive it. Freed when the task's work ends. */
-tile_module *module_twin(struct task *task, const tile_module *module, tile_device *device);
+tile_module *module_clone(struct task *task, const tile_module *module, tile_device *device);
 /* One with nothing in scope but the builtins, freed likewise. */
 const tile_module *module_empty(struct task *task, tile_device *device);
 void module_make_kernels(tile_module *module, int count);

@@ -65,23 +65,23 @@ static bool is_unchecked(const struct ir_op *access)
     return (access->as.access.checked & axes) != axes;
 }
 
-/* `steers` has a slice for each influence. Returns whether the op is wrong for some operands. */
-static bool add_what_steers(struct slice *steers, const struct ir_op *op)
+/* `slices` has a slice for each influence. Returns whether the op is wrong for some operands. */
+static bool add_slice_roots(struct slice *slices, const struct ir_op *op)
 {
-    struct slice *safety = &steers[STEERS_SAFETY];
+    struct slice *safety = &slices[INFLUENCE_SAFETY];
     bool assumes = op->code == IR_ASSUME && !ir_defined_by(op->operands[0], IR_REPORTS);
-    bool trusts = assumes || (regions_of(op) && is_unchecked(op));
+    bool is_unsafe = assumes || (regions_of(op) && is_unchecked(op));
     if (op->code == IR_IF || op->code == IR_FOR)
-        add(&steers[op->code == IR_IF ? STEERS_BRANCH : STEERS_COUNT], op->operands[0]);
+        add(&slices[op->code == IR_IF ? INFLUENCE_BRANCH : INFLUENCE_TRIP_COUNT], op->operands[0]);
     else if (op->code == IR_LOOP)
         add(safety, op->regions[0]->last->operands[0]);
     else if (op->code == IR_VIEW || assumes)
         add_operands(safety, op, 0);
-    else if (trusts)
+    else if (is_unsafe)
         add(safety, op->operands[ACCESS_MASK]);
-    if (regions_of(op) && (trusts || op->code != IR_LOAD))
+    if (regions_of(op) && (is_unsafe || op->code != IR_LOAD))
         add_operands(safety, op, ACCESS_FIRST_INDEX);
-    return trusts;
+    return is_unsafe;
 }
 
 static uint64_t regions_read(const struct slice *slice)
@@ -92,7 +92,7 @@ static uint64_t regions_read(const struct slice *slice)
     return regions;
 }
 
-/* What is written where a steering value is read steers too. */
+/* What is stored where the slice reads belongs to it too. */
 static void complete_through_memory(struct slice *slice, const struct ir_kernel *kernel)
 {
     complete(slice);
@@ -134,36 +134,36 @@ static bool may_wait_for_host(const struct ir_kernel *kernel)
     return false;
 }
 
-static void mark_sources(enum influence *slots, struct slice *steers, const struct ir_kernel *kernel,
+static void mark_sources(enum influence *slots, struct slice *slices, const struct ir_kernel *kernel,
                          enum influence influence)
 {
     struct slice addresses = slice_new(kernel);
-    complete_through_memory(steers, kernel);
-    for (int i = 0; i < steers->count; i++)
-        if (regions_of(steers->values[i]->op))
-            add(&addresses, ir_access_view(steers->values[i]->op)->operands[0]);
+    complete_through_memory(slices, kernel);
+    for (int i = 0; i < slices->count; i++)
+        if (regions_of(slices->values[i]->op))
+            add(&addresses, ir_access_view(slices->values[i]->op)->operands[0]);
     complete(&addresses);
     for (int i = 0; i < addresses.count; i++)
         if (ir_defined_by(addresses.values[i], IR_PARAM))
             slots[addresses.values[i]->op->as.param.slot] = influence;
 }
 
-struct steering steering_find(const struct ir_kernel *kernel)
+struct input_influence influence_analyze(const struct ir_kernel *kernel)
 {
-    struct steering steering = { .slots = ARENA_ARRAY(kernel->arena, enum influence, kernel->slot_count),
-                                 .needs_host = may_wait_for_host(kernel) };
-    struct slice steers[STEERS_SAFETY + 1];
+    struct input_influence inputs = { .slots = ARENA_ARRAY(kernel->arena, enum influence, kernel->slot_count),
+                                      .needs_host = may_wait_for_host(kernel) };
+    struct slice slices[INFLUENCE_SAFETY + 1];
     bool may_not_end = false;
-    for (int influence = STEERS_BRANCH; influence <= STEERS_SAFETY; influence++)
-        steers[influence] = slice_new(kernel);
+    for (int influence = INFLUENCE_BRANCH; influence <= INFLUENCE_SAFETY; influence++)
+        slices[influence] = slice_new(kernel);
     IR_WALK(op, kernel->body) {
-        steering.trusts |= add_what_steers(steers, op);
-        steering.needs_host |= op->code == IR_CALL;
+        inputs.is_unsafe |= add_slice_roots(slices, op);
+        inputs.needs_host |= op->code == IR_CALL;
         may_not_end |= op->code == IR_LOOP;
     }
     /* Any branch or count may be what guards an unchecked access, or frees a lock. */
-    for (enum influence influence = STEERS_BRANCH; influence <= STEERS_SAFETY; influence++)
-        mark_sources(steering.slots, &steers[influence], kernel,
-                     steering.trusts || may_not_end ? STEERS_SAFETY : influence);
-    return steering;
+    for (enum influence influence = INFLUENCE_BRANCH; influence <= INFLUENCE_SAFETY; influence++)
+        mark_sources(inputs.slots, &slices[influence], kernel,
+                     inputs.is_unsafe || may_not_end ? INFLUENCE_SAFETY : influence);
+    return inputs;
 }

@@ -50,12 +50,12 @@ static void add_all_sizes(struct words *sizes, const struct pack *pack)
 }
 
 /* An argument that is as good as its default counts as not given, so a later library may add such parameters. */
-static bool is_mentioned(const struct pack *pack, int index, const struct argument *argument, const char *spelt)
+static bool is_mentioned(const struct pack *pack, int index, const struct argument *argument, const char *formatted)
 {
     const struct argument *fallback = pack->kernel->info.parameters[index].default_value;
     if (!pack->given[index] || !fallback || pack->kernel->parameters[index].is_tuned)
         return pack->given[index];
-    return argument->kind != ARG_SCALAR && strcmp(spelt, spell_argument(&pack->task->arena, fallback)) != 0;
+    return argument->kind != ARG_SCALAR && strcmp(formatted, format_argument(&pack->task->arena, fallback)) != 0;
 }
 
 /* A tuning result serves an untyped float and a float32 alike. */
@@ -69,7 +69,7 @@ static const struct argument *by_dtype(struct arena *arena, const struct argumen
     return copies;
 }
 
-const char *situation_spell(struct pack *pack)
+const char *tuning_key_format(struct pack *pack)
 {
     struct arena *arena = &pack->task->arena;
     const struct spec_kernel *info = &pack->kernel->info;
@@ -79,7 +79,7 @@ const char *situation_spell(struct pack *pack)
     struct signature signature = pack_signature(scratch);
     task_release(pack->task);
     signature.arguments = by_dtype(arena, signature.arguments, signature.count);
-    const char **values = spell_signature(arena, &signature);
+    const char **values = format_signature(arena, &signature);
     struct text text = { .arena = arena };
     for (int i = 0; i < info->parameter_count; i++)
         if (is_mentioned(pack, i, &signature.arguments[i], values[i]))
@@ -96,7 +96,7 @@ const char *situation_spell(struct pack *pack)
     return text_string(&text);
 }
 
-tile_grid situation_grid(const struct pack *pack)
+tile_grid tuning_key_grid(const struct pack *pack)
 {
     for (int i = 0; i < pack->kernel->info.parameter_count; i++)
         if (pack->kernel->parameters[i].is_tuned && !pack->given[i])
@@ -104,23 +104,23 @@ tile_grid situation_grid(const struct pack *pack)
     return tile_default_grid(); /* hints suit any grid */
 }
 
-const struct winner *situation_winner(struct pack *pack)
+const struct tuned_config *tuning_key_lookup(struct pack *pack)
 {
     struct words *key = &pack->key;
     pack_given(pack);
     if (pack->abstract)
         return NULL;
     words_add(key, pack->hints);
-    words_add(key, (uintptr_t)pack->winners);
+    words_add(key, (uintptr_t)pack->configs);
     add_all_sizes(key, pack);
-    pack->situation = pack_find(pack, entry_key(NULL, ENTRY_WINNERS, key->items, key->count));
-    tile_grid grid = situation_grid(pack);
-    const struct winner *on_own_grid = NULL;
-    for (const struct winner *winner = pack->situation->winners; winner; winner = winner->earlier) {
-        if (grid_equal(winner->grid, grid))
-            return winner;
-        if (!on_own_grid && grid_is_default(winner->grid))
-            on_own_grid = winner;
+    pack->tuning_entry = pack_find(pack, entry_key(NULL, ENTRY_CONFIGS, key->items, key->count));
+    tile_grid grid = tuning_key_grid(pack);
+    const struct tuned_config *on_own_grid = NULL;
+    for (const struct tuned_config *config = pack->tuning_entry->configs; config; config = config->earlier) {
+        if (grid_equal(config->grid, grid))
+            return config;
+        if (!on_own_grid && grid_is_default(config->grid))
+            on_own_grid = config;
     }
     return on_own_grid;
 }

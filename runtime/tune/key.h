@@ -1,4 +1,4 @@
-/* What decides which tuning result a launch uses: all that the caller gave, with extents rounded up to powers of two.
+/* The tuning key, which selects a tuning result: all that the caller gave, with extents rounded up to powers of two.
  * Each function takes a pack as pack_bind left it. */
 #ifndef TILE_RUNTIME_TUNE_KEY_H
 #define TILE_RUNTIME_TUNE_KEY_H
@@ -7,11 +7,11 @@
 #include "runtime/tune/results.h"
 
 /* As it is stored, such as "x=float32[:]:ragged by=1 num_warps=4 for 1024". */
-const char *situation_spell(struct pack *pack);
+const char *tuning_key_format(struct pack *pack);
 /* The caller's grid if it may suit only some values of the Constants that are left open, else tile_default_grid. */
-tile_grid situation_grid(const struct pack *pack);
-/* Of the pack's winners, the newest for this grid, else for the kernel's own; or NULL.
- * It leaves the arguments that were given packed, and sets the pack's `situation`. */
-const struct winner *situation_winner(struct pack *pack);
+tile_grid tuning_key_grid(const struct pack *pack);
+/* Of the pack's configs, the newest for this grid, else for the kernel's own; or NULL.
+ * It leaves the arguments that were given packed, and sets the pack's `tuning_entry`. */
+const struct tuned_config *tuning_key_lookup(struct pack *pack);
 
 #endif

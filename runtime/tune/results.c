@@ -5,8 +5,8 @@
 #include <inttypes.h>
 
 /* Choices go by name and value, so that they outlast changes to the standard library's candidates. */
-struct stored_winner {
-    const char *situation;
+struct stored_result {
+    const char *tuning_key;
     tile_grid grid;
     int count;
     struct stored_choice {
@@ -14,16 +14,16 @@ struct stored_winner {
     } * choices;
 };
 
-struct stored_winners {
+struct stored_results {
     struct wire wire;
     int count;
-    struct stored_winner *items; /* the oldest first */
+    struct stored_result *items; /* the oldest first */
 };
 
-static void wire_winner(struct wire *wire, struct stored_winner *winner)
+static void wire_result(struct wire *wire, struct stored_result *config)
 {
-    tile_grid *grid = &winner->grid;
-    winner->situation = wire_string(wire, winner->situation);
+    tile_grid *grid = &config->grid;
+    config->tuning_key = wire_string(wire, config->tuning_key);
     if (wire_bool(wire, !grid_is_default(*grid))) {
         grid->x = wire_number(wire, grid->x);
         grid->y = wire_number(wire, grid->y);
@@ -31,21 +31,21 @@ static void wire_winner(struct wire *wire, struct stored_winner *winner)
     } else {
         *grid = tile_default_grid();
     }
-    winner->choices = wire_array(wire, winner->choices, &winner->count, sizeof *winner->choices);
-    for (int i = 0; i < winner->count; i++) {
-        winner->choices[i].name = wire_string(wire, winner->choices[i].name);
-        winner->choices[i].value = wire_string(wire, winner->choices[i].value);
+    config->choices = wire_array(wire, config->choices, &config->count, sizeof *config->choices);
+    for (int i = 0; i < config->count; i++) {
+        config->choices[i].name = wire_string(wire, config->choices[i].name);
+        config->choices[i].value = wire_string(wire, config->choices[i].value);
     }
 }
 
-static void read_winners(struct task *task, void *context)
+static void read_results(struct task *task, void *context)
 {
-    struct stored_winners *all = context;
+    struct stored_results *all = context;
     (void)task;
     all->items = wire_array(&all->wire, NULL, &all->count, sizeof *all->items);
     for (int i = 0; i < all->count; i++) {
         struct wire record = wire_read_record(&all->wire);
-        wire_winner(&record, &all->items[i]);
+        wire_result(&record, &all->items[i]);
     }
 }
 
@@ -58,85 +58,85 @@ static struct ir_hash disk_key(struct task *task, const tile_kernel *kernel)
     return hash_bytes(key, strlen(key));
 }
 
-static struct stored_winners read_stored(struct task *task, const tile_kernel *kernel)
+static struct stored_results read_stored(struct task *task, const tile_kernel *kernel)
 {
-    struct stored_winners all = { 0 };
-    bool found = disk_load(task, &kernel->module->device->disk, disk_key(task, kernel), &all.wire, read_winners, &all);
-    return found ? all : (struct stored_winners){ 0 };
+    struct stored_results all = { 0 };
+    bool found = disk_load(task, &kernel->module->device->disk, disk_key(task, kernel), &all.wire, read_results, &all);
+    return found ? all : (struct stored_results){ 0 };
 }
 
 /* From the module's arena. */
-static void add(tile_kernel *kernel, struct winner winner)
+static void add(tile_kernel *kernel, struct tuned_config config)
 {
     struct arena *arena = &kernel->module->arena;
-    winner.earlier = kernel->winners;
-    winner.situation = copy_string(arena, winner.situation);
-    winner.choices = arena_copy(arena, winner.choices, kernel->info.tunable_count, sizeof *winner.choices);
-    kernel->winners = arena_copy(arena, &winner, 1, sizeof winner);
+    config.earlier = kernel->configs;
+    config.tuning_key = copy_string(arena, config.tuning_key);
+    config.choices = arena_copy(arena, config.choices, kernel->info.tunable_count, sizeof *config.choices);
+    kernel->configs = arena_copy(arena, &config, 1, sizeof config);
 }
 
-static const char *spell_candidate(struct arena *arena, const struct spec_tunable *tunable, int index)
+static const char *format_candidate(struct arena *arena, const struct spec_tunable *tunable, int index)
 {
-    return spell_argument(arena, &tunable->candidates[index]);
+    return format_argument(arena, &tunable->candidates[index]);
 }
 
-static int find_candidate(struct arena *arena, const struct spec_tunable *tunable, const struct stored_winner *stored)
+static int find_candidate(struct arena *arena, const struct spec_tunable *tunable, const struct stored_result *stored)
 {
     for (const struct stored_choice *choice = stored->choices; choice < stored->choices + stored->count; choice++)
         for (int i = 0; i < tunable->count && strcmp(choice->name, tunable->name) == 0; i++)
-            if (strcmp(choice->value, spell_candidate(arena, tunable, i)) == 0)
+            if (strcmp(choice->value, format_candidate(arena, tunable, i)) == 0)
                 return i;
     return NO_CHOICE;
 }
 
-void winners_load(struct task *task, tile_kernel *kernel)
+void tuning_results_load(struct task *task, tile_kernel *kernel)
 {
     const struct spec_kernel *info = &kernel->info;
     if (!info->tunable_count || !kernel->module->device->backend)
         return;
-    struct stored_winners all = read_stored(task, kernel);
+    struct stored_results all = read_stored(task, kernel);
     int *choices = ARENA_ARRAY(&task->arena, int, info->tunable_count);
     for (int i = 0; i < all.count; i++) {
-        const struct stored_winner *stored = &all.items[i];
+        const struct stored_result *stored = &all.items[i];
         int found = 0;
         for (int k = 0; k < info->tunable_count; k++) {
             choices[k] = find_candidate(&task->arena, &info->tunables[k], stored);
             found += choices[k] != NO_CHOICE;
         }
         if (found == stored->count)
-            add(kernel, (struct winner){ NULL, stored->situation, stored->grid, choices });
+            add(kernel, (struct tuned_config){ NULL, stored->tuning_key, stored->grid, choices });
     }
 }
 
-static struct stored_winner by_name(struct arena *arena, const struct spec_kernel *info, struct winner winner)
+static struct stored_result by_name(struct arena *arena, const struct spec_kernel *info, struct tuned_config config)
 {
-    struct stored_winner stored = { .situation = winner.situation, .grid = winner.grid };
+    struct stored_result stored = { .tuning_key = config.tuning_key, .grid = config.grid };
     for (int i = 0; i < info->tunable_count; i++) {
         const struct spec_tunable *tunable = &info->tunables[i];
-        if (winner.choices[i] == NO_CHOICE)
+        if (config.choices[i] == NO_CHOICE)
             continue;
-        struct stored_choice choice = { tunable->name, spell_candidate(arena, tunable, winner.choices[i]) };
+        struct stored_choice choice = { tunable->name, format_candidate(arena, tunable, config.choices[i]) };
         ARENA_PUSH(arena, stored.choices, stored.count, choice);
     }
     return stored;
 }
 
 /* Another process may have stored more since the module was loaded. */
-static const char *store(struct task *task, const tile_kernel *kernel, struct stored_winner newest)
+static const char *store(struct task *task, const tile_kernel *kernel, struct stored_result newest)
 {
     tile_device *device = kernel->module->device;
     const char *problem = disk_reserve(task, &device->disk, disk_key(task, kernel));
     if (problem)
         return problem;
-    struct stored_winners old = read_stored(task, kernel), all = { .wire = wire_writer(task) };
+    struct stored_results old = read_stored(task, kernel), all = { .wire = wire_writer(task) };
     for (int i = 0; i < old.count; i++)
-        if (strcmp(old.items[i].situation, newest.situation) != 0 || !grid_equal(old.items[i].grid, newest.grid))
+        if (strcmp(old.items[i].tuning_key, newest.tuning_key) != 0 || !grid_equal(old.items[i].grid, newest.grid))
             ARENA_PUSH(&task->arena, all.items, all.count, old.items[i]);
     ARENA_PUSH(&task->arena, all.items, all.count, newest);
     wire_count(&all.wire, all.count);
     for (int i = 0; i < all.count; i++) {
         struct wire record = wire_writer(task);
-        wire_winner(&record, &all.items[i]);
+        wire_result(&record, &all.items[i]);
         wire_write_record(&all.wire, &record);
     }
     const char *label = arena_printf(&task->arena, "%s %s", device->target_name, kernel->info.name);
@@ -145,11 +145,11 @@ static const char *store(struct task *task, const tile_kernel *kernel, struct st
     return problem;
 }
 
-const char *winners_remember(struct task *task, tile_kernel *kernel, struct winner winner)
+const char *tuning_results_save(struct task *task, tile_kernel *kernel, struct tuned_config config)
 {
     task_lock(task, &kernel->module->lock, &kernel->module->arena);
-    add(kernel, winner);
-    const char *problem = store(task, kernel, by_name(&task->arena, &kernel->info, winner));
+    add(kernel, config);
+    const char *problem = store(task, kernel, by_name(&task->arena, &kernel->info, config));
     task_release(task);
     if (!problem)
         return NULL;
@@ -159,7 +159,7 @@ const char *winners_remember(struct task *task, tile_kernel *kernel, struct winn
                         kernel->info.name, problem);
 }
 
-tile_instance winner_request(struct arena *arena, const tile_instance *request, const int *choices)
+tile_instance config_request(struct arena *arena, const tile_instance *request, const int *choices)
 {
     const tile_kernel *kernel = request->kernel;
     tile_arg *args = ARENA_ARRAY(arena, tile_arg, request->nargs + kernel->info.tunable_count);
@@ -172,7 +172,7 @@ tile_instance winner_request(struct arena *arena, const tile_instance *request, 
     return (tile_instance){ request->kernel, args, count };
 }
 
-bool winner_needs_trial(const tile_kernel *kernel, const int *choices)
+bool config_needs_validation(const tile_kernel *kernel, const int *choices)
 {
     bool replaces_default = false;
     for (int i = 0; i < kernel->info.tunable_count; i++) {

@@ -1,15 +1,15 @@
 #include "runtime/tune/select.h"
 
-#include "runtime/tune/trial.h"
+#include "runtime/tune/validate.h"
 
 enum {
-    FREE_TRIALS = 8,  /* for each situation */
-    REST_FACTOR = 100 /* later ones take a hundredth of the time at most, however often extents or scalars change */
+    FREE_VALIDATIONS = 8, /* for each tuning key */
+    REST_FACTOR = 100     /* later ones take a hundredth of the time at most, however often extents or scalars change */
 };
 
-static bool needs_trial(const tile_kernel *kernel, const struct winner *winner)
+static bool needs_validation(const tile_kernel *kernel, const struct tuned_config *config)
 {
-    return winner && winner_needs_trial(kernel, winner->choices);
+    return config && config_needs_validation(kernel, config->choices);
 }
 
 static void clear_addresses(const struct pack *pack, uint64_t *slots, uint64_t *tables)
@@ -22,7 +22,7 @@ static void clear_addresses(const struct pack *pack, uint64_t *slots, uint64_t *
     }
 }
 
-/* Replaces the pack's key with all that its situation leaves out, but for the grid and the arrays' addresses. */
+/* Replaces the pack's key with all that its tuning key leaves out, but for the grid and the arrays' addresses. */
 static void describe_exactly(struct pack *pack)
 {
     struct words *key = &pack->key;
@@ -44,7 +44,7 @@ static void describe_exactly(struct pack *pack)
 static struct entry_key exact_key(struct pack *pack, enum entry_kind kind, tile_grid grid)
 {
     memcpy(pack->key.items, &grid, sizeof grid);
-    return entry_key(pack->situation, kind, pack->key.items, pack->key.count);
+    return entry_key(pack->tuning_entry, kind, pack->key.items, pack->key.count);
 }
 
 static void publish(struct pack *pack, const struct entry_key *key, bool agrees)
@@ -54,71 +54,72 @@ static void publish(struct pack *pack, const struct entry_key *key, bool agrees)
     generation_publish(pack->task, pack->kernel, pack->generation, entry);
 }
 
-static bool may_try(const struct pack *pack, void *stream)
+static bool may_validate(const struct pack *pack, void *stream)
 {
     const tile_device *device = pack->kernel->module->device;
-    if (pack->situation->trials >= FREE_TRIALS && seconds_now() < pack->kernel->next_trial)
+    if (pack->tuning_entry->validations >= FREE_VALIDATIONS && seconds_now() < pack->kernel->next_validation)
         return false;
     return !device->memory || !device->memory->capturing(device->backend, stream);
 }
 
-__attribute__((cold)) static enum finding try_winner(struct pack *pack, const struct winner *winner,
-                                                     const struct entry_key *key, void *stream)
+__attribute__((cold)) static enum validation validate_and_cache(struct pack *pack, const struct tuned_config *config,
+                                                                const struct entry_key *key, void *stream)
 {
-    static const char *const findings[] = { [FOUND_NOTHING] = "cannot be tried on these arrays",
-                                            [FOUND_AGREEMENT] = "agrees with the defaults",
-                                            [FOUND_DIFFERENCE] = "does not agree with the defaults here",
-                                            [FOUND_HOST] = "cannot be tried, since the kernel deals with the host" };
+    static const char *const outcomes[] = { [VALIDATION_INCONCLUSIVE] = "cannot be tried on these arrays",
+                                            [VALIDATION_PASSED] = "agrees with the defaults",
+                                            [VALIDATION_FAILED] = "does not agree with the defaults here",
+                                            [VALIDATION_NEEDS_HOST] =
+                                                "cannot be tried, since the kernel deals with the host" };
     tile_kernel *kernel = pack->kernel;
     double started = seconds_now();
-    pack->situation->trials += pack->situation->trials < FREE_TRIALS;
-    enum finding finding =
-        trial_run(pack->task, &(tile_instance){ kernel, pack->args, pack->nargs }, winner->choices, pack->grid, stream);
-    kernel->next_trial = started + REST_FACTOR * (seconds_now() - started);
-    device_log(kernel->module->device, "%s: its tuning result %s", kernel->info.name, findings[finding]);
-    if (finding != FOUND_NOTHING)
-        publish(pack, key, finding == FOUND_AGREEMENT);
-    return finding;
+    pack->tuning_entry->validations += pack->tuning_entry->validations < FREE_VALIDATIONS;
+    enum validation outcome = validate_config(pack->task, &(tile_instance){ kernel, pack->args, pack->nargs },
+                                              config->choices, pack->grid, stream);
+    kernel->next_validation = started + REST_FACTOR * (seconds_now() - started);
+    device_log(kernel->module->device, "%s: its tuning result %s", kernel->info.name, outcomes[outcome]);
+    if (outcome != VALIDATION_INCONCLUSIVE)
+        publish(pack, key, outcome == VALIDATION_PASSED);
+    return outcome;
 }
 
-struct choice verdict_choose(struct pack *pack, void *stream)
+struct selection select_for_launch(struct pack *pack, void *stream)
 {
-    const struct winner *winner = situation_winner(pack);
-    if (!needs_trial(pack->kernel, winner))
-        return (struct choice){ winner, .is_lasting = true };
+    const struct tuned_config *config = tuning_key_lookup(pack);
+    if (!needs_validation(pack->kernel, config))
+        return (struct selection){ config, .is_cacheable = true };
     describe_exactly(pack);
-    bool was_offered = !grid_equal(winner->grid, pack->grid) &&
-                       generation_find(pack->generation, exact_key(pack, ENTRY_OFFER, pack->grid));
-    if (was_offered)
+    bool was_reported = !grid_equal(config->grid, pack->grid) &&
+                        generation_find(pack->generation, exact_key(pack, ENTRY_REPORTED_GRID, pack->grid));
+    if (was_reported)
         pack->grid = tile_default_grid();
-    struct entry_key key = exact_key(pack, ENTRY_VERDICT, pack->grid);
-    const struct entry *verdict = generation_find(pack->generation, key);
-    enum finding finding = verdict                 ? (verdict->agrees ? FOUND_AGREEMENT : FOUND_DIFFERENCE)
-                           : may_try(pack, stream) ? try_winner(pack, winner, &key, stream)
-                                                   : FOUND_NOTHING;
-    if (finding == FOUND_AGREEMENT)
-        return (struct choice){ winner, .is_lasting = true };
-    if (finding == FOUND_NOTHING)
-        return (struct choice){ winner, .is_doubtful = true };
-    return (struct choice){ .is_lasting = !was_offered };
+    struct entry_key key = exact_key(pack, ENTRY_VALIDATED, pack->grid);
+    const struct entry *cached = generation_find(pack->generation, key);
+    enum validation outcome = cached                       ? (cached->agrees ? VALIDATION_PASSED : VALIDATION_FAILED)
+                              : may_validate(pack, stream) ? validate_and_cache(pack, config, &key, stream)
+                                                           : VALIDATION_INCONCLUSIVE;
+    if (outcome == VALIDATION_PASSED)
+        return (struct selection){ config, .is_cacheable = true };
+    if (outcome == VALIDATION_INCONCLUSIVE)
+        return (struct selection){ config, .is_unvalidated = true };
+    return (struct selection){ .is_cacheable = !was_reported };
 }
 
-const struct winner *verdict_presume(struct pack *pack)
+const struct tuned_config *select_for_compile(struct pack *pack)
 {
-    const struct winner *winner = situation_winner(pack);
-    if (!needs_trial(pack->kernel, winner))
-        return winner;
+    const struct tuned_config *config = tuning_key_lookup(pack);
+    if (!needs_validation(pack->kernel, config))
+        return config;
     describe_exactly(pack);
-    const struct entry *verdict = generation_find(pack->generation, exact_key(pack, ENTRY_VERDICT, pack->grid));
-    return !verdict || verdict->agrees ? winner : NULL;
+    const struct entry *cached = generation_find(pack->generation, exact_key(pack, ENTRY_VALIDATED, pack->grid));
+    return !cached || cached->agrees ? config : NULL;
 }
 
-void verdict_offer(struct pack *pack, tile_grid grid)
+void select_note_grid(struct pack *pack, tile_grid grid)
 {
-    if (!needs_trial(pack->kernel, situation_winner(pack)))
+    if (!needs_validation(pack->kernel, tuning_key_lookup(pack)))
         return;
     describe_exactly(pack);
-    struct entry_key key = exact_key(pack, ENTRY_OFFER, grid);
+    struct entry_key key = exact_key(pack, ENTRY_REPORTED_GRID, grid);
     if (!generation_find(pack->generation, key))
         publish(pack, &key, true);
 }

@@ -73,7 +73,7 @@ static void time_launches(struct task *task, void *context)
     tile_timing timing = {
         .median = samples[runs / 2], .fastest = samples[0], .slowest = samples[runs - 1], .runs = runs
     };
-    sized_write(call->timing, &timing, sizeof timing);
+    abi_struct_write(call->timing, &timing, sizeof timing);
 }
 
 tile_status time_launch(struct timed_launch *call, tile_error *err)
@@ -102,7 +102,7 @@ tile_status tile_time(tile_kernel *kernel, tile_grid grid, const tile_arg *args,
                       const tile_launch_opts *opts, tile_timing *timing, tile_error *err)
 {
     struct timed_launch call = { .request = { kernel, args, nargs }, .grid = grid, .timing = timing };
-    TRY(sized_read(&call.options, sizeof call.options, opts, err));
-    TRY(sized_check(timing, sizeof *timing, err));
+    TRY(abi_struct_read(&call.options, sizeof call.options, opts, err));
+    TRY(abi_struct_check(timing, sizeof *timing, err));
     return stack_run_task(time_from_one_state, &call, err);
 }

@@ -1,4 +1,4 @@
-/* The tuner: a search over @tune's candidates, each passed to an ordinary launch by name. */
+/* The autotuner: a search over @tune's candidates, each passed to an ordinary launch by name. */
 #include "runtime/abi_struct.h"
 #include "runtime/interrupt.h"
 #include "runtime/launch/launch.h"
@@ -6,7 +6,7 @@
 #include "runtime/stack.h"
 #include "runtime/tune/key.h"
 #include "runtime/tune/timing.h"
-#include "runtime/tune/trial.h"
+#include "runtime/tune/validate.h"
 
 #include <sched.h>
 #include <stdio.h>
@@ -20,7 +20,7 @@ struct candidate {
     tile_instance request;
     unsigned char *access;
     bool usable;
-    char verdict[200]; /* why it is not */
+    char rejection[200]; /* why it is not */
     double seconds;
 };
 
@@ -35,7 +35,7 @@ struct search {
     atomic_bool interrupted;
     sem_t compiler_ended;
     struct snapshot snapshot;
-    enum finding finding; /* of the last trial */
+    enum validation outcome; /* of the last validation */
 };
 
 static bool is_open(const struct pack *pack, const struct spec_tunable *tunable)
@@ -58,7 +58,7 @@ static struct candidate make_candidate(const struct pack *pack, const tile_insta
         if (candidate.choices[i] != NO_CHOICE)
             digits /= tunable->count;
     }
-    candidate.request = winner_request(arena, request, candidate.choices);
+    candidate.request = config_request(arena, request, candidate.choices);
     return candidate;
 }
 
@@ -83,11 +83,12 @@ static void list_candidates(struct search *search, const struct pack *pack)
         search->candidates[i] = make_candidate(pack, &search->request, i);
 }
 
-static void reject(struct candidate *candidate, const char *verdict, const char *reason)
+static void reject(struct candidate *candidate, const char *rejection, const char *reason)
 {
     const char *cause = strstr(reason, "error: ");
     cause = cause ? cause + strlen("error: ") : reason;
-    snprintf(candidate->verdict, sizeof candidate->verdict, "%s: %.*s", verdict, (int)strcspn(cause, "\n"), cause);
+    snprintf(candidate->rejection, sizeof candidate->rejection, "%s: %.*s", rejection, (int)strcspn(cause, "\n"),
+             cause);
     candidate->usable = false;
 }
 
@@ -154,12 +155,12 @@ static tile_launch_opts launch_options(const struct search *search)
     return (tile_launch_opts){ .size = sizeof(tile_launch_opts), .stream = search->options.stream };
 }
 
-static tile_status run_afresh(const struct search *search, const struct candidate *candidate, bool is_trial,
-                              tile_error *err)
+static tile_status restore_and_run(const struct search *search, const struct candidate *candidate, bool blanks_outputs,
+                                   tile_error *err)
 {
     tile_launch_opts options = launch_options(search);
     TRY(snapshot_restore(&search->snapshot, err));
-    if (is_trial)
+    if (blanks_outputs)
         snapshot_blank(&search->snapshot);
     TRY(launch_untuned(&candidate->request, search->grid, &options, err));
     return tile_synchronize(search->snapshot.device, options.stream, err);
@@ -183,7 +184,7 @@ static void try_candidate(struct search *search, struct candidate *candidate, bo
                                  .options = launch_options(search),
                                  .timing = &timing,
                                  .inputs = &search->snapshot };
-    if (run_afresh(search, candidate, true, &err) != TILE_OK) {
+    if (restore_and_run(search, candidate, true, &err) != TILE_OK) {
         reject_failed(search, candidate, &err);
         return;
     }
@@ -221,27 +222,27 @@ static struct candidate *fastest(const struct search *search)
     return best;
 }
 
-/* A winner that launches would turn down is of no use, and the next may pass. */
-static const struct candidate *fastest_on_trial(struct task *task, struct search *search)
+/* A config that launches would turn down is of no use, and the next may pass. */
+static const struct candidate *fastest_valid(struct task *task, struct search *search)
 {
     for (;;) {
         struct candidate *best = fastest(search);
-        if (!best || best == search->candidates || !winner_needs_trial(search->request.kernel, best->choices))
+        if (!best || best == search->candidates || !config_needs_validation(search->request.kernel, best->choices))
             return best;
-        search->finding = trial_run(task, &search->request, best->choices, search->grid, search->options.stream);
-        if (search->finding != FOUND_DIFFERENCE)
+        search->outcome = validate_config(task, &search->request, best->choices, search->grid, search->options.stream);
+        if (search->outcome != VALIDATION_FAILED)
             return best;
         reject(best, "rejected", "its results disagree on other contents");
     }
 }
 
-static const char *spell_choices(struct arena *arena, const struct spec_kernel *info, const int *choices)
+static const char *format_choices(struct arena *arena, const struct spec_kernel *info, const int *choices)
 {
     struct text text = { .arena = arena };
     for (int i = 0; i < info->tunable_count; i++)
         if (choices[i] != NO_CHOICE)
             text_printf(&text, "%s%s=%s", text.length ? " " : "", info->tunables[i].name,
-                        spell_argument(arena, &info->tunables[i].candidates[choices[i]]));
+                        format_argument(arena, &info->tunables[i].candidates[choices[i]]));
     return text.length ? text.chars : "(defaults)";
 }
 
@@ -250,7 +251,7 @@ static const char *make_table(struct arena *arena, const struct search *search, 
     const char **labels = ARENA_ARRAY(arena, const char *, search->count);
     int width = 0;
     for (size_t i = 0; i < search->count; i++) {
-        labels[i] = spell_choices(arena, &search->request.kernel->info, search->candidates[i].choices);
+        labels[i] = format_choices(arena, &search->request.kernel->info, search->candidates[i].choices);
         width = (int)strlen(labels[i]) > width ? (int)strlen(labels[i]) : width;
     }
     struct text table = { .arena = arena };
@@ -260,7 +261,7 @@ static const char *make_table(struct arena *arena, const struct search *search, 
             text_printf(&table, "%-*s %12.2f us%s\n", width, labels[i], 1e6 * candidate->seconds,
                         candidate == best ? "  best" : "");
         else if (i)
-            text_printf(&table, "%-*s  %s\n", width, labels[i], candidate->verdict);
+            text_printf(&table, "%-*s  %s\n", width, labels[i], candidate->rejection);
     }
     return text_string(&table);
 }
@@ -273,12 +274,12 @@ static const struct candidate *find_best(struct task *task, struct search *searc
     snapshot_defer_restoring(&search->snapshot);
     try_all(search);
     task_release(task);
-    const struct candidate *best = fastest_on_trial(task, search);
+    const struct candidate *best = fastest_valid(task, search);
     if (best)
         return best;
     /* One candidate's error in full says more than a line from each. */
     snapshot_defer_restoring(&search->snapshot);
-    task_check(task, run_afresh(search, &search->candidates[1], false, task->err));
+    task_check(task, restore_and_run(search, &search->candidates[1], false, task->err));
     task_fail(task, TILE_EARG, "no candidate works:\n%s", make_table(&task->arena, search, NULL));
 }
 
@@ -287,7 +288,7 @@ static void report(struct task *task, const struct search *search, const struct 
     bool is_off = !search->snapshot.device->disk.folder;
     struct text table = { .arena = &task->arena };
     text_add(&table, make_table(&task->arena, search, best));
-    if (search->finding == FOUND_HOST)
+    if (search->outcome == VALIDATION_NEEDS_HOST)
         text_add(&table, "warning: launches keep the default Constants, since the kernel calls or waits for the host; "
                          "pass the best ones by name\n");
     if (loss)
@@ -307,16 +308,16 @@ static void tune(struct task *task, void *context)
     pack->grid = search->grid;
     pack_bind(pack, search->request.args, search->request.nargs);
     list_candidates(search, pack);
-    struct winner winner = { NULL, situation_spell(pack), situation_grid(pack), NULL };
+    struct tuned_config config = { NULL, tuning_key_format(pack), tuning_key_grid(pack), NULL };
     search->snapshot = (struct snapshot){ .task = task, .device = device, .stream = search->options.stream };
 
     const struct candidate *best = find_best(task, search);
-    tile_status status = run_afresh(search, best, false, task->err);
+    tile_status status = restore_and_run(search, best, false, task->err);
     if (status == TILE_EINTERRUPT)
         snapshot_restore(&search->snapshot, NULL);
     task_check(task, status);
-    winner.choices = best->choices;
-    report(task, search, best, winners_remember(task, pack->kernel, winner));
+    config.choices = best->choices;
+    report(task, search, best, tuning_results_save(task, pack->kernel, config));
 }
 
 tile_status tile_tune(tile_kernel *kernel, tile_grid grid, const tile_arg *args, size_t nargs,
@@ -325,6 +326,6 @@ tile_status tile_tune(tile_kernel *kernel, tile_grid grid, const tile_arg *args,
     struct search search = { .request = { kernel, args, nargs }, .grid = grid, .table = table };
     if (table)
         *table = (tile_buffer){ NULL, 0 };
-    TRY(sized_read(&search.options, sizeof search.options, opts, err));
+    TRY(abi_struct_read(&search.options, sizeof search.options, opts, err));
     return stack_run_task(tune, &search, err);
 }

@@ -43,7 +43,7 @@ static void read_entries(struct task *task, void *context)
     struct wire wire;
     disk_load(task, disk, (struct ir_hash){ 0 }, &wire, read_code, &wire);
     tile_module module = { .device = kernel->module->device, .arena.unwind = task->arena.unwind };
-    winners_load(task, &(tile_kernel){ .module = &module, .info = kernel->info });
+    tuning_results_load(task, &(tile_kernel){ .module = &module, .info = kernel->info });
     arena_free(&module.arena);
     disk_list(task, disk);
 }

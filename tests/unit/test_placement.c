@@ -12,7 +12,7 @@ static int64_t draw(uint64_t *seed, const int64_t *choices, size_t count)
 
 static bool agree(const struct placement *quick, const uint64_t *slots, const struct array *array)
 {
-    struct layout layout = layout_of_array(array);
+    struct array_layout layout = array_layout_of(array);
     uint64_t address = (uintptr_t)array->data;
     size_t bytes = array->rank * sizeof *slots;
     return quick->dtype == array->dtype && key_layout(quick->layout) == key_layout(layout) &&

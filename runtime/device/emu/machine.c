@@ -172,7 +172,7 @@ tile_status emu_run(const struct emu_program *program, struct launch_header *hea
     fiber_forget(&machine.scheduler);
     fiber_unmap_stacks(stack, SCHEDULER_STACK_BYTES);
     blocks_free(&machine);
-    free(machine.factors);
+    free(machine.mma_operands);
     free(machine.workspace);
     return machine.status;
 }

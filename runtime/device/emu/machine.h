@@ -128,7 +128,7 @@ struct machine {
     const struct launch_plan *plan;
     struct launch_header *header;
     struct tensor_map tensor_maps[MAX_TENSOR_MAPS];
-    struct factors *factors;
+    struct mma_operands *mma_operands;
     void *workspace;
     uint32_t grid[3];
     int cluster_blocks, block_warps;

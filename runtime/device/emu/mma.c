@@ -35,7 +35,7 @@ static uint32_t to_half(union sum sum)
     return (uint32_t)fold_cast(DT_F32, DT_F16, sum.bits, ROUND_NEAREST);
 }
 
-void product_decode(enum dtype dtype, const void *chunk, float *values, int stride)
+void mma_decode(enum dtype dtype, const void *chunk, float *values, int stride)
 {
     union {
         uint8_t bytes[CHUNK_BYTES];
@@ -66,26 +66,26 @@ static void decode_group(enum dtype dtype, const struct thread *lanes, int group
     uint32_t chunk[GROUP_LANES];
     for (int member = 0; member < GROUP_LANES; member++)
         chunk[member] = lanes[GROUP_LANES * group + member].port.words[word];
-    product_decode(dtype, chunk, values, stride);
+    mma_decode(dtype, chunk, values, stride);
 }
 
-void product_take_a(struct factors *factors, const struct thread *lanes)
+void mma_take_a(struct mma_operands *operands, const struct thread *lanes)
 {
-    enum dtype dtype = factors->product.a_dtype;
+    enum dtype dtype = operands->mma.a_dtype;
     int half_depth = CHUNK_BYTES / dtype_size(dtype);
     for (int group = 0; group < GROUPS; group++)
         for (int i = 0; i < 4; i++)
             decode_group(dtype, lanes, group, EMU_A_WORDS + i,
-                         &factors->a[group + GROUPS * (i % 2)][half_depth * (i / 2)], 1);
+                         &operands->a[group + GROUPS * (i % 2)][half_depth * (i / 2)], 1);
 }
 
-static void take_b(struct factors *factors, const struct thread *lanes)
+static void take_b(struct mma_operands *operands, const struct thread *lanes)
 {
-    enum dtype dtype = factors->product.b_dtype;
+    enum dtype dtype = operands->mma.b_dtype;
     int half_depth = CHUNK_BYTES / dtype_size(dtype);
     for (int group = 0; group < GROUPS; group++)
         for (int i = 0; i < 2; i++)
-            decode_group(dtype, lanes, group, EMU_B_WORDS + i, &factors->b[half_depth * i * GROUPS + group], GROUPS);
+            decode_group(dtype, lanes, group, EMU_B_WORDS + i, &operands->b[half_depth * i * GROUPS + group], GROUPS);
 }
 
 static inline void add_four(union sum *sums, four_floats terms, bool integers)
@@ -98,83 +98,83 @@ static inline void add_four(union sum *sums, four_floats terms, bool integers)
 }
 
 /* Few enough rows and columns for the totals to stay in registers. */
-static void add_strip(const struct factors *factors, union sum *sums, int top, int left, int depth)
+static void add_strip(const struct mma_operands *operands, union sum *sums, int top, int left, int depth)
 {
-    int n = factors->product.n;
+    int n = operands->mma.n;
     four_floats totals[STRIP_ROWS][2] = { 0 };
     for (int k = 0; k < depth; k++) {
         four_floats low, high;
-        memcpy(&low, &factors->b[k * n + left], sizeof low);
-        memcpy(&high, &factors->b[k * n + left + 4], sizeof high);
+        memcpy(&low, &operands->b[k * n + left], sizeof low);
+        memcpy(&high, &operands->b[k * n + left + 4], sizeof high);
 #pragma GCC unroll 4
         for (int row = 0; row < STRIP_ROWS; row++) {
-            totals[row][0] += factors->a[top + row][k] * low;
-            totals[row][1] += factors->a[top + row][k] * high;
+            totals[row][0] += operands->a[top + row][k] * low;
+            totals[row][1] += operands->a[top + row][k] * high;
         }
     }
 #pragma GCC unroll 4
     for (int row = 0; row < STRIP_ROWS; row++) {
-        add_four(&sums[(top + row) * n + left], totals[row][0], factors->product.acc_dtype == DT_I32);
-        add_four(&sums[(top + row) * n + left + 4], totals[row][1], factors->product.acc_dtype == DT_I32);
+        add_four(&sums[(top + row) * n + left], totals[row][0], operands->mma.acc_dtype == DT_I32);
+        add_four(&sums[(top + row) * n + left + 4], totals[row][1], operands->mma.acc_dtype == DT_I32);
     }
 }
 
-void product_add(const struct factors *factors, union sum *sums)
+void mma_add(const struct mma_operands *operands, union sum *sums)
 {
-    union emu_product product = factors->product;
-    int depth = 2 * CHUNK_BYTES / dtype_size(product.a_dtype);
-    for (int left = 0; left < product.n; left += STRIP_COLUMNS)
-        for (int top = 0; top < PRODUCT_ROWS; top += STRIP_ROWS)
-            add_strip(factors, sums, top, left, depth);
-    if (product.acc_dtype == DT_F16)
-        for (int i = 0; i < PRODUCT_ROWS * product.n; i++)
+    union emu_product mma = operands->mma;
+    int depth = 2 * CHUNK_BYTES / dtype_size(mma.a_dtype);
+    for (int left = 0; left < mma.n; left += STRIP_COLUMNS)
+        for (int top = 0; top < MMA_ROWS; top += STRIP_ROWS)
+            add_strip(operands, sums, top, left, depth);
+    if (mma.acc_dtype == DT_F16)
+        for (int i = 0; i < MMA_ROWS * mma.n; i++)
             sums[i].real = from_half(to_half(sums[i]));
 }
 
-int product_register_count(union emu_product product)
+int mma_register_count(union emu_product mma)
 {
-    return PRODUCT_ROWS * product.n * dtype_size(product.acc_dtype) / (int)sizeof(uint32_t) / WARP_LANES;
+    return MMA_ROWS * mma.n * dtype_size(mma.acc_dtype) / (int)sizeof(uint32_t) / WARP_LANES;
 }
 
-static int element_place(union emu_product product, int lane, int element)
+static int element_place(union emu_product mma, int lane, int element)
 {
     int row = lane / GROUP_LANES + GROUPS * (element / 2 % 2);
-    return row * product.n + 8 * (element / 4) + 2 * (lane % GROUP_LANES) + element % 2;
+    return row * mma.n + 8 * (element / 4) + 2 * (lane % GROUP_LANES) + element % 2;
 }
 
-void product_set_register(union emu_product product, union sum *sums, int lane, int index, uint32_t word)
+void mma_set_register(union emu_product mma, union sum *sums, int lane, int index, uint32_t word)
 {
-    if (product.acc_dtype != DT_F16) {
-        sums[element_place(product, lane, index)].bits = word;
+    if (mma.acc_dtype != DT_F16) {
+        sums[element_place(mma, lane, index)].bits = word;
         return;
     }
-    union sum *pair = &sums[element_place(product, lane, 2 * index)];
+    union sum *pair = &sums[element_place(mma, lane, 2 * index)];
     pair[0].real = from_half(word & 0xFFFF);
     pair[1].real = from_half(word >> 16);
 }
 
-uint32_t product_get_register(union emu_product product, const union sum *sums, int lane, int index)
+uint32_t mma_get_register(union emu_product mma, const union sum *sums, int lane, int index)
 {
-    if (product.acc_dtype != DT_F16)
-        return sums[element_place(product, lane, index)].bits;
-    const union sum *pair = &sums[element_place(product, lane, 2 * index)];
+    if (mma.acc_dtype != DT_F16)
+        return sums[element_place(mma, lane, index)].bits;
+    const union sum *pair = &sums[element_place(mma, lane, 2 * index)];
     return to_half(pair[0]) | to_half(pair[1]) << 16;
 }
 
-static void multiply_fragments(struct factors *factors, struct thread *lanes)
+static void multiply_fragments(struct mma_operands *operands, struct thread *lanes)
 {
-    union emu_product product = factors->product;
-    union sum sums[PRODUCT_ROWS * GROUPS];
-    int registers = product_register_count(product);
-    product_take_a(factors, lanes);
-    take_b(factors, lanes);
+    union emu_product mma = operands->mma;
+    union sum sums[MMA_ROWS * GROUPS];
+    int registers = mma_register_count(mma);
+    mma_take_a(operands, lanes);
+    take_b(operands, lanes);
     for (int lane = 0; lane < WARP_LANES; lane++)
         for (int i = 0; i < registers; i++)
-            product_set_register(product, sums, lane, i, lanes[lane].port.words[i]);
-    product_add(factors, sums);
+            mma_set_register(mma, sums, lane, i, lanes[lane].port.words[i]);
+    mma_add(operands, sums);
     for (int lane = 0; lane < WARP_LANES; lane++)
         for (int i = 0; i < registers; i++)
-            lanes[lane].port.words[i] = product_get_register(product, sums, lane, i);
+            lanes[lane].port.words[i] = mma_get_register(mma, sums, lane, i);
 }
 
 static double double_at(const struct thread *lane, int word)
@@ -198,23 +198,23 @@ static void multiply_doubles(struct thread *lanes)
         }
 }
 
-struct factors *product_begin(struct machine *machine, union emu_product product)
+struct mma_operands *mma_begin(struct machine *machine, union emu_product mma)
 {
-    if (!machine->factors)
-        machine->factors = machine_allocate(machine, 1, sizeof *machine->factors);
-    machine->factors->product = product;
-    return machine->factors;
+    if (!machine->mma_operands)
+        machine->mma_operands = machine_allocate(machine, 1, sizeof *machine->mma_operands);
+    machine->mma_operands->mma = mma;
+    return machine->mma_operands;
 }
 
-void emu_mma_sync(struct emu_port *port, int64_t product)
+void emu_mma_sync(struct emu_port *port, int64_t mma)
 {
     struct thread *thread = port_thread(port);
-    union emu_product decoded = { .bits = product };
-    if (!warp_gather(thread, "mma.sync", product))
+    union emu_product decoded = { .bits = mma };
+    if (!warp_gather(thread, "mma.sync", mma))
         return;
     if (decoded.a_dtype == DT_F64)
         multiply_doubles(thread->warp->lanes);
     else
-        multiply_fragments(product_begin(thread->machine, decoded), thread->warp->lanes);
+        multiply_fragments(mma_begin(thread->machine, decoded), thread->warp->lanes);
     warp_release(thread);
 }

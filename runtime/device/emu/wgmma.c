@@ -13,14 +13,14 @@ enum {
     TOKEN_VERSIONS = 4,
     TOKEN_INDEX_MASK = HW_MAX_ACCUMULATORS - 1,
 };
-enum { CORE_ROWS = 8, MAX_CHUNKS_READ = 2 * (PRODUCT_ROWS + PRODUCT_MAX_COLUMNS) };
+enum { CORE_ROWS = 8, MAX_CHUNKS_READ = 2 * (MMA_ROWS + MMA_MAX_COLUMNS) };
 
 struct accumulator {
-    union emu_product product;
+    union emu_product mma;
     uint32_t token; /* of register 0 */
     int64_t group, issued_at;
     int unpinned; /* registers of all lanes; at zero the slot is free */
-    union sum sums[PRODUCT_ROWS * PRODUCT_MAX_COLUMNS];
+    union sum sums[MMA_ROWS * MMA_MAX_COLUMNS];
 };
 
 struct descriptor {
@@ -66,7 +66,7 @@ static void read_chunk(struct thread *thread, struct pending *reads, int64_t add
                        int stride)
 {
     int32_t offset = (int32_t)address - EMU_SHARED_BASE;
-    product_decode(dtype, shared_begin_read(thread, offset, "wgmma"), values, stride);
+    mma_decode(dtype, shared_begin_read(thread, offset, "wgmma"), values, stride);
     memcpy(reads->data + reads->bytes, &offset, sizeof offset);
     reads->bytes += sizeof offset;
 }
@@ -90,21 +90,22 @@ static void read_operand(struct thread *thread, struct pending *reads, uint64_t 
                        operand.depth_stride);
 }
 
-static void read_factors(struct thread *thread, struct factors *factors, uint64_t a_descriptor, uint64_t b_descriptor)
+static void read_operands(struct thread *thread, struct mma_operands *operands, uint64_t a_descriptor,
+                          uint64_t b_descriptor)
 {
     struct warp *warp = thread->warp;
-    union emu_product product = factors->product;
-    int first_row = PRODUCT_ROWS * (thread_index(thread) / WARP_LANES % WARPGROUP_WARPS);
+    union emu_product mma = operands->mma;
+    int first_row = MMA_ROWS * (thread_index(thread) / WARP_LANES % WARPGROUP_WARPS);
     struct pending *reads = queue_add(&warp->now.wgmma_reads, thread, MAX_CHUNKS_READ * sizeof(int32_t));
     reads->group = warp->now.wgmma_commits;
-    if (product.a_in_registers)
-        product_take_a(factors, warp->lanes);
+    if (mma.a_in_registers)
+        mma_take_a(operands, warp->lanes);
     else
-        read_operand(thread, reads, a_descriptor,
-                     (struct operand){ product.a_dtype, product.a_mn_major, first_row, PRODUCT_ROWS, factors->a[0],
-                                       PRODUCT_MAX_DEPTH, 1 });
+        read_operand(
+            thread, reads, a_descriptor,
+            (struct operand){ mma.a_dtype, mma.a_mn_major, first_row, MMA_ROWS, operands->a[0], MMA_MAX_DEPTH, 1 });
     read_operand(thread, reads, b_descriptor,
-                 (struct operand){ product.b_dtype, product.b_mn_major, 0, product.n, factors->b, 1, product.n });
+                 (struct operand){ mma.b_dtype, mma.b_mn_major, 0, mma.n, operands->b, 1, mma.n });
 }
 
 /* The slot that a word is a current token of, or NULL. */
@@ -114,20 +115,20 @@ static struct accumulator *slot_of(const struct warp *warp, uint32_t word)
     return slot && slot->token == (word & ~TOKEN_INDEX_MASK) ? slot : NULL;
 }
 
-static void spell_out(struct emu_port *port, uint32_t token, int count)
+static void expand_token(struct emu_port *port, uint32_t token, int count)
 {
     for (int i = 0; token && i < count; i++)
         port->words[i] = token + i;
 }
 
 /* The slot whose registers these are, whole and in order, or NULL. */
-static struct accumulator *continued_slot(struct thread *thread, union emu_product product, uint32_t token)
+static struct accumulator *continued_slot(struct thread *thread, union emu_product mma, uint32_t token)
 {
     const uint32_t *words = thread->port.words;
     struct accumulator *slot = slot_of(thread->warp, token ? token : words[0]);
-    if (!slot || slot->product.n != product.n || slot->product.acc_dtype != product.acc_dtype)
+    if (!slot || slot->mma.n != mma.n || slot->mma.acc_dtype != mma.acc_dtype)
         return NULL;
-    for (int i = 0; !token && i < product_register_count(product); i++)
+    for (int i = 0; !token && i < mma_register_count(mma); i++)
         if (words[i] != slot->token + i)
             return NULL;
     return slot;
@@ -150,22 +151,22 @@ static struct accumulator *new_slot(struct thread *thread)
     return oldest;
 }
 
-static struct accumulator *take_accumulator(struct thread *thread, union emu_product product, bool accumulate,
+static struct accumulator *take_accumulator(struct thread *thread, union emu_product mma, bool accumulate,
                                             uint32_t token)
 {
     struct warp *warp = thread->warp;
-    struct accumulator *slot = accumulate ? continued_slot(thread, product, token) : NULL;
+    struct accumulator *slot = accumulate ? continued_slot(thread, mma, token) : NULL;
     if (!slot && !warp->now.wgmma_fenced)
         thread_fail(thread, "wgmma needs a wgmma.fence first, since its registers have been written");
     if (slot)
         return slot;
     slot = new_slot(thread);
-    memset(slot->sums, 0, sizeof *slot->sums * PRODUCT_ROWS * product.n);
-    int registers = product_register_count(product);
+    memset(slot->sums, 0, sizeof *slot->sums * MMA_ROWS * mma.n);
+    int registers = mma_register_count(mma);
     for (int lane = 0; accumulate && lane < WARP_LANES; lane++) {
-        spell_out(&warp->lanes[lane].port, token, registers);
+        expand_token(&warp->lanes[lane].port, token, registers);
         for (int i = 0; i < registers; i++)
-            product_set_register(product, slot->sums, lane, i, warp->lanes[lane].port.words[i]);
+            mma_set_register(mma, slot->sums, lane, i, warp->lanes[lane].port.words[i]);
     }
     return slot;
 }
@@ -176,26 +177,26 @@ static uint32_t next_version(uint32_t token)
     return (token & ~mask) | ((token + (1U << TOKEN_VERSION_SHIFT)) & mask);
 }
 
-uint32_t emu_wgmma(struct emu_port *port, int64_t product, int64_t a_descriptor, int64_t b_descriptor,
-                   int64_t accumulate, int64_t token)
+uint32_t emu_wgmma(struct emu_port *port, int64_t mma, int64_t a_descriptor, int64_t b_descriptor, int64_t accumulate,
+                   int64_t token)
 {
     struct thread *thread = port_thread(port);
     struct warp *warp = thread->warp;
-    uint64_t operands = (((uint64_t)product * 3 + a_descriptor) * 3 + b_descriptor) * 3 + accumulate;
-    if (!warp_gather(thread, "wgmma", (int64_t)operands))
+    uint64_t uniform = (((uint64_t)mma * 3 + a_descriptor) * 3 + b_descriptor) * 3 + accumulate;
+    if (!warp_gather(thread, "wgmma", (int64_t)uniform))
         return (uint32_t)thread->now.result;
     if ((thread_index(thread) | (WARPGROUP_WARPS * WARP_LANES - 1)) >= thread->machine->plan->threads)
         thread_fail(thread, "wgmma needs the whole warpgroup, but the block ends within it");
 
-    struct factors *factors = product_begin(thread->machine, (union emu_product){ .bits = product });
-    struct accumulator *slot = take_accumulator(thread, factors->product, accumulate, (uint32_t)token);
-    read_factors(thread, factors, a_descriptor, b_descriptor);
-    product_add(factors, slot->sums);
-    slot->product = factors->product;
+    struct mma_operands *operands = mma_begin(thread->machine, (union emu_product){ .bits = mma });
+    struct accumulator *slot = take_accumulator(thread, operands->mma, accumulate, (uint32_t)token);
+    read_operands(thread, operands, a_descriptor, b_descriptor);
+    mma_add(operands, slot->sums);
+    slot->mma = operands->mma;
     slot->token = next_version(slot->token);
     slot->group = warp->now.wgmma_commits;
     slot->issued_at = warp->now.wgmmas++;
-    slot->unpinned = WARP_LANES * product_register_count(slot->product);
+    slot->unpinned = WARP_LANES * mma_register_count(slot->mma);
     for (int lane = 0; lane < WARP_LANES; lane++)
         warp->lanes[lane].now.result = slot->token;
     warp_release(thread);
@@ -223,14 +224,14 @@ void emu_pin(struct emu_port *port, int64_t count, int64_t token)
 {
     struct thread *thread = port_thread(port);
     struct warp *warp = thread->warp;
-    spell_out(port, (uint32_t)token, (int)count);
+    expand_token(port, (uint32_t)token, (int)count);
     for (uint32_t *pair = port->words; pair + 1 < port->words + count; pair++) {
         struct accumulator *slot = pair[1] == pair[0] + 1 ? slot_of(warp, pair[0]) : NULL;
         if (!slot || slot->group >= warp->now.wgmma_groups_done)
             continue;
         int index = (int)(pair[0] & TOKEN_INDEX_MASK);
-        pair[0] = product_get_register(slot->product, slot->sums, thread->lane, index);
-        *++pair = product_get_register(slot->product, slot->sums, thread->lane, index + 1);
+        pair[0] = mma_get_register(slot->mma, slot->sums, thread->lane, index);
+        *++pair = mma_get_register(slot->mma, slot->sums, thread->lane, index + 1);
         slot->unpinned -= 2;
         warp->now.wgmma_fenced = false;
     }
