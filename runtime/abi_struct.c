@@ -1,5 +1,7 @@
 #include "runtime/abi_struct.h"
 
+#include <sys/param.h>
+
 static size_t stated_size(const void *given)
 {
     return given ? *(const size_t *)given : 0;
@@ -7,7 +9,7 @@ static size_t stated_size(const void *given)
 
 static size_t common_size(const void *given, size_t size)
 {
-    return stated_size(given) < size ? stated_size(given) : size;
+    return MIN(stated_size(given), size);
 }
 
 tile_status abi_struct_check(const void *given, size_t size, tile_error *err)

@@ -1,5 +1,7 @@
 #include "runtime/dtype.h"
 
+#include <sys/param.h>
+
 _Static_assert(TILE_BOOL + DT_F16 == TILE_FLOAT16 && TILE_BOOL + DTYPE_COUNT == TILE_COMPLEX32,
                "the scalar dtypes are numbered alike");
 
@@ -91,7 +93,7 @@ int64_t dtype_alignment(tile_dtype dtype)
     int64_t alignment = 1;
     for (size_t i = 0; i < layout->nfields; i++) {
         int64_t field = dtype_alignment(layout->fields[i].dtype);
-        alignment = field > alignment ? field : alignment;
+        alignment = MAX(field, alignment);
     }
     return alignment;
 }

@@ -65,26 +65,21 @@ tile_buffer file_read(struct tool *tool, const char *path)
     return memstream_text(tool, memstream);
 }
 
-static bool write_parts(int file, const tile_buffer *parts, size_t count)
+static bool write_parts(FILE *file, const tile_buffer *parts, size_t count)
 {
-    for (size_t i = 0; i < count; i++) {
-        for (size_t done = 0; done < parts[i].size;) {
-            ssize_t written = write(file, parts[i].data + done, parts[i].size - done);
-            if (written < 0)
-                return false;
-            done += (size_t)written;
-        }
-    }
+    for (size_t i = 0; i < count; i++)
+        if (fwrite(parts[i].data, 1, parts[i].size, file) != parts[i].size)
+            return false;
     return true;
 }
 
-/* Closes `file`, and returns the first error, or 0. */
-static int write_and_close(int file, const tile_buffer *parts, size_t count)
+/* Returns the first error, or 0. */
+static int write_and_close(FILE *file, const tile_buffer *parts, size_t count)
 {
-    if (file < 0)
+    if (!file)
         return errno;
     int error = write_parts(file, parts, count) ? 0 : errno;
-    return close(file) && !error ? errno : error;
+    return fclose(file) && !error ? errno : error;
 }
 
 static const char *sibling(struct tool *tool, const char *path, const char *name)
@@ -129,7 +124,7 @@ static int stage(struct output_set *outputs, const char *name, mode_t mode, cons
         return errno;
     staged->temporary = temporary;
     fchmod(file, mode); /* some file systems have no modes */
-    return write_and_close(file, parts, count);
+    return write_and_close(fdopen(file, "wb"), parts, count);
 }
 
 static mode_t new_file_mode(void)
@@ -177,13 +172,12 @@ static void put(struct output_set *outputs, const char *path, const tile_buffer 
     struct stat old;
     bool exists = path && stat(path, &old) == 0;
     if (!path || strcmp(path, "-") == 0 || (exists && is_standard_output(&old))) {
-        for (size_t i = 0; i < count; i++)
-            fwrite(parts[i].data, 1, parts[i].size, stdout);
+        write_parts(stdout, parts, count); /* tool_run checks for errors */
         return;
     }
     int error;
     if (exists && !S_ISREG(old.st_mode))
-        error = write_and_close(open(path, O_WRONLY | O_CLOEXEC), parts, count);
+        error = write_and_close(fopen(path, "wbe"), parts, count);
     else if (exists && access(path, W_OK))
         error = errno;
     else

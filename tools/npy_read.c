@@ -1,6 +1,7 @@
 #include "tools/npy.h"
 
 #include <ctype.h>
+#include <endian.h>
 #include <errno.h>
 #include <stdlib.h>
 
@@ -261,15 +262,16 @@ static const char *from_latin1(struct tool *tool, const char *text)
 
 static void read_header_text(struct header *h, FILE *file)
 {
-    unsigned char magic[sizeof NPY_MAGIC - 1] = { 0 }, version[2], length[4] = { 0 };
+    unsigned char magic[sizeof NPY_MAGIC - 1] = { 0 }, version[2];
+    uint32_t length = 0;
     if (fread(magic, 1, sizeof magic, file) != sizeof magic || memcmp(magic, NPY_MAGIC, sizeof magic) != 0)
         tool_fail(h->tool, "%s is not a .npy file%s", h->path,
                   memcmp(magic, "PK", 2) == 0 ? " but an archive; save one array, with numpy.save" : "");
     read_exactly(h, file, version, sizeof version);
     if (version[0] < 1 || version[0] > 3)
         tool_fail(h->tool, "%s is in .npy format %d; formats 1 to 3 are known", h->path, version[0]);
-    read_exactly(h, file, length, version[0] == 1 ? 2 : 4);
-    size_t size = length[0] | (size_t)length[1] << 8 | (size_t)length[2] << 16 | (size_t)length[3] << 24;
+    read_exactly(h, file, &length, version[0] == 1 ? 2 : 4);
+    size_t size = le32toh(length);
     if (size > MAX_HEADER)
         malformed(h, "at most 1 MiB");
     char *text = tool_alloc(h->tool, size + 1, 1);

@@ -2,6 +2,7 @@
 
 #include "tools/files.h"
 
+#include <endian.h>
 #include <inttypes.h>
 
 enum { DATA_ALIGNMENT = 64 };
@@ -123,8 +124,7 @@ static tile_buffer make_header(struct tool *tool, tile_buffer description)
 
     struct memstream *memstream = memstream_open(tool);
     fprintf(memstream->stream, NPY_MAGIC "%c%c", version, 0);
-    for (size_t i = 0; i < length_bytes; i++)
-        fputc((int)(length >> 8 * i & 0xff), memstream->stream);
+    fwrite(&(uint32_t){ htole32(length) }, 1, length_bytes, memstream->stream);
     fprintf(memstream->stream, "%-*s\n", (int)length - 1, description.data);
     return memstream_text(tool, memstream);
 }

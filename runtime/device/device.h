@@ -5,6 +5,8 @@
 #include "compiler/plugin.h"
 #include "runtime/error.h"
 
+#include <sys/param.h>
+
 /* Each kind of device has a struct that starts with this one. */
 struct device {
     const struct device_ops *ops;
@@ -88,7 +90,7 @@ static inline void launch_hardware_grid(const struct launch_plan *plan, const st
             grid[axis] = (uint32_t)header->count[axis];
         return;
     }
-    int64_t cluster = plan->cluster > 1 ? plan->cluster : 1;
+    int64_t cluster = MAX(plan->cluster, 1);
     int64_t blocks = (header->count[0] + cluster - 1) / cluster * cluster * header->count[1] * header->count[2];
     if (blocks > resident)
         blocks = resident > cluster ? resident / cluster * cluster : cluster;

@@ -6,6 +6,7 @@
 
 #include <search.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
 enum { BASE_ALIGNMENT = 256 };
 
@@ -25,7 +26,7 @@ static int by_address(const void *left, const void *right)
 static tile_status reserve(struct allocation *allocation, size_t bytes, const tile_alloc_opts *options, tile_error *err)
 {
     const tile_device *device = allocation->device;
-    size_t alignment = options->alignment > BASE_ALIGNMENT ? options->alignment : BASE_ALIGNMENT, padded;
+    size_t alignment = MAX(options->alignment, BASE_ALIGNMENT), padded;
     if (__builtin_add_overflow(bytes, alignment - (device->memory ? BASE_ALIGNMENT : 0), &padded) ||
         padded > PTRDIFF_MAX)
         return FAIL(err, TILE_ENOMEM, "cannot allocate %zu bytes aligned to %zu: out of memory", bytes, alignment);

@@ -1,13 +1,14 @@
 #include "runtime/launch/array_layout.h"
 
 #include <stdlib.h>
+#include <sys/param.h>
 
 /* A tensor map takes no stride above this. */
 #define MAX_SMALL_STRIDE (((int64_t)1 << 40) - VECTOR_BYTES)
 
 static int64_t largest_small_stride(int64_t item_size)
 {
-    return item_size * INT32_MAX < MAX_SMALL_STRIDE ? item_size * INT32_MAX : MAX_SMALL_STRIDE;
+    return MIN(item_size * INT32_MAX, MAX_SMALL_STRIDE);
 }
 
 /* Those that stand for several come first, so that formatting prefers them. */

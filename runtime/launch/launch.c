@@ -6,6 +6,7 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
 enum { MAX_OUTER_BLOCKS = 65535, MAX_PIECE_BLOCKS = 1 << 30, MAX_PIECE_WORKSPACE = 1 << 30, FREE_PINS = 1024 };
 
@@ -80,21 +81,16 @@ static void notify_repeat_writes(const struct repeat_lookup *lookup, const struc
             observer.notice(observer.context, lookup->arrays[i]);
 }
 
-static int64_t smaller(int64_t a, int64_t b)
-{
-    return a < b ? a : b;
-}
-
 /* The extents of the largest piece of the header's grid. */
 static void choose_piece(const tile_device *device, const struct launch_plan *plan, const int32_t grid[3],
                          int64_t piece[3])
 {
     int64_t room = plan->cluster > 1 ? MAX_PIECE_BLOCKS / plan->cluster : MAX_PIECE_BLOCKS;
     if (plan->workspace_bytes && plan->schedule == SCHEDULE_GRID && device->target.kind != TARGET_CPU)
-        room = smaller(room, MAX_PIECE_WORKSPACE / plan->workspace_bytes + 1);
+        room = MIN(room, MAX_PIECE_WORKSPACE / plan->workspace_bytes + 1);
     int64_t blocks = 1;
     for (int axis = 0; axis < 3; axis++) {
-        piece[axis] = axis ? smaller(grid[axis], MAX_OUTER_BLOCKS) : grid[axis];
+        piece[axis] = axis ? MIN(grid[axis], MAX_OUTER_BLOCKS) : grid[axis];
         if (blocks * piece[axis] > room)
             piece[axis] = room / blocks;
         blocks *= piece[axis];
@@ -109,7 +105,7 @@ __attribute__((noinline)) static tile_status launch_in_pieces(const tile_device 
     choose_piece(device, &code->code.plan, header->grid, piece);
     for (;;) {
         for (int axis = 0; axis < 3; axis++)
-            header->count[axis] = (int32_t)smaller(piece[axis], header->grid[axis] - header->first[axis]);
+            header->count[axis] = (int32_t)MIN(piece[axis], header->grid[axis] - header->first[axis]);
         TRY(device->backend->ops->launch(device->backend, code->program, launch, err));
         launch->dependent = false;
         int axis = 0;

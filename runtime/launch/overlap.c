@@ -5,6 +5,7 @@
 #include "compiler/spec/signature.h"
 
 #include <stdlib.h>
+#include <sys/param.h>
 
 enum { MAX_TERMS = 2 * MAX_RANK + 1, MAX_TRIES = 1 << 20 };
 /* Far beyond any memory, and low enough that no sum overflows. */
@@ -87,7 +88,7 @@ static bool search(const struct term *terms, const int64_t *limits, int count, i
             return false;
     }
     struct term top = terms[count - 1];
-    int64_t times = total / top.step < top.most ? total / top.step : top.most;
+    int64_t times = MIN(total / top.step, top.most);
     for (; times >= 0 && total - times * top.step <= limits[count - 1]; times--)
         if (++*tries > MAX_TRIES || search(terms, limits, count - 1, total - times * top.step, tries))
             return true;

@@ -2,6 +2,7 @@
 #include "runtime/launch/placement.h"
 
 #include <stdlib.h>
+#include <sys/param.h>
 
 static struct placement place_abstract(struct pack *pack, const tile_arg *arg, struct words *slots)
 {
@@ -116,8 +117,8 @@ void pack_list(struct pack *pack, const tile_arg *arg)
                         all.layout.rank);
         all.dtype = placement.dtype;
         all.layout = i ? array_layout_join(all.layout, placement.layout) : placement.layout;
-        all.first = placement.first < all.first ? placement.first : all.first;
-        all.last = placement.last > all.last ? placement.last : all.last;
+        all.first = MIN(placement.first, all.first);
+        all.last = MAX(placement.last, all.last);
         in_order &= !i || pack->items.items[pack->items.count - 2] <= placement.first;
         words_add(&pack->items, placement.first);
         words_add(&pack->items, placement.last);
@@ -166,7 +167,7 @@ void pack_overlap_classes(struct pack *pack)
         for (size_t earlier = 0; earlier < i; earlier++) {
             if (classes[earlier] == classes[i] || !items_meet(pack, earlier, i))
                 continue;
-            uint64_t kept = classes[earlier] < classes[i] ? classes[earlier] : classes[i];
+            uint64_t kept = MIN(classes[earlier], classes[i]);
             uint64_t gone = classes[earlier] + classes[i] - kept;
             for (size_t k = 0; k <= i; k++)
                 classes[k] = classes[k] == gone ? kept : classes[k] - (classes[k] > gone);

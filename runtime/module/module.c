@@ -129,12 +129,9 @@ static void add_include_dirs(struct task *task, const tile_module_opts *options,
     const char **dirs = NULL;
     for (size_t i = 0; i < options->ninclude_dirs; i++)
         ARENA_PUSH(&task->arena, dirs, load->include_count, options->include_dirs[i]);
-    for (const char *rest = secure_getenv("TILE_PATH"); rest && *rest;) {
-        size_t length = strcspn(rest, ":");
-        if (length)
-            ARENA_PUSH(&task->arena, dirs, load->include_count, arena_string(&task->arena, rest, length));
-        rest += length + (rest[length] == ':');
-    }
+    const char *path = secure_getenv("TILE_PATH");
+    for (char *rest = (char *)copy_string(&task->arena, path ? path : ""), *dir; (dir = strtok_r(rest, ":", &rest));)
+        ARENA_PUSH(&task->arena, dirs, load->include_count, dir);
     load->include_dirs = dirs;
 }
 

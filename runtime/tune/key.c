@@ -3,6 +3,7 @@
 #include "runtime/module/value.h"
 
 #include <inttypes.h>
+#include <sys/param.h>
 
 static uint64_t rounded_up(uint64_t extent)
 {
@@ -25,7 +26,7 @@ static void add_sizes(struct words *sizes, const tile_arg *arg)
         int64_t largest = 0;
         for (size_t i = 0; i < count; i++) {
             int64_t extent = array_describe(&arrays[i]).shape[axis];
-            largest = extent > largest ? extent : largest;
+            largest = MAX(extent, largest);
         }
         words_add(sizes, rounded_up(largest));
     }

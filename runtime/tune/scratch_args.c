@@ -4,6 +4,7 @@
 #include "runtime/device/memory.h"
 
 #include <stdlib.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 enum {
@@ -69,8 +70,8 @@ static struct group group_after(const struct scratch_args *scratch, struct group
     uintptr_t start = start_of(&scratch->arrays[group.first]), end = start + 1;
     for (; group.end < scratch->count && start_of(&scratch->arrays[group.end]) < end; group.end++) {
         const struct scratch_array *found = &scratch->arrays[group.end];
-        end = end_of(found) > end ? end_of(found) : end;
-        group.influence = found->influence > group.influence ? found->influence : group.influence;
+        end = MAX(end_of(found), end);
+        group.influence = MAX(found->influence, group.influence);
     }
     group.offset = previous.offset + previous.bytes;
     group.offset += (start - group.offset) % KEPT_ALIGNMENT;
@@ -150,16 +151,16 @@ static void randomize(const struct scratch_args *scratch, const struct array *ar
 {
     struct task *task = scratch->task;
     size_t bytes = array->high - array->low, items = PATTERN_BYTES / array->item_size;
-    items = items < PATTERN_ITEMS ? items : PATTERN_ITEMS;
-    items = items < bytes / array->item_size ? items : bytes / array->item_size;
+    items = MIN(items, PATTERN_ITEMS);
+    items = MIN(items, bytes / array->item_size);
     size_t length = items * array->item_size;
     char *pattern = arena_alloc(&task->arena, length, 1), *start = array->data + array->low;
     for (size_t i = 0; i < items; i++)
         random_item(rng, array->dtype, pattern + i * array->item_size);
     task_check(task, tile_copy(scratch->device, start, pattern, length, scratch->stream, task->err));
     for (size_t done = length; done < bytes; done *= 2)
-        task_check(task, tile_copy_async(scratch->device, start + done, start,
-                                         bytes - done < done ? bytes - done : done, scratch->stream, task->err));
+        task_check(task, tile_copy_async(scratch->device, start + done, start, MIN(bytes - done, done), scratch->stream,
+                                         task->err));
 }
 
 void scratch_args_randomize(const struct scratch_args *scratch, const unsigned char *access, enum influence most,
@@ -177,8 +178,8 @@ static int64_t longest_extent(const struct scratch_args *scratch)
     int64_t longest = 0;
     for (const struct scratch_array *found = scratch->arrays; found < scratch->arrays + scratch->count; found++)
         for (int axis = 0; axis < found->array.rank; axis++)
-            longest = found->array.shape[axis] > longest ? found->array.shape[axis] : longest;
-    return longest < LARGEST_COUNT ? longest : LARGEST_COUNT;
+            longest = MAX(found->array.shape[axis], longest);
+    return MIN(longest, LARGEST_COUNT);
 }
 
 static void vary_trip_counts(const struct scratch_args *scratch, const struct array *array, bool longest)

@@ -10,6 +10,7 @@
 
 #include <sched.h>
 #include <stdio.h>
+#include <sys/param.h>
 
 enum { MAX_CANDIDATES = 4096, MAX_COMPILERS = 32 };
 /* The defaults are kept only if they beat every candidate by more than timing noise. */
@@ -252,7 +253,7 @@ static const char *make_table(struct arena *arena, const struct search *search, 
     int width = 0;
     for (size_t i = 0; i < search->count; i++) {
         labels[i] = format_choices(arena, &search->request.kernel->info, search->candidates[i].choices);
-        width = (int)strlen(labels[i]) > width ? (int)strlen(labels[i]) : width;
+        width = MAX((int)strlen(labels[i]), width);
     }
     struct text table = { .arena = arena };
     for (size_t i = 0; i < search->count; i++) {

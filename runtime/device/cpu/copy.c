@@ -1,6 +1,7 @@
 #include "runtime/device/cpu/copy.h"
 
 #include <string.h>
+#include <sys/param.h>
 
 struct range {
     int64_t first, end;
@@ -48,7 +49,7 @@ static void pad(const struct cpu_copy *copy, char *buffer, int64_t bytes)
     }
     memcpy(buffer, &copy->padding, (size_t)copy->element_size);
     for (int64_t done = copy->element_size; done < bytes; done *= 2)
-        memcpy(buffer + done, buffer, (size_t)(done < bytes - done ? done : bytes - done));
+        memcpy(buffer + done, buffer, (size_t)MIN(done, bytes - done));
 }
 
 static void copy_axis(const struct cpu_copy *copy, int index, char *buffer, char *array, bool inward)

@@ -12,6 +12,7 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 enum {
@@ -127,8 +128,8 @@ static void run_shares(struct watcher *watcher, void *context)
     struct grid_run *run = shift->run;
     for (int64_t first = run->watch.next; first < run->watch.blocks;) {
         int64_t share = (run->watch.blocks - first) / run->shares;
-        int64_t end = first + (share > run->program->grain ? share : run->program->grain);
-        end = end < run->watch.blocks ? end : run->watch.blocks;
+        int64_t end = first + MAX(share, run->program->grain);
+        end = MIN(end, run->watch.blocks);
         if (atomic_compare_exchange_weak(&run->watch.next, &first, end)) {
             watcher->end = end;
             run_blocks(run, shift->scratch, first, end, watcher);
@@ -243,7 +244,7 @@ static tile_status load(struct device *device, const struct code *code, void **l
     }
     program->plugin = plugin;
     program->scratch_bytes = (size_t)code->plan.workspace_bytes;
-    program->grain = code->plan.grain > 1 ? code->plan.grain : 1;
+    program->grain = MAX(code->plan.grain, 1);
     *loaded = program;
     return TILE_OK;
 }

@@ -9,6 +9,7 @@
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdlib.h>
+#include <sys/param.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -133,7 +134,7 @@ static bool acquire(struct pool *pool)
 void pool_run(struct pool *pool, int helpers, pool_work *work, void (*idle)(void *context), void *context,
               struct scratch *own)
 {
-    helpers = helpers < pool->max_helpers ? helpers : pool->max_helpers;
+    helpers = MIN(helpers, pool->max_helpers);
     if (helpers <= 0 || !acquire(pool)) {
         work(context, own);
         return;

@@ -2,6 +2,7 @@
 #include "runtime/device/cuda/gpu.h"
 
 #include <stdio.h>
+#include <sys/param.h>
 
 enum { UPLOAD_WORDS = 496 };
 
@@ -157,7 +158,7 @@ static CUresult do_upload(struct gpu *gpu, void *context)
     CUresult result = CUDA_SUCCESS;
     uint64_t words[UPLOAD_WORDS] = { 0 };
     for (size_t done = 0; done < request->bytes && result == CUDA_SUCCESS; done += sizeof words) {
-        size_t bytes = request->bytes - done < sizeof words ? request->bytes - done : sizeof words;
+        size_t bytes = MIN(request->bytes - done, sizeof words);
         CUdeviceptr to = request->address + done;
         void *parameters[] = { &to, memcpy(words, (const char *)request->source + done, bytes) };
         result = gpu->driver->cuLaunchKernel((CUfunction)kernel, 1, 1, 1, bytes / sizeof *words, 1, 1, 0,

@@ -7,6 +7,7 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
 enum {
     ERROR_LOG_BYTES = 1024,
@@ -42,8 +43,8 @@ static CUresult find_residency(struct gpu *gpu, struct program *program, CUfunct
     int blocks;
     CUDA_TRY(
         gpu->driver->cuOccupancyMaxActiveBlocksPerMultiprocessor(&blocks, function, plan->threads, plan->shared_bytes));
-    blocks = blocks < plan->blocks_per_sm ? blocks : plan->blocks_per_sm;
-    program->resident = gpu->multiprocessors * (blocks > 1 ? blocks : 1);
+    blocks = MIN(blocks, plan->blocks_per_sm);
+    program->resident = gpu->multiprocessors * MAX(blocks, 1);
     if (plan->cluster <= 1)
         return CUDA_SUCCESS;
     int clusters; /* some multiprocessors may be left over from whole clusters */

@@ -4,6 +4,7 @@
 #include "compiler/ir/fold.h"
 
 #include <string.h>
+#include <sys/param.h>
 
 enum { MATRIX_ROWS = 8 };
 
@@ -183,7 +184,7 @@ void shared_end_read(struct block *block, int64_t offset)
 void poison_changes(uint8_t *before, const uint8_t *now, size_t bytes)
 {
     for (size_t at = 0; at < bytes; at += CHUNK_BYTES) {
-        size_t length = bytes - at < CHUNK_BYTES ? bytes - at : CHUNK_BYTES;
+        size_t length = MIN(bytes - at, CHUNK_BYTES);
         if (memcmp(before + at, now + at, length) != 0)
             memset(before + at, POISON, length);
     }

@@ -1,6 +1,8 @@
 /* Barriers, fences, shuffles, and the primitives that have at most a count. */
 #include "runtime/device/emu/machine.h"
 
+#include <sys/param.h>
+
 enum { SM_REGISTERS = 65536, MAX_THREAD_REGISTERS = 256, REGISTER_GRANULE = 8 };
 
 static bool barrier_has_opened(struct thread *thread)
@@ -156,7 +158,7 @@ static void set_registers(struct thread *thread, int count, bool more)
     int held = warp->now.registers;
     if (!held) {
         held = SM_REGISTERS / (thread->machine->plan->threads * thread->port.min_blocks) & -REGISTER_GRANULE;
-        held = held < MAX_THREAD_REGISTERS ? held : MAX_THREAD_REGISTERS;
+        held = MIN(held, MAX_THREAD_REGISTERS);
     }
     if (more ? count < held : count > held)
         thread_fail(thread, "setmaxnreg cannot %s from %d registers to %d", more ? "rise" : "fall", held, count);

@@ -5,6 +5,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 enum { MAX_BOX_SIDE = 256, BOX_ALIGNMENT = 128, STRIDE_BITS = 40, EXTENT_BITS = 32 };
 
@@ -79,8 +80,8 @@ static struct row box_row(const struct pending *transfer, int index)
 {
     const struct tensor_map *map = transfer->map;
     const int32_t *box = map->recipe->box;
-    int64_t start = transfer->coordinates[0], first = start < 0 ? 0 : start;
-    int64_t end = start + box[0] < map->extents[0] ? start + box[0] : map->extents[0];
+    int64_t start = transfer->coordinates[0], first = MAX(start, 0);
+    int64_t end = MIN(start + box[0], map->extents[0]);
     struct row outside = { .global = map->base };
     if (end <= first)
         return outside;
