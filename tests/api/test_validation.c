@@ -227,7 +227,7 @@ static int32_t notice(void)
     return ++notices;
 }
 
-START_TEST(the_host_sees_no_trial)
+START_TEST(the_host_sees_no_validation)
 {
     if (!device_is("cpu"))
         return;
@@ -262,5 +262,5 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, an_unchecked_access);
     tcase_add_test(tests, a_grid_that_the_caller_names);
     tcase_add_test(tests, a_constant_with_no_default);
-    tcase_add_test(tests, the_host_sees_no_trial);
+    tcase_add_test(tests, the_host_sees_no_validation);
 }

@@ -43,7 +43,7 @@ struct grid_run {
 };
 
 /* One thread's part of it. */
-struct shift {
+struct thread_run {
     struct grid_run *run;
     void *scratch;
 };
@@ -124,15 +124,15 @@ static bool reserve(struct scratch *scratch, size_t size)
 /* Blocks start in order and run to their end, so one may wait for a lock or for any block before it. */
 static void run_shares(struct watcher *watcher, void *context)
 {
-    const struct shift *shift = context;
-    struct grid_run *run = shift->run;
+    const struct thread_run *own = context;
+    struct grid_run *run = own->run;
     for (int64_t first = run->watch.next; first < run->watch.blocks;) {
         int64_t share = (run->watch.blocks - first) / run->shares;
         int64_t end = first + MAX(share, run->program->grain);
         end = MIN(end, run->watch.blocks);
         if (atomic_compare_exchange_weak(&run->watch.next, &first, end)) {
             watcher->end = end;
-            run_blocks(run, shift->scratch, first, end, watcher);
+            run_blocks(run, own->scratch, first, end, watcher);
             first = run->watch.next;
             if (first < run->watch.blocks)
                 watch_poll();
@@ -140,26 +140,26 @@ static void run_shares(struct watcher *watcher, void *context)
     }
 }
 
-static void work_shift(void *run, struct scratch *scratch)
+static void run_on_thread(void *run, struct scratch *scratch)
 {
-    struct shift shift = { .run = run };
-    if (!reserve(scratch, shift.run->program->scratch_bytes))
+    struct thread_run own = { .run = run };
+    if (!reserve(scratch, own.run->program->scratch_bytes))
         return;
-    shift.scratch = scratch->bytes;
+    own.scratch = scratch->bytes;
     float_mode mode = enter_default_mode();
-    watch_run(&shift.run->watch, run_shares, &shift);
+    watch_run(&own.run->watch, run_shares, &own);
     restore_mode(mode);
 }
 
-static void stand_by(void *run)
+static void poll_while_idle(void *run)
 {
     watch_idle(&((struct grid_run *)run)->watch);
 }
 
 static void run_only_block(struct watcher *watcher, void *context)
 {
-    const struct shift *shift = context;
-    run_blocks(shift->run, shift->scratch, 0, 1, watcher);
+    const struct thread_run *own = context;
+    run_blocks(own->run, own->scratch, 0, 1, watcher);
 }
 
 /* Only a kernel whose grain is 1 has loops that call the watch. Not inlined, to leave larger kernels the stack. */
@@ -171,7 +171,7 @@ __attribute__((noinline)) static void run_small(struct grid_run *run)
     if (run->program->grain > 1)
         run_blocks(run, bytes, 0, run->watch.blocks, &unused);
     else
-        watch_run(&run->watch, run_only_block, &(struct shift){ run, bytes });
+        watch_run(&run->watch, run_only_block, &(struct thread_run){ run, bytes });
     restore_mode(mode);
 }
 
@@ -218,7 +218,7 @@ static tile_status launch(struct device *base, void *loaded, const struct launch
         scratch_free(own);
         return FAIL(err, TILE_ENOMEM, "out of memory for %zu bytes of tile buffers", program->scratch_bytes);
     }
-    pool_run(device->pool, (int)(run.watch.blocks / program->grain) - 1, work_shift, stand_by, &run, own);
+    pool_run(device->pool, (int)(run.watch.blocks / program->grain) - 1, run_on_thread, poll_while_idle, &run, own);
     scratch_free(atomic_exchange(&device->spare, own));
     return outcome(&run, err);
 }

@@ -18,7 +18,7 @@ enum {
     YIELD_EVERY = 256,
 };
 
-struct helper {
+struct worker {
     struct pool *pool;
     pthread_t thread;
     struct scratch scratch;
@@ -31,14 +31,14 @@ struct signal {
 
 struct pool {
     _Atomic pid_t user; /* the process one of whose threads has the pool, or 0 */
-    pid_t home;         /* the process that the helpers run in */
+    pid_t home;         /* the process that the workers run in */
     pool_work *work;
     void *context;
     struct signal launches, finished;
-    atomic_int seats; /* how many more helpers may join */
+    atomic_int vacancies; /* how many more workers may join */
     atomic_bool closing;
-    int started, max_helpers;
-    struct helper helpers[];
+    int started, max_workers;
+    struct worker workers[];
 };
 
 void pool_relax(int32_t round)
@@ -73,22 +73,22 @@ static void advance(struct signal *signal, int wanted)
         syscall(SYS_futex, &signal->value, FUTEX_WAKE_PRIVATE, wanted, NULL, NULL, 0);
 }
 
-static bool take_seat(struct pool *pool)
+static bool join_launch(struct pool *pool)
 {
-    int seats = pool->seats;
-    while (seats > 0)
-        if (atomic_compare_exchange_weak(&pool->seats, &seats, seats - 1))
+    int vacancies = pool->vacancies;
+    while (vacancies > 0)
+        if (atomic_compare_exchange_weak(&pool->vacancies, &vacancies, vacancies - 1))
             return true;
     return false;
 }
 
-static void *help(void *argument)
+static void *worker_main(void *argument)
 {
-    struct helper *helper = argument;
-    struct pool *pool = helper->pool;
+    struct worker *worker = argument;
+    struct pool *pool = worker->pool;
     for (int seen = pool->launches.value; !pool->closing; seen = await_change(&pool->launches, seen, NULL, NULL)) {
-        if (take_seat(pool)) {
-            pool->work(pool->context, &helper->scratch);
+        if (join_launch(pool)) {
+            pool->work(pool->context, &worker->scratch);
             advance(&pool->finished, 1);
         }
     }
@@ -96,28 +96,28 @@ static void *help(void *argument)
 }
 
 /* If the system refuses a thread, the others do its share. */
-static void start_helpers(struct pool *pool, int count)
+static void start_workers(struct pool *pool, int count)
 {
     /* The program's signals are not for these threads. */
     sigset_t all, old;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &old);
     for (; pool->started < count; pool->started++) {
-        struct helper *helper = &pool->helpers[pool->started];
-        helper->pool = pool;
-        if (pthread_create(&helper->thread, NULL, help, helper) != 0)
+        struct worker *worker = &pool->workers[pool->started];
+        worker->pool = pool;
+        if (pthread_create(&worker->thread, NULL, worker_main, worker) != 0)
             break;
     }
     pthread_sigmask(SIG_SETMASK, &old, NULL);
 }
 
-/* A fork copies no thread, and may have caught a helper changing its scratch memory, which is therefore left alone. */
-static void forget_helpers(struct pool *pool, pid_t process)
+/* A fork copies no thread, and may have caught a worker changing its scratch memory, which is therefore left alone. */
+static void forget_workers(struct pool *pool, pid_t process)
 {
-    for (int i = 0; i < pool->max_helpers; i++)
-        pool->helpers[i].scratch = (struct scratch){ 0 };
+    for (int i = 0; i < pool->max_workers; i++)
+        pool->workers[i].scratch = (struct scratch){ 0 };
     pool->started = 0;
-    pool->seats = pool->launches.sleepers = pool->finished.sleepers = 0;
+    pool->vacancies = pool->launches.sleepers = pool->finished.sleepers = 0;
     pool->home = process;
 }
 
@@ -127,37 +127,37 @@ static bool acquire(struct pool *pool)
     if (user == process || !atomic_compare_exchange_strong(&pool->user, &user, process))
         return false;
     if (pool->home != process)
-        forget_helpers(pool, process);
+        forget_workers(pool, process);
     return true;
 }
 
-void pool_run(struct pool *pool, int helpers, pool_work *work, void (*idle)(void *context), void *context,
+void pool_run(struct pool *pool, int workers, pool_work *work, void (*idle)(void *context), void *context,
               struct scratch *own)
 {
-    helpers = MIN(helpers, pool->max_helpers);
-    if (helpers <= 0 || !acquire(pool)) {
+    workers = MIN(workers, pool->max_workers);
+    if (workers <= 0 || !acquire(pool)) {
         work(context, own);
         return;
     }
     pool->work = work;
     pool->context = context;
     pool->finished.value = 0;
-    pool->seats = helpers;
-    advance(&pool->launches, helpers);
-    if (pool->started < helpers)
-        start_helpers(pool, helpers);
+    pool->vacancies = workers;
+    advance(&pool->launches, workers);
+    if (pool->started < workers)
+        start_workers(pool, workers);
     work(context, own);
-    int joined = helpers - atomic_exchange(&pool->seats, 0);
+    int joined = workers - atomic_exchange(&pool->vacancies, 0);
     for (int finished = pool->finished.value; finished < joined;)
         finished = await_change(&pool->finished, finished, idle, context);
     pool->user = 0;
 }
 
-struct pool *pool_new(int max_helpers)
+struct pool *pool_new(int max_workers)
 {
-    struct pool *pool = calloc(1, sizeof *pool + (size_t)max_helpers * sizeof pool->helpers[0]);
+    struct pool *pool = calloc(1, sizeof *pool + (size_t)max_workers * sizeof pool->workers[0]);
     if (pool)
-        pool->max_helpers = max_helpers;
+        pool->max_workers = max_workers;
     return pool;
 }
 
@@ -167,8 +167,8 @@ void pool_free(struct pool *pool)
         pool->closing = true;
         advance(&pool->launches, INT_MAX);
         for (int i = 0; i < pool->started; i++) {
-            pthread_join(pool->helpers[i].thread, NULL);
-            free(pool->helpers[i].scratch.bytes);
+            pthread_join(pool->workers[i].thread, NULL);
+            free(pool->workers[i].scratch.bytes);
         }
     }
     free(pool);

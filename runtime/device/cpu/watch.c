@@ -8,7 +8,7 @@
 enum {
     MAX_PACE = 64,
     TICK_MILLISECONDS = 250,
-    PATIENCE = 20, /* ticks. They are counted as they are seen, so a process that was suspended has used none. */
+    DEADLOCK_TICKS = 20, /* ticks. They are counted as they are seen, so a process that was suspended has used none. */
     COUNT_BITS = 16,
     COUNT_MASK = (1 << COUNT_BITS) - 1,
 };
@@ -26,14 +26,14 @@ void watch_run(struct watch *watch, watched_work *work, void *context)
     struct watcher watcher, *outer = current; /* an extern def may launch another kernel */
     watcher.watch = watch;
     watcher.end = watcher.polled = watcher.pace = watcher.round = watcher.tick = watcher.age = 0;
-    watcher.observed = watcher.state = watcher.crew = 0;
+    watcher.observed = watcher.state = watcher.active = 0;
     current = &watcher;
-    bool has_company = watch->blocks > 1; /* the counting would show in the smallest launches */
-    if (has_company)
-        watch->crew += (1 << COUNT_BITS) + 1;
+    bool is_parallel = watch->blocks > 1; /* the counting would show in the smallest launches */
+    if (is_parallel)
+        watch->active += (1 << COUNT_BITS) + 1;
     catch_end(&watcher, work, context);
-    if (has_company)
-        watch->crew += (1 << COUNT_BITS) - 1;
+    if (is_parallel)
+        watch->active += (1 << COUNT_BITS) - 1;
     current = outer;
 }
 
@@ -73,15 +73,15 @@ void watch_observe(const void *bytes, int64_t size)
     current->observed = 31 * current->observed + hash_bytes(bytes, (size_t)size).low;
 }
 
-/* Gives how many threads have answered in this tick, the caller included. */
-static uint64_t answer_roll(struct watch *watch, uint64_t tick)
+/* Gives how many threads have been found stuck in this tick, the caller included. */
+static uint64_t count_as_stuck(struct watch *watch, uint64_t tick)
 {
-    uint64_t roll = watch->roll, next;
+    uint64_t stuck_count = watch->stuck_count, next;
     do {
-        if (roll >> COUNT_BITS > tick)
+        if (stuck_count >> COUNT_BITS > tick)
             return 0;
-        next = (roll >> COUNT_BITS == tick ? roll : tick << COUNT_BITS) + 1;
-    } while (!atomic_compare_exchange_weak(&watch->roll, &roll, next));
+        next = (stuck_count >> COUNT_BITS == tick ? stuck_count : tick << COUNT_BITS) + 1;
+    } while (!atomic_compare_exchange_weak(&watch->stuck_count, &stuck_count, next));
     return next & COUNT_MASK;
 }
 
@@ -89,22 +89,22 @@ void watch_wait(int64_t round)
 {
     struct watcher *watcher = current;
     struct watch *watch = watcher->watch;
-    uint64_t crew = watch->crew;
+    uint64_t active = watch->active;
     int64_t tick = coarse_milliseconds() / TICK_MILLISECONDS;
     bool is_same =
-        round == watcher->round + CPU_WAIT_ROUNDS && watcher->observed == watcher->state && crew == watcher->crew;
+        round == watcher->round + CPU_WAIT_ROUNDS && watcher->observed == watcher->state && active == watcher->active;
     bool is_new_tick = tick != watcher->tick;
     watcher->age = is_same ? watcher->age + is_new_tick : 0;
     watcher->round = round;
     watcher->tick = tick;
-    watcher->crew = crew;
+    watcher->active = active;
     watcher->state = watcher->observed;
     watcher->observed = 0;
-    if (watcher->age < PATIENCE || !is_new_tick)
+    if (watcher->age < DEADLOCK_TICKS || !is_new_tick)
         return;
     if (watcher->block + 1 < watcher->end || watch->next < watch->blocks)
         watch->stuck = watcher->block + 1;
     tile_status running = TILE_OK;
-    if (answer_roll(watch, (uint64_t)tick) == (crew & COUNT_MASK) && watch->stuck)
+    if (count_as_stuck(watch, (uint64_t)tick) == (active & COUNT_MASK) && watch->stuck)
         atomic_compare_exchange_strong(&watch->status, &running, TILE_EDEVICE);
 }

@@ -1,4 +1,5 @@
-/* Ends a CPU launch early: when the host interrupts it, or when all its threads wait for blocks that cannot start. */
+/* The watchdog. It ends a CPU launch when the host interrupts it, or when all its threads wait for blocks that cannot
+ * start. */
 #ifndef TILE_RUNTIME_DEVICE_CPU_WATCH_H
 #define TILE_RUNTIME_DEVICE_CPU_WATCH_H
 
@@ -10,11 +11,11 @@
 /* What the threads of one launch share. All starts as zero but `blocks`. */
 struct watch {
     int64_t blocks;
-    _Atomic int64_t next;       /* the first that no thread has taken */
-    _Atomic tile_status status; /* TILE_EDEVICE for a deadlock */
-    _Atomic uint64_t crew;      /* how often a thread has come or gone, above how many are at work */
-    _Atomic uint64_t roll;      /* a tick of the clock, above how many threads have been found stuck in it */
-    _Atomic int64_t stuck;      /* a block with others behind it that is among those, plus one */
+    _Atomic int64_t next;         /* the first that no thread has taken */
+    _Atomic tile_status status;   /* TILE_EDEVICE for a deadlock */
+    _Atomic uint64_t active;      /* how often a thread has come or gone, above how many are at work */
+    _Atomic uint64_t stuck_count; /* a tick of the clock, above how many threads have been found stuck in it */
+    _Atomic int64_t stuck;        /* a block with others behind it that is among those, plus one */
 };
 
 /* One thread's part. */
@@ -25,7 +26,7 @@ struct watcher {
 
     int64_t polled, pace;     /* see watch_pace */
     uint64_t observed;        /* a hash of what the waiting loop in hand has shown of its state */
-    uint64_t state, crew;     /* as they were when it was last seen, */
+    uint64_t state, active;   /* as they were when it was last seen, */
     int64_t round, tick, age; /* and for how many ticks they have been so */
 };
 
