@@ -579,12 +579,11 @@ typedef struct tile_tune_opts {
 } tile_tune_opts;
 
 /* Times the kernel's @tune candidates for whatever `args` leaves out, over the kernel's @grid or `grid`, and leaves
- * the arrays as one launch would. Later launches of about this size, in any process, use the winner. If it replaces
+ * the arrays as one launch would. Later launches of about this size, in any process, use the best. If it replaces
  * default Constants, the first launch with new extents, scalars or grid first waits for its stream and tries both on
  * copies; where they disagree, or cannot be tried, as in a graph's capture, the defaults run.
  * `table`, if not NULL, gets a line for each candidate, for people, then any lines that start with "warning: ".
- * TILE_EIO means that all was done but saving the winner. With the disk cache off, a table's warning says that instead.
- */
+ * TILE_EIO means that all was done but saving the best. With the disk cache off, a table's warning says so instead. */
 TILE_API tile_status tile_tune(tile_kernel *kernel, tile_grid grid, const tile_arg *args, size_t nargs,
                                const tile_tune_opts *opts, tile_buffer *table, tile_error *err);
 

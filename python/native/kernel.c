@@ -446,7 +446,7 @@ static PyMethodDef kernel_methods[] = {
     { "time", FAST_METHOD(kernel_time),
       "Launches many times with cold caches, and returns the median time in seconds." },
     { "tune", FAST_METHOD(kernel_tune),
-      "Times the @tune candidates and remembers the winner. Returns a table of them all." },
+      "Times the @tune candidates and saves the best config. Returns a table of them all." },
     { "emit", FAST_METHOD(kernel_emit), "Takes " FORMS " before the arguments, and returns that text." },
     { "__reduce__", kernel_reduce, METH_NOARGS, NULL },
     { 0 },

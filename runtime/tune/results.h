@@ -1,4 +1,4 @@
-/* What the tuner chose for a kernel on a model of device. docs/runtime.md has the stored form, which lasts for ever. */
+/* What the tuner chose for a kernel on a model of device. docs/tuning.md has the stored form, which lasts for ever. */
 #ifndef TILE_RUNTIME_TUNE_RESULTS_H
 #define TILE_RUNTIME_TUNE_RESULTS_H
 
