@@ -42,7 +42,7 @@ struct element_type {
 struct array_facts {
     int rank;
     struct ir_facts address, extents[MAX_RANK], strides[MAX_RANK];
-    int overlap_class; /* from 0; arrays of different classes share no byte that the kernel could write */
+    int alias_class;   /* from 0; arrays of different classes share no byte that the kernel could write */
     bool self_overlap; /* two coordinates may name one address */
     bool read_only;
 };

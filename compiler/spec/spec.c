@@ -219,7 +219,7 @@ static void specialize_default(struct spec *s, void *data)
     if (index >= s->entry->parameter_count || !s->entry->parameters[index].fallback)
         refuse(s, arena_printf(s->arena, "argument #%d of '%s' has no default", index, task->name));
     const struct expr *expr = s->entry->parameters[index].fallback;
-    struct spec_formula *result = task->result;
+    struct spec_host_expr *result = task->result;
     struct tile_list yields = { 0 };
     begin_launch_program(s, task->signature);
     const struct value *value = eval(s, expr);
@@ -230,7 +230,7 @@ static void specialize_default(struct spec *s, void *data)
 }
 
 enum spec_status spec_default(struct spec_context *context, const char *kernel, const struct signature *earlier,
-                              struct spec_formula *result)
+                              struct spec_host_expr *result)
 {
     return spec_run(context, specialize_default,
                     &(struct task){ .name = kernel, .signature = earlier, .result = result });

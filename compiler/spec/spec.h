@@ -97,7 +97,7 @@ struct spec_refusals {
  * `program` yields. The program reads slots, and holds only scalar constants, element-wise ops, `if`, `for` and
  * `loop`. It is NULL when `value` is wholly constant. It depends on the signature's Constants, types and ranks, but
  * not on its array facts. */
-struct spec_formula {
+struct spec_host_expr {
     struct argument value;
     struct ir_kernel *program;
     struct spec_refusals refusals;
@@ -105,7 +105,7 @@ struct spec_formula {
 
 /* The default of the parameter that follows `earlier`, whose slots it reads. */
 enum spec_status spec_default(struct spec_context *context, const char *kernel, const struct signature *earlier,
-                              struct spec_formula *result);
+                              struct spec_host_expr *result);
 
 /* Specializing */
 
@@ -140,7 +140,7 @@ enum { OVERLAP_WORDS = OVERLAP_SLOTS + 2 * (1 + 2 * MAX_RANK) }; /* at most */
 
 struct spec_instance {
     struct ir_kernel *kernel;
-    struct ir_kernel *grid; /* a program as in spec_formula that yields three int64; NULL without @grid or @check */
+    struct ir_kernel *grid; /* a program as in spec_host_expr that yields three int64; NULL without @grid or @check */
     struct spec_refusals grid_refusals;
     const bool *written, *read; /* for each parameter; a NULL `read` stands for all that are not written */
     const bool *written_slots;  /* for each of the arguments' slots: whether it starts a written array or list */

@@ -76,7 +76,7 @@ static void pair_arrays(struct comparison *comparison, struct array_pair pair, c
     struct array_layout layout = array_layout_of_facts(needed->array, needed->element);
     comparison->generality += __builtin_popcount(layout.flags) + (layout.contiguous_axis == NO_AXIS);
     for (int i = 0; i < comparison->count; i++)
-        comparison->generality += comparison->arrays[i].needed->overlap_class == needed->array->overlap_class;
+        comparison->generality += comparison->arrays[i].needed->alias_class == needed->array->alias_class;
     pair.needed = needed->array;
     pair.known = known->array;
     ARENA_PUSH(comparison->arena, comparison->arrays, comparison->count, pair);
@@ -93,8 +93,8 @@ static const char *unmet_array(const struct comparison *comparison, const struct
     if (array->known->self_overlap && !array->needed->self_overlap)
         return "to have no two elements at one address";
     for (const struct array_pair *other = comparison->arrays; other < comparison->arrays + comparison->count; other++)
-        if (other->known->overlap_class == array->known->overlap_class &&
-            other->needed->overlap_class != array->needed->overlap_class)
+        if (other->known->alias_class == array->known->alias_class &&
+            other->needed->alias_class != array->needed->alias_class)
             return arena_printf(comparison->arena, "not to overlap '%s'", other->name);
     return NULL;
 }

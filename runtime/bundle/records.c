@@ -58,7 +58,7 @@ static const struct array_facts *wire_facts(struct wire *wire, const struct arra
         wire_range(wire, &facts->extents[axis]);
         wire_range(wire, &facts->strides[axis]);
     }
-    facts->overlap_class = (int)wire_ranged(wire, facts->overlap_class, 0, INT32_MAX);
+    facts->alias_class = (int)wire_ranged(wire, facts->alias_class, 0, INT32_MAX);
     facts->self_overlap = wire_bool(wire, facts->self_overlap);
     return facts;
 }

@@ -107,7 +107,7 @@ static const struct argument *for_any_extents(struct arena *arena, const struct 
             continue;
         struct array_layout layout = array_layout_of_facts(copy->array, copy->element);
         layout.flags |= LAYOUT_ANY_EXTENTS;
-        struct array_facts facts = array_layout_facts(layout, copy->element, copy->array->overlap_class);
+        struct array_facts facts = array_layout_facts(layout, copy->element, copy->array->alias_class);
         copy->array = arena_copy(arena, &facts, 1, sizeof facts);
     }
     return copies;

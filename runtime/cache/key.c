@@ -185,6 +185,6 @@ struct signature key_decode(struct arena *arena, const struct words *key, int co
     struct signature signature = { count, decode_arguments(&decoder, count) };
     size_t classes = (size_t)(decoder.next - key->items) + 1;
     for (int i = 0; classes < key->count && i < decoder.array_count; i++)
-        decoder.arrays[i]->overlap_class = (int)key->items[classes + i];
+        decoder.arrays[i]->alias_class = (int)key->items[classes + i];
     return signature;
 }

@@ -2,7 +2,7 @@
  * decoded from it, so two launches with one key cannot need different code.
  *
  * Each argument is a head word, then: a struct's layout; a number's bits; text; or a tuple's items.
- * A whole key ends with a word of hints and, only if some arrays overlap, each array's overlap class. */
+ * A whole key ends with a word of hints and, only if some arrays overlap, each array's alias class. */
 #ifndef TILE_RUNTIME_CACHE_KEY_H
 #define TILE_RUNTIME_CACHE_KEY_H
 

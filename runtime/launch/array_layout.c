@@ -90,7 +90,7 @@ static struct ir_facts stride_facts(unsigned flags, int64_t size)
     return (struct ir_facts){ flags & LAYOUT_ANY_SIGN ? -max : divisor, max, divisor };
 }
 
-struct array_facts array_layout_facts(struct array_layout layout, const struct element_type *element, int overlap_class)
+struct array_facts array_layout_facts(struct array_layout layout, const struct element_type *element, int alias_class)
 {
     unsigned flags = layout.flags;
     int64_t base = flags & LAYOUT_PACKED           ? 1
@@ -98,7 +98,7 @@ struct array_facts array_layout_facts(struct array_layout layout, const struct e
                                                    : VECTOR_BYTES;
     struct array_facts facts = { .rank = layout.rank,
                                  .address = { INT64_MIN, INT64_MAX, base },
-                                 .overlap_class = overlap_class,
+                                 .alias_class = alias_class,
                                  .self_overlap = flags & LAYOUT_SELF_OVERLAP,
                                  .read_only = flags & LAYOUT_READ_ONLY };
     for (int axis = 0; axis < layout.rank; axis++) {

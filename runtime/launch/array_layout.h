@@ -37,8 +37,7 @@ struct array_layout array_layout_of(const struct array *array);
 
 /* What holds for both, which have one rank. */
 struct array_layout array_layout_join(struct array_layout a, struct array_layout b);
-struct array_facts array_layout_facts(struct array_layout layout, const struct element_type *element,
-                                      int overlap_class);
+struct array_facts array_layout_facts(struct array_layout layout, const struct element_type *element, int alias_class);
 struct array_layout array_layout_of_facts(const struct array_facts *facts, const struct element_type *element);
 
 /* Reads words such as "ragged:overlap2". `group` gets that number, OVERLAPS_NONE or OVERLAPS_ALL.

@@ -263,7 +263,7 @@ HOT_INLINE void add_all(struct pack *pack)
     }
     words_add(&pack->key, pack->hints);
     if (any_spans_meet(pack))
-        pack_overlap_classes(pack);
+        pack_alias_classes(pack);
 }
 
 void pack_arguments(struct pack *pack, const tile_arg *args, size_t nargs)

@@ -113,7 +113,7 @@ void pack_value(struct pack *pack, const tile_arg *arg);
 void pack_array(struct pack *pack, const tile_arg *arg);
 void pack_list(struct pack *pack, const tile_arg *arg);
 /* Ends the key with each array's class, if some overlap. */
-void pack_overlap_classes(struct pack *pack);
+void pack_alias_classes(struct pack *pack);
 
 /* Makes the entry that a lookup did not find. NULL for an instance that a tuning result chose, but that cannot be had.
  */

@@ -158,7 +158,7 @@ static bool items_meet(const struct pack *pack, size_t first, size_t second)
 }
 
 /* Arrays that overlap, directly or through others, share a class. Classes are numbered as they first appear. */
-void pack_overlap_classes(struct pack *pack)
+void pack_alias_classes(struct pack *pack)
 {
     size_t count = pack->spans.count / SPAN_WORDS;
     uint64_t *classes = words_extend(&pack->key, count), next = 0;

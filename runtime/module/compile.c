@@ -64,7 +64,7 @@ static const struct host_expr *compile_host_expr(struct task *task, const struct
 struct fallback compile_default(struct task *task, const tile_kernel *kernel, const struct signature *earlier)
 {
     struct spec_context context = compile_context(task, kernel->module);
-    struct spec_formula result = { 0 };
+    struct spec_host_expr result = { 0 };
     context.wait = interrupt_wait;
     compile_check(task, &context, spec_default(&context, kernel->info.name, earlier, &result));
     const char *what = arena_printf(&task->arena, "the default of '%s'", kernel->info.parameters[earlier->count].name);

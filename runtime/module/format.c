@@ -87,18 +87,18 @@ static void format_element(struct text *text, const struct element_type *element
     text_add(text, "}");
 }
 
-static int count_in_class(const struct argument *arguments, int count, int overlap_class)
+static int count_in_class(const struct argument *arguments, int count, int alias_class)
 {
     int found = 0;
     for (int i = 0; i < count; i++)
-        found += (arguments[i].array && arguments[i].array->overlap_class == overlap_class) +
-                 count_in_class(arguments[i].items, arguments[i].item_count, overlap_class);
+        found += (arguments[i].array && arguments[i].array->alias_class == alias_class) +
+                 count_in_class(arguments[i].items, arguments[i].item_count, alias_class);
     return found;
 }
 
 static void format_array(struct text *text, const struct argument *array, const struct signature *all)
 {
-    int group = array->array->overlap_class;
+    int group = array->array->alias_class;
     format_element(text, array->element);
     text_add(text, "[");
     for (int axis = 0; axis < array->array->rank; axis++)

@@ -12,7 +12,7 @@ static bool are_known_apart(const struct spec *s, const struct array *x, const s
         return false;
     if (x == y && x->rank && paired->kind == VALUE_INT && bigint_wrap(paired->integer) == (uint64_t)x->rank)
         return !a->facts->self_overlap;
-    return a->facts->overlap_class != b->facts->overlap_class;
+    return a->facts->alias_class != b->facts->alias_class;
 }
 
 /* `y` with the axes that are paired with the first of `x` moved to its front. */

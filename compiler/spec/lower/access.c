@@ -95,7 +95,7 @@ static struct lowered_access lower_access(struct spec *s, const struct access *a
                                   .how = access->how,
                                   .mask = access->mask };
     for (int i = 0; i < array->source_count; i++) {
-        low.view.regions |= UINT64_C(1) << array->sources[i]->facts->overlap_class % REGION_LIST_TABLES;
+        low.view.regions |= UINT64_C(1) << array->sources[i]->facts->alias_class % REGION_LIST_TABLES;
         low.view.self_overlap |= array->sources[i]->facts->self_overlap;
     }
     for (int axis = 0; axis < array->rank; axis++) {

@@ -4,7 +4,7 @@
 
 #include "compiler/spec/state.h"
 
-/* Arrays' overlap classes share the bits below these. */
+/* Arrays' alias classes share the bits below these. */
 enum { REGION_LIST_TABLES = REGION_REPORTS - 1 };
 
 /* The argument that an array comes from. */
