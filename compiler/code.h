@@ -4,21 +4,10 @@
 #define TILE_COMPILER_CODE_H
 
 #include "base/dtype.h"
+#include "compiler/target.h"
 
 #include <stddef.h>
 #include <stdint.h>
-
-enum target_kind { TARGET_CPU, TARGET_PTX, TARGET_EMULATOR };
-
-struct target {
-    enum target_kind kind;
-    int sm;             /* 80 for sm_80; 0 on the CPU */
-    bool arch_specific; /* the "a" of sm_90a */
-    bool small_shared;  /* for a later GPU that has only SMALL_SHARED_BYTES */
-};
-
-/* The least shared memory that any GPU allows a block. sm_86, sm_89 and sm_120 have it, and run code for sm_80. */
-enum { SMALL_SHARED_BYTES = 99 * 1024 };
 
 /* Every kernel's first parameter, on every device: this header, then the kernel's 8-byte slots.
  * A grid that the hardware cannot take whole is launched in pieces of fewer than 2^31 blocks. */

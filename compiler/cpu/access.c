@@ -214,7 +214,7 @@ static void store_window(struct generator *g, struct window *w)
     explain(g, w->op, "written in place, and through a buffer only at an edge");
 }
 
-void emit_access(struct generator *g, const struct ir_op *op)
+void emit_cpu_access(struct generator *g, const struct ir_op *op)
 {
     if (!is_window(op)) {
         emit_gather_or_scatter(g, op);

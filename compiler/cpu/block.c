@@ -152,7 +152,7 @@ static void emit_if(struct generator *g, const struct ir_op *op)
     LLVMBuildCondBr(builder, tile_of(g, op->operands[0])->scalar, arms[0], arms[1]);
     for (int i = 0; i < 2; i++) {
         LLVMPositionBuilderAtEnd(builder, arms[i]);
-        emit_block(g, op->regions[i]);
+        emit_cpu_block(g, op->regions[i]);
         assign(g, &c, op->regions[i]->last->operands);
         arms[i] = LLVMGetInsertBlock(builder);
         LLVMBuildBr(builder, after);
@@ -184,7 +184,7 @@ static void emit_for(struct generator *g, const struct ir_op *op)
     struct rounds rounds = rounds_open(g, op, trips);
     tile_of(g, body->args[0])->scalar = lower_cast(unit, rounds.each.counter, DT_I64, dtype);
     bind_all(g, &c, body->args + 1);
-    emit_block(g, body);
+    emit_cpu_block(g, body);
     assign(g, &c, body->last->operands);
     rounds_close(g, &rounds);
     LLVMBuildBr(unit->builder, after);
@@ -200,7 +200,7 @@ static void emit_loop(struct generator *g, const struct ir_op *op)
     assign(g, &c, op->operands);
     struct loop rounds = loop_open(g, word(g, 0), 1); /* only the break below ends it */
     bind_all(g, &c, body->args);
-    emit_block(g, body);
+    emit_cpu_block(g, body);
     assign(g, &c, body->last->operands + 1);
     LLVMBasicBlockRef again = unit_block(unit), after = unit_block(unit);
     LLVMBuildCondBr(unit->builder, tile_of(g, body->last->operands[0])->scalar, again, after);
@@ -219,11 +219,11 @@ static void emit_computed(struct generator *g, const struct ir_op *op)
     if (tile_of(g, result)->fused)
         return;
     if (!is_single(result)) {
-        batch_add(g, result);
+        fusion_add(g, result);
         return;
     }
     if (op->code == IR_EXTRACT)
-        batch_flush(g);
+        fusion_flush(g);
     tile_of(g, result)->scalar = evaluate(g, result, &(struct position){ 0 });
 }
 
@@ -250,15 +250,16 @@ static LLVMValueRef supplied(struct generator *g, const struct ir_op *op)
 static void emit_op(struct generator *g, const struct ir_op *op)
 {
     static void (*const emitters[])(struct generator *, const struct ir_op *) = {
-        [IR_CALL] = emit_call, [IR_TABLE] = emit_table, [IR_TAKE] = emit_take,    [IR_REDUCE] = emit_reduce,
-        [IR_SCAN] = emit_scan, [IR_MMA] = emit_mma,     [IR_IF] = emit_if,        [IR_FOR] = emit_for,
-        [IR_LOOP] = emit_loop, [IR_LOAD] = emit_access, [IR_STORE] = emit_access, [IR_ATOMIC] = emit_access,
+        [IR_CALL] = emit_call,       [IR_TABLE] = emit_table,      [IR_TAKE] = emit_take,
+        [IR_REDUCE] = emit_reduce,   [IR_SCAN] = emit_scan,        [IR_MMA] = emit_cpu_mma,
+        [IR_IF] = emit_if,           [IR_FOR] = emit_for,          [IR_LOOP] = emit_loop,
+        [IR_LOAD] = emit_cpu_access, [IR_STORE] = emit_cpu_access, [IR_ATOMIC] = emit_cpu_access,
     };
     LLVMValueRef scalar = supplied(g, op);
     if (scalar) {
         tile_of(g, op->results[0])->scalar = scalar;
     } else if (op->code < COUNT_OF(emitters) && emitters[op->code]) {
-        batch_flush(g);
+        fusion_flush(g);
         unit_locate(g->unit, op->location);
         emitters[op->code](g, op);
     } else if (op->code != IR_VIEW && ir_op_class(op) != IR_ORDERING) {
@@ -267,7 +268,7 @@ static void emit_op(struct generator *g, const struct ir_op *op)
 }
 
 /* The caller deals with what the block yields. */
-void emit_block(struct generator *g, const struct ir_block *block)
+void emit_cpu_block(struct generator *g, const struct ir_block *block)
 {
     struct stretch stretch = stretch_begin(g);
     IR_FOR_EACH_OP(op, block) {

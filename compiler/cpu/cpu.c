@@ -40,7 +40,7 @@ void cpu_generate(struct unit *unit)
     if (kernel->workspace_bytes > 0)
         scratch_take(&g, kernel->workspace_bytes, INT32_MAX); /* the first, so it is at the start */
     watch_begin(&g);
-    emit_block(&g, kernel->body);
+    emit_cpu_block(&g, kernel->body);
     LLVMBuildRetVoid(unit->builder);
     parts_connect(&g);
 

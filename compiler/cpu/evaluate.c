@@ -90,7 +90,7 @@ static void visit(struct surveyor *s, const struct ir_value *value, const struct
         return;
     tile->stamp = stamp;
     const struct ir_op *op = value->op;
-    if (tile->place || tile->batched) {
+    if (tile->place || tile->is_fused) {
         struct source source = { value, stamp == s->first_stamp };
         ARENA_PUSH(s->g->unit->arena, s->survey.sources, s->survey.source_count, source);
         if (tile->place)

@@ -1,7 +1,7 @@
 /* The loops that write fused values to memory. */
 #include "compiler/cpu/generator.h"
 
-enum { MAX_BATCH = 256, MAX_TRANSPOSED_WEIGHT = 16 };
+enum { MAX_FUSED = 256, MAX_TRANSPOSED_WEIGHT = 16 };
 
 static LLVMValueRef evaluate_for(struct generator *g, const struct place *place, struct ir_value *value,
                                  const struct position *position)
@@ -96,63 +96,63 @@ void fill_from_place(struct generator *g, const struct place *to, const struct p
     nest_close(g, &nest);
 }
 
-static bool fits_batch(struct generator *g, struct ir_value *value)
+static bool can_fuse(struct generator *g, struct ir_value *value)
 {
-    if (g->batch_size == MAX_BATCH || ir_shape_size(&value->shape) != ir_shape_size(&g->batch[0]->shape))
+    if (g->fusion_size == MAX_FUSED || ir_shape_size(&value->shape) != ir_shape_size(&g->fused[0]->shape))
         return false;
     struct survey survey = survey_of(g, &value, 1);
     for (int i = 0; i < survey.source_count; i++)
-        if (tile_of(g, survey.sources[i].value)->batched && !survey.sources[i].aligned)
+        if (tile_of(g, survey.sources[i].value)->is_fused && !survey.sources[i].aligned)
             return false;
     return true;
 }
 
-void batch_add(struct generator *g, struct ir_value *value)
+void fusion_add(struct generator *g, struct ir_value *value)
 {
-    if (g->batch_size > 0 && !fits_batch(g, value))
-        batch_flush(g);
-    if (!g->batch)
-        g->batch = ARENA_ARRAY(g->unit->arena, struct ir_value *, MAX_BATCH);
-    if (g->batch_size == 0)
-        g->batch_start = g->now;
-    g->batch_end = g->now;
-    g->batch[g->batch_size++] = value;
-    tile_of(g, value)->batched = true;
+    if (g->fusion_size > 0 && !can_fuse(g, value))
+        fusion_flush(g);
+    if (!g->fused)
+        g->fused = ARENA_ARRAY(g->unit->arena, struct ir_value *, MAX_FUSED);
+    if (g->fusion_size == 0)
+        g->fusion_start = g->now;
+    g->fusion_end = g->now;
+    g->fused[g->fusion_size++] = value;
+    tile_of(g, value)->is_fused = true;
 }
 
 /* Everything is read before anything is written, so a result may take the place of a source. */
 static void fill_together(struct generator *g, const struct place *const *places, int count)
 {
-    const struct ir_shape *shape = &g->batch[0]->shape;
+    const struct ir_shape *shape = &g->fused[0]->shape;
     struct nest nest = { 0 };
     struct position position = open_along(g, &nest, choose_lanes(g, (struct span){ 0 }, index_bit_count(shape)), shape);
-    LLVMValueRef results[MAX_BATCH];
-    evaluate_all(g, g->batch, count, &position, results);
+    LLVMValueRef results[MAX_FUSED];
+    evaluate_all(g, g->fused, count, &position, results);
     for (int i = 0; i < count; i++)
         if (places[i])
             place_write(g, places[i], &position, results[i]);
     nest_close(g, &nest);
 }
 
-void batch_flush(struct generator *g)
+void fusion_flush(struct generator *g)
 {
-    int count = g->batch_size, now = g->now;
+    int count = g->fusion_size, now = g->now;
     if (count == 0)
         return;
-    g->batch_size = 0;
-    g->now = g->batch_start; /* what the first member reads must not be freed yet */
+    g->fusion_size = 0;
+    g->now = g->fusion_start; /* what the first member reads must not be freed yet */
     for (int i = 0; i < count; i++)
-        tile_of(g, g->batch[i])->batched = false;
-    struct survey survey = survey_of(g, g->batch, count);
-    const struct place *places[MAX_BATCH] = { 0 };
+        tile_of(g, g->fused[i])->is_fused = false;
+    struct survey survey = survey_of(g, g->fused, count);
+    const struct place *places[MAX_FUSED] = { 0 };
     for (int i = 0; i < count; i++)
-        if (tile_of(g, g->batch[i])->last_use > g->batch_end)
-            places[i] = place_reusing(g, g->batch[i], &survey, g->batch_end, NULL);
+        if (tile_of(g, g->fused[i])->last_use > g->fusion_end)
+            places[i] = place_reusing(g, g->fused[i], &survey, g->fusion_end, NULL);
     if (count == 1 && places[0])
-        fill(g, places[0], g->batch[0]);
+        fill(g, places[0], g->fused[0]);
     else
         fill_together(g, places, count);
     for (int i = 0; i < count; i++)
-        tile_of(g, g->batch[i])->place = places[i];
+        tile_of(g, g->fused[i])->place = places[i];
     g->now = now;
 }

@@ -222,7 +222,7 @@ void cpu_generate_function(struct unit *unit)
     g.header = new_storage(&g, (int64_t)sizeof(struct launch_header) + slots * WORD);
     g.scratch = new_storage(&g, WORD); /* a stand-in, until its size is known */
     fill_slots(&g, parameters, function->parameter_count, result.type && !result.piece_count);
-    emit_block(&g, job->kernel->body);
+    emit_cpu_block(&g, job->kernel->body);
     return_result(&g, &result, job->kernel->body->last);
     if (g.scratch_bytes > MAX_STACK_BYTES)
         job_fail(job, NULL, "a function compiled alone has %d bytes for tiles, but '%s' needs %lld", MAX_STACK_BYTES,

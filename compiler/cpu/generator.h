@@ -6,6 +6,7 @@
 #ifndef TILE_CPU_GENERATOR_H
 #define TILE_CPU_GENERATOR_H
 
+#include "base/bits.h"
 #include "compiler/llvm/lanes.h"
 #include "compiler/llvm/lower.h"
 #include "compiler/opt/index_bits.h"
@@ -45,7 +46,7 @@ struct tile {
 
     LLVMValueRef scalar;
     const struct place *place;
-    bool batched;
+    bool is_fused;
     int stamp; /* of the position that `cached` holds it at */
     LLVMValueRef cached;
 };
@@ -60,8 +61,8 @@ struct generator {
     struct buffer *buffers;
     int64_t scratch_bytes;
     /* Stored element-wise values that will share a loop. */
-    struct ir_value **batch;
-    int batch_size, batch_start, batch_end;
+    struct ir_value **fused;
+    int fusion_size, fusion_start, fusion_end;
     struct part *part, **parts; /* the one being built, or NULL in the kernel's own function; all of them */
     int part_count;
     int64_t weight;    /* of the function being built */
@@ -72,11 +73,6 @@ struct generator {
 static inline struct tile *tile_of(const struct generator *g, const struct ir_value *value)
 {
     return &g->tiles[value->id];
-}
-
-static inline int log2_of(int64_t power)
-{
-    return __builtin_ctzll((uint64_t)power);
 }
 
 static inline bool is_single(const struct ir_value *value)
@@ -206,7 +202,7 @@ struct survey {
     int64_t run_size;
     int source_count;
     struct source {
-        const struct ir_value *value; /* stored or batched */
+        const struct ir_value *value; /* stored or fused */
         bool aligned;                 /* read at the very position that is evaluated */
     } * sources;
 };
@@ -228,8 +224,8 @@ struct span choose_lanes(const struct generator *g, struct span run, int bits);
 /* Writes `value`, cast to the place's dtype. The place has the same size, in any shape. */
 void fill(struct generator *g, const struct place *place, struct ir_value *value);
 void fill_from_place(struct generator *g, const struct place *to, const struct place *from);
-void batch_add(struct generator *g, struct ir_value *value);
-void batch_flush(struct generator *g);
+void fusion_add(struct generator *g, struct ir_value *value);
+void fusion_flush(struct generator *g);
 
 /* parts.c */
 
@@ -243,7 +239,7 @@ struct stretch stretch_begin(const struct generator *g);
 /* Call before emitting about `weight` instructions for `op`. */
 void stretch_extend(struct generator *g, struct stretch *stretch, const struct ir_op *op, int weight);
 void stretch_add_op(struct generator *g, struct stretch *stretch, const struct ir_op *op);
-/* Flushes the batch, and goes back to the function in which the stretch began. */
+/* Emits the fused loop, and goes back to the function in which the stretch began. */
 void stretch_end(struct generator *g, const struct stretch *stretch);
 /* Call once all code is emitted. It adds to the scratch memory. */
 void parts_connect(struct generator *g);
@@ -266,13 +262,13 @@ void emit_wait(struct generator *g, const struct ir_op *loop, LLVMValueRef round
 
 /* One file each. */
 
-void emit_access(struct generator *g, const struct ir_op *op);
+void emit_cpu_access(struct generator *g, const struct ir_op *op);
 void emit_gather_or_scatter(struct generator *g, const struct ir_op *op);
 void emit_reduce(struct generator *g, const struct ir_op *op);
 void emit_scan(struct generator *g, const struct ir_op *op);
-void emit_mma(struct generator *g, const struct ir_op *op);
+void emit_cpu_mma(struct generator *g, const struct ir_op *op);
 void emit_call(struct generator *g, const struct ir_op *op);
-void emit_block(struct generator *g, const struct ir_block *block);
+void emit_cpu_block(struct generator *g, const struct ir_block *block);
 
 /* The attribute that widens a narrow integer for C. */
 const char *extension_of(enum dtype dtype);

@@ -1,4 +1,4 @@
-/* Matrix products. B is packed into narrow panels, which stream from the second-level cache past a few rows of A in
+/* MMAs. B is packed into narrow panels, which stream from the second-level cache past a few rows of A in
  * the first, while that block of the result stays in registers. Where B is much narrower than a vector, a panel is one
  * column, and the lanes run along the depth instead. */
 #include "compiler/cpu/generator.h"
@@ -20,7 +20,7 @@ struct operand {
     const struct place *place;
 };
 
-struct product {
+struct cpu_mma {
     enum dtype dtype; /* of the arithmetic */
     int batch_bits, m_bits, n_bits, k_bits;
     int lane_bits, vector_bits, rows; /* the block in registers */
@@ -31,7 +31,7 @@ struct product {
     LLVMValueRef batch;
 };
 
-static LLVMValueRef read_operand(struct generator *g, const struct product *p, const struct operand *operand,
+static LLVMValueRef read_operand(struct generator *g, const struct cpu_mma *p, const struct operand *operand,
                                  const struct position *position)
 {
     if (operand->place)
@@ -40,7 +40,7 @@ static LLVMValueRef read_operand(struct generator *g, const struct product *p, c
 }
 
 /* The start of a row, in a batch of matrices of 2^row_bits by 2^column_bits, with lanes along it. */
-static struct position row_start(const struct product *p, LLVMValueRef row, int row_bits, int column_bits,
+static struct position row_start(const struct cpu_mma *p, LLVMValueRef row, int row_bits, int column_bits,
                                  int lane_bits)
 {
     struct position position = position_of_lanes((struct span){ 0, lane_bits });
@@ -50,7 +50,7 @@ static struct position row_start(const struct product *p, LLVMValueRef row, int 
 }
 
 /* One vector of a panel, in a row of B or of the result. */
-static struct position panel_position(struct generator *g, const struct product *p, LLVMValueRef row, int row_bits,
+static struct position panel_position(struct generator *g, const struct cpu_mma *p, LLVMValueRef row, int row_bits,
                                       LLVMValueRef panel, int vector)
 {
     int panel_bits = p->lane_bits + p->vector_bits;
@@ -65,7 +65,7 @@ static LLVMValueRef plus(struct generator *g, LLVMValueRef x, int y)
     return y ? LLVMBuildNSWAdd(g->unit->builder, x, word(g, y), "") : x;
 }
 
-static LLVMValueRef multiply_add(struct generator *g, const struct product *p, LLVMValueRef x, LLVMValueRef y,
+static LLVMValueRef multiply_add(struct generator *g, const struct cpu_mma *p, LLVMValueRef x, LLVMValueRef y,
                                  LLVMValueRef sum)
 {
     if (dtype_is_float(p->dtype))
@@ -80,7 +80,7 @@ struct block {
 };
 
 /* Step `k` of the depth, which lies in the index bits from `first`. */
-static void set_depth(const struct product *p, struct position *position, int first, LLVMValueRef k)
+static void set_depth(const struct cpu_mma *p, struct position *position, int first, LLVMValueRef k)
 {
     position_set(position, (struct span){ first + p->depth_lane_bits, p->k_bits - p->depth_lane_bits }, k);
     for (int bit = 0; bit < p->depth_lane_bits; bit++)
@@ -88,12 +88,12 @@ static void set_depth(const struct product *p, struct position *position, int fi
     position->lane_bits += p->depth_lane_bits;
 }
 
-static int lanes_of_sum(const struct product *p)
+static int lanes_of_sum(const struct cpu_mma *p)
 {
     return 1 << (p->lane_bits + p->depth_lane_bits);
 }
 
-static void step(struct generator *g, const struct product *p, struct block *block, LLVMValueRef k)
+static void step(struct generator *g, const struct cpu_mma *p, struct block *block, LLVMValueRef k)
 {
     LLVMValueRef b[MAX_VECTORS];
     for (int v = 0; v < 1 << p->vector_bits; v++) {
@@ -110,7 +110,7 @@ static void step(struct generator *g, const struct product *p, struct block *blo
     }
 }
 
-static void sum_products(struct generator *g, const struct product *p, struct block *block)
+static void sum_products(struct generator *g, const struct cpu_mma *p, struct block *block)
 {
     LLVMBuilderRef builder = g->unit->builder;
     int step_bits = p->k_bits - p->depth_lane_bits, unroll = 1 << smaller(UNROLL_BITS, step_bits),
@@ -132,7 +132,7 @@ static void sum_products(struct generator *g, const struct product *p, struct bl
     loop_close(g, &loop);
 }
 
-static LLVMValueRef add_products(struct generator *g, const struct product *p, LLVMValueRef acc, LLVMValueRef sum)
+static LLVMValueRef add_products(struct generator *g, const struct cpu_mma *p, LLVMValueRef acc, LLVMValueRef sum)
 {
     LLVMOpcode add = dtype_is_float(p->dtype) ? LLVMFAdd : LLVMAdd;
     for (int half = (1 << p->depth_lane_bits) / 2; half > 0; half /= 2)
@@ -140,7 +140,7 @@ static LLVMValueRef add_products(struct generator *g, const struct product *p, L
     return binary(g->unit, add, acc, sum);
 }
 
-static void add_to_result(struct generator *g, const struct product *p, const struct block *block)
+static void add_to_result(struct generator *g, const struct cpu_mma *p, const struct block *block)
 {
     for (int r = 0; r < block->rows; r++) {
         for (int v = 0; v < 1 << p->vector_bits; v++) {
@@ -153,7 +153,7 @@ static void add_to_result(struct generator *g, const struct product *p, const st
 }
 
 /* Each panel fetches its share of the next rows of A. */
-static void prefetch_rows(struct generator *g, const struct product *p, const struct block *block)
+static void prefetch_rows(struct generator *g, const struct cpu_mma *p, const struct block *block)
 {
     const struct place *a = p->a_array;
     int panels = 1 << (p->n_bits - p->lane_bits - p->vector_bits);
@@ -167,7 +167,7 @@ static void prefetch_rows(struct generator *g, const struct product *p, const st
     }
 }
 
-static void prefetch_result(struct generator *g, const struct product *p, const struct block *block)
+static void prefetch_result(struct generator *g, const struct cpu_mma *p, const struct block *block)
 {
     if (ir_shape_size(&p->result->shape) * dtype_size(p->result->dtype) < LARGE_RESULT_BYTES)
         return;
@@ -184,7 +184,7 @@ static void pack(struct generator *g, const struct place *place, struct ir_value
     g->prefetches = false;
 }
 
-static void multiply_rows(struct generator *g, const struct product *p, LLVMValueRef first_row, int rows)
+static void multiply_rows(struct generator *g, const struct cpu_mma *p, LLVMValueRef first_row, int rows)
 {
     struct loop panels = loop_open(g, word(g, INT64_C(1) << (p->n_bits - p->lane_bits - p->vector_bits)), 1);
     struct block block = { .first_row = first_row, .panel = panels.counter, .rows = rows };
@@ -196,7 +196,7 @@ static void multiply_rows(struct generator *g, const struct product *p, LLVMValu
     loop_close(g, &panels);
 }
 
-static const struct place *pack_b(struct generator *g, const struct product *p, struct ir_value *b)
+static const struct place *pack_b(struct generator *g, const struct cpu_mma *p, struct ir_value *b)
 {
     int width = 1 << (p->lane_bits + p->vector_bits), panels = (1 << p->n_bits) / width;
     struct ir_shape shape = { 4, { 1 << p->batch_bits, 1 << p->k_bits, panels, width } };
@@ -213,7 +213,7 @@ static const struct place *pack_b(struct generator *g, const struct product *p, 
 }
 
 /* Gives the buffer, if any, that A will be read from. */
-static const struct buffer *prepare_a(struct generator *g, struct product *p)
+static const struct buffer *prepare_a(struct generator *g, struct cpu_mma *p)
 {
     struct ir_value *a = p->a.value;
     struct survey survey = survey_of(g, &a, 1);
@@ -227,7 +227,7 @@ static const struct buffer *prepare_a(struct generator *g, struct product *p)
     return NULL;
 }
 
-static void choose_block(struct product *p)
+static void choose_block(struct cpu_mma *p)
 {
     const struct host *host = host_get();
     int vector_lane_bits = log2_of(host->vector_bytes / dtype_size(p->dtype));
@@ -242,11 +242,11 @@ static void choose_block(struct product *p)
     p->rows = smaller(smaller(host->vector_registers * 3 / 4 >> p->vector_bits, MAX_ROWS), 1 << p->m_bits);
 }
 
-static struct product describe(const struct ir_op *op)
+static struct cpu_mma describe(const struct ir_op *op)
 {
     const struct ir_shape *a = &op->operands[0]->shape, *b = &op->operands[1]->shape;
     enum dtype acc = op->operands[2]->dtype;
-    struct product p = { .dtype = acc == DT_F16 || acc == DT_BF16 ? DT_F32 : acc,
+    struct cpu_mma p = { .dtype = acc == DT_F16 || acc == DT_BF16 ? DT_F32 : acc,
                          .batch_bits = a->rank == 3 ? log2_of(a->dims[0]) : 0,
                          .m_bits = log2_of(a->dims[a->rank - 2]),
                          .n_bits = log2_of(b->dims[b->rank - 1]),
@@ -257,9 +257,9 @@ static struct product describe(const struct ir_op *op)
     return p;
 }
 
-void emit_mma(struct generator *g, const struct ir_op *op)
+void emit_cpu_mma(struct generator *g, const struct ir_op *op)
 {
-    struct product p = describe(op);
+    struct cpu_mma p = describe(op);
     p.b = pack_b(g, &p, op->operands[1]);
     const struct buffer *a_buffer = prepare_a(g, &p);
     struct survey survey = survey_of(g, &p.acc.value, 1);

@@ -53,7 +53,7 @@ struct stretch stretch_begin(const struct generator *g)
 
 void stretch_end(struct generator *g, const struct stretch *stretch)
 {
-    batch_flush(g);
+    fusion_flush(g);
     if (!stretch->has_part)
         return;
     unit_return_to(g->unit, g->part->call);

@@ -1,6 +1,8 @@
 /* Decides which tiles are fused and which are stored, and how long each must last. */
 #include "compiler/cpu/generator.h"
 
+#include "compiler/ir/effects.h"
+
 #include <limits.h>
 #include <math.h>
 
@@ -8,7 +10,7 @@ enum {
     CHEAP_LIMIT = 12,  /* ops that may be repeated wherever their result is needed */
     DEPTH_LIMIT = 100, /* of a chain of fused values */
     MANY_PATHS = -1,
-    REGION_BITS = 64,
+    ALIAS_CLASSES = 64,
 };
 
 /* Uses that share a path evaluate a value at the same position of the same loop, and so only once. */
@@ -23,7 +25,7 @@ struct planner {
     struct usage *usages;
     int time, paths;
     int loop_depth, *loop_ends;
-    int next_write[REGION_BITS];
+    int next_write[ALIAS_CLASSES];
 };
 
 static bool moves_elements(const struct ir_op *op)
@@ -118,11 +120,12 @@ static void use_at_once(struct planner *p, const struct ir_op *op)
 /* The host may write anything, and so may another block after an ordered access. */
 static void track_memory(struct planner *p, const struct ir_op *op)
 {
-    bool weak = op->code != IR_CALL && op->as.access.order == ORDER_WEAK, reads_only = weak && op->code == IR_LOAD;
-    uint64_t regions = weak ? ir_access_view(op)->as.view.regions : UINT64_MAX;
+    struct ir_effects effects = ir_own_effects(op);
+    bool reads_only = effects.flags == FX_READ;
+    uint64_t aliases = effects.flags & FX_ORDERED_ACCESS ? UINT64_MAX : effects.read | effects.written;
     int next_write = INT_MAX;
-    for (int bit = 0; bit < REGION_BITS; bit++) {
-        if (!(regions >> bit & 1))
+    for (int bit = 0; bit < ALIAS_CLASSES; bit++) {
+        if (!(aliases >> bit & 1))
             continue;
         next_write = smaller(next_write, p->next_write[bit]);
         if (!reads_only)
@@ -141,7 +144,7 @@ static void follow_uses(struct planner *p, const struct ir_block *block)
         for (int i = op->nregions - 1; i >= 0 && ir_op_class(op) == IR_CONTROL; i--)
             follow_uses(p, op->regions[i]);
         p->loop_depth -= ir_is_loop(op);
-        if (ir_op_class(op) == IR_ACCESS || op->code == IR_CALL)
+        if (ir_has_effect(op, FX_READ | FX_WRITE))
             track_memory(p, op);
         if (can_fuse(p, op)) {
             p->tiles[op->results[0]->id].fused = true;
@@ -158,7 +161,7 @@ struct tile *plan_kernel(const struct ir_kernel *kernel)
     size_t count = (size_t)kernel->value_count;
     struct planner p = { .tiles = ARENA_ARRAY(kernel->arena, struct tile, count),
                          .usages = ARENA_ARRAY(kernel->arena, struct usage, count) };
-    for (int bit = 0; bit < REGION_BITS; bit++)
+    for (int bit = 0; bit < ALIAS_CLASSES; bit++)
         p.next_write[bit] = INT_MAX;
     define_values(&p, kernel->body);
     p.loop_ends = ARENA_ARRAY(kernel->arena, int, (size_t)p.time);
@@ -217,8 +220,5 @@ int64_t plan_round_work(const struct ir_op *loop)
 
 bool plan_communicates(const struct ir_block *block)
 {
-    IR_WALK(op, block)
-        if (op->code == IR_ATOMIC || (ir_op_class(op) == IR_ACCESS && op->as.access.order != ORDER_WEAK))
-            return true;
-    return false;
+    return ir_block_effects(block).flags & FX_ORDERED_ACCESS;
 }

@@ -4,13 +4,14 @@
  * carries. The device is shown those: while they stay the same, only a write from elsewhere can end the loop. */
 #include "compiler/cpu/abi.h"
 #include "compiler/cpu/generator.h"
+#include "compiler/ir/uses.h"
 #include "compiler/opt/opt.h"
 
 enum { STRIP_WORK = 1024 };
 
 /* What a kernel does with memory. */
 struct traffic {
-    uint64_t read; /* regions */
+    uint64_t read; /* alias classes */
     const struct ir_op **writes;
     int write_count;
     const struct ir_facts *facts;
@@ -26,9 +27,9 @@ struct trace {
     bool hears_blocks, hears_host; /* through the ordered reads among them */
 };
 
-static uint64_t regions_of(const struct ir_op *access)
+static uint64_t aliases_of(const struct ir_op *access)
 {
-    return ir_access_view(access)->as.view.regions & ~(UINT64_C(1) << REGION_REPORTS);
+    return ir_access_view(access)->as.view.aliases & ~(UINT64_C(1) << ALIAS_REPORTS);
 }
 
 static bool accumulates(const struct ir_op *op)
@@ -56,7 +57,7 @@ static struct traffic *survey_traffic(const struct ir_kernel *kernel)
     traffic->traced = ARENA_ARRAY(kernel->arena, const struct ir_op *, (size_t)kernel->value_count);
     IR_WALK(op, kernel->body) {
         if (ir_op_class(op) == IR_ACCESS && op->nresults && uses[op->results[0]->id])
-            traffic->read |= regions_of(op);
+            traffic->read |= aliases_of(op);
         if (writes(op))
             ARENA_PUSH(kernel->arena, traffic->writes, traffic->write_count, op);
     }
@@ -77,7 +78,7 @@ static bool may_meet(const struct ir_facts *facts, const struct ir_op *a, const 
     for (int axis = 0; view == ir_access_view(b) && !view->as.view.self_overlap && axis < view->as.view.rank; axis++)
         if (ends_before(facts, a, b, axis) || ends_before(facts, b, a, axis))
             return false;
-    return regions_of(a) & regions_of(b);
+    return aliases_of(a) & aliases_of(b);
 }
 
 /* Whether some block may write what the loop reads. A constant that the loop itself writes only takes a signal. */
@@ -124,7 +125,7 @@ static void follow_sources(struct trace *trace, const struct ir_value *value)
     follow_operands(trace, op);
     for (int i = 0; op->code == IR_IF && i < op->nregions; i++)
         follow(trace, *ir_yielded(op->regions[i], value->index));
-    if (ir_op_class(op) == IR_ACCESS && op->as.access.order != ORDER_WEAK && regions_of(op)) {
+    if (ir_op_class(op) == IR_ACCESS && op->as.access.order != ORDER_WEAK && aliases_of(op)) {
         trace->hears_blocks |= is_answered(trace->g->traffic, trace->loop, op);
         trace->hears_host |= op->as.access.scope == SCOPE_SYSTEM;
     }
@@ -161,7 +162,7 @@ static bool waits_for_blocks(struct generator *g, const struct ir_op *loop)
     struct trace trace = { .g = g, .loop = loop };
     g->traffic = g->traffic ? g->traffic : survey_traffic(g->unit->job->kernel);
     IR_WALK(op, loop->regions[0])
-        if (op->code == IR_CALL || (writes(op) && regions_of(op) & g->traffic->read && !settles(&trace, op)))
+        if (op->code == IR_CALL || (writes(op) && aliases_of(op) & g->traffic->read && !settles(&trace, op)))
             return false;
     follow(&trace, loop->regions[0]->last->operands[0]);
     for (int i = 0; i < trace.count; i++)

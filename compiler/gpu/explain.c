@@ -1,7 +1,16 @@
-/* The plan in plain words, line by line. */
-#include "compiler/gpu/addressing.h"
+#include "compiler/gpu/explain.h"
 
-void explain_type(enum dtype dtype, const struct ir_shape *shape, struct text *text)
+#include "compiler/gpu/layout/access.h"
+#include "compiler/gpu/layout/mma.h"
+#include "compiler/gpu/resources.h"
+
+#include "base/map.h"
+
+#include <stdlib.h>
+
+enum { MAX_CALLERS = 4 };
+
+static void explain_type(enum dtype dtype, const struct ir_shape *shape, struct text *text)
 {
     text_add(text, dtype_name(dtype));
     for (int i = 0; i < shape->rank; i++)
@@ -9,104 +18,240 @@ void explain_type(enum dtype dtype, const struct ir_shape *shape, struct text *t
     text_add(text, shape->rank ? "]" : "");
 }
 
-static void explain_tile(const struct ir_op *op, enum dtype dtype, const struct ir_shape *shape, struct text *text)
+/* "k.tile:3 (called from k.tile:9)" */
+static void explain_place(const struct ir_location *place, struct text *text)
 {
-    if (op->location.file)
-        text_printf(text, "%s:%d: ", op->location.file, op->location.line);
-    text_printf(text, "%s of ", ir_op_table[op->code].text);
+    int callers = 0;
+    text_printf(text, "%s:%d", place->file ? place->file : "?", place->line);
+    for (; place->caller && place->caller->file && callers < MAX_CALLERS; place = place->caller)
+        if (place->caller->line != place->line || place->caller->file != place->file)
+            text_printf(text, "%s %s:%d", callers++ ? "," : " (called from", place->caller->file, place->caller->line);
+    text_add(text, callers ? ")" : "");
+}
+
+static void explain_tile(const struct ir_op *op, const char *what, enum dtype dtype, const struct ir_shape *shape,
+                         struct text *text)
+{
+    explain_place(&op->location, text);
+    text_printf(text, ": %s of ", what);
     explain_type(dtype, shape, text);
 }
 
-static const char *why_not_wider(const struct plan *plan, const struct ir_op *op, const struct vector *used)
+static const char *why_not_wider(const struct survey *s, const struct ir_op *op, const struct vector *used)
 {
-    int size = dtype_size(access_dtype(op));
-    if (access_max_count(plan, op) == used->count)
-        return "the target has no wider atomic of this kind; additions of floats whose result is unused are widest";
-    if (access_vector(plan, op, UINT32_MAX, VECTOR_PLAUSIBLE).count > used->count)
-        return "a thread has no more neighbouring elements; use a larger tile or fewer warps, or align other arrays";
-    if (access_bit_at(plan, op, (int64_t)used->count * size))
+    struct layout layout = access_layout_of(op);
+    if (access_max_count(s, op) == used->count)
+        return op->code == IR_ATOMIC ? "the target has no wider atomic of this kind; additions of floats whose result "
+                                       "is unused are widest"
+                                     : "an ordered access takes one element at a time";
+    if (access_vector(s, op, UINT32_MAX, VECTOR_PLAUSIBLE).count > used->count)
+        return layout_register_count(&layout) == used->count
+                   ? "a thread has no more elements; use a larger tile or fewer warps"
+                   : "it shares its layout with an MMA, or with an access that is wider, transposed or less aligned";
+    if (access_bit_at(s, op, (int64_t)used->count * dtype_size(access_dtype(op))))
         return "the array's address or a stride is not a multiple of 16 bytes; pad the rows";
     return "no more elements are known to lie side by side; index a contiguous axis with a start plus a range";
 }
 
-static void explain_vectors(const struct plan *plan, const struct ir_op *op, struct text *text)
+static void explain_vectors(const struct survey *s, const struct ir_op *op, struct text *text)
 {
-    uint32_t registers = layout_register_bits(&plan_of(op)->layout);
-    struct vector used = access_vector(plan, op, registers, VECTOR_PLAUSIBLE);
+    struct vector used = access_vector_of(op, false);
     int bytes = used.count * dtype_size(access_dtype(op));
     text_printf(text, "%d-byte accesses", bytes);
-    if (access_vector(plan, op, registers, VECTOR_CERTAIN).count < used.count)
+    if (op->gpu->unproven)
         text_add(text, " where a run-time test finds them aligned and whole");
-    if (bytes < VECTOR_BYTES && plan_of(op)->layout.bits)
-        text_printf(text, "; not wider: %s", why_not_wider(plan, op, &used));
+    if (bytes < VECTOR_BYTES && index_bit_count(&op->as.access.shape))
+        text_printf(text, "; not wider: %s", why_not_wider(s, op, &used));
 }
 
-static void explain_access(const struct plan *plan, const struct ir_op *op, struct text *text)
+static void explain_copy(const struct survey *s, const struct ir_op *op, struct text *text)
 {
     static const char *const fills[] = {
         [FILL_TMA] = "TMA",
-        [FILL_COPY] = "cp.async",
-        [FILL_TESTED_COPY] = "cp.async where a run-time test finds vectors aligned and whole",
-        [FILL_THROUGH_REGISTERS] = "plain loads",
+        [FILL_CP_ASYNC] = "cp.async",
+        [FILL_TESTED] = "cp.async where a run-time test finds vectors aligned and whole",
+        [FILL_REGISTERS] = "plain loads",
     };
-    const struct op_plan *known = plan_of(op);
-    const char *array = ir_access_view(op)->as.view.name;
-    explain_tile(op, access_dtype(op), &op->as.access.shape, text);
-    text_printf(text, " %s %s: ", op->code == IR_LOAD ? "from" : "to", array ? array : "memory");
-    if (known->staged) {
-        const struct ring *ring = known->staged->batch->ring;
-        text_printf(text, "%s, by the producer, %d stages", fills[ring->fill], ring->stages / ring->live_slots);
-        text_add(text, known->staged->is_multicast ? ", multicast" : "");
-    } else if (known->tma) {
-        text_add(text, known->deferred_into ? "TMA, under the next tile's product" : "TMA");
-    } else if (is_tallied_view(plan, ir_access_view(op))) {
-        text_printf(text, "gathered in shared memory, if the array has at most %d elements", plan->tally_bins);
-    } else {
-        explain_vectors(plan, op, text);
-    }
-    if (!known->tma && known->why_not_tma)
-        text_printf(text, "; not %s: %s", known->staged || op->code == IR_STORE ? "TMA" : "pipelined",
-                    known->why_not_tma);
-    text_add(text, "\n");
+    const struct ir_value *tile =
+        op->nresults ? s->users[op->results[0]->id].ops[0]->operands[0] : op->operands[ACCESS_EXPECTED];
+    const struct ir_gpu *ring = ring_of(shared_base(tile))->gpu;
+    text_printf(text, "%s, by the producer, %d stages%s", fills[ring->fill], ring->stages / ring->slots,
+                op->gpu->multicast ? ", multicast" : "");
 }
 
-static void explain_product(const struct ir_op *op, struct text *text)
+static void explain_access(const struct survey *s, const struct ir_op *op, struct text *text)
 {
-    const struct mma_plan *mma = plan_of(op)->mma;
+    const char *array = ir_access_view(op)->as.view.name;
+    bool writes = ir_has_effect(op, FX_WRITE);
+    explain_tile(op,
+                 op->code == IR_ATOMIC ? "atomic"
+                 : writes              ? "store"
+                                       : "load",
+                 access_dtype(op), &op->as.access.shape, text);
+    text_printf(text, " %s %s: ", writes ? "to" : "from", array ? array : "memory");
+    if (op->gpu->fill)
+        explain_copy(s, op, text);
+    else if (op->gpu->box)
+        text_add(text, op->gpu->deferred ? "TMA, overlapped with the MMAs of the next tile" : "TMA");
+    else
+        explain_vectors(s, op, text);
+    if (op->gpu->remark)
+        text_printf(text, "; not %s: %s", op->gpu->fill || writes ? "TMA" : "pipelined", op->gpu->remark);
+}
+
+static bool is_tile_work(const struct survey *s, const struct ir_op *op)
+{
+    return op->nresults && op->results[0]->layout && s->residences[op->results[0]->id] == IN_REGISTERS &&
+           op->code != IR_MMA_ASYNC && op->code != IR_MMA_WAIT;
+}
+
+/* Follows a wgmma to its wait, and says what runs meanwhile. */
+static void explain_overlap(const struct survey *s, const struct ir_op *mma, struct text *text)
+{
+    const struct ir_op *op = mma->next;
+    bool has_work = false, takes_turns = false;
+    for (int later = 0; op->code != IR_YIELD && !(op->code == IR_MMA_WAIT && later >= op->gpu->count); op = op->next) {
+        later += op->code == IR_MMA_ASYNC;
+        has_work |= is_tile_work(s, op);
+        takes_turns |= op->code == IR_PING_PONG_SIGNAL;
+    }
+    if (op->code == IR_YIELD)
+        text_add(text, ", overlapped with the next step's");
+    else if (has_work)
+        text_add(text, ", overlapped with element-wise work");
+    if (takes_turns)
+        text_add(text, ", in ping-pong between the warpgroups");
+    if (op->code == IR_YIELD || has_work)
+        return;
+    text_printf(text, "; not overlapped%s: %s", takes_turns ? " otherwise" : "", op->gpu->remark);
+    if (op->next->code != IR_YIELD && op->location.file)
+        text_printf(text, " at line %d", op->location.line);
+    if (mma->gpu->remark && ir_enclosing_loop(mma->block))
+        text_printf(text, ", and it cannot run a step late, since %s", mma->gpu->remark);
+}
+
+static void explain_mma(const struct survey *s, const struct ir_op *op, struct text *text)
+{
     enum dtype dtype = op->operands[MMA_A]->dtype;
     int depth = MMA_K_BYTES / dtype_size(dtype);
-    explain_tile(op, op->results[0]->dtype, &op->results[0]->shape, text);
-    if (mma->unit == MMA_WARPGROUP)
-        text_printf(text, ": wgmma m64n%dk%d on %s", mma->n_extent, depth, dtype_name(dtype));
-    else if (mma->unit == MMA_WARP)
+    explain_tile(op, "mma", op->results[0]->dtype, &op->results[0]->shape, text);
+    if (op->gpu->unit == MMA_WGMMA) {
+        text_printf(text, ": wgmma m64n%dk%d on %s", op->gpu->count, depth, dtype_name(dtype));
+        explain_overlap(s, op, text);
+    } else if (op->gpu->unit == MMA_SYNC) {
         text_printf(text, ": mma.sync m16n8k%d on %s", depth, dtype_name(dtype));
-    else
+    } else {
         text_printf(text, ": multiply-add, since %s",
                     dtype == DT_F32 ? "tensor cores do not take float32; cast to tfloat32" : "K is under 32 bytes");
-    if (mma->stays_running)
-        text_add(text, ", running on into the next step");
-    if (mma->takes_turn || mma->passes_turn)
-        text_add(text, ", overlapped with element-wise work, the warpgroups taking turns");
-    text_add(text, "\n");
+    }
 }
 
-void plan_explain(const struct plan *plan, struct text *text)
+static void explain_op(const struct survey *s, const struct ir_op *op, struct text *text)
 {
-    const struct launch_plan *launch = &plan->launch;
-    text_printf(text, "%s: %d warps%s, %d bytes of shared memory, %d registers a thread at most%s%s\n",
-                plan->kernel->name, 1 << (plan->thread_bits - LANE_BITS),
-                plan->batch_count ? " and 4 producer warps" : "", launch->shared_bytes,
-                plan->consumer_registers ? plan->consumer_registers
-                                         : (int)lesser(255, 65536 / launch->threads / greater(plan->min_blocks, 1)),
-                plan->consumer_registers ? " with those that the producer gives up" : "",
-                launch->schedule == SCHEDULE_GRID ? "" : ", persistent");
-    if (launch->workspace_bytes)
-        text_printf(text, "tiles too large for registers take %lld bytes of global memory for each block\n",
-                    (long long)launch->workspace_bytes);
-    for (int i = 0; i < plan->op_count; i++) {
-        if (ir_op_class(plan->ops[i]) == IR_ACCESS)
-            explain_access(plan, plan->ops[i], text);
-        else if (plan->ops[i]->code == IR_MMA)
-            explain_product(plan->ops[i], text);
+    if (ir_op_class(op) == IR_ACCESS) {
+        explain_access(s, op, text);
+    } else if (op->gpu->unit) {
+        explain_mma(s, op, text);
+    } else if (op->code == IR_SHARED_ADD) {
+        explain_tile(op, "atomic", op->operands[2]->dtype, &op->operands[2]->shape, text);
+        text_printf(text, ": privatized in shared memory, if the array has at most %d elements",
+                    op->operands[0]->shape.dims[0]);
     }
+}
+
+static int register_limit(const struct ir_kernel *kernel)
+{
+    const struct ir_op *roles = roles_of(kernel);
+    return roles && roles->gpu->consumer_registers
+               ? roles->gpu->consumer_registers
+               : registers_at_launch(kernel, (int)greater(kernel->gpu.min_blocks, 1));
+}
+
+static void explain_kernel(const struct survey *s, enum economy economy, struct text *text)
+{
+    const struct ir_kernel *kernel = s->kernel;
+    const struct ir_op *roles = roles_of(kernel);
+    text_printf(text, "%s: %d warps%s, %d bytes of shared memory, %d registers a thread at most%s%s\n", kernel->name,
+                kernel->gpu.warps, roles ? " and 4 producer warps" : "", kernel->gpu.shared_bytes,
+                register_limit(kernel),
+                roles && roles->gpu->consumer_registers ? " with those that the producer gives up" : "",
+                kernel->gpu.persistent || kernel->gpu.queued ? ", persistent" : "");
+    if (kernel->workspace_bytes)
+        text_printf(text, "tiles too large for registers take %lld bytes of global memory for each block\n",
+                    (long long)kernel->workspace_bytes);
+    if (economy >= NO_EXTRA_BUFFERS)
+        text_printf(text, "shared memory has no room for %s; use smaller tiles\n",
+                    economy == NO_PIPELINE ? "pipelined loads" : "TMA stores or privatized atomics");
+}
+
+static void explain_pressure(const struct survey *s, struct text *text)
+{
+    struct pressure peak = find_peak_pressure(s);
+    if (!peak.op)
+        return;
+    text_printf(text, "tiles take the most registers, about %d, at ", peak.registers);
+    explain_place(&peak.op->location, text);
+    for (size_t i = 0; i < COUNT_OF(peak.largest) && peak.largest[i]; i++) {
+        const struct ir_value *tile = peak.largest[i];
+        text_add(text, i ? ", " : ": ");
+        explain_type(tile->dtype, &tile->shape, text);
+        text_printf(text, " of line %d", (tile->op ? tile->op : tile->block->owner)->location.line);
+    }
+    bool is_tight = peak.registers + SPARE_REGISTERS > register_limit(s->kernel);
+    text_add(text, is_tight ? "; that may spill, so use smaller tiles or keep fewer alive there\n" : "\n");
+}
+
+struct line {
+    int source_line, position;
+    const char *text;
+};
+
+static int by_source_order(const void *x, const void *y)
+{
+    const struct line *a = x, *b = y;
+    return a->source_line != b->source_line ? a->source_line - b->source_line : a->position - b->position;
+}
+
+void gpu_explain(struct job *job, enum economy economy)
+{
+    const struct survey *s = survey_kernel(job, SURVEY_FACTS);
+    struct line *lines = NULL;
+    int count = 0;
+    explain_kernel(s, economy, job->explanation);
+    IR_WALK(op, s->kernel->body) {
+        struct text text = { .arena = s->arena };
+        const struct ir_location *outermost = &op->location;
+        while (outermost->caller && outermost->caller->file)
+            outermost = outermost->caller;
+        explain_op(s, op, &text);
+        if (text.length)
+            ARENA_PUSH(s->arena, lines, count, ((struct line){ outermost->line, op->mark, text.chars }));
+    }
+    if (count)
+        qsort(lines, count, sizeof *lines, by_source_order);
+    struct map said = { 0 }; /* unrolling, the two roles and a store's rounds all repeat a line */
+    for (int i = 0; i < count; i++) {
+        if (!map_get(&said, lines[i].text))
+            text_printf(job->explanation, "%s\n", lines[i].text);
+        map_put(s->arena, &said, lines[i].text, &said);
+    }
+    explain_pressure(s, job->explanation);
+}
+
+void fail_to_fit(struct job *job)
+{
+    const struct ir_op *blamed = NULL;
+    int bytes = job->kernel->gpu.shared_bytes;
+    IR_WALK(op, job->kernel->body) { /* the tile halfway up is of the kind that fills the memory */
+        const struct ir_gpu *buffer = op->code == IR_SHARED_TILE ? op->operands[0]->op->gpu : NULL;
+        if (!blamed && buffer && buffer->offset + buffer->bytes > bytes / 2)
+            blamed = op;
+    }
+    struct text blame = { .arena = job->kernel->arena };
+    if (blamed) {
+        text_add(&blame, ", for the tiles that it holds there at once, among them this ");
+        explain_type(blamed->results[0]->dtype, &blamed->results[0]->shape, &blame);
+    }
+    job_fail(job, blamed, "the kernel needs %d KiB of shared memory, and a block has %d%s", (bytes + 1023) / 1024,
+             target_shared_bytes(&job->target) / 1024, text_string(&blame));
 }

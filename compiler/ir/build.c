@@ -22,7 +22,9 @@ struct ir_builder ir_builder_at_end(const struct ir_builder *b, struct ir_block 
 struct ir_op *ir_build(struct ir_builder *b, enum ir_opcode code, struct ir_value *const *operands, int noperands)
 {
     struct ir_op *op = ARENA_NEW(b->kernel->arena, struct ir_op);
+    static const struct ir_gpu no_attributes;
     op->code = code;
+    op->gpu = &no_attributes;
     op->location = b->location;
     op->nregions = ir_op_table[code].regions;
     for (int i = 0; i < op->nregions; i++) {
@@ -75,6 +77,8 @@ struct ir_value *ir_build_value(struct ir_builder *b, enum ir_opcode code, enum 
 
 static void record_copy(const struct ir_value *value, struct ir_value *copy, struct ir_value **map, int map_size)
 {
+    copy->layout = value->layout;
+    copy->name = value->name;
     if (value->id < map_size)
         map[value->id] = copy;
 }
@@ -84,6 +88,7 @@ static struct ir_op *clone_without_contents(struct ir_builder *b, const struct i
 {
     struct ir_op *copy = ir_build(b, op->code, op->operands, op->noperands);
     copy->as = op->as;
+    copy->gpu = op->gpu;
     copy->location = op->location;
     for (int i = 0; i < op->noperands; i++)
         if (op->operands[i]->id < map_size && map[op->operands[i]->id])
@@ -101,12 +106,14 @@ static struct ir_op *clone_without_contents(struct ir_builder *b, const struct i
     return copy;
 }
 
-static void clone_region(struct ir_builder inner, const struct ir_block *region, struct ir_value **map, int map_size)
+void ir_clone_region(struct ir_builder inner, const struct ir_block *region, struct ir_value **map, int map_size)
 {
     IR_WALK(op, region) {
         struct ir_op *copy = clone_without_contents(&inner, op, map, map_size);
         if (copy->nregions)
             inner.block = copy->regions[0];
+        else if (op == region->last)
+            break;
         else if (ir_op_ends_owner(copy))
             inner.block = inner.block->owner->block;
         else if (copy->code == IR_YIELD)
@@ -118,7 +125,17 @@ struct ir_op *ir_clone(struct ir_builder *b, const struct ir_op *op, struct ir_v
 {
     struct ir_op *copy = clone_without_contents(b, op, map, map_size);
     for (int r = 0; r < op->nregions; r++)
-        clone_region(ir_builder_at_end(b, copy->regions[r]), op->regions[r], map, map_size);
+        ir_clone_region(ir_builder_at_end(b, copy->regions[r]), op->regions[r], map, map_size);
+    return copy;
+}
+
+struct ir_kernel *ir_clone_kernel(const struct ir_kernel *kernel)
+{
+    struct ir_kernel *copy = arena_copy(kernel->arena, kernel, 1, sizeof *kernel);
+    copy->body = ARENA_NEW(kernel->arena, struct ir_block);
+    copy->value_count = 0;
+    ir_clone_region((struct ir_builder){ .kernel = copy, .block = copy->body }, kernel->body,
+                    ARENA_ARRAY(kernel->arena, struct ir_value *, kernel->value_count), kernel->value_count);
     return copy;
 }
 
@@ -127,6 +144,13 @@ struct ir_value *ir_const(struct ir_builder *b, enum dtype dtype, const struct i
     struct ir_value *value = ir_build_value(b, IR_CONST, dtype, shape, NULL, 0);
     value->op->as.bits = dtype == DT_BOOL ? bits != 0 : bits & UINT64_MAX >> (64 - 8 * dtype_size(dtype));
     return value;
+}
+
+struct ir_value *ir_header(struct ir_builder *b, size_t offset, enum dtype dtype)
+{
+    struct ir_value *field = ir_build_value(b, IR_HEADER, dtype, NULL, NULL, 0);
+    field->op->as.axis = (int)offset;
+    return field;
 }
 
 struct ir_value *ir_int(struct ir_builder *b, enum dtype dtype, int64_t value)

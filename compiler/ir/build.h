@@ -28,10 +28,27 @@ struct ir_value *ir_build_value(struct ir_builder *b, enum ir_opcode code, enum 
 /* Copies `op` and its regions. `map`, by id, gives each operand's stand-in (NULL: itself) and gains the copies.
  * It covers the `map_size` values that existed when it was made. */
 struct ir_op *ir_clone(struct ir_builder *b, const struct ir_op *op, struct ir_value **map, int map_size);
+/* The same for all of a region's ops, its yield too, into an empty block. */
+void ir_clone_region(struct ir_builder inner, const struct ir_block *region, struct ir_value **map, int map_size);
+struct ir_kernel *ir_clone_kernel(const struct ir_kernel *kernel);
+
+/* Each of these leaves the builder inside the new region. A loop with no `trips` is an IR_LOOP. A branch gets a second
+ * region that only yields `otherwise`. */
+struct ir_op *ir_begin_loop(struct ir_builder *b, struct ir_value *trips, struct ir_value *const *first, int count);
+struct ir_op *ir_begin_if(struct ir_builder *b, struct ir_value *condition, struct ir_value *const *otherwise,
+                          int count);
+/* Yields, and leaves the builder after the region's op. */
+void ir_end_region(struct ir_builder *b, struct ir_value *const *yielded, int count);
+/* Moves the kernel's ops from `first` on to the end of the builder's region, where they get these `bids`. The caller
+ * applies the replacements. */
+void ir_adopt_body(struct ir_builder *b, struct ir_op *first, struct ir_value *const *bids);
+/* Gives the argument for one more carried value. The caller adds what is yielded for it. */
+struct ir_value *ir_add_carried(struct ir_kernel *kernel, struct ir_op *loop, struct ir_value *first);
 
 /* Wherever a shape is taken, NULL means a scalar. */
 struct ir_value *ir_const(struct ir_builder *b, enum dtype dtype, const struct ir_shape *shape, uint64_t bits);
 struct ir_value *ir_int(struct ir_builder *b, enum dtype dtype, int64_t value);
+struct ir_value *ir_header(struct ir_builder *b, size_t offset, enum dtype dtype);
 struct ir_value *ir_iota(struct ir_builder *b, const struct ir_shape *shape, int axis);
 /* Any element-wise op but `assume`. Scalar operands are broadcast to the others' shape. `arith` may be NULL. */
 struct ir_value *ir_elementwise(struct ir_builder *b, enum ir_opcode code, enum dtype result,

@@ -1,18 +1,13 @@
 /* Keeps only what an effect depends on, so that values which merely feed each other round a loop go too. */
 #include "compiler/ir/dead.h"
 
+#include "compiler/ir/effects.h"
+
 struct liveness {
     bool *live; /* by id; an op's own mark says whether it stays */
     struct ir_value **pending;
     int pending_count;
 };
-
-static bool has_effect(const struct ir_op *op)
-{
-    if (ir_op_class(op) == IR_ACCESS)
-        return op->code != IR_LOAD || op->as.access.order != ORDER_WEAK;
-    return ir_op_class(op) == IR_ORDERING && (op->code != IR_YIELD || !op->block->owner);
-}
 
 static void need(struct liveness *l, struct ir_value *const *values, int count)
 {
@@ -34,7 +29,7 @@ static void keep(struct liveness *l, struct ir_op *op)
         }
         need(l, op->operands, op->noperands);
         if (op->nregions)
-            need(l, op->regions[0]->last->operands, op->nresults);
+            need(l, op->regions[0]->last->operands, op->regions[0]->last->noperands);
     }
 }
 
@@ -87,7 +82,7 @@ bool ir_remove_dead(struct ir_kernel *kernel)
                           .pending = ARENA_ARRAY(kernel->arena, struct ir_value *, kernel->value_count) };
     IR_WALK(op, kernel->body) {
         op->mark = false;
-        if (has_effect(op))
+        if (ir_has_effect(op, FX_KEPT) || op == kernel->body->last)
             keep(&l, op);
     }
     while (l.pending_count)

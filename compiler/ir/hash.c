@@ -78,7 +78,7 @@ void ir_attribute_key(const struct ir_op *op, struct ir_attribute_key *key)
         put(key, op->as.fast_accumulate);
         break;
     case IR_VIEW:
-        put(key, (int64_t)op->as.view.regions);
+        put(key, (int64_t)op->as.view.aliases);
         put(key, op->as.view.self_overlap);
         break;
     default:

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #define IR_AS_INFO(id, ...) [IR_##id] = { __VA_ARGS__ },
-const struct ir_op_info ir_op_table[] = { IR_OPS(IR_AS_INFO) };
+const struct ir_op_info ir_op_table[] = { IR_OPS(IR_AS_INFO) IR_GPU_OPS(IR_AS_INFO) };
 
 #define IR_AS_MATH_INFO(id, ...) [MATH_##id] = { __VA_ARGS__ },
 const struct ir_math_info ir_math_table[] = { IR_MATH_FUNCTIONS(IR_AS_MATH_INFO) };
@@ -38,6 +38,28 @@ bool ir_const_int(const struct ir_value *value, int64_t *result)
         return false;
     *result = fold_to_int(value->dtype, op->as.bits);
     return true;
+}
+
+struct ir_op *ir_ancestor_in(const struct ir_block *block, struct ir_op *op)
+{
+    while (op && op->block != block)
+        op = op->block->owner;
+    return op;
+}
+
+struct ir_op *ir_enclosing_loop(const struct ir_block *block)
+{
+    struct ir_op *op = block->owner;
+    while (op && (!ir_is_loop(op) || op->gpu->persistent))
+        op = op->block->owner;
+    return op;
+}
+
+struct ir_gpu *ir_edit_gpu(struct ir_kernel *kernel, struct ir_op *op)
+{
+    struct ir_gpu *gpu = arena_copy(kernel->arena, op->gpu, 1, sizeof *gpu);
+    op->gpu = gpu;
+    return gpu;
 }
 
 bool ir_block_within(const struct ir_block *inner, const struct ir_block *outer)
@@ -127,15 +149,6 @@ void ir_apply_replacements(struct ir_block *block)
 {
     IR_WALK(op, block)
         ir_resolve_operands(op);
-}
-
-int *ir_count_uses(const struct ir_kernel *kernel)
-{
-    int *uses = ARENA_ARRAY(kernel->arena, int, kernel->value_count);
-    IR_WALK(op, kernel->body)
-        for (int i = 0; i < op->noperands; i++)
-            uses[op->operands[i]->id]++;
-    return uses;
 }
 
 size_t ir_table_bytes(const struct ir_op *table)

@@ -23,6 +23,7 @@ struct ir_shape {
 struct ir_location {
     const char *file;
     int line, column;
+    const struct ir_location *caller; /* of the def that it is in, or NULL */
 };
 
 struct ir_value {
@@ -31,8 +32,10 @@ struct ir_value {
     struct ir_shape shape;
     struct ir_op *op; /* NULL for an argument of `block` */
     struct ir_block *block;
-    int index;                    /* among the op's results or the block's arguments */
-    struct ir_value *replacement; /* see ir_replace */
+    int index;                       /* among the op's results or the block's arguments */
+    struct ir_value *replacement;    /* see ir_replace */
+    const struct linear_map *layout; /* on a GPU, of a tile in registers: from thread bits to index bits */
+    const char *name;                /* the one it had in text that was read; else NULL */
 };
 
 /* What is known of an integer. A uint64 above INT64_MAX counts as negative. */
@@ -65,12 +68,12 @@ struct ir_fold {
  * The result has the elements' dtype and rank 0, and only an access may use it. Elements are naturally aligned. */
 struct ir_view {
     int rank;
-    uint64_t regions;  /* two views can overlap only if these share a bit */
+    uint64_t aliases;  /* a bit for each alias class; two views can overlap only if they share one */
     bool self_overlap; /* two coordinates may name one address */
     const char *name;  /* for messages; not hashed */
 };
 
-enum { REGION_REPORTS = 63 }; /* the buffer of print and assert */
+enum { ALIAS_REPORTS = 63 }; /* the buffer of print and assert */
 
 enum ir_order { ORDER_WEAK, ORDER_RELAXED, ORDER_ACQUIRE, ORDER_RELEASE, ORDER_ACQ_REL };
 enum ir_scope { SCOPE_NONE, SCOPE_BLOCK, SCOPE_DEVICE, SCOPE_SYSTEM };
@@ -108,7 +111,8 @@ struct ir_op {
     struct ir_block *block;
     struct ir_op *prev, *next;
     struct ir_location location;
-    void *note; /* for the code generator that is running */
+    void *note;               /* for the pass that is running */
+    const struct ir_gpu *gpu; /* never NULL; see ir_edit_gpu */
     union ir_attributes {
         uint64_t bits; /* as in memory, zero-extended */
         const void *table;
@@ -147,13 +151,14 @@ struct ir_kernel {
     int slot_count;
     int value_count;
     int64_t workspace_bytes;
-    bool is_queued; /* its body is a loop that takes the bids from a counter */
+    struct ir_gpu_kernel gpu;
 };
 
 struct ir_op_info {
     const char *text;
     enum ir_class op_class;
     int operands, regions;
+    unsigned effects;
 };
 
 extern const struct ir_op_info ir_op_table[];
@@ -253,9 +258,20 @@ size_t ir_table_bytes(const struct ir_op *table);
 uint64_t ir_table_element(const struct ir_op *table, int64_t index);
 /* Whether `value` is a constant integer or bool, of any shape. */
 bool ir_const_int(const struct ir_value *value, int64_t *result);
+static inline struct ir_block *ir_defining_block(const struct ir_value *value)
+{
+    return value->op ? value->op->block : value->block;
+}
+
+/* The op of `block` that is `op` or holds it, or NULL. */
+struct ir_op *ir_ancestor_in(const struct ir_block *block, struct ir_op *op);
+/* The innermost one, or NULL. A persistent loop does not count: it is no part of any one block's program. */
+struct ir_op *ir_enclosing_loop(const struct ir_block *block);
 /* Whether `inner` is `outer` or lies within it. */
 bool ir_block_within(const struct ir_block *inner, const struct ir_block *outer);
 
+/* Ops share their GPU attributes, so this gives `op` a copy of its own to change. */
+struct ir_gpu *ir_edit_gpu(struct ir_kernel *kernel, struct ir_op *op);
 /* Unlinks `op`, whose own `next` and `prev` stay, so that a walk can go on from it. */
 void ir_op_erase(struct ir_op *op);
 /* Links an op that is in no block before `before`, or last if that is NULL. */
@@ -268,7 +284,5 @@ void ir_apply_replacements(struct ir_block *block);
 /* The same for one op's operands, or one value, so that a pass can keep up as it walks. */
 void ir_resolve_operands(struct ir_op *op);
 struct ir_value *ir_resolve(struct ir_value *value);
-/* How often each value is used, by id. */
-int *ir_count_uses(const struct ir_kernel *kernel);
 
 #endif

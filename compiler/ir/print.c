@@ -2,18 +2,14 @@
 #include "compiler/ir/print.h"
 
 #include "compiler/ir/fold.h"
+#include "compiler/ir/syntax.h"
 
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { INDENT = 4, MAX_INDENTED_DEPTH = 32, MAX_TABLE_ELEMENTS = 64, DOUBLE_DIGITS = 17 };
-
-static const char *const rounding_names[] = { "nearest", "toward_zero", "down", "up", "away", "approx", "full" };
-static const char *const order_names[] = { "weak", "relaxed", "acquire", "release", "acq_rel" };
-static const char *const scope_names[] = { "none", "block", "device", "system" };
-static const char *const atomic_names[] = { "add", "min", "max", "and", "or", "xor", "xchg", "cas" };
+enum { INDENT = 4, MAX_INDENTED_DEPTH = 32, DOUBLE_DIGITS = 17 };
 
 static void print_float(struct text *text, enum dtype dtype, uint64_t bits)
 {
@@ -55,26 +51,54 @@ void ir_print_type(struct text *text, enum dtype dtype, const struct ir_shape *s
     print_shape(text, shape);
 }
 
-static void print_value(struct text *text, const char *prefix, const struct ir_value *value)
+static void print_name(struct text *text, const struct ir_value *value)
 {
-    text_add(text, prefix);
-    if (ir_defined_by(value, IR_CONST))
-        print_number(text, value->dtype, value->op->as.bits);
+    if (value->name)
+        text_printf(text, "%%%s", value->name);
     else
         text_printf(text, "%%%d", value->id);
 }
 
-static void print_values(struct text *text, const char *prefix, struct ir_value *const *values, int count)
+static void print_operand(struct text *text, const char *prefix, const struct ir_op *op, int index)
+{
+    const struct ir_value *value = op->operands[index];
+    text_add(text, prefix);
+    if (!ir_defined_by(value, IR_CONST)) {
+        print_name(text, value);
+        return;
+    }
+    struct ir_type implied = ir_implied_type(op, index);
+    print_number(text, value->dtype, value->op->as.bits);
+    if (implied.dtype != value->dtype || !ir_shape_equal(&implied.shape, &value->shape)) {
+        text_add(text, ":");
+        ir_print_type(text, value->dtype, &value->shape);
+    }
+}
+
+static void print_operands(struct text *text, const char *prefix, const struct ir_op *op, int first, int count)
 {
     for (int i = 0; i < count; i++)
-        print_value(text, i ? ", " : prefix, values[i]);
+        print_operand(text, i ? ", " : prefix, op, first + i);
+}
+
+static void print_map(struct text *text, const struct linear_map *map)
+{
+    for (int i = 0; i < map->bits; i++)
+        text_printf(text, "%c%" PRIu32, i ? ',' : '[', map->image[i]);
+    text_add(text, "]");
 }
 
 static void print_definitions(struct text *text, struct ir_value *const *values, int count)
 {
     for (int i = 0; i < count; i++) {
-        text_printf(text, "%s%%%d: ", i ? ", " : "", values[i]->id);
+        text_add(text, i ? ", " : "");
+        print_name(text, values[i]);
+        text_add(text, ": ");
         ir_print_type(text, values[i]->dtype, &values[i]->shape);
+        if (values[i]->layout) {
+            text_add(text, " in ");
+            print_map(text, values[i]->layout);
+        }
     }
 }
 
@@ -82,6 +106,25 @@ static void print_flag(struct text *text, bool set, const char *name)
 {
     if (set)
         text_printf(text, " %s", name);
+}
+
+static void print_fields(struct text *text, const struct ir_field *field, const void *object)
+{
+    for (; field->name; field++) {
+        const void *place = (const char *)object + field->offset; /* a map starts with an int too */
+        int64_t value = field->kind == FIELD_BOOL   ? *(const bool *)place
+                        : field->kind == FIELD_WIDE ? *(const int64_t *)place
+                                                    : *(const int *)place;
+        if (!value)
+            continue;
+        text_printf(text, " %s%s", field->name, field->kind > FIELD_FLAG ? "=" : "");
+        if (field->kind == FIELD_MAP)
+            print_map(text, place);
+        else if (field->kind == FIELD_CHOICE)
+            text_add(text, ir_field_choices(field)[value]);
+        else if (field->kind > FIELD_FLAG)
+            text_printf(text, field->kind == FIELD_BITS ? "0x%" PRIx64 : "%" PRId64, value);
+    }
 }
 
 static void print_facts(struct text *text, struct ir_facts facts)
@@ -94,32 +137,21 @@ static void print_facts(struct text *text, struct ir_facts facts)
         text_printf(text, " divisor=%" PRId64, facts.divisor);
 }
 
-static void print_arith(struct text *text, const struct ir_arith *arith)
-{
-    if (arith->rounding != ROUND_NEAREST)
-        text_printf(text, " round=%s", rounding_names[arith->rounding]);
-    print_flag(text, arith->flush_to_zero, "flush_to_zero");
-    print_flag(text, arith->propagate_nan, "propagate_nan");
-    print_flag(text, arith->unfused, "unfused");
-    print_flag(text, arith->no_wrap, "no_wrap");
-    print_flag(text, arith->plain, "plain");
-}
-
 static void print_table(struct text *text, const struct ir_op *op)
 {
     int64_t size = ir_shape_size(&op->results[0]->shape);
-    for (int i = 0; i < size && i < MAX_TABLE_ELEMENTS; i++) {
+    for (int i = 0; i < size; i++) {
         text_add(text, i ? ", " : " ");
         print_number(text, op->results[0]->dtype, ir_table_element(op, i));
     }
-    text_add(text, size > MAX_TABLE_ELEMENTS ? ", ..." : "");
 }
 
 static void print_attributes(struct text *text, const struct ir_op *op)
 {
     switch (op->code) {
     case IR_CONST:
-        print_value(text, " ", op->results[0]);
+        text_add(text, " ");
+        print_number(text, op->results[0]->dtype, op->as.bits);
         break;
     case IR_TABLE:
         print_table(text, op);
@@ -145,14 +177,9 @@ static void print_attributes(struct text *text, const struct ir_op *op)
     case IR_REDUCE:
     case IR_SCAN:
         text_printf(text, " axis=%d", op->as.fold.axis);
-        print_flag(text, op->as.fold.reverse, "reverse");
-        break;
-    case IR_MMA:
-        print_flag(text, op->as.fast_accumulate, "fast_accumulate");
         break;
     default:
-        if (ir_op_class(op) == IR_ELEMENTWISE)
-            print_arith(text, &op->as.arith);
+        break;
     }
 }
 
@@ -161,21 +188,20 @@ static void print_view(struct text *text, const struct ir_op *op)
     const struct ir_view *view = &op->as.view;
     if (view->name)
         text_printf(text, " %s", view->name);
-    print_value(text, " at ", op->operands[0]);
-    print_values(text, " extents ", op->operands + 1, view->rank);
-    print_values(text, " strides ", op->operands + 1 + view->rank, view->rank);
-    text_printf(text, " regions=0x%" PRIx64, view->regions);
-    print_flag(text, view->self_overlap, "self_overlap");
+    print_operand(text, " at ", op, 0);
+    print_operands(text, " extents ", op, 1, view->rank);
+    print_operands(text, " strides ", op, 1 + view->rank, view->rank);
+    text_printf(text, " aliases=0x%" PRIx64, view->aliases);
 }
 
 static void print_access(struct text *text, const struct ir_op *op)
 {
     const struct ir_access *access = &op->as.access;
-    print_flag(text, op->code == IR_ATOMIC, atomic_names[access->atomic]);
-    print_value(text, " ", op->operands[ACCESS_VIEW]);
+    print_flag(text, op->code == IR_ATOMIC, ir_atomic_names[access->atomic]);
+    print_operand(text, " ", op, ACCESS_VIEW);
     text_add(text, "[");
     for (int axis = 0; axis < op->noperands - ACCESS_FIRST_INDEX; axis++) {
-        print_value(text, axis ? ", " : "", op->operands[ACCESS_FIRST_INDEX + axis]);
+        print_operand(text, axis ? ", " : "", op, ACCESS_FIRST_INDEX + axis);
         if (access->along[axis] >= 0)
             text_printf(text, " + axis%d", access->along[axis]);
         print_flag(text, !((access->checked >> axis) & 1), "unchecked");
@@ -185,13 +211,11 @@ static void print_access(struct text *text, const struct ir_op *op)
         print_shape(text, &access->shape);
     int64_t always = 0;
     if (!ir_const_int(op->operands[ACCESS_MASK], &always) || !always)
-        print_value(text, " mask=", op->operands[ACCESS_MASK]);
-    print_value(text, op->code == IR_LOAD ? " padding=" : " value=", op->operands[ACCESS_VALUE]);
-    if (op->code == IR_ATOMIC)
-        print_value(text, " expected=", op->operands[ACCESS_EXPECTED]);
-    if (access->order != ORDER_WEAK)
-        text_printf(text, " %s scope=%s", order_names[access->order], scope_names[access->scope]);
-    print_flag(text, access->forbid_tma, "forbid_tma");
+        print_operand(text, " mask=", op, ACCESS_MASK);
+    print_operand(text, ir_op_table[op->code].effects & FX_WRITE ? " value=" : " padding=", op, ACCESS_VALUE);
+    if (op->code == IR_ATOMIC || !ir_defined_by(op->operands[ACCESS_EXPECTED], IR_CONST))
+        print_operand(text, op->code == IR_ATOMIC ? " expected=" : " shared=", op, ACCESS_EXPECTED);
+    print_flag(text, access->order != ORDER_WEAK, ir_order_names[access->order]);
 }
 
 void ir_print_op(struct text *text, const struct ir_op *op)
@@ -205,10 +229,12 @@ void ir_print_op(struct text *text, const struct ir_op *op)
     } else if (ir_op_class(op) == IR_ACCESS && op->noperands >= ACCESS_FIRST_INDEX) {
         print_access(text, op);
     } else {
-        print_values(text, " ", op->operands, op->noperands);
+        print_operands(text, " ", op, 0, op->noperands);
         if (op->nresults)
             print_attributes(text, op);
     }
+    print_fields(text, ir_op_fields(op), &op->as);
+    print_fields(text, ir_gpu_fields, op->gpu);
 }
 
 static void indent(struct text *text, int depth)
@@ -218,21 +244,8 @@ static void indent(struct text *text, int depth)
 
 static void print_header(struct text *text, const struct ir_kernel *kernel)
 {
-    const struct {
-        const char *name;
-        int64_t value;
-    } settings[] = {
-        { "slots", kernel->slot_count },
-        { "num_warps", kernel->hints.num_warps },
-        { "num_stages", kernel->hints.num_stages },
-        { "num_ctas", kernel->hints.num_ctas },
-        { "occupancy", kernel->hints.occupancy },
-        { "workspace_bytes", kernel->workspace_bytes },
-    };
     text_printf(text, "kernel %s", kernel->name);
-    for (size_t i = 0; i < COUNT_OF(settings); i++)
-        if (settings[i].value)
-            text_printf(text, " %s=%" PRId64, settings[i].name, settings[i].value);
+    print_fields(text, ir_kernel_fields, kernel);
     text_add(text, " {\n");
 }
 

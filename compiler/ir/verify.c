@@ -248,7 +248,8 @@ static const char *check_access(const struct ir_op *op)
     for (int i = ACCESS_MASK; i < op->noperands; i++) {
         const struct ir_value *operand = op->operands[i];
         enum dtype wanted = i < ACCESS_FIRST_INDEX ? element : DT_I64;
-        if (operand->dtype != (i == ACCESS_MASK ? DT_BOOL : wanted))
+        bool is_rounded = op->code == IR_ASYNC_COPY && i == ACCESS_EXPECTED && operand->dtype == DT_TF32;
+        if (operand->dtype != (i == ACCESS_MASK ? DT_BOOL : wanted) && !is_rounded)
             return "an operand has the wrong dtype";
         if (operand->shape.rank && !ir_shape_equal(&operand->shape, &access->shape))
             return "an operand is neither a scalar nor of the access's shape";
@@ -256,7 +257,7 @@ static const char *check_access(const struct ir_op *op)
     for (int axis = 0; axis < view->as.view.rank; axis++)
         if (access->along[axis] < -1 || access->along[axis] >= access->shape.rank)
             return "an index runs along no axis of the tile";
-    if (op->nresults != (op->code != IR_STORE))
+    if (op->nresults != (op->code == IR_LOAD || op->code == IR_ATOMIC))
         return "wrong number of results";
     return unless(!op->nresults ||
                       (op->results[0]->dtype == element && ir_shape_equal(&op->results[0]->shape, &access->shape)),
@@ -319,6 +320,8 @@ static const char *check_types(const struct ir_kernel *kernel, const struct ir_o
         return op->nresults == 1 ? check_leaf(kernel, op) : "wrong number of results";
     case IR_ELEMENTWISE:
         return op->nresults == 1 ? check_elementwise(op) : "wrong number of results";
+    case IR_GPU:
+        return op->code == IR_MMA_ASYNC && op->nresults == 1 ? check_mma(op) : NULL; /* the back end checks the rest */
     case IR_PURE:
         break;
     }

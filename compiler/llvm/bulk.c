@@ -3,7 +3,7 @@
 enum {
     HUGE_WEIGHT = 512,
     VAST_FACTOR = 8,
-    PRODUCT_FACTOR = 8,           /* the assembler serializes a wgmma whose accumulators LLVM has not kept in place */
+    MMA_FACTOR = 8,               /* the assembler serializes a wgmma whose accumulators LLVM has not kept in place */
     INSTRUCTIONS_PER_WEIGHT = 12, /* of a vast function, which may have few addresses */
     DEEP_CHAIN = 24,
     DEEP_WEIGHT = 4,
@@ -30,10 +30,10 @@ static int weight_of(const struct unit *unit, LLVMValueRef value)
     return ends_chain(value, DEEP_CHAIN, &budget) ? DEEP_WEIGHT : 1;
 }
 
-static bool has_matrix_product(const struct ir_kernel *kernel)
+static bool has_mma(const struct ir_kernel *kernel)
 {
     IR_WALK(op, kernel->body)
-        if (op->code == IR_MMA)
+        if (op->code == IR_MMA || op->code == IR_MMA_ASYNC)
             return true;
     return false;
 }
@@ -55,7 +55,7 @@ int bulk_frame_kib(const struct unit *unit)
 enum bulk bulk_of(const struct unit *unit)
 {
     int64_t weight = 0, length = 0;
-    int64_t limit = has_matrix_product(unit->job->kernel) ? HUGE_WEIGHT * PRODUCT_FACTOR : HUGE_WEIGHT;
+    int64_t limit = has_mma(unit->job->kernel) ? HUGE_WEIGHT * MMA_FACTOR : HUGE_WEIGHT;
     for (LLVMBasicBlockRef block = LLVMGetFirstBasicBlock(unit->function); block;
          block = LLVMGetNextBasicBlock(block)) {
         weight++;

@@ -8,14 +8,6 @@
 
 #define PTX_TRIPLE "nvptx64-nvidia-cuda"
 
-/* The lowest PTX version for each architecture, plain and with an "a". LLVM ends the process on a lower one. */
-static const struct architecture {
-    int sm, ptx_version, specific_ptx_version, first_llvm;
-} architectures[] = {
-    { 80, 70, 0, 0 },    { 86, 71, 0, 0 },    { 87, 74, 0, 0 },    { 89, 78, 0, 0 },    { 90, 78, 80, 0 },
-    { 100, 86, 86, 20 }, { 103, 88, 88, 21 }, { 110, 90, 90, 22 }, { 120, 87, 87, 20 }, { 121, 88, 88, 21 },
-};
-
 static void initialize_nvptx(void)
 {
     LLVMInitializeNVPTXTargetInfo();
@@ -24,12 +16,12 @@ static void initialize_nvptx(void)
     LLVMInitializeNVPTXAsmPrinter();
 }
 
-/* A GPU that LLVM does not know runs the code of the one before it. */
+/* A GPU that LLVM does not know runs the code of the one before it. LLVM ends the process on too low a PTX version. */
 static const char *gpu_name(struct unit *unit)
 {
     const struct target *target = &unit->job->target;
     const struct architecture *found = NULL;
-    for (size_t i = 0; i < COUNT_OF(architectures) && architectures[i].sm <= target->sm; i++)
+    for (int i = 0; architectures[i].sm && architectures[i].sm <= target->sm; i++)
         found = architectures[i].first_llvm <= LLVM_VERSION_MAJOR ? &architectures[i] : found;
     const char *suffix = target->arch_specific ? "a" : "";
     if (!found || (target->arch_specific && (found->sm != target->sm || !found->specific_ptx_version)))

@@ -258,6 +258,7 @@ static struct exact result_facts(const struct ir_value *value, const struct ir_f
     case IR_BROADCAST:
     case IR_EXTRACT:
     case IR_TAKE:
+    case IR_CONVERT_LAYOUT:
         return exact(facts[op->operands[0]->id]);
     case IR_IF:
         return either(exact(facts[(*ir_yielded(op->regions[0], value->index))->id]),

@@ -252,11 +252,11 @@ static struct ir_value *with_select_as(struct guard *g, const struct ir_value *x
     return opt_rebuild(&g->b, x->op, &source);
 }
 
-/* Adding +0 changes only -0, which a product that is summed from +0 is not. */
+/* Adding +0 changes only -0, which an MMA that is summed from +0 is not. */
 static bool ignores_added_zero(const struct ir_op *add, const struct ir_value *x)
 {
-    const struct ir_op *product = ir_defined_by(x, IR_MMA);
-    const struct ir_op *start = product ? ir_defined_by(product->operands[2], IR_CONST) : NULL;
+    const struct ir_op *mma = ir_defined_by(x, IR_MMA);
+    const struct ir_op *start = mma ? ir_defined_by(mma->operands[2], IR_CONST) : NULL;
     return start && !start->as.bits && !add->as.arith.flush_to_zero && add->as.arith.rounding == ROUND_NEAREST;
 }
 
@@ -290,7 +290,7 @@ static bool guard_op(struct ir_kernel *kernel, struct ir_op *op)
     return true;
 }
 
-static bool has_matrix_product(const struct ir_block *body)
+static bool has_mma(const struct ir_block *body)
 {
     IR_FOR_EACH_OP(op, body)
         if (op->code == IR_MMA)
@@ -304,7 +304,7 @@ bool opt_guard_masks(struct ir_kernel *kernel)
     IR_WALK(op, kernel->body) {
         ir_resolve_operands(op);
         if (op->nregions)
-            op->mark = ir_is_loop(op) && has_matrix_product(op->regions[0]);
+            op->mark = ir_is_loop(op) && has_mma(op->regions[0]);
         else if (op->block->owner && op->block->owner->mark)
             changed |= guard_op(kernel, op);
     }

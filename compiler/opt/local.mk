@@ -13,7 +13,7 @@ libopt_la_SOURCES = \
 	compiler/opt/split/axis_ops.c \
 	compiler/opt/split/piece.c \
 	compiler/opt/split/plan.c \
-	compiler/opt/split/product_loop.c \
+	compiler/opt/split/mma_loop.c \
 	compiler/opt/split/split.c compiler/opt/split/split.h \
 	compiler/opt/split/window.c compiler/opt/split/window.h \
 	compiler/opt/split/workspace.c \

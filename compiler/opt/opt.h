@@ -17,12 +17,14 @@ bool opt_simplify(struct ir_kernel *kernel);
 bool opt_dce(struct ir_kernel *kernel);
 bool opt_cse(struct ir_kernel *kernel);
 
-/* Puts a select whose mask compares affine tiles, in a loop with a matrix product, under a scalar `if` that skips it
+/* Puts a select whose mask compares affine tiles, in a loop with an MMA, under a scalar `if` that skips it
  * when the mask holds everywhere. */
 bool opt_guard_masks(struct ir_kernel *kernel);
 
+#define WORKSPACE_ALIAS (UINT64_C(1) << 62)
+
 /* Rewrites work on tiles of more than `max_elements` as loops over pieces of at most `piece_elements`, fusing what it
- * can and keeping the rest in the block's workspace. A matrix product is split too if its two operands together
+ * can and keeping the rest in the block's workspace. An MMA is split too if its two operands together
  * exceed `max_operand_bytes`. */
 struct opt_tile_limits {
     int64_t max_elements, piece_elements, max_operand_bytes;

@@ -3,6 +3,8 @@
 #define TILE_OPT_PASSES_H
 
 #include "compiler/ir/build.h"
+#include "compiler/ir/effects.h"
+#include "compiler/ir/uses.h"
 #include "compiler/opt/opt.h"
 
 /* Folds again, now with what is known of integers. */

@@ -176,6 +176,8 @@ static uint32_t result_bits(const struct analysis *a, const struct ir_value *val
     case IR_EXTRACT:
     case IR_REDUCE:
         return moved_bits(a, op);
+    case IR_CONVERT_LAYOUT:
+        return a->varying[op->operands[0]->id];
     case IR_TAKE:
         return a->varying[op->operands[1]->id];
     case IR_SCAN:
@@ -281,6 +283,8 @@ static bool find_form(const struct analysis *a, const struct ir_value *value, st
         *form = (struct form){ .rest_divisor = FACTS_MAX_DIVISOR, .offset = (uint64_t)facts.min };
     else if (op->code == IR_IOTA)
         *form = iota_form(a, value);
+    else if (op->code == IR_CONVERT_LAYOUT)
+        *form = a->forms[op->operands[0]->id];
     else if (opt_is_shape_op(op))
         *form = moved_form(a, op);
     else if (ir_op_class(op) != IR_ELEMENTWISE || !find_arithmetic_form(a, op, form))

@@ -1,5 +1,6 @@
 /* The entry points. */
 #include "compiler/spec/spec.h"
+#include "compiler/ir/uses.h"
 
 #include "compiler/spec/builtins/builtin.h"
 #include "compiler/spec/interface/interface.h"

@@ -168,7 +168,7 @@ void locate(struct spec *s, struct span span)
     uint32_t offset = span.start - span.source->line_starts[line - 1];
     /* Counting characters on each visit to a huge line would take quadratic time. */
     int column = offset < LONGEST_MEASURED_LINE ? span_column(span) : (int)offset + 1;
-    s->b.location = (struct ir_location){ span.source->name, line, column };
+    s->b.location = (struct ir_location){ span.source->name, line, column, s->call_site };
 }
 
 struct ir_builder open_region(struct spec *s, struct ir_block *region)

@@ -51,6 +51,7 @@ struct spec {
     struct ir_op *prologue_end; /* what is built before it can be used anywhere */
     struct mode mode;
     struct frame *frame;
+    const struct ir_location *call_site; /* of that frame, in the user's own source */
     int64_t steps;
     _Atomic bool is_unwanted; /* set by the thread that waits for this one */
     uintptr_t stack_limit;

@@ -24,7 +24,7 @@ static void read_kernel(struct wire *section, int version, struct target target,
 static const char *describe_target(struct arena *arena, struct target target)
 {
     char name[TARGET_NAME_SIZE];
-    target_spell(target, name);
+    target_format(target, name);
     return arena_printf(arena, "%s%s", target.kind == TARGET_EMULATOR ? "the emulator as " : "", name);
 }
 

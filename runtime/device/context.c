@@ -97,7 +97,7 @@ static tile_status set_up(tile_device *device, const char *name, const tile_devi
         snprintf(device->name, sizeof device->name, "cuda:%d", device->ordinal);
     else
         snprintf(device->name, sizeof device->name, "%s", name);
-    target_spell(device->target, device->target_name);
+    target_format(device->target, device->target_name);
     return TILE_OK;
 }
 

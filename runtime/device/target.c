@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-void target_spell(struct target target, char name[TARGET_NAME_SIZE])
+void target_format(struct target target, char name[TARGET_NAME_SIZE])
 {
     if (target.kind == TARGET_CPU)
         snprintf(name, TARGET_NAME_SIZE, "cpu");
@@ -12,12 +12,14 @@ void target_spell(struct target target, char name[TARGET_NAME_SIZE])
 
 tile_status target_parse(const char *name, struct target *target, tile_error *err)
 {
-    static const int architectures[] = { 0, 80, 86, 87, 88, 89, 90, 100, 101, 103, 110, 120, 121 };
-    for (size_t i = 0; i < 2 * COUNT_OF(architectures); i++) {
-        int sm = architectures[i / 2];
+    *target = (struct target){ .kind = TARGET_CPU };
+    if (strcmp(name, "cpu") == 0)
+        return TILE_OK;
+    for (int i = 0; architectures[i / 2].sm; i++) {
+        const struct architecture *row = &architectures[i / 2];
         char spelling[TARGET_NAME_SIZE];
-        *target = (struct target){ sm ? TARGET_PTX : TARGET_CPU, sm, .arch_specific = i % 2 && sm >= HOPPER_SM };
-        target_spell(*target, spelling);
+        *target = (struct target){ TARGET_PTX, row->sm, .arch_specific = i % 2 && row->specific_ptx_version };
+        target_format(*target, spelling);
         if (strcmp(name, spelling) == 0)
             return TILE_OK;
     }

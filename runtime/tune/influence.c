@@ -2,7 +2,7 @@
 
 #include "compiler/spec/value/array.h"
 
-#define OWN_REGIONS (UINT64_C(1) << REGION_LIST_TABLES | UINT64_C(1) << REGION_REPORTS)
+#define OWN_ALIASES (UINT64_C(1) << ALIAS_LIST_TABLES | UINT64_C(1) << ALIAS_REPORTS)
 
 /* The values that some others depend on. */
 struct slice {
@@ -54,9 +54,9 @@ static void complete(struct slice *slice)
 }
 
 /* 0 unless `op` is an access to one of the caller's arrays. */
-static uint64_t regions_of(const struct ir_op *op)
+static uint64_t aliases_of(const struct ir_op *op)
 {
-    return op && ir_op_class(op) == IR_ACCESS ? ir_access_view(op)->as.view.regions & ~OWN_REGIONS : 0;
+    return op && ir_op_class(op) == IR_ACCESS ? ir_access_view(op)->as.view.aliases & ~OWN_ALIASES : 0;
 }
 
 static bool is_unchecked(const struct ir_op *access)
@@ -70,7 +70,7 @@ static bool add_slice_roots(struct slice *slices, const struct ir_op *op)
 {
     struct slice *safety = &slices[INFLUENCE_SAFETY];
     bool assumes = op->code == IR_ASSUME && !ir_defined_by(op->operands[0], IR_REPORTS);
-    bool is_unsafe = assumes || (regions_of(op) && is_unchecked(op));
+    bool is_unsafe = assumes || (aliases_of(op) && is_unchecked(op));
     if (op->code == IR_IF || op->code == IR_FOR)
         add(&slices[op->code == IR_IF ? INFLUENCE_BRANCH : INFLUENCE_TRIP_COUNT], op->operands[0]);
     else if (op->code == IR_LOOP)
@@ -79,26 +79,26 @@ static bool add_slice_roots(struct slice *slices, const struct ir_op *op)
         add_operands(safety, op, 0);
     else if (is_unsafe)
         add(safety, op->operands[ACCESS_MASK]);
-    if (regions_of(op) && (is_unsafe || op->code != IR_LOAD))
+    if (aliases_of(op) && (is_unsafe || op->code != IR_LOAD))
         add_operands(safety, op, ACCESS_FIRST_INDEX);
     return is_unsafe;
 }
 
-static uint64_t regions_read(const struct slice *slice)
+static uint64_t aliases_read(const struct slice *slice)
 {
-    uint64_t regions = 0;
+    uint64_t aliases = 0;
     for (int i = 0; i < slice->count; i++)
-        regions |= regions_of(slice->values[i]->op);
-    return regions;
+        aliases |= aliases_of(slice->values[i]->op);
+    return aliases;
 }
 
 /* What is stored where the slice reads belongs to it too. */
 static void complete_through_memory(struct slice *slice, const struct ir_kernel *kernel)
 {
     complete(slice);
-    for (uint64_t known = 0, regions; (regions = regions_read(slice)) != known; known = regions) {
+    for (uint64_t known = 0, aliases; (aliases = aliases_read(slice)) != known; known = aliases) {
         IR_WALK(op, kernel->body)
-            if (op->code != IR_LOAD && regions_of(op) & regions)
+            if (op->code != IR_LOAD && aliases_of(op) & aliases)
                 add_operands(slice, op, 0);
         complete(slice);
     }
@@ -120,15 +120,15 @@ static bool may_wait_for_host(const struct ir_kernel *kernel)
     struct slice ends = slice_new(kernel);
     uint64_t signalled = 0;
     IR_WALK(op, kernel->body) {
-        signalled |= regions_of(op) && signals(op) ? regions_of(op) : 0;
+        signalled |= aliases_of(op) && signals(op) ? aliases_of(op) : 0;
         if (op->code == IR_LOOP)
             add(&ends, op->regions[0]->last->operands[0]);
     }
     complete(&ends);
     for (int i = 0; i < ends.count; i++) {
         const struct ir_op *op = ends.values[i]->op;
-        if (regions_of(op) && op->as.access.order != ORDER_WEAK &&
-            (op->as.access.scope == SCOPE_SYSTEM || !(regions_of(op) & signalled)))
+        if (aliases_of(op) && op->as.access.order != ORDER_WEAK &&
+            (op->as.access.scope == SCOPE_SYSTEM || !(aliases_of(op) & signalled)))
             return true;
     }
     return false;
@@ -140,7 +140,7 @@ static void mark_sources(enum influence *slots, struct slice *slices, const stru
     struct slice addresses = slice_new(kernel);
     complete_through_memory(slices, kernel);
     for (int i = 0; i < slices->count; i++)
-        if (regions_of(slices->values[i]->op))
+        if (aliases_of(slices->values[i]->op))
             add(&addresses, ir_access_view(slices->values[i]->op)->operands[0]);
     complete(&addresses);
     for (int i = 0; i < addresses.count; i++)

@@ -33,8 +33,8 @@ def test_grouped_iterations_keep_their_order_at_every_trip_count(device):
         for t in range(steps):
             wanted[t] = state = state * 3 + x[order[t]] // (t + 1)
         np.testing.assert_array_equal(out, wanted)
-    moves = [line for line in kernel.emit("explain", x, order, out, 1).splitlines() if "int32[1,128]" in line]
-    assert all("load" in line for line in moves[:8])
+    moves = re.findall(r"\b(ld|st)\.global", kernel.emit("ptx", x, order, out, 1))
+    assert moves.index("st") >= 16  # eight steps' two loads
 
 
 def test_a_load_stays_behind_the_store_that_it_reads(device):

@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import os
 from collections.abc import Collection
 from dataclasses import dataclass
 
@@ -29,19 +30,26 @@ class Place:
         capability = gpu_capability()
         if capability is None:
             return "there is no GPU"
-        if capability < (8, 0) or (self.target == "sm_90a" and capability != (9, 0)):
+        if capability < (8, 0) or (self.target.startswith("sm_90") and capability != (9, 0)):
             return f"this GPU cannot run {self.target}"
         return None
 
 
 HOST = Place("host", "host")
 PLACES = [Place("cpu", "cpu")] + [Place(kind, target) for kind in ("emu", "cuda") for target in ("sm_80", "sm_90a")]
+# These run only where a test, or --devices, names their target.
+OTHER_PLACES = [Place("emu", f"sm_{sm}") for sm in (86, 89, 90, 100, 120)] + [Place("cuda", "sm_90")]
+
+
+def places(named: Collection[str] = ()) -> list[Place]:
+    names = {*named, *os.environ.get("TILE_TEST_DEVICES", "").split()} - {"emu", "cuda"}
+    return PLACES + [place for place in OTHER_PLACES if place.is_among(names)]
 
 
 def parse_devices(text: str) -> list[str]:
     names = text.replace(",", " ").split()
     for name in names:
-        if not any(place.is_among([name]) for place in [HOST, *PLACES]):
+        if not any(place.is_among([name]) for place in [HOST, *PLACES, *OTHER_PLACES]):
             raise ValueError(f"no device is called {name!r}")
     return names
 

@@ -10,7 +10,7 @@ from typing import Any
 import pytest
 
 from harness.cases import read_cases
-from harness.devices import HOST, PLACES, Place, parse_devices
+from harness.devices import HOST, Place, parse_devices, places
 from harness.kernels import Device, open_device
 from harness.sanitizers import prepare_for_programs
 from harness.tools import Result, run_program, stop_tool_server
@@ -43,14 +43,14 @@ class LanguageFile(pytest.File):
         if not cases and self.path.is_relative_to(SOURCE / "tests"):
             raise self.CollectError(f"{self.path}: no run or compile comment; files to import go in modules/")
         for case in cases:
-            for place in PLACES if case.tool == "tilerun" else [HOST]:
+            for place in places() if case.tool == "tilerun" else [HOST]:
                 if place == HOST or case.devices is None or place.is_among(case.devices):
                     yield PlacedTest.from_parent(self, name=f"line{case.line}[{place}]", place=place, action=case.run)
 
 
 class CheckProgram(pytest.File):
     def collect(self) -> Iterator[pytest.Item]:
-        for place in PLACES if self.path.parent.name == "api" else [HOST]:
+        for place in places() if self.path.parent.name == "api" else [HOST]:
             yield PlacedTest.from_parent(self, name=f"main[{place}]", place=place, action=self.run)
 
     def run(self, place: Place) -> None:
@@ -92,7 +92,8 @@ def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Col
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     if "place" in metafunc.fixturenames:
         limits = [parse_devices(" ".join(mark.args)) for mark in metafunc.definition.iter_markers("devices")]
-        metafunc.parametrize("place", [place for place in PLACES if all(map(place.is_among, limits))], ids=str)
+        candidates = places([name for limit in limits for name in limit])
+        metafunc.parametrize("place", [place for place in candidates if all(map(place.is_among, limits))], ids=str)
 
 
 def place_of(item: pytest.Item) -> Place:

@@ -54,30 +54,36 @@ class Mutant:
             raise ValueError(f"the mutant of {self.file} does not build:\n{result.err}")
 
 
+# The verifier shares these rules with the passes, so only a run can show their lack.
 MUTANTS = {
-    "no barrier in a change of layout": Mutant("compiler/gpu/emit_shared.c", "    if (within_warps)\n", "if (true)\n"),
-    "no barrier between accesses": Mutant("compiler/gpu/emit_order.c", "if (must_wait(e, access) ||", "if (false ||"),
-    "wrong swizzle": Mutant("compiler/gpu/swizzle.c", "/ BANK_ROW_BYTES % chunks", "/ BANK_ROW_BYTES / 2 % chunks"),
+    "no barrier in a change of layout": Mutant(
+        "compiler/gpu/sync/hazards.c", "if (a->buffer)\n", "if (a->buffer) return 0; else if (0)\n"
+    ),
+    "no barrier between accesses": Mutant(
+        "compiler/gpu/sync/hazards.c", "!accesses_are_disjoint(a->op, b->op)", "false"
+    ),
+    "wrong swizzle": Mutant(
+        "compiler/gpu/layout/swizzle.c", "/ BANK_ROW_BYTES % chunks", "/ BANK_ROW_BYTES / 2 % chunks"
+    ),
     "no bounds check on stores": Mutant(
-        "compiler/gpu/accessor.c",
+        "compiler/gpu/emit/accessor.c",
         "if (!(a->op->as.access.checked & bit(axis->view_axis)))",
         "if (a->op->code == IR_STORE || !(a->op->as.access.checked & bit(axis->view_axis)))",
     ),
 }
 
 # Each takes away something that the memory model needs, which the emulator must report.
+FENCES, ORDERS = "compiler/gpu/sync/place_fences.c", "compiler/gpu/lower/resolve_orders.c"
 PROTECTIONS = {
-    "the fence before a stage's release": Mutant(
-        "compiler/gpu/emit_rings.c", "ring->fill == FILL_TMA && ring->is_read_by_threads", "false"
+    "the fence before a stage's release": Mutant(FENCES, "return op->code == IR_STAGE_RELEASE &&", "return false &&"),
+    "plain loads before a release": Mutant(ORDERS, " && !is_ordered;", ";"),
+    "the barrier before a release": Mutant(FENCES, "if (!ir_has_effect(op, FX_RELEASE))", "if (true)"),
+    "an unused acquire": Mutant(ORDERS, "->acquires = true;", "->acquires = is_observed(s, op);"),
+    "the producer's wait for an acquire": Mutant(
+        "compiler/gpu/lower/specialize_warps.c", "&& follows_acquires;", "&& false;"
     ),
-    "plain loads before a release": Mutant("compiler/gpu/accessor.c", " && !a->e->plan->is_ordered", ""),
-    "the barrier before a release": Mutant("compiler/gpu/emit_access.c", "has_earlier_accesses(e, access))", "false)"),
-    "an unused acquire": Mutant(
-        "compiler/gpu/survey.c", "acquires = is_meant ||", "acquires = is_observed(plan, op) &&"
-    ),
-    "the producer's wait for an acquire": Mutant("compiler/gpu/staging.c", "&& follows_acquires;", "&& false;"),
     "the producer's fence after an acquire": Mutant(
-        "compiler/gpu/emit_mailbox.c", "e->is_producer && plan_of", "false && plan_of"
+        "compiler/gpu/emit/sync.c", "HW_FENCE_GLOBAL_PROXY", "HW_COPY_COMMIT"
     ),
-    "the queue of blocks": Mutant("compiler/gpu/queue.c", "!may_wait(kernel)", "true"),
+    "the queue of blocks": Mutant("compiler/gpu/rewrite/queue.c", "!may_wait(kernel)", "true"),
 }

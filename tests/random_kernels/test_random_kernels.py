@@ -6,7 +6,7 @@ from functools import partial
 
 import pytest
 
-from harness.devices import PLACES
+from harness.devices import OTHER_PLACES, PLACES
 from random_kernels.case import Case, Line
 from random_kernels.mutants import MUTANTS
 from random_kernels.shrink import shrink
@@ -29,7 +29,7 @@ def worker():
 @pytest.mark.timeout(0)  # the worker and the shrinker have limits of their own
 def test_agrees_with_numpy(place, seed, worker, tmp_path_factory, pytestconfig):
     case = generate(seed)
-    has_turn = (seed - PLACES.index(place)) % 3 == 0 or not pytestconfig.getoption("constants_in_turn")
+    has_turn = (seed - (PLACES + OTHER_PLACES).index(place)) % 3 == 0 or not pytestconfig.getoption("constants_in_turn")
     for constant_scalars in [False] + [True] * bool(case.scalars and has_turn):
         failure = partial(Case.failure, run=partial(worker.run, place), constant_scalars=constant_scalars)
         if first := failure(case):
@@ -88,6 +88,6 @@ def test_a_fault_in_the_generator_is_caught(place, worker, tree, tmp_path, fault
     noticed = (pair for pair in failures if pair[1] and not pair[1].startswith("crash"))
     case, failure = next(noticed, (None, "nothing noticed it"))
     mutant.stop()
-    assert failure.startswith(("wrong result", "error: the kernel wrote outside an array"))
+    assert failure.startswith(("wrong result", "error: the kernel wrote outside an array", "error: emulator"))
     assert case.failure(partial(worker.run, place)) is None
     print(f"seed {case.seed}: {failure}")

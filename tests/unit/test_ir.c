@@ -47,7 +47,7 @@ static struct ir_kernel *scale_kernel(double factor, int line)
 {
     start_kernel();
     b.kernel->value_count = line;
-    b.location = (struct ir_location){ "scale.tile", line, 1 };
+    b.location = (struct ir_location){ "scale.tile", line, 1, NULL };
     store_tile(ir_binary(&b, IR_MUL, load_tile(DT_F32, SHAPE(16)), real(factor)));
     return finish_kernel();
 }

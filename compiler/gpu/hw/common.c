@@ -10,11 +10,11 @@ void hw_require_sm90(struct hw *hw, const char *feature)
         job_fail(hw->unit->job, NULL, "%s needs sm_90 or later, not sm_%d", feature, hw->unit->job->target.sm);
 }
 
-static void require_sm90a(struct hw *hw, const char *feature)
+static void require(struct hw *hw, enum feature feature, const char *name)
 {
     const struct target *target = &hw->unit->job->target;
-    if (target->sm != 90 || !target->arch_specific)
-        job_fail(hw->unit->job, NULL, "%s needs sm_90a, not sm_%d", feature, target->sm);
+    if (!target_has(target, feature))
+        job_fail(hw->unit->job, NULL, "%s needs sm_90a, not sm_%d", name, target->sm);
 }
 
 void hw_check_plan(struct hw *hw, const struct launch_plan *plan, int parameter_bytes)
@@ -40,7 +40,7 @@ int hw_parameter_space(const struct launch_plan *plan, int parameter_bytes)
 void hw_check_signal(struct hw *hw, enum hw_signal signal)
 {
     if (signal == HW_WGMMA_FENCE || signal == HW_WGMMA_COMMIT)
-        require_sm90a(hw, "wgmma");
+        require(hw, HAS_WGMMA, "wgmma");
     else if (signal == HW_CLUSTER_SYNC || signal == HW_FENCE_MBARRIER_INIT)
         hw_require_sm90(hw, "a cluster barrier or fence");
     else if (signal == HW_FENCE_ASYNC_PROXY || signal == HW_FENCE_GLOBAL_PROXY || signal == HW_TMA_COMMIT)
@@ -51,7 +51,7 @@ void hw_check_counted(struct hw *hw, enum hw_counted counted, int count)
 {
     switch (counted) {
     case HW_WGMMA_WAIT:
-        require_sm90a(hw, "wgmma");
+        require(hw, HAS_WGMMA, "wgmma");
         break;
     case HW_TMA_WAIT:
     case HW_TMA_WAIT_READ:
@@ -59,19 +59,13 @@ void hw_check_counted(struct hw *hw, enum hw_counted counted, int count)
         break;
     case HW_MORE_REGISTERS:
     case HW_FEWER_REGISTERS:
-        require_sm90a(hw, "setmaxnreg");
+        require(hw, HAS_SETMAXNREG, "setmaxnreg");
         if (count < 24 || count > 256 || count % 8)
             job_fail(hw->unit->job, NULL, "setmaxnreg takes a multiple of 8 from 24 to 256, not %d", count);
         break;
     case HW_COPY_WAIT:
         break;
     }
-}
-
-bool hw_has_atomic(enum ir_atomic atomic, enum dtype dtype)
-{
-    /* PTX has 16-bit atomics, but the assembler makes each a loop of its own, and miscompiles kernels with many. */
-    return dtype_size(dtype) >= 4 && !(dtype_is_float(dtype) && (atomic == ATOMIC_MIN || atomic == ATOMIC_MAX));
 }
 
 void hw_check_atomic(struct hw *hw, enum ir_atomic atomic, enum dtype dtype)
@@ -118,7 +112,7 @@ static _Noreturn void fail_dtypes(struct hw *hw, const char *instruction, const 
 
 struct hw_fragments hw_check_mma_sync(struct hw *hw, const struct hw_mma *mma)
 {
-    if (!has_instruction(mma) || is_fp8(mma->a_dtype))
+    if (!has_instruction(mma) || (is_fp8(mma->a_dtype) && !target_has(&hw->unit->job->target, HAS_FP8_MMA_SYNC)))
         fail_dtypes(hw, "mma.sync", mma);
     if (mma->a_dtype == DT_F64)
         return (struct hw_fragments){ .acc = 4, .a = 2, .b = 1, .k = 4 };
@@ -128,7 +122,7 @@ struct hw_fragments hw_check_mma_sync(struct hw *hw, const struct hw_mma *mma)
 
 struct hw_fragments hw_check_wgmma(struct hw *hw, const struct hw_mma *mma)
 {
-    require_sm90a(hw, "wgmma");
+    require(hw, HAS_WGMMA, "wgmma");
     if (!has_instruction(mma) || mma->a_dtype == DT_F64)
         fail_dtypes(hw, "wgmma", mma);
     int step = is_int8(mma->a_dtype) && mma->n > 32 ? 16 : 8;

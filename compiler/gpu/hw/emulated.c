@@ -225,11 +225,11 @@ static LLVMValueRef shared_base(struct hw *hw)
 static void mma_sync(struct hw *hw, const struct hw_mma *mma)
 {
     struct hw_fragments fragments = hw_check_mma_sync(hw, mma);
-    union emu_product product = { { mma->a_dtype, mma->b_dtype, mma->acc_dtype, .a_in_registers = true, .n = 8 } };
+    union emu_mma form = { { mma->a_dtype, mma->b_dtype, mma->acc_dtype, .a_in_registers = true, .n = 8 } };
     put_values(hw, 0, mma->acc, fragments.acc);
     put_values(hw, EMU_A_WORDS, mma->a, fragments.a);
     put_values(hw, EMU_B_WORDS, mma->b, fragments.b);
-    CALL(hw, void_type, mma_sync, wide(hw, product.bits));
+    CALL(hw, void_type, mma_sync, wide(hw, form.bits));
     take_values(hw, mma->acc, fragments.acc);
 }
 
@@ -266,11 +266,11 @@ static void wgmma(struct hw *hw, const struct hw_mma *mma)
 {
     LLVMBuilderRef builder = hw->unit->builder;
     struct hw_fragments fragments = hw_check_wgmma(hw, mma);
-    union emu_product product = { { mma->a_dtype, mma->b_dtype, mma->acc_dtype, mma->a != NULL, mma->a_mn_major,
-                                    mma->b_mn_major, (uint16_t)mma->n } };
+    union emu_mma form = { { mma->a_dtype, mma->b_dtype, mma->acc_dtype, mma->a != NULL, mma->a_mn_major,
+                             mma->b_mn_major, (uint16_t)mma->n } };
     LLVMValueRef token = put_accumulators(hw, mma->acc, fragments.acc);
     put_values(hw, EMU_A_WORDS, mma->a, fragments.a);
-    token = CALL(hw, i32, wgmma, wide(hw, product.bits), mma->a ? wide(hw, 0) : mma->a_descriptor, mma->b_descriptor,
+    token = CALL(hw, i32, wgmma, wide(hw, form.bits), mma->a ? wide(hw, 0) : mma->a_descriptor, mma->b_descriptor,
                  active(hw, mma->accumulate), token);
     for (int i = 0; i < fragments.acc; i++)
         mma->acc[i] =

@@ -19,7 +19,7 @@ struct emu_port {
 };
 
 /* The constant operands of a tensor-core instruction. */
-union emu_product {
+union emu_mma {
     struct {
         uint8_t a_dtype, b_dtype, acc_dtype;
         uint8_t a_in_registers, a_mn_major, b_mn_major;
@@ -59,8 +59,8 @@ union emu_access {
     X(void *, shared_store, int64_t offset, int64_t bytes, int64_t active)                                             \
     X(void, matrix_load, int64_t offset, int64_t matrices, int64_t transpose)                                          \
     X(void, matrix_store, int64_t offset, int64_t matrices, int64_t transpose)                                         \
-    X(void, mma_sync, int64_t product)                                                                                 \
-    X(uint32_t, wgmma, int64_t product, int64_t a_descriptor, int64_t b_descriptor, int64_t accumulate, int64_t token) \
+    X(void, mma_sync, int64_t form)                                                                                    \
+    X(uint32_t, wgmma, int64_t form, int64_t a_descriptor, int64_t b_descriptor, int64_t accumulate, int64_t token)    \
     X(void, pin, int64_t count, int64_t token)                                                                         \
     X(void, mbarrier_init, int64_t offset, int64_t arrivals)                                                           \
     X(void, mbarrier_arrive, int64_t offset, int64_t rank, int64_t bytes, int64_t active)                              \

@@ -91,7 +91,7 @@ struct hw_primitives {
     /* The i32 address of offset 0, masked to the 18 bits that a wgmma descriptor counts. */
     LLVMValueRef (*shared_base)(struct hw *);
 
-    /* mma.sync.m16n8 .row.col, on float16, bfloat16, tfloat32, float64, int8 and uint8. */
+    /* mma.sync.m16n8 .row.col, on float16, bfloat16, tfloat32, float64, int8, uint8 and, with HAS_FP8_MMA_SYNC, fp8. */
     void (*mma_sync)(struct hw *, const struct hw_mma *);
     /* wgmma.mma_async.m64. The accumulators are valid only after a wait, and then only as `pin` returns them. */
     void (*wgmma)(struct hw *, const struct hw_mma *);
@@ -119,7 +119,5 @@ struct hw_primitives {
 };
 
 extern const struct hw_primitives hw_ptx, hw_emulated;
-
-bool hw_has_atomic(enum ir_atomic atomic, enum dtype dtype);
 
 #endif

@@ -2,6 +2,8 @@
 #ifndef TILE_GPU_HW_OPERANDS_H
 #define TILE_GPU_HW_OPERANDS_H
 
+#include "compiler/ir/ir.h"
+
 enum { HW_MAX_ACCUMULATORS = 128 }; /* registers of one thread in one wgmma */
 
 enum hw_register { HW_THREAD, HW_BLOCK_X, HW_BLOCK_Y, HW_BLOCK_Z, HW_BLOCK_COUNT_X, HW_CLUSTER_RANK };
@@ -32,5 +34,11 @@ enum hw_counted {
     HW_MORE_REGISTERS,  /* setmaxnreg.inc */
     HW_FEWER_REGISTERS, /* setmaxnreg.dec */
 };
+
+/* PTX has 16-bit atomics, but the assembler makes each a loop of its own, and miscompiles kernels with many. */
+static inline bool hw_has_atomic(enum ir_atomic atomic, enum dtype dtype)
+{
+    return dtype_size(dtype) >= 4 && !(dtype_is_float(dtype) && (atomic == ATOMIC_MIN || atomic == ATOMIC_MAX));
+}
 
 #endif

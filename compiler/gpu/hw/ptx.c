@@ -223,7 +223,7 @@ static LLVMValueRef shared_base(struct hw *hw)
 }
 
 /* ".f32.bf16.bf16" */
-static const char *product_types(struct hw *hw, const struct hw_mma *mma)
+static const char *mma_types(struct hw *hw, const struct hw_mma *mma)
 {
     static const char *const names[DTYPE_COUNT] = {
         [DT_I8] = "s8",   [DT_U8] = "u8",   [DT_I32] = "s32",   [DT_F16] = "f16",   [DT_BF16] = "bf16",
@@ -234,19 +234,22 @@ static const char *product_types(struct hw *hw, const struct hw_mma *mma)
 
 static void issue_mma_sync(struct hw *hw, const struct hw_mma *mma, int rows, struct hw_fragments fragments)
 {
-    struct assembly product = { .hw = hw, .results = mma->acc, .result_count = fragments.acc, .pure = true };
-    const char *types = product_types(hw, mma), *acc = assembly_results(&product);
-    const char *a = assembly_inputs(&product, mma->a, fragments.a), *b = assembly_inputs(&product, mma->b, fragments.b);
+    struct assembly instruction = { .hw = hw, .results = mma->acc, .result_count = fragments.acc, .pure = true };
+    const char *types = mma_types(hw, mma), *acc = assembly_results(&instruction);
+    const char *a = assembly_inputs(&instruction, mma->a, fragments.a),
+               *b = assembly_inputs(&instruction, mma->b, fragments.b);
     /* The accumulator's type, which is always four characters, comes again at the end. */
-    assembly_emit(&product, "mma.sync.aligned.m%dn8k%d.row.col%s%.4s %s, %s, %s, %s;", rows, fragments.k, types, types,
-                  acc, a, b, acc);
+    assembly_emit(&instruction, "mma.sync.aligned.m%dn8k%d.row.col%s%.4s %s, %s, %s, %s;", rows, fragments.k, types,
+                  types, acc, a, b, acc);
 }
 
 static void mma_sync(struct hw *hw, const struct hw_mma *mma)
 {
     struct hw_fragments fragments = hw_check_mma_sync(hw, mma);
     if (mma->a_dtype != DT_F64 || hw_is_sm90_or_later(hw)) {
-        unit_need_ptx(hw->unit, mma->a_dtype == DT_F64 ? 78 : 70);
+        unit_need_ptx(hw->unit, mma->a_dtype == DT_F64                               ? 78
+                                : mma->a_dtype == DT_E4M3 || mma->a_dtype == DT_E5M2 ? 84
+                                                                                     : 70);
         issue_mma_sync(hw, mma, 16, fragments);
         return;
     }
@@ -274,13 +277,13 @@ static void wgmma(struct hw *hw, const struct hw_mma *mma)
 {
     struct hw_fragments fragments = hw_check_wgmma(hw, mma);
     unit_need_ptx(hw->unit, !dtype_is_float(mma->a_dtype) && mma->a_dtype != mma->b_dtype ? 84 : 80);
-    struct assembly product = { .hw = hw, .results = mma->acc, .result_count = fragments.acc };
+    struct assembly instruction = { .hw = hw, .results = mma->acc, .result_count = fragments.acc };
     const char *a =
-        mma->a ? assembly_inputs(&product, mma->a, fragments.a) : assembly_input(&product, mma->a_descriptor);
-    const char *b = assembly_input(&product, mma->b_descriptor);
-    const char *accumulate = mma->accumulate ? assembly_input(&product, mma->accumulate) : "1";
-    assembly_emit(&product, "wgmma.mma_async.sync.aligned.m64n%dk%d%s %s, %s, %s, %s%s;", mma->n, fragments.k,
-                  product_types(hw, mma), assembly_results(&product), a, b, accumulate, wgmma_immediates(hw, mma));
+        mma->a ? assembly_inputs(&instruction, mma->a, fragments.a) : assembly_input(&instruction, mma->a_descriptor);
+    const char *b = assembly_input(&instruction, mma->b_descriptor);
+    const char *accumulate = mma->accumulate ? assembly_input(&instruction, mma->accumulate) : "1";
+    assembly_emit(&instruction, "wgmma.mma_async.sync.aligned.m64n%dk%d%s %s, %s, %s, %s%s;", mma->n, fragments.k,
+                  mma_types(hw, mma), assembly_results(&instruction), a, b, accumulate, wgmma_immediates(hw, mma));
 }
 
 static void pin(struct hw *hw, LLVMValueRef *registers, int count)
@@ -385,9 +388,10 @@ static void tma_load(struct hw *hw, const struct hw_tma *tma)
         multicast = ".multicast::cluster";
         mask = arena_printf(hw->unit->arena, ", %d", tma->multicast);
     }
-    assembly_emit(&load,
-                  "cp.async.bulk.tensor.%dd.shared::cluster.global.tile.mbarrier::complete_tx::bytes%s %s, %s, %s%s;",
-                  tma->rank, multicast, target, box, mbarrier, mask);
+    /* Where there is no multicast, the assembler makes a call of the cluster's spelling. The block's needs PTX 8.6. */
+    bool is_local = !target_has(&hw->unit->job->target, HAS_MULTICAST) && LLVM_VERSION_MAJOR >= 20;
+    assembly_emit(&load, "cp.async.bulk.tensor.%dd.shared::%s.global.tile.mbarrier::complete_tx::bytes%s %s, %s, %s%s;",
+                  tma->rank, is_local ? "cta" : "cluster", multicast, target, box, mbarrier, mask);
 }
 
 static void tma_store(struct hw *hw, const struct hw_tma *tma)

@@ -72,7 +72,7 @@ void split_reduce(struct splitter *s, const struct ir_op *op)
         next[i] = split_piece(s, op->operands[i], &window);
     }
     combine(s, op, inner, running, next);
-    split_close_loop(s, inner, next);
+    ir_end_region(&s->b, next, inner->nresults);
 
     for (int i = 0; i < op->nresults; i++)
         next[i] = inner->results[i];
@@ -120,24 +120,24 @@ void split_scan(struct splitter *s, const struct ir_op *op)
         split_set_result(s, i, &window, next[i]);
         next[i] = last_scanned(&s->b, next[i], op->as.fold);
     }
-    split_close_loop(s, inner, next);
+    ir_end_region(&s->b, next, inner->nresults);
     split_close_results(s, outer);
 }
 
-/* The extents of a matrix product, or of a piece of one. */
-struct product {
+/* The extents of an MMA, or of a piece of one. */
+struct mma_extents {
     int32_t batch, rows, columns, depth;
 };
 
-static struct product product_of(const struct ir_op *mma)
+static struct mma_extents extents_of(const struct ir_op *mma)
 {
     const struct ir_shape *a = &mma->operands[0]->shape;
     const struct ir_shape *b = &mma->operands[1]->shape;
-    return (struct product){ a->rank == 3 ? a->dims[0] : 1, a->dims[a->rank - 2], b->dims[b->rank - 1],
-                             a->dims[a->rank - 1] };
+    return (struct mma_extents){ a->rank == 3 ? a->dims[0] : 1, a->dims[a->rank - 2], b->dims[b->rank - 1],
+                                 a->dims[a->rank - 1] };
 }
 
-static bool operands_fit(const struct splitter *s, const struct ir_op *mma, struct product p)
+static bool operands_fit(const struct splitter *s, const struct ir_op *mma, struct mma_extents p)
 {
     int64_t a = (int64_t)p.batch * p.rows * p.depth;
     int64_t b = (int64_t)p.batch * p.depth * p.columns;
@@ -148,10 +148,10 @@ static bool operands_fit(const struct splitter *s, const struct ir_op *mma, stru
 
 bool split_operands_fit(const struct splitter *s, const struct ir_op *mma)
 {
-    return operands_fit(s, mma, product_of(mma));
+    return operands_fit(s, mma, extents_of(mma));
 }
 
-static void halve_result(struct product *p)
+static void halve_result(struct mma_extents *p)
 {
     if (p->batch > 1)
         p->batch /= 2;
@@ -161,9 +161,9 @@ static void halve_result(struct product *p)
         p->columns /= 2;
 }
 
-static struct product choose_product(const struct splitter *s, const struct ir_op *mma)
+static struct mma_extents choose_piece(const struct splitter *s, const struct ir_op *mma)
 {
-    struct product p = product_of(mma);
+    struct mma_extents p = extents_of(mma);
     p.depth = p.depth < MMA_DEPTH ? p.depth : MMA_DEPTH;
     while (split_is_large(s, mma->results[0]) && (int64_t)p.batch * p.rows * p.columns > s->limits.piece_elements)
         halve_result(&p);
@@ -191,7 +191,7 @@ void split_mma(struct splitter *s, const struct ir_op *op)
     const struct ir_shape *shape = &op->results[0]->shape;
     int rows = shape->rank - 2;
     int columns = shape->rank - 1;
-    struct product p = choose_product(s, op);
+    struct mma_extents p = choose_piece(s, op);
     struct window result = matrix_window(shape, p.batch, p.rows, p.columns);
     struct ir_op *outer = split_open_results(s, &result, all_index_bits(shape) & ~result.inside);
     struct ir_value *first = split_piece(s, op->operands[2], &result);
@@ -208,10 +208,10 @@ void split_mma(struct splitter *s, const struct ir_op *op)
     struct ir_value *operands[3];
     operands[0] = split_piece(s, op->operands[0], &a);
     operands[1] = split_piece(s, op->operands[1], &b);
-    operands[2] = split_add_carried(s->b.kernel, inner, first);
+    operands[2] = ir_add_carried(s->b.kernel, inner, first);
     struct ir_value *sum = ir_build_value(&s->b, IR_MMA, first->dtype, &first->shape, operands, 3);
     sum->op->as = op->as;
-    split_close_loop(s, inner, &sum);
+    ir_end_region(&s->b, &sum, inner->nresults);
     split_set_result(s, 0, &result, inner->results[0]);
     split_close_results(s, outer);
 }

@@ -112,7 +112,7 @@ struct ir_value *split_compute(struct splitter *s, const struct ir_op *op, const
     if (ir_op_class(op) == IR_ACCESS || ir_op_class(op) == IR_ELEMENTWISE)
         return compute_from_pieces(s, op, window);
     if (op->code == IR_FOR || op->code == IR_MMA)
-        return (op->code == IR_FOR ? split_loop_piece : split_product_piece)(s, op, window);
+        return (op->code == IR_FOR ? split_loop_piece : split_mma_piece)(s, op, window);
     const struct ir_value *result = op->results[0];
     if (op->code == IR_IOTA)
         return window_positions(&s->b, &result->shape, window, op->as.axis);
@@ -129,7 +129,7 @@ static struct ir_value *small_piece(struct splitter *s, struct ir_value *value, 
     const struct ir_op *op = value->op;
     bool cheap =
         op && (ir_op_class(op) == IR_LEAF || opt_is_shape_op(op) || op->code == IR_CAST || op->code == IR_LOAD);
-    if (!cheap || !split_can_recompute(s, op) || s->small_depth == MAX_SMALL_DEPTH)
+    if (!cheap || !split_can_rematerialize(s, op) || s->small_depth == MAX_SMALL_DEPTH)
         return window_extract(&s->b, value, window);
     s->small_depth++;
     struct ir_value *piece = split_compute(s, op, window);
@@ -149,12 +149,12 @@ struct ir_value *split_piece(struct splitter *s, struct ir_value *value, const s
 {
     if (!split_is_large(s, value))
         return all_index_bits(&value->shape) & ~window->inside ? small_piece(s, value, window) : value;
-    struct plan *plan = &s->plans[value->id];
+    struct split_plan *plan = &s->plans[value->id];
     for (const struct known_piece *known = plan->pieces;
          known && known->made_for == s->current && known->block == s->b.block; known = known->next)
         if (window_equal(&known->window, window))
             return known->value;
-    struct ir_value *piece = plan->recomputed ? split_compute(s, value->op, window) : split_read(s, value, window);
+    struct ir_value *piece = plan->rematerialized ? split_compute(s, value->op, window) : split_read(s, value, window);
     split_remember(s, value, window, piece);
     return piece;
 }

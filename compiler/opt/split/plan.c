@@ -1,7 +1,7 @@
 /* Which large values to recompute. Cost is counted in ops, and is capped so that code grows linearly. */
 #include "compiler/opt/split/split.h"
 
-enum { MAX_COST = 128, MAX_REPEATED_COST = 24, REGION_BITS = 64 };
+enum { MAX_COST = 128, MAX_REPEATED_COST = 24, ALIAS_CLASSES = 64 };
 
 struct usage {
     const struct ir_op *consumer; /* in whose loop the value would be computed */
@@ -15,24 +15,15 @@ struct usage {
 
 struct planner {
     const struct splitter *s;
-    struct usage *usage;                          /* by id */
-    const struct ir_op *next_writes[REGION_BITS]; /* the first after the op in hand */
+    struct usage *usage;                            /* by id */
+    const struct ir_op *next_writes[ALIAS_CLASSES]; /* the first after the op in hand */
 };
 
-bool split_can_recompute(const struct splitter *s, const struct ir_op *op)
+bool split_can_rematerialize(const struct splitter *s, const struct ir_op *op)
 {
     if (op->code == IR_LOAD)
-        return op->as.access.order == ORDER_WEAK && !(ir_access_view(op)->as.view.regions & s->written_regions);
+        return op->as.access.order == ORDER_WEAK && !(ir_access_view(op)->as.view.aliases & s->written_aliases);
     return opt_is_simple(op) && op->code != IR_TABLE && op->code != IR_MMA;
-}
-
-static uint64_t regions_written_by(const struct ir_op *op)
-{
-    if (ir_op_class(op) != IR_ACCESS || op->code == IR_LOAD)
-        return 0;
-    /* After a release, anyone may overwrite what has been read. */
-    bool releases = op->as.access.order == ORDER_RELEASE || op->as.access.order == ORDER_ACQ_REL;
-    return releases ? UINT64_MAX : ir_access_view(op)->as.view.regions;
 }
 
 int split_last_round(const struct ir_op *op, const struct ir_block *outer, int place)
@@ -45,7 +36,7 @@ int split_last_round(const struct ir_op *op, const struct ir_block *outer, int p
 
 static void note_write(struct planner *p, const struct ir_op *op)
 {
-    for (uint64_t left = regions_written_by(op); left; left &= left - 1)
+    for (uint64_t left = ir_aliases_changed(ir_own_effects(op)); left; left &= left - 1)
         p->next_writes[__builtin_ctzll(left)] = op;
 }
 
@@ -72,7 +63,7 @@ static bool writes_in_place(const struct ir_op *store, const struct ir_op *load)
 static bool outlives_its_uses(const struct planner *p, const struct ir_op *load)
 {
     const struct usage *usage = &p->usage[load->results[0]->id];
-    for (uint64_t left = ir_access_view(load)->as.view.regions; left; left &= left - 1) {
+    for (uint64_t left = ir_access_view(load)->as.view.aliases; left; left &= left - 1) {
         const struct ir_op *write = p->next_writes[__builtin_ctzll(left)];
         if (!write || write->mark > usage->last_needed)
             continue;
@@ -86,7 +77,7 @@ static bool gives_recomputable_tile(const struct planner *p, const struct ir_op 
 {
     if (op->nresults != 1 || !split_is_large(p->s, op->results[0]))
         return false;
-    return split_can_recompute(p->s, op) || p->s->plans[op->results[0]->id].is_product_loop ||
+    return split_can_rematerialize(p->s, op) || p->s->plans[op->results[0]->id].is_mma_loop ||
            (op->code == IR_LOAD && op->as.access.order == ORDER_WEAK && outlives_its_uses(p, op));
 }
 
@@ -94,7 +85,7 @@ static void note_uses(const struct planner *p, const struct ir_op *op)
 {
     struct usage result = { .consumer = op, .last_needed = op->mark };
     if (gives_recomputable_tile(p, op)) {
-        p->s->plans[op->results[0]->id].recomputed = true;
+        p->s->plans[op->results[0]->id].rematerialized = true;
         result = p->usage[op->results[0]->id];
         result.consumer = result.repeated ? op : result.consumer;
         result.moved |= ir_op_class(op) != IR_ELEMENTWISE && op->code != IR_RESHAPE && op->code != IR_FOR;
@@ -126,7 +117,7 @@ static int count_ops(const struct planner *p, const struct ir_value *value, cons
     if (!split_is_large(p->s, value) || usage->counted_for == root)
         return 0;
     usage->counted_for = root;
-    if (value != root && !p->s->plans[value->id].recomputed)
+    if (value != root && !p->s->plans[value->id].rematerialized)
         return 1;
     if (moves_window(value->op))
         return 1 + p->usage[value->op->operands[0]->id].cost;
@@ -140,18 +131,18 @@ static void decide(const struct planner *p, const struct ir_value *value)
 {
     struct usage *usage = &p->usage[value->id];
     int cost = count_ops(p, value, value);
-    bool recomputed = !usage->gathered && cost <= (usage->repeated ? MAX_REPEATED_COST : MAX_COST);
-    if (p->s->plans[value->id].is_product_loop) {
+    bool rematerialized = !usage->gathered && cost <= (usage->repeated ? MAX_REPEATED_COST : MAX_COST);
+    if (p->s->plans[value->id].is_mma_loop) {
         /* It runs inside the loop of the store that it ends in, if that asks for each piece once. */
-        recomputed &= !usage->repeated && !usage->moved && ir_op_class(usage->consumer) == IR_ACCESS;
-        p->s->runs_product_loop[(recomputed ? usage->consumer : value->op)->mark] = true;
+        rematerialized &= !usage->repeated && !usage->moved && ir_op_class(usage->consumer) == IR_ACCESS;
+        p->s->runs_mma_loop[(rematerialized ? usage->consumer : value->op)->mark] = true;
     }
-    p->s->plans[value->id].recomputed = recomputed;
-    usage->cost = recomputed ? cost : 1;
+    p->s->plans[value->id].rematerialized = rematerialized;
+    usage->cost = rematerialized ? cost : 1;
 }
 
-/* All that is in a product loop is recomputed with it. Returns how many ops are left to plan. */
-static int keep_outside_product_loops(const struct splitter *s, struct ir_op **ops, int count)
+/* All that is in an MMA loop is rematerialized with it. Returns how many ops are left to plan. */
+static int keep_outside_mma_loops(const struct splitter *s, struct ir_op **ops, int count)
 {
     int kept = 0;
     for (int i = 0, end = -1; i < count; i++) {
@@ -159,9 +150,9 @@ static int keep_outside_product_loops(const struct splitter *s, struct ir_op **o
         if (i > end)
             ops[kept++] = op;
         else if (op->nresults)
-            s->plans[op->results[0]->id].recomputed = true;
-        if (i > end && split_is_product_loop(s, op)) {
-            s->plans[op->results[0]->id].is_product_loop = true;
+            s->plans[op->results[0]->id].rematerialized = true;
+        if (i > end && split_is_mma_loop(s, op)) {
+            s->plans[op->results[0]->id].is_mma_loop = true;
             end = op->regions[0]->last->mark;
         }
     }
@@ -171,24 +162,24 @@ static int keep_outside_product_loops(const struct splitter *s, struct ir_op **o
 void split_plan(struct splitter *s, struct ir_kernel *kernel)
 {
     struct planner p = { .s = s, .usage = ARENA_ARRAY(kernel->arena, struct usage, kernel->value_count) };
-    s->plans = ARENA_ARRAY(kernel->arena, struct plan, kernel->value_count);
+    s->plans = ARENA_ARRAY(kernel->arena, struct split_plan, kernel->value_count);
     s->copies = ARENA_ARRAY(kernel->arena, struct ir_value *, kernel->value_count);
     s->plan_count = kernel->value_count;
-    s->written_regions = WORKSPACE_REGION;
+    s->written_aliases = WORKSPACE_ALIAS;
     struct ir_op **ops = NULL;
     int count = 0;
     IR_WALK(op, kernel->body) {
         op->mark = count;
         ARENA_PUSH(kernel->arena, ops, count, op);
-        s->written_regions |= regions_written_by(op);
+        s->written_aliases |= ir_aliases_changed(ir_own_effects(op));
     }
-    s->runs_product_loop = ARENA_ARRAY(kernel->arena, bool, count);
-    count = keep_outside_product_loops(s, ops, count);
+    s->runs_mma_loop = ARENA_ARRAY(kernel->arena, bool, count);
+    count = keep_outside_mma_loops(s, ops, count);
     for (int i = count - 1; i >= 0; i--) {
         note_uses(&p, ops[i]);
         note_write(&p, ops[i]);
     }
     for (int i = 0; i < count; i++)
-        if (ops[i]->nresults && s->plans[ops[i]->results[0]->id].recomputed)
+        if (ops[i]->nresults && s->plans[ops[i]->results[0]->id].rematerialized)
             decide(&p, ops[i]->results[0]);
 }

@@ -5,30 +5,15 @@
 struct ir_op *split_open_loop(struct splitter *s, struct window *window, uint32_t bits)
 {
     struct ir_value *count = ir_int(&s->b, DT_I32, INT64_C(1) << __builtin_popcount(bits));
-    struct ir_op *loop = ir_build(&s->b, IR_FOR, &count, 1);
-    window_fix(window, bits, ir_add_arg(s->b.kernel, loop->regions[0], DT_I32, NULL));
-    s->b = ir_builder_at_end(&s->b, loop->regions[0]);
+    struct ir_op *loop = ir_begin_loop(&s->b, count, NULL, 0);
+    window_fix(window, bits, loop->regions[0]->args[0]);
     return loop;
-}
-
-struct ir_value *split_add_carried(struct ir_kernel *kernel, struct ir_op *loop, struct ir_value *first)
-{
-    ir_add_operand(kernel, loop, first);
-    ir_add_result(kernel, loop, first->dtype, &first->shape);
-    return ir_add_arg(kernel, loop->regions[0], first->dtype, &first->shape);
 }
 
 struct ir_value *split_carry(struct splitter *s, struct ir_op *loop, enum dtype dtype, const struct ir_shape *shape)
 {
     struct ir_builder before = ir_builder_before(s->b.kernel, loop);
-    return split_add_carried(s->b.kernel, loop, ir_const(&before, dtype, shape, 0));
-}
-
-void split_close_loop(struct splitter *s, struct ir_op *loop, struct ir_value *const *next)
-{
-    ir_build(&s->b, IR_YIELD, next, loop->nresults);
-    s->b.block = loop->block;
-    s->b.before = loop->next;
+    return ir_add_carried(s->b.kernel, loop, ir_const(&before, dtype, shape, 0));
 }
 
 struct ir_op *split_open_results(struct splitter *s, struct window *window, uint32_t bits)
@@ -52,7 +37,7 @@ void split_close_results(struct splitter *s, struct ir_op *loop)
 {
     if (!loop)
         return;
-    split_close_loop(s, loop, NULL);
+    ir_end_region(&s->b, NULL, loop->nresults);
     for (int i = 0; i < s->current->nresults; i++) {
         struct ir_value *result = s->current->results[i];
         struct window whole = window_whole(&result->shape);
@@ -70,7 +55,7 @@ static void split_piecewise(struct splitter *s, const struct ir_op *op)
 {
     const struct ir_shape *shape = shape_of_work(op);
     bool large = ir_shape_size(shape) > s->limits.max_elements;
-    int64_t elements = s->runs_product_loop[op->mark] ? s->limits.max_elements : s->limits.piece_elements;
+    int64_t elements = s->runs_mma_loop[op->mark] ? s->limits.max_elements : s->limits.piece_elements;
     struct window window = large ? window_choose(shape, elements) : window_whole(shape);
     struct ir_op *loop = split_open_results(s, &window, all_index_bits(shape) & ~window.inside);
     struct ir_value *piece = split_compute(s, op, &window);
@@ -94,14 +79,14 @@ static void split_table(struct splitter *s, const struct ir_op *op)
     }
 }
 
-static void copy_to(struct splitter *s, struct ir_value *value, const struct plan *to)
+static void copy_to(struct splitter *s, struct ir_value *value, const struct split_plan *to)
 {
     if (s->plans[value->id].address == to->address)
         return;
     struct window window = window_choose(&value->shape, s->limits.piece_elements);
     struct ir_op *loop = split_open_loop(s, &window, all_index_bits(&value->shape) & ~window.inside);
     split_write(s, to, &value->shape, &window, split_piece(s, value, &window));
-    split_close_loop(s, loop, NULL);
+    ir_end_region(&s->b, NULL, loop->nresults);
 }
 
 /* A carried tile has two buffers, which change places each round: any part of the next value may need any of this one.
@@ -110,21 +95,21 @@ static void carry_addresses(struct splitter *s, struct ir_op *loop, int index)
 {
     struct ir_kernel *kernel = s->b.kernel;
     struct ir_value *value = loop->results[index];
-    struct plan *result = &s->plans[value->id];
-    struct plan *arg = &s->plans[ir_carried_arg(loop, index)->id];
+    struct split_plan *result = &s->plans[value->id];
+    struct split_plan *arg = &s->plans[ir_carried_arg(loop, index)->id];
     split_allocate(s, value, 2);
     copy_to(s, *ir_carried_first(loop, index), result);
     struct ir_value *bytes = ir_int(&s->b, DT_I64, ir_shape_size(&value->shape) * dtype_size(value->dtype));
     arg->buffer = result->buffer;
-    arg->address = split_add_carried(kernel, loop, result->address);
-    arg->next_address = split_add_carried(kernel, loop, ir_binary(&s->b, IR_ADD, result->address, bytes));
+    arg->address = ir_add_carried(kernel, loop, result->address);
+    arg->next_address = ir_add_carried(kernel, loop, ir_binary(&s->b, IR_ADD, result->address, bytes));
     result->address = loop->results[loop->nresults - 2];
 
     const struct ir_value *next = *ir_yielded(loop->regions[0], index);
-    struct plan *stored = &s->plans[next->id];
-    if (next->block == loop->regions[0] && next->op && ir_op_class(next->op) != IR_CONTROL && !stored->recomputed &&
+    struct split_plan *stored = &s->plans[next->id];
+    if (next->block == loop->regions[0] && next->op && ir_op_class(next->op) != IR_CONTROL && !stored->rematerialized &&
         !stored->address)
-        *stored = (struct plan){ .buffer = arg->buffer, .address = arg->next_address };
+        *stored = (struct split_plan){ .buffer = arg->buffer, .address = arg->next_address };
 }
 
 static void enter_control(struct splitter *s, struct ir_op *op)
@@ -148,8 +133,8 @@ static void leave_region(struct splitter *s, struct ir_op *yield)
             copy_to(s, value, &s->plans[owner->results[i]->id]);
             continue;
         }
-        const struct plan *arg = &s->plans[ir_carried_arg(owner, i)->id];
-        copy_to(s, value, &(struct plan){ .buffer = arg->buffer, .address = arg->next_address });
+        const struct split_plan *arg = &s->plans[ir_carried_arg(owner, i)->id];
+        copy_to(s, value, &(struct split_plan){ .buffer = arg->buffer, .address = arg->next_address });
         split_keep_alive(s, arg->buffer);
         ir_add_operand(s->b.kernel, yield, arg->next_address);
         ir_add_operand(s->b.kernel, yield, arg->address);
@@ -169,16 +154,16 @@ static bool exceeds_limits(const struct splitter *s, const struct ir_op *op)
     return op->code == IR_MMA && !split_operands_fit(s, op);
 }
 
-static bool is_product_loop(const struct splitter *s, const struct ir_op *op)
+static bool is_mma_loop(const struct splitter *s, const struct ir_op *op)
 {
-    return op->code == IR_FOR && op->nresults && s->plans[op->results[0]->id].is_product_loop;
+    return op->code == IR_FOR && op->nresults && s->plans[op->results[0]->id].is_mma_loop;
 }
 
 static void split_op(struct splitter *s, struct ir_op *op)
 {
     if (op->code == IR_YIELD) {
         leave_region(s, op);
-    } else if (ir_op_class(op) == IR_CONTROL && !is_product_loop(s, op)) {
+    } else if (ir_op_class(op) == IR_CONTROL && !is_mma_loop(s, op)) {
         enter_control(s, op);
     } else if (op->code == IR_REDUCE) {
         split_reduce(s, op);
@@ -188,7 +173,7 @@ static void split_op(struct splitter *s, struct ir_op *op)
         split_mma(s, op);
     } else if (op->code == IR_TABLE) {
         split_table(s, op);
-    } else if (!op->nresults || !s->plans[op->results[0]->id].recomputed) {
+    } else if (!op->nresults || !s->plans[op->results[0]->id].rematerialized) {
         split_piecewise(s, op);
         ir_op_erase(op);
     }
@@ -212,9 +197,9 @@ bool opt_split_large_tiles(struct ir_kernel *kernel, const struct opt_tile_limit
     opt_dce(kernel);
     split_plan(&s, kernel);
     for (struct ir_op *op = kernel->body->first; op;
-         op = (is_product_loop(&s, op) ? ir_walk_past : ir_walk_next)(op, kernel->body)) {
+         op = (is_mma_loop(&s, op) ? ir_walk_past : ir_walk_next)(op, kernel->body)) {
         ir_resolve_operands(op);
-        if (is_product_loop(&s, op))
+        if (is_mma_loop(&s, op))
             ir_apply_replacements(op->regions[0]);
         s.b = ir_builder_before(kernel, op);
         s.current = op;

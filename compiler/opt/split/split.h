@@ -1,4 +1,4 @@
-/* A large value is never made whole. Either it is recomputed, a piece at a time, in each loop that needs it, or one
+/* A large value is never made whole. Either it is rematerialized, a piece at a time, in each loop that needs it, or one
  * loop, at the place of its op, stores it in the workspace. */
 #ifndef TILE_OPT_SPLIT_H
 #define TILE_OPT_SPLIT_H
@@ -6,11 +6,9 @@
 #include "compiler/opt/passes.h"
 #include "compiler/opt/split/window.h"
 
-#define WORKSPACE_REGION (UINT64_C(1) << 62)
-
-struct plan {
-    bool recomputed;
-    bool is_product_loop; /* of its result */
+struct split_plan {
+    bool rematerialized;
+    bool is_mma_loop; /* of its result */
     struct buffer *buffer;
     struct ir_value *address;
     struct ir_value *next_address; /* of a loop's argument: where this round leaves the next one's value */
@@ -22,14 +20,14 @@ struct splitter {
     struct ir_builder b;
     struct opt_tile_limits limits;
     const struct ir_op *current;
-    struct plan *plans;       /* by id */
-    struct ir_value **copies; /* by id: what stands for a value of a combiner or product loop in its latest copy */
+    struct split_plan *plans; /* by id */
+    struct ir_value **copies; /* by id: what stands for a value of a combiner or MMA loop in its latest copy */
     int plan_count;
-    bool *runs_product_loop; /* by place in the walk */
-    uint64_t written_regions;
+    bool *runs_mma_loop; /* by place in the walk */
+    uint64_t written_aliases;
     struct buffer **buffers;
     int buffer_count;
-    int small_depth; /* how many small values are being recomputed */
+    int small_depth; /* how many small values are being rematerialized */
 };
 
 static inline bool split_is_large(const struct splitter *s, const struct ir_value *value)
@@ -42,7 +40,7 @@ void split_plan(struct splitter *s, struct ir_kernel *kernel);
 /* The end of the outermost loop that is around `op` and within `outer`, or `place` if there is none. */
 int split_last_round(const struct ir_op *op, const struct ir_block *outer, int place);
 /* Whether `op` may be run again at any later place, for any part of its result. */
-bool split_can_recompute(const struct splitter *s, const struct ir_op *op);
+bool split_can_rematerialize(const struct splitter *s, const struct ir_op *op);
 
 /* piece.c */
 struct ir_value *split_piece(struct splitter *s, struct ir_value *value, const struct window *window);
@@ -54,10 +52,10 @@ struct ir_value *split_compute(struct splitter *s, const struct ir_op *op, const
 struct ir_value *split_access(struct ir_builder *b, enum ir_opcode code, const struct ir_access *access,
                               struct ir_value *const *operands, const struct window *window);
 
-/* product_loop.c */
-bool split_is_product_loop(const struct splitter *s, const struct ir_op *op);
+/* mma_loop.c */
+bool split_is_mma_loop(const struct splitter *s, const struct ir_op *op);
 struct ir_value *split_loop_piece(struct splitter *s, const struct ir_op *loop, const struct window *window);
-struct ir_value *split_product_piece(struct splitter *s, const struct ir_op *mma, const struct window *window);
+struct ir_value *split_mma_piece(struct splitter *s, const struct ir_op *mma, const struct window *window);
 
 /* workspace.c */
 /* Gives `value` room for `copies` of itself, from the current op on, unless it has room already. */
@@ -67,17 +65,15 @@ void split_keep_alive(const struct splitter *s, struct buffer *buffer);
 struct ir_value *split_read(struct splitter *s, const struct ir_value *value, const struct window *window);
 struct ir_value *split_gather(struct splitter *s, const struct ir_value *value, struct ir_value *positions);
 /* Writes a piece of a tile of `shape` to the place that `to` names. */
-void split_write(struct splitter *s, const struct plan *to, const struct ir_shape *shape, const struct window *window,
-                 struct ir_value *piece);
+void split_write(struct splitter *s, const struct split_plan *to, const struct ir_shape *shape,
+                 const struct window *window, struct ir_value *piece);
 void split_place_buffers(struct splitter *s);
 
 /* split.c */
 /* Opens a loop that fixes `bits` of the window to each value in turn, and builds inside it. */
 struct ir_op *split_open_loop(struct splitter *s, struct window *window, uint32_t bits);
-/* Add a carried value, and give the loop's argument for it. The second starts as zero. */
-struct ir_value *split_add_carried(struct ir_kernel *kernel, struct ir_op *loop, struct ir_value *first);
+/* Adds a carried value that starts as zero, and gives the loop's argument for it. */
 struct ir_value *split_carry(struct splitter *s, struct ir_op *loop, enum dtype dtype, const struct ir_shape *shape);
-void split_close_loop(struct splitter *s, struct ir_op *loop, struct ir_value *const *next);
 /* The loop over the pieces of the current op's results; none if there is one piece and so `bits` is zero. */
 struct ir_op *split_open_results(struct splitter *s, struct window *window, uint32_t bits);
 void split_set_result(struct splitter *s, int index, const struct window *window, struct ir_value *piece);

@@ -15,7 +15,7 @@ struct buffer {
 
 void split_allocate(struct splitter *s, const struct ir_value *value, int copies)
 {
-    struct plan *plan = &s->plans[value->id];
+    struct split_plan *plan = &s->plans[value->id];
     if (plan->address)
         return;
     struct ir_builder *b = &s->b;
@@ -39,7 +39,7 @@ void split_keep_alive(const struct splitter *s, struct buffer *buffer)
     buffer->last = last > buffer->last ? last : buffer->last;
 }
 
-static struct ir_value *make_view(struct splitter *s, const struct plan *plan, enum dtype dtype,
+static struct ir_value *make_view(struct splitter *s, const struct split_plan *plan, enum dtype dtype,
                                   const struct ir_shape *shape)
 {
     split_keep_alive(s, plan->buffer);
@@ -50,7 +50,7 @@ static struct ir_value *make_view(struct splitter *s, const struct plan *plan, e
             ir_int(&s->b, DT_I64, (int64_t)dtype_size(dtype) << axis_first_bit(shape, axis));
     }
     struct ir_value *view = ir_build_value(&s->b, IR_VIEW, dtype, NULL, operands, 1 + 2 * shape->rank);
-    view->op->as.view = (struct ir_view){ .rank = shape->rank, .regions = WORKSPACE_REGION, .name = "workspace" };
+    view->op->as.view = (struct ir_view){ .rank = shape->rank, .aliases = WORKSPACE_ALIAS, .name = "workspace" };
     return view;
 }
 
@@ -82,8 +82,8 @@ struct ir_value *split_gather(struct splitter *s, const struct ir_value *value, 
     return transfer(s, view, &positions->shape, &whole, NULL, ir_cast(&s->b, positions, DT_I64));
 }
 
-void split_write(struct splitter *s, const struct plan *to, const struct ir_shape *shape, const struct window *window,
-                 struct ir_value *piece)
+void split_write(struct splitter *s, const struct split_plan *to, const struct ir_shape *shape,
+                 const struct window *window, struct ir_value *piece)
 {
     transfer(s, make_view(s, to, piece->dtype, shape), shape, window, piece, NULL);
 }

@@ -64,7 +64,7 @@ static const struct value *builtin_by_target(struct spec *s, const struct call *
             chosen = s->target.kind == TARGET_CPU ? input->value : chosen;
         else if (sm <= 0 || (*end && strcmp(end, "a") != 0))
             fail_at(s, input->span, "ByTarget takes keywords such as 'sm_90', 'cpu' and 'default'");
-        else if (sm == s->target.sm)
+        else if (sm == s->target.sm && (!chosen || (*end == 'a') == s->target.arch_specific))
             chosen = input->value;
     }
     return chosen ? chosen : fallback;

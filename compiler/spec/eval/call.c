@@ -170,6 +170,9 @@ static const struct value *call_def(struct spec *s, const struct function *funct
     if ((s->mode.calls += counted) > MAX_CALL_DEPTH)
         fail(s, "calls nest more than %d deep; recursion must end by a constant condition", MAX_CALL_DEPTH);
     struct ir_location location = s->b.location;
+    const struct ir_location *call_site = s->call_site;
+    if (counted || function->module == s->program->main)
+        s->call_site = arena_copy(s->b.kernel->arena, &location, 1, sizeof location);
     struct diag_frame call = { s->diag.frames, s->span, "in the call of", syntax->name };
     s->diag.frames = &call;
     enter_frame(s, syntax, function->module, function->enclosing);
@@ -177,6 +180,7 @@ static const struct value *call_def(struct spec *s, const struct function *funct
         assign_name(s, bound[i].name, bound[i].value);
     const struct value *result = run_function_body(s);
     s->b.location = location;
+    s->call_site = call_site;
     leave_frame(s);
     s->diag.frames = call.outer;
     s->span = call.span;

@@ -298,7 +298,7 @@ static bool listens_to_other_blocks(struct spec *s, const struct ir_block *body)
     IR_WALK(op, body) {
         charge(s, 1);
         if ((op->code == IR_ATOMIC || op->code == IR_LOAD) && op->as.access.order != ORDER_WEAK &&
-            ir_access_view(op)->as.view.regions != UINT64_C(1) << REGION_REPORTS)
+            ir_access_view(op)->as.view.aliases != UINT64_C(1) << ALIAS_REPORTS)
             return true;
     }
     return false;

@@ -82,7 +82,7 @@ static struct ir_value *pass_array(struct spec *s, const struct input *input)
             ir_binary(b, IR_FLOOR_DIV, array->strides[axis], ir_int(b, DT_I64, array->element->size));
     }
     struct word_access store = {
-        .code = IR_STORE, .region = REGION_REPORTS, .address = address, .extent = ir_int(b, DT_I64, count)
+        .code = IR_STORE, .alias_class = ALIAS_REPORTS, .address = address, .extent = ir_int(b, DT_I64, count)
     };
     for (int i = 0; i < count; i++) {
         store.index = ir_int(b, DT_I64, i);

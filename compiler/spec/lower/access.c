@@ -59,8 +59,8 @@ struct ir_value *emit_word_access(struct spec *s, struct word_access access)
     struct lowered_access low = {
         .code = access.code,
         .view = { .rank = 1,
-                  .regions = UINT64_C(1) << access.region,
-                  .name = access.region == REGION_REPORTS ? "the report buffer" : "a list's table" },
+                  .aliases = UINT64_C(1) << access.alias_class,
+                  .name = access.alias_class == ALIAS_REPORTS ? "the report buffer" : "a list's table" },
         .address = ir_assume(&s->b, access.address, (struct ir_facts){ INT64_MIN, INT64_MAX, sizeof(uint64_t) }),
         .extents = { access.extent },
         .strides = { ir_int(&s->b, DT_I64, sizeof(uint64_t)) },
@@ -95,7 +95,7 @@ static struct lowered_access lower_access(struct spec *s, const struct access *a
                                   .how = access->how,
                                   .mask = access->mask };
     for (int i = 0; i < array->source_count; i++) {
-        low.view.regions |= UINT64_C(1) << array->sources[i]->facts->alias_class % REGION_LIST_TABLES;
+        low.view.aliases |= UINT64_C(1) << array->sources[i]->facts->alias_class % ALIAS_LIST_TABLES;
         low.view.self_overlap |= array->sources[i]->facts->self_overlap;
     }
     for (int axis = 0; axis < array->rank; axis++) {

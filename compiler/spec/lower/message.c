@@ -120,7 +120,7 @@ static struct word_access header_access(struct spec *s, enum ir_opcode code, int
     if (s->is_function)
         fail(s, "a def compiled alone cannot hold an assert that is checked at run time");
     return (struct word_access){ .code = code,
-                                 .region = REGION_REPORTS,
+                                 .alias_class = ALIAS_REPORTS,
                                  .address = ir_build_value(&s->b, IR_REPORTS, DT_I64, NULL, NULL, 0),
                                  .extent = word(s, HEADER_WORDS),
                                  .index = word(s, index),

@@ -126,7 +126,7 @@ const struct value *list_item(struct spec *s, const struct array *list, const st
     array->present = ir_binary(b, IR_LT, ir_cast(b, position, DT_U64), ir_cast(b, list->length, DT_U64));
     struct ir_value *words = ir_int(b, DT_I64, 1 + 2 * list->rank);
     struct word_access row = { .code = IR_LOAD,
-                               .region = REGION_LIST_TABLES,
+                               .alias_class = ALIAS_LIST_TABLES,
                                .address = list->address,
                                .extent = exact_binary(s, IR_MUL, list->length, words),
                                .index = exact_binary(s, IR_MUL, zero_unless(s, array->present, position), words),

@@ -5,7 +5,7 @@
 #include "compiler/spec/state.h"
 
 /* Arrays' alias classes share the bits below these. */
-enum { REGION_LIST_TABLES = REGION_REPORTS - 1 };
+enum { ALIAS_LIST_TABLES = ALIAS_REPORTS - 1 };
 
 /* The argument that an array comes from. */
 struct array_source {
@@ -73,7 +73,7 @@ const struct value *emit_access(struct spec *s, struct access access);
  * the access runs from it along the value's one axis, if it has one. */
 struct word_access {
     enum ir_opcode code;
-    int region;
+    int alias_class;
     struct ir_value *address, *extent, *index, *value, *mask;
 };
 

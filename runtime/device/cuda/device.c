@@ -148,7 +148,7 @@ tile_status cuda_device_open(int ordinal, const struct target *target, struct de
     TRY(describe(ordinal, &described, err));
     if (target && !target_runs_on(*target, described.base.target)) {
         char name[TARGET_NAME_SIZE];
-        target_spell(*target, name);
+        target_format(*target, name);
         return FAIL(err, TILE_EDEVICE, "cuda:%d (%s) is sm_%d, and cannot run code for %s", ordinal,
                     described.base.model, described.base.target.sm, name);
     }

@@ -105,7 +105,7 @@ static void check_limits(struct machine *machine)
 {
     const struct launch_plan *plan = machine->plan;
     int sm = machine->program->sm;
-    int shared_limit = (sm == 80 || sm == 87 ? 163 : sm >= 90 && sm < 120 ? 227 : 99) << 10;
+    int shared_limit = target_shared_bytes(&(struct target){ .sm = sm });
     if (plan->threads < WARP_LANES || plan->threads > MAX_BLOCK_THREADS || plan->threads % WARP_LANES)
         machine_fail(machine, "a block cannot have %d threads", plan->threads);
     if (plan->shared_bytes < 0 || plan->shared_bytes > shared_limit)

@@ -121,7 +121,7 @@ static void add_strip(const struct mma_operands *operands, union sum *sums, int 
 
 void mma_add(const struct mma_operands *operands, union sum *sums)
 {
-    union emu_product mma = operands->mma;
+    union emu_mma mma = operands->mma;
     int depth = 2 * CHUNK_BYTES / dtype_size(mma.a_dtype);
     for (int left = 0; left < mma.n; left += STRIP_COLUMNS)
         for (int top = 0; top < MMA_ROWS; top += STRIP_ROWS)
@@ -131,18 +131,18 @@ void mma_add(const struct mma_operands *operands, union sum *sums)
             sums[i].real = from_half(to_half(sums[i]));
 }
 
-int mma_register_count(union emu_product mma)
+int mma_register_count(union emu_mma mma)
 {
     return MMA_ROWS * mma.n * dtype_size(mma.acc_dtype) / (int)sizeof(uint32_t) / WARP_LANES;
 }
 
-static int element_place(union emu_product mma, int lane, int element)
+static int element_place(union emu_mma mma, int lane, int element)
 {
     int row = lane / GROUP_LANES + GROUPS * (element / 2 % 2);
     return row * mma.n + 8 * (element / 4) + 2 * (lane % GROUP_LANES) + element % 2;
 }
 
-void mma_set_register(union emu_product mma, union sum *sums, int lane, int index, uint32_t word)
+void mma_set_register(union emu_mma mma, union sum *sums, int lane, int index, uint32_t word)
 {
     if (mma.acc_dtype != DT_F16) {
         sums[element_place(mma, lane, index)].bits = word;
@@ -153,7 +153,7 @@ void mma_set_register(union emu_product mma, union sum *sums, int lane, int inde
     pair[1].real = from_half(word >> 16);
 }
 
-uint32_t mma_get_register(union emu_product mma, const union sum *sums, int lane, int index)
+uint32_t mma_get_register(union emu_mma mma, const union sum *sums, int lane, int index)
 {
     if (mma.acc_dtype != DT_F16)
         return sums[element_place(mma, lane, index)].bits;
@@ -163,7 +163,7 @@ uint32_t mma_get_register(union emu_product mma, const union sum *sums, int lane
 
 static void multiply_fragments(struct mma_operands *operands, struct thread *lanes)
 {
-    union emu_product mma = operands->mma;
+    union emu_mma mma = operands->mma;
     union sum sums[MMA_ROWS * GROUPS];
     int registers = mma_register_count(mma);
     mma_take_a(operands, lanes);
@@ -198,7 +198,7 @@ static void multiply_doubles(struct thread *lanes)
         }
 }
 
-struct mma_operands *mma_begin(struct machine *machine, union emu_product mma)
+struct mma_operands *mma_begin(struct machine *machine, union emu_mma mma)
 {
     if (!machine->mma_operands)
         machine->mma_operands = machine_allocate(machine, 1, sizeof *machine->mma_operands);
@@ -209,7 +209,7 @@ struct mma_operands *mma_begin(struct machine *machine, union emu_product mma)
 void emu_mma_sync(struct emu_port *port, int64_t mma)
 {
     struct thread *thread = port_thread(port);
-    union emu_product decoded = { .bits = mma };
+    union emu_mma decoded = { .bits = mma };
     if (!warp_gather(thread, "mma.sync", mma))
         return;
     if (decoded.a_dtype == DT_F64)

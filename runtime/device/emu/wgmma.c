@@ -16,7 +16,7 @@ enum {
 enum { CORE_ROWS = 8, MAX_CHUNKS_READ = 2 * (MMA_ROWS + MMA_MAX_COLUMNS) };
 
 struct accumulator {
-    union emu_product mma;
+    union emu_mma mma;
     uint32_t token; /* of register 0 */
     int64_t group, issued_at;
     int unpinned; /* registers of all lanes; at zero the slot is free */
@@ -94,7 +94,7 @@ static void read_operands(struct thread *thread, struct mma_operands *operands, 
                           uint64_t b_descriptor)
 {
     struct warp *warp = thread->warp;
-    union emu_product mma = operands->mma;
+    union emu_mma mma = operands->mma;
     int first_row = MMA_ROWS * (thread_index(thread) / WARP_LANES % WARPGROUP_WARPS);
     struct pending *reads = queue_add(&warp->now.wgmma_reads, thread, MAX_CHUNKS_READ * sizeof(int32_t));
     reads->group = warp->now.wgmma_commits;
@@ -122,7 +122,7 @@ static void expand_token(struct emu_port *port, uint32_t token, int count)
 }
 
 /* The slot whose registers these are, whole and in order, or NULL. */
-static struct accumulator *continued_slot(struct thread *thread, union emu_product mma, uint32_t token)
+static struct accumulator *continued_slot(struct thread *thread, union emu_mma mma, uint32_t token)
 {
     const uint32_t *words = thread->port.words;
     struct accumulator *slot = slot_of(thread->warp, token ? token : words[0]);
@@ -151,8 +151,7 @@ static struct accumulator *new_slot(struct thread *thread)
     return oldest;
 }
 
-static struct accumulator *take_accumulator(struct thread *thread, union emu_product mma, bool accumulate,
-                                            uint32_t token)
+static struct accumulator *take_accumulator(struct thread *thread, union emu_mma mma, bool accumulate, uint32_t token)
 {
     struct warp *warp = thread->warp;
     struct accumulator *slot = accumulate ? continued_slot(thread, mma, token) : NULL;
@@ -188,7 +187,7 @@ uint32_t emu_wgmma(struct emu_port *port, int64_t mma, int64_t a_descriptor, int
     if ((thread_index(thread) | (WARPGROUP_WARPS * WARP_LANES - 1)) >= thread->machine->plan->threads)
         thread_fail(thread, "wgmma needs the whole warpgroup, but the block ends within it");
 
-    struct mma_operands *operands = mma_begin(thread->machine, (union emu_product){ .bits = mma });
+    struct mma_operands *operands = mma_begin(thread->machine, (union emu_mma){ .bits = mma });
     struct accumulator *slot = take_accumulator(thread, operands->mma, accumulate, (uint32_t)token);
     read_operands(thread, operands, a_descriptor, b_descriptor);
     mma_add(operands, slot->sums);

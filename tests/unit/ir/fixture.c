@@ -2,7 +2,7 @@
 
 #include "compiler/ir/verify.h"
 
-enum { INPUT_REGION = 1, OUTPUT_REGION = 2 };
+enum { INPUT_ALIAS = 1, OUTPUT_ALIAS = 2 };
 
 struct ir_builder b;
 
@@ -39,13 +39,13 @@ struct ir_value *param(enum dtype dtype, int64_t divisor)
     return value;
 }
 
-struct ir_value *array(enum dtype dtype, int rank, uint64_t regions)
+struct ir_value *array(enum dtype dtype, int rank, uint64_t aliases)
 {
     struct ir_value *operands[1 + 2 * IR_MAX_RANK];
     for (int i = 0; i < 1 + 2 * rank; i++)
         operands[i] = param(DT_I64, 1);
     struct ir_value *view = ir_build_value(&b, IR_VIEW, dtype, NULL, operands, 1 + 2 * rank);
-    view->op->as.view = (struct ir_view){ .rank = rank, .regions = regions };
+    view->op->as.view = (struct ir_view){ .rank = rank, .aliases = aliases };
     return view;
 }
 
@@ -71,10 +71,10 @@ struct ir_op *access_at(struct ir_value *view, const struct ir_shape *shape, str
 
 struct ir_value *load_tile(enum dtype dtype, const struct ir_shape *shape)
 {
-    return access_at(array(dtype, shape->rank, INPUT_REGION), shape, NULL, NULL)->results[0];
+    return access_at(array(dtype, shape->rank, INPUT_ALIAS), shape, NULL, NULL)->results[0];
 }
 
 void store_tile(struct ir_value *value)
 {
-    access_at(array(value->dtype, value->shape.rank, OUTPUT_REGION), &value->shape, NULL, value);
+    access_at(array(value->dtype, value->shape.rank, OUTPUT_ALIAS), &value->shape, NULL, value);
 }

@@ -16,7 +16,7 @@ struct ir_kernel *finish_kernel(void);
 
 /* Not negative, and below 2^31. */
 struct ir_value *param(enum dtype dtype, int64_t divisor);
-struct ir_value *array(enum dtype dtype, int rank, uint64_t regions);
+struct ir_value *array(enum dtype dtype, int rank, uint64_t aliases);
 /* A checked access. With no `indices` it takes the view's first tile. `value` is NULL for a load. */
 struct ir_op *access_at(struct ir_value *view, const struct ir_shape *shape, struct ir_value *const *indices,
                         struct ir_value *value);

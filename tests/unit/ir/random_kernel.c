@@ -493,11 +493,11 @@ static void add_views(struct generator *g)
                                         below(g, 2) ? g->scalars[0] : ir_int(b, DT_I64, 32), g->scalars[1],
                                         ir_int(b, DT_I64, ROW_BYTES), ir_int(b, DT_I64, 4) };
         g->views[i] = ir_build_value(b, IR_VIEW, DT_I32, NULL, operands, COUNT_OF(operands));
-        g->views[i]->op->as.view = (struct ir_view){ .rank = 2, .regions = 1U << i };
+        g->views[i]->op->as.view = (struct ir_view){ .rank = 2, .aliases = 1U << i };
     }
     struct ir_value *log[] = { ir_int(b, DT_I64, LOG_ADDRESS), ir_int(b, DT_I64, LOG_LENGTH), ir_int(b, DT_I64, 8) };
     g->views[LOG] = ir_build_value(b, IR_VIEW, DT_I64, NULL, log, COUNT_OF(log));
-    g->views[LOG]->op->as.view = (struct ir_view){ .rank = 1, .regions = 1U << LOG };
+    g->views[LOG]->op->as.view = (struct ir_view){ .rank = 1, .aliases = 1U << LOG };
 }
 
 struct ir_kernel *random_kernel(struct arena *arena, uint64_t seed, struct machine *machine)

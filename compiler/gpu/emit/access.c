@@ -1,0 +1,79 @@
+/* Loads, stores and atomics that each thread makes for its own elements. */
+#include "compiler/gpu/emit/accessor.h"
+
+/* Gives the loaded registers, packed in register order; nothing for a store or an atomic addition. */
+static LLVMValueRef *move_vectors(struct accessor *a, const struct vector *vector)
+{
+    struct emitter *e = a->e;
+    enum dtype dtype = access_dtype(a->op);
+    int count = layout_register_count(a->layout);
+    LLVMValueRef *registers = new_values(e, count), *packed = new_values(e, word_count(dtype, count));
+    uint32_t index = 0;
+    reset_accessor(a);
+    if (a->op->code == IR_ATOMIC && vector->count == 1)
+        return update_elements(a, a->values, false);
+    do {
+        LLVMValueRef elements[VECTOR_BYTES], words[4];
+        struct hw_access access = describe_access(a, index, vector->count);
+        for (int i = 0; i < vector->count; i++)
+            elements[i] = a->values[layout_register_of(a->layout, index | vector_index(vector, i))];
+        pack_words(e, dtype, elements, vector->count, words);
+        if (a->op->code == IR_STORE)
+            HW(e, global_store, &access, words);
+        else if (a->op->code == IR_ATOMIC)
+            HW(e, global_add, &access, dtype, words);
+        if (ir_has_effect(a->op, FX_WRITE))
+            continue;
+        HW(e, global_load, &access, words);
+        unpack_words(e, dtype, words, vector->count, elements);
+        for (int i = 0; i < vector->count; i++)
+            registers[layout_register_of(a->layout, index | vector_index(vector, i))] = elements[i];
+    } while ((index = next_subset(index, layout_register_bits(a->layout) & ~vector->bits)));
+    if (!ir_has_effect(a->op, FX_WRITE))
+        pack_words(e, dtype, registers, count, packed);
+    return packed;
+}
+
+static LLVMValueRef *move_elements(struct accessor *a)
+{
+    struct emitter *e = a->e;
+    enum dtype dtype = access_dtype(a->op);
+    int count = a->op->code == IR_LOAD ? layout_register_count(a->layout) : 0;
+    struct vector hoped = access_vector_of(a->op, false), proven = access_vector_of(a->op, true);
+    LLVMValueRef *words, *registers = new_values(e, count);
+    if (hoped.count == proven.count) {
+        words = move_vectors(a, &proven);
+    } else {
+        LLVMValueRef whole = vectors_are_whole(a, &hoped);
+        if (a->op->code == IR_ATOMIC &&
+            !hw_has_atomic(a->op->as.access.atomic, dtype)) /* its loops need a whole warp */
+            whole = LLVMBuildNot(e->builder, HW(e, any, LLVMBuildNot(e->builder, whole, "")), "");
+        struct branch branch = begin_branch(e, whole);
+        begin_otherwise(e, &branch, move_vectors(a, &hoped));
+        words = end_branch(e, &branch, move_vectors(a, &proven), word_count(dtype, count));
+    }
+    unpack_words(e, dtype, words, count, registers);
+    return registers;
+}
+
+LLVMValueRef *load_narrowly(struct accessor *a)
+{
+    struct vector proven = access_vector_of(a->op, true);
+    LLVMValueRef *registers = new_values(a->e, layout_register_count(a->layout));
+    unpack_words(a->e, access_dtype(a->op), move_vectors(a, &proven), layout_register_count(a->layout), registers);
+    return registers;
+}
+
+void emit_access(struct emitter *e, const struct ir_op *access)
+{
+    struct layout layout = access_layout_of(access);
+    struct accessor a = open_accessor(e, access, &layout);
+    a.owner = access->code != IR_LOAD || access->gpu->owners_only ? owns_elements(e, &layout) : NULL;
+    bool one_by_one = access->code == IR_ATOMIC && access_max_count(e->s, access) == 1;
+    LLVMValueRef *results = one_by_one
+                                ? update_elements(&a, registers_of(e, access->operands[ACCESS_EXPECTED], &layout),
+                                                  access_gives_tile(e->s, access))
+                                : move_elements(&a);
+    if (access->nresults)
+        define(e, access->results[0], results);
+}

@@ -1,0 +1,47 @@
+/* The addresses of one thread's elements in an access, and which of them are active. */
+#ifndef TILE_GPU_ACCESSOR_H
+#define TILE_GPU_ACCESSOR_H
+
+#include "compiler/gpu/emit/emit.h"
+#include "compiler/gpu/layout/access.h"
+
+/* What one view axis adds, worked out again only when its index changes from one register to the next. */
+struct axis_state {
+    int view_axis;
+    const LLVMValueRef *indices;
+    uint32_t along;
+    bool is_narrow;     /* its index and extent are int32 */
+    bool offset_is_u32; /* wherever it is active, so are the two factors of its offset */
+    LLVMValueRef extent, stride, thread_part;
+    LLVMValueRef index, offset;
+    LLVMValueRef first, end; /* of the in-range steps from the thread's coordinate; `first` may be NULL */
+};
+
+struct accessor {
+    struct emitter *e;
+    const struct ir_op *op;
+    const struct layout *layout;
+    int axis_count;
+    struct axis_state axes[IR_MAX_RANK];
+    const LLVMValueRef *masks, *values;
+    LLVMValueRef base, origin, owner;
+};
+
+/* Only the view axes in `axes` count towards addresses and bounds; there is no base, mask or value yet. */
+struct accessor open_axes(struct emitter *e, const struct ir_op *op, const struct layout *layout, uint32_t axes);
+struct accessor open_accessor(struct emitter *e, const struct ir_op *op, const struct layout *layout);
+/* Values made in one arm of a branch are of no use in the other. */
+void reset_accessor(struct accessor *a);
+
+/* These take indices of elements, without their thread bits. A NULL condition is true. */
+LLVMValueRef address_of(struct accessor *a, uint32_t index);
+LLVMValueRef mask_of(const struct accessor *a, uint32_t index);
+/* Whether each axis has a coordinate in range at or after that of `low`, and one at or before that of `high`. */
+LLVMValueRef in_bounds(struct accessor *a, uint32_t low, uint32_t high);
+LLVMValueRef is_active(struct accessor *a, uint32_t index);
+struct hw_access describe_access(struct accessor *a, uint32_t index, int count);
+
+/* Whether each of this thread's vectors is either inactive, or aligned and active as a whole. */
+LLVMValueRef vectors_are_whole(struct accessor *a, const struct vector *vector);
+
+#endif

@@ -1,0 +1,166 @@
+/* Hopper's asynchronous MMAs. */
+#include "compiler/gpu/emit/emit.h"
+#include "compiler/gpu/layout/mma.h"
+
+/* One instruction's part of the accumulator, in that instruction's order. */
+static LLVMValueRef *gather_accumulator(const struct emitter *e, const struct mma_form *form,
+                                        const LLVMValueRef *registers, uint32_t index)
+{
+    LLVMValueRef *acc = new_values(e, form->n_extent / 2);
+    for (int i = 0; i < form->n_extent / 2; i++)
+        acc[i] = registers[mma_accumulator_register(form, index, i)];
+    return acc;
+}
+
+static void scatter_accumulator(const struct mma_form *form, LLVMValueRef *registers, uint32_t index,
+                                const LLVMValueRef *acc)
+{
+    for (int i = 0; i < form->n_extent / 2; i++)
+        registers[mma_accumulator_register(form, index, i)] = acc[i];
+}
+
+/* The accumulator's register bits that tell one instruction's part from another's. */
+static uint32_t instruction_bits(const struct mma_form *form)
+{
+    const struct mma_axes *axes = &form->axes[MMA_ACC];
+    return layout_register_bits(&form->layouts[MMA_ACC]) &
+           (axes->batch | steps_from(axes->m, WGMMA_M) | steps_from(axes->n, form->n_extent));
+}
+
+static void pin_accumulator(struct emitter *e, const struct mma_form *form, LLVMValueRef *registers)
+{
+    uint32_t index = 0;
+    do {
+        LLVMValueRef *acc = gather_accumulator(e, form, registers, index);
+        HW(e, pin, acc, form->n_extent / 2);
+        scatter_accumulator(form, registers, index, acc);
+    } while ((index = next_subset(index, instruction_bits(form))));
+}
+
+struct descriptor {
+    LLVMValueRef low; /* for the operand's first element in this warpgroup */
+    uint64_t high;
+    const struct linear_map *offsets;
+    bool mn_major;
+};
+
+static struct descriptor describe(struct emitter *e, const struct ir_op *op, const struct mma_form *form, int role)
+{
+    const struct ir_value *tile = op->operands[role];
+    const struct layout *layout = &form->layouts[role];
+    struct panels panels = panels_of(tile);
+    struct descriptor_form how;
+    mma_descriptor_form(op, role, &panels, &how);
+    struct linear_map by_warpgroup = { .bits = layout->threads.bits - WARPGROUP_BITS };
+    for (int i = 0; i < by_warpgroup.bits; i++)
+        by_warpgroup.image[i] = map_apply(&panels.plain, layout->threads.image[WARPGROUP_BITS + i]);
+    LLVMValueRef warpgroup = compute_const(e, LLVMLShr, e->warp, WARPGROUP_BITS - LANE_BITS);
+    LLVMValueRef address = compute(e, LLVMAdd, e->hw.call->shared_base(&e->hw), emit_map(e, &by_warpgroup, warpgroup));
+    address = compute_const(e, LLVMLShr, compute(e, LLVMAdd, address, scalar_of(e, tile)), 4);
+    uint64_t swizzle = 8 - log2_of(panels.width);
+    return (struct descriptor){ compute_const(e, LLVMAdd, address, how.leading_bytes >> 4 << 16),
+                                (uint64_t)(how.stride_bytes >> 4) << 32 | swizzle << 62, &tile->op->gpu->offsets,
+                                how.mn_major };
+}
+
+static LLVMValueRef descriptor_at(const struct emitter *e, const struct descriptor *descriptor, uint32_t index)
+{
+    LLVMValueRef low = compute_const(e, LLVMAdd, descriptor->low, map_apply(descriptor->offsets, index) >> 4);
+    return compute_const(e, LLVMOr, LLVMBuildZExt(e->builder, low, e->unit->i64, ""), (int64_t)descriptor->high);
+}
+
+static bool is_zero(const struct ir_value *value)
+{
+    return ir_defined_by(value, IR_CONST) && value->op->as.bits == 0;
+}
+
+/* The index bits of A that tell one instruction's part from another's. */
+static uint32_t left_operand_steps(const struct ir_op *op, const struct mma_form *form)
+{
+    return steps_from(form->axes[MMA_A].k, MMA_K_BYTES / dtype_size(op->operands[MMA_A]->dtype)) |
+           mma_translate(&form->axes[MMA_ACC], &form->axes[MMA_A], instruction_bits(form));
+}
+
+/* Packs the whole of A, an instruction's four words after another's, in the order that `issue` takes them. */
+static LLVMValueRef *pack_left_operand(struct emitter *e, const struct ir_op *op, const struct mma_form *form)
+{
+    const LLVMValueRef *registers = registers_of(e, op->operands[MMA_A], &form->layouts[MMA_A]);
+    uint32_t steps = left_operand_steps(op, form), index = 0;
+    int count = 0;
+    LLVMValueRef *words = new_values(e, 4 << __builtin_popcount(steps));
+    do {
+        operand_fragment(e, form, op->operands[MMA_A]->dtype, MMA_A, registers, index, &words[count]);
+        count += 4;
+    } while ((index = next_subset(index, steps)));
+    if (op->gpu->renews)
+        HW(e, renew, words, count);
+    HW(e, pin, words, count);
+    return words;
+}
+
+static void issue(struct emitter *e, const struct ir_op *op, const struct mma_form *form, LLVMValueRef *registers)
+{
+    const LLVMValueRef *a_words = shared_base(op->operands[MMA_A]) ? NULL : pack_left_operand(e, op, form);
+    struct descriptor a = a_words ? (struct descriptor){ 0 } : describe(e, op, form, MMA_A),
+                      b = describe(e, op, form, MMA_B);
+    uint32_t depth = MMA_K_BYTES / dtype_size(op->operands[MMA_A]->dtype), index = 0;
+    uint32_t total = bit(__builtin_popcount(form->axes[MMA_A].k));
+    struct linear_map a_steps = map_keeping(form->layouts[MMA_A].bits, left_operand_steps(op, form));
+    LLVMValueRef adds = op->gpu->starts_sum ? compare_int(e->unit, LLVMIntNE, scalar_of(e, op->block->args[0]), 0)
+                                            : LLVMConstInt(e->unit->i1, !is_zero(op->operands[MMA_ACC]), false);
+    HW(e, signal, HW_WGMMA_FENCE);
+    for (uint32_t k = 0; k < total; k += depth) {
+        do {
+            uint32_t a_index = mma_operand_index(form, MMA_A, index, k);
+            struct hw_mma instruction = {
+                .a_dtype = op->operands[MMA_A]->dtype,
+                .b_dtype = op->operands[MMA_B]->dtype,
+                .acc_dtype = op->results[0]->dtype,
+                .acc = gather_accumulator(e, form, registers, index),
+                .a = a_words ? &a_words[4 * map_apply(&a_steps, a_index)] : NULL,
+                .n = form->n_extent,
+                .a_descriptor = a_words ? NULL : descriptor_at(e, &a, a_index),
+                .b_descriptor = descriptor_at(e, &b, mma_operand_index(form, MMA_B, index, k)),
+                .a_mn_major = a.mn_major,
+                .b_mn_major = b.mn_major,
+                .accumulate = k ? NULL : adds,
+            };
+            HW(e, wgmma, &instruction);
+            scatter_accumulator(form, registers, index, instruction.acc);
+        } while ((index = next_subset(index, instruction_bits(form))));
+    }
+    HW(e, signal, HW_WGMMA_COMMIT);
+}
+
+static LLVMValueRef *copy_of_accumulator(struct emitter *e, const struct mma_form *form, const struct ir_value *acc)
+{
+    const struct layout *layout = &form->layouts[MMA_ACC];
+    return arena_copy(e->arena, registers_of(e, acc, layout), layout_register_count(layout), sizeof(LLVMValueRef));
+}
+
+void emit_mma_async(struct emitter *e, const struct ir_op *op)
+{
+    struct mma_form form = mma_form_of(op);
+    LLVMValueRef *registers = copy_of_accumulator(e, &form, op->operands[MMA_ACC]);
+    if (is_zero(op->operands[MMA_ACC])) {
+        for (int i = 0; i < layout_register_count(&form.layouts[MMA_ACC]); i++)
+            registers[i] = LLVMGetUndef(LLVMTypeOf(registers[i]));
+    } else if (!op->gpu->in_flight) {
+        pin_accumulator(e, &form, registers);
+    }
+    issue(e, op, &form, registers);
+    define(e, op->results[0], registers);
+}
+
+void emit_mma_wait(struct emitter *e, const struct ir_op *op)
+{
+    HW(e, counted, HW_WGMMA_WAIT, op->gpu->count);
+    for (int i = 0; i < op->noperands; i++) {
+        const struct ir_value *acc = op->operands[i];
+        struct mma_form form =
+            mma_form_of(ir_is_loop(acc->op) ? (*ir_yielded(acc->op->regions[0], acc->index))->op : acc->op);
+        LLVMValueRef *registers = copy_of_accumulator(e, &form, acc);
+        pin_accumulator(e, &form, registers);
+        define(e, op->results[i], registers);
+    }
+}

@@ -1,0 +1,129 @@
+#include "compiler/gpu/layout/tma.h"
+
+#include <string.h>
+
+static const int64_t STRIDE_LIMIT = INT64_C(1) << 40;
+
+static bool known_at_launch(const struct ir_value *value, struct launch_value *result)
+{
+    const struct ir_op *param = ir_defined_by(value, IR_PARAM);
+    result->slot = param ? param->as.param.slot : -1;
+    return param || ir_const_int(value, &result->constant);
+}
+
+int contiguous_view_axis(const struct survey *s, const struct ir_op *access)
+{
+    uint32_t first = access_bit_at(s, access, dtype_size(access_dtype(access)));
+    for (int axis = 0; axis < ir_access_view(access)->as.view.rank; axis++)
+        if (access_along(access, axis) & first)
+            return axis;
+    return -1;
+}
+
+static const char *why_tile_is_no_box(const struct survey *s, const struct ir_op *access)
+{
+    int64_t mask;
+    uint32_t covered = 0;
+    if (!target_has(s->target, HAS_TMA))
+        return "it needs sm_90 or later";
+    if (access->as.access.forbid_tma)
+        return "allow_tma is False";
+    if (!ir_const_int(access->operands[ACCESS_MASK], &mask) || !mask)
+        return "it has a mask; rely on the array's bounds instead";
+    if (ir_access_view(access)->as.view.rank > TENSOR_MAP_MAX_RANK)
+        return "the array's rank is above 5";
+    for (int axis = 0; axis < ir_access_view(access)->as.view.rank; axis++) {
+        if (!is_uniform(access_index(access, axis)) || (covered & access_along(access, axis)))
+            return "its indices are not a start plus a range on each axis";
+        covered |= access_along(access, axis);
+    }
+    if (covered != low_bits(index_bit_count(&access->as.access.shape)))
+        return "it repeats elements; load them once and broadcast";
+    return NULL;
+}
+
+static const char *why_array_has_no_map(const struct survey *s, const struct ir_op *access)
+{
+    const struct ir_op *view = ir_access_view(access);
+    int inner = contiguous_view_axis(s, access), size = dtype_size(access_dtype(access));
+    struct launch_value ignored;
+    for (int i = 0; i < view->noperands; i++)
+        if (!known_at_launch(view->operands[i], &ignored))
+            return "the array is a slice or a list item, known only on the device; index the whole array";
+    if (inner < 0 || size << __builtin_popcount(access_along(access, inner)) < VECTOR_BYTES)
+        return "no axis of the tile covers 16 contiguous bytes";
+    if (s->facts[view->operands[0]->id].divisor < VECTOR_BYTES)
+        return "the array's address is not a multiple of 16 bytes";
+    if (s->facts[access_index(access, inner)->id].divisor < VECTOR_BYTES / size)
+        return "its start is not known to be a multiple of 16 bytes; see assume_divisible_by";
+    for (int axis = 0; axis < view->as.view.rank; axis++) {
+        struct ir_facts extent = s->facts[ir_view_extent(view, axis)->id];
+        struct ir_facts stride = s->facts[ir_view_stride(view, axis)->id];
+        if (extent.min < 1 || extent.max > INT32_MAX)
+            return "the array may be empty or have an extent of 2^31 or more";
+        if (axis != inner && (stride.min < 1 || stride.max >= STRIDE_LIMIT || stride.divisor < VECTOR_BYTES))
+            return "a stride is not a positive multiple of 16 bytes; pad the rows";
+    }
+    return NULL;
+}
+
+const char *why_not_tma(const struct survey *s, const struct ir_op *access, const struct launch_plan *maps)
+{
+    const char *why = why_tile_is_no_box(s, access);
+    if (!why && maps->tensor_map_count == MAX_TENSOR_MAPS)
+        why = "the kernel has too many kinds of tile";
+    return why ? why : why_array_has_no_map(s, access);
+}
+
+/* After the contiguous axis, the others come in the order of their index bits, as the panels have them. */
+struct tma_form tma_form(const struct ir_op *access, int inner, uint32_t box)
+{
+    int rank = ir_access_view(access)->as.view.rank, bits = index_bit_count(&access->as.access.shape);
+    struct tma_form form = { .box = box, .rank = 1, .view_axes = { (int8_t)inner } };
+    for (int position = 0; position < bits; position++)
+        for (int axis = 0; axis < rank; axis++)
+            if (axis != inner && lowest_bit(access_along(access, axis)) == bit(position))
+                form.view_axes[form.rank++] = (int8_t)axis;
+    for (int axis = rank - 1; axis >= 0; axis--)
+        if (!access_along(access, axis))
+            form.view_axes[form.rank++] = (int8_t)axis;
+    form.panels = panels_new(bits, dtype_size(access_dtype(access)), access_along(access, inner) & box, box);
+    return form;
+}
+
+int tma_map_index(struct launch_plan *maps, const struct ir_op *access, const struct tma_form *form,
+                  bool rounds_to_tf32)
+{
+    const struct ir_op *view = ir_access_view(access);
+    struct tensor_map_recipe recipe;
+    memset(&recipe, 0, sizeof recipe);
+    recipe.element_size = dtype_size(access_dtype(access));
+    recipe.rounds_to_tf32 = rounds_to_tf32;
+    recipe.rank = form->rank;
+    recipe.swizzle = form->panels.width > VECTOR_BYTES ? form->panels.width : 0;
+    known_at_launch(view->operands[0], &recipe.address);
+    for (int i = 0; i < form->rank; i++) {
+        known_at_launch(ir_view_extent(view, form->view_axes[i]), &recipe.extents[i]);
+        known_at_launch(ir_view_stride(view, form->view_axes[i]), &recipe.strides[i]);
+        recipe.box[i] = 1 << __builtin_popcount(access_along(access, form->view_axes[i]) & form->box);
+    }
+    for (int i = 0; i < maps->tensor_map_count; i++)
+        // NOLINTNEXTLINE(bugprone-suspicious-memory-comparison): recipes are zeroed first, padding included
+        if (!memcmp(&maps->tensor_maps[i], &recipe, sizeof recipe))
+            return i;
+    memcpy(&maps->tensor_maps[maps->tensor_map_count], &recipe, sizeof recipe);
+    return maps->tensor_map_count++;
+}
+
+int tma_map_of(struct launch_plan *maps, const struct ir_op *access)
+{
+    struct tma_form form = tma_form_of(access);
+    return tma_map_index(maps, access, &form, access->operands[ACCESS_EXPECTED]->dtype != access_dtype(access));
+}
+
+void tma_collect_maps(const struct ir_kernel *kernel, struct launch_plan *maps)
+{
+    IR_WALK(op, kernel->body)
+        if (op->gpu->box)
+            tma_map_of(maps, op);
+}

@@ -1,0 +1,36 @@
+/* Which accesses TMA can make, and their tensor maps. */
+#ifndef TILE_GPU_TMA_H
+#define TILE_GPU_TMA_H
+
+#include "compiler/gpu/layout/access.h"
+
+enum { CLUSTER_BLOCKS = 2, TMA_LEAST_START = -(1 << 24) }; /* a tile that starts there lies before the array */
+
+/* How TMA moves a tile: one box for each subset of the index bits outside `box`. */
+struct tma_form {
+    uint32_t box;
+    int rank;
+    int8_t view_axes[TENSOR_MAP_MAX_RANK]; /* the contiguous one first */
+    struct panels panels;
+};
+
+/* NULL if TMA can make the access, once it has a box. `maps` has the tensor maps so far. */
+const char *why_not_tma(const struct survey *s, const struct ir_op *access, const struct launch_plan *maps);
+/* The view axis that runs along the tile's contiguous axis, or -1. */
+int contiguous_view_axis(const struct survey *s, const struct ir_op *access);
+struct tma_form tma_form(const struct ir_op *access, int inner, uint32_t box);
+
+/* For an op that has a box. */
+static inline struct tma_form tma_form_of(const struct ir_op *access)
+{
+    return tma_form(access, access->gpu->inner, access->gpu->box);
+}
+
+/* The place of the access's tensor map among `maps`, which gain it if it is new. */
+int tma_map_index(struct launch_plan *maps, const struct ir_op *access, const struct tma_form *form,
+                  bool rounds_to_tf32);
+/* The same for an op that has a box; and for every such op. */
+int tma_map_of(struct launch_plan *maps, const struct ir_op *access);
+void tma_collect_maps(const struct ir_kernel *kernel, struct launch_plan *maps);
+
+#endif

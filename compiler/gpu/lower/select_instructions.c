@@ -1,0 +1,86 @@
+/* Choices among instructions, which depend on the layouts that ops have ended up in. */
+#include "compiler/gpu/layout/access.h"
+#include "compiler/gpu/layout/mma.h"
+#include "compiler/gpu/lower/edit.h"
+
+enum { MIN_ELEMENTS_PER_DIVISOR = 4 };
+
+/* What cannot be proven is tested, so that only threads at a ragged edge take narrow accesses. */
+static void select_vector(const struct survey *s, struct ir_op *access)
+{
+    struct layout layout = access_layout_of(access);
+    uint32_t registers = layout_register_bits(&layout);
+    struct vector hoped = access_vector(s, access, registers, VECTOR_PLAUSIBLE);
+    access_set_vector(s->kernel, access, &hoped, access_vector(s, access, registers, VECTOR_CERTAIN).count);
+}
+
+/* As when a row is normalized. */
+static bool divides_by_few(const struct survey *s, const struct ir_op *op)
+{
+    if (op->results[0]->dtype != DT_F32 || op->as.arith.rounding != ROUND_NEAREST || op->as.arith.flush_to_zero)
+        return false;
+    struct layout layout = layout_of(op->results[0]);
+    uint32_t shared = s->varying[op->operands[0]->id] & ~s->varying[op->operands[1]->id];
+    return bit(__builtin_popcount(shared & layout_register_bits(&layout))) >= MIN_ELEMENTS_PER_DIVISOR;
+}
+
+/* Whether no element of `value` can be worked out ahead of `loop`, which may be NULL. */
+static bool is_made_anew(const struct ir_value *value, const struct ir_op *loop, int *steps_left)
+{
+    const struct ir_op *op = value->op;
+    if (--*steps_left < 0 || is_made_outside(value, loop))
+        return false;
+    if (!op || ir_has_effect(op, FX_READ | FX_READ_SHARED) || op->code == IR_CONVERT_LAYOUT || op->code == IR_MMA ||
+        ir_op_class(op) == IR_CONTROL)
+        return true;
+    if (op->code == IR_SELECT)
+        return is_made_anew(op->operands[0], loop, steps_left) ||
+               (is_made_anew(op->operands[1], loop, steps_left) && is_made_anew(op->operands[2], loop, steps_left));
+    for (int i = 0; i < op->noperands; i++)
+        if (is_made_anew(op->operands[i], loop, steps_left))
+            return true;
+    return false;
+}
+
+/* The assembler may reuse the registers of a wgmma's left operand once it is over, even if they are still needed. */
+static bool left_operand_lives_on(const struct survey *s, const struct ir_op *mma)
+{
+    const struct ir_value *value = mma->operands[MMA_A];
+    while (use_count(s, value) == 1 && value->op && (opt_is_shape_op(value->op) || value->op->code == IR_BITCAST))
+        value = value->op->operands[0];
+    int steps_left = OPT_SEARCH_BUDGET;
+    return use_count(s, value) > 1 || !is_made_anew(value, ir_enclosing_loop(mma->block), &steps_left);
+}
+
+/* A wgmma can ignore its accumulator, which saves clearing it before the loop. */
+static void select_wgmma(const struct survey *s, struct ir_op *mma)
+{
+    const struct ir_value *acc = mma->operands[MMA_ACC];
+    struct ir_op *loop = mma->block->owner;
+    if (!shared_base(mma->operands[MMA_A]))
+        ir_edit_gpu(s->kernel, mma)->renews = left_operand_lives_on(s, mma);
+    if (acc->op || acc->block != mma->block || loop->code != IR_FOR || s->facts[loop->operands[0]->id].min < 1 ||
+        use_count(s, acc) > 1)
+        return;
+    struct ir_value **first = ir_carried_first(loop, acc->index - 1);
+    if (!ir_defined_by(*first, IR_CONST) || (*first)->op->as.bits)
+        return;
+    struct ir_builder b = ir_builder_before(s->kernel, loop);
+    struct layout layout = layout_of(acc);
+    *first = add_result_like(s->kernel, build_op(&b, IR_UNDEFINED, NO_OPERANDS, NULL), acc, &layout);
+    ir_edit_gpu(s->kernel, mma)->starts_sum = true;
+}
+
+bool gpu_select_instructions(struct job *job)
+{
+    struct survey *s = survey_kernel(job, SURVEY_FACTS);
+    IR_WALK(op, s->kernel->body) {
+        if (ir_op_class(op) == IR_ACCESS && op->code != IR_ASYNC_COPY && !op->gpu->box)
+            select_vector(s, op);
+        else if (op->code == IR_DIV && divides_by_few(s, op))
+            ir_edit_gpu(s->kernel, op)->by_reciprocal = true;
+        else if (op->gpu->unit == MMA_WGMMA)
+            select_wgmma(s, op);
+    }
+    return true;
+}

@@ -1,0 +1,94 @@
+/* An MMA's result leaves fastest by TMA: each warp writes a box of it to shared memory and sends that off by itself. */
+#include "compiler/gpu/layout/tma.h"
+#include "compiler/gpu/lower/edit.h"
+
+enum { MIN_ROW_BYTES = 32, BOX_BYTES = 2048, BOXES_FOR_A_WARP = 2 };
+
+/* A box of at most `most_bytes` that one warp holds whole, or zero if there is none of a useful size. */
+static uint32_t warp_box(const struct survey *s, const struct ir_op *store, const struct layout *layout, int most_bytes)
+{
+    uint32_t inner = access_inner_axis(s, store), lanes = map_apply(&layout->threads, low_bits(LANE_BITS));
+    uint32_t warps = layout_warp_bits(layout), box = 0;
+    if (layout_copy_bits(layout) || !(lanes & ~inner))
+        return 0;
+    const struct ir_shape *shape = &store->as.access.shape;
+    uint32_t rows = ir_axis_bits(shape, axis_of_bit(shape, lowest_bit(lanes & ~inner)));
+    int bytes = dtype_size(access_dtype(store));
+    for (; inner && bytes < BANK_ROW_BYTES && !(lowest_bit(inner) & warps); inner &= inner - 1, bytes *= 2)
+        box |= lowest_bit(inner);
+    if (bytes < MIN_ROW_BYTES)
+        return 0;
+    for (; rows && bytes < most_bytes && !(lowest_bit(rows) & warps); rows &= rows - 1, bytes *= 2)
+        box |= lowest_bit(rows);
+    return lanes & ~box ? 0 : box;
+}
+
+/* TMA writes behind the block's back, so nothing else may touch the array or publish it. */
+static bool has_array_to_itself(const struct survey *s, const struct ir_op *store)
+{
+    IR_WALK(op, s->kernel->body)
+        if (ir_has_effect(op, FX_ACQUIRE | FX_RELEASE) ||
+            (ir_op_class(op) == IR_ACCESS && op != store && !accesses_are_disjoint(op, store)))
+            return false;
+    return !ir_access_view(store)->as.view.self_overlap && store->as.access.order == ORDER_WEAK;
+}
+
+static const char *why_not_tma_store(const struct survey *s, const struct ir_op *store, const struct launch_plan *maps)
+{
+    const char *why = why_not_tma(s, store, maps);
+    if (why)
+        return why;
+    const struct ir_value *extent = ir_view_extent(ir_access_view(store), contiguous_view_axis(s, store));
+    if (s->facts[extent->id].divisor < VECTOR_BYTES / dtype_size(access_dtype(store)))
+        return "rows are not a multiple of 16 bytes long, so it would write past them";
+    bool may_start_before = false;
+    for (int axis = 0; axis < ir_access_view(store)->as.view.rank; axis++)
+        may_start_before |= s->facts[access_index(store, axis)->id].min < 0;
+    if ((may_start_before || ir_enclosing_loop(store->block)) && !access_is_on_grid(s, store))
+        return "its start is not known to be a multiple of the tile";
+    return has_array_to_itself(s, store) ? NULL : "other accesses depend on its order";
+}
+
+/* Each warp's box has a place of its own, which all its rounds share. */
+static struct panels staging_panels(const struct ir_op *store, const struct layout *layout, int box_bytes)
+{
+    struct tma_form form = tma_form_of(store);
+    for (int i = 0; i < layout->bits; i++)
+        form.panels.plain.image[i] *= form.box >> i & 1;
+    for (int i = LANE_BITS; i < layout->threads.bits; i++)
+        form.panels.plain.image[log2_of(layout->threads.image[i])] = box_bytes << (i - LANE_BITS);
+    return form.panels;
+}
+
+bool gpu_stage_stores(struct job *job)
+{
+    struct survey *s = survey_kernel(job, SURVEY_FACTS | SURVEY_SOURCES);
+    struct launch_plan maps = { 0 };
+    struct ir_value *buffer = NULL;
+    int box_bytes = target_shared_bytes(s->target) > SMALL_SHARED_BYTES ? BOX_BYTES : BOX_BYTES / 2;
+    tma_collect_maps(s->kernel, &maps);
+    for (int i = 0; i < s->op_count && s->has_producer; i++) {
+        struct ir_op *store = s->ops[i];
+        struct ir_value *value = store->code == IR_STORE ? store->operands[ACCESS_VALUE] : NULL;
+        if (!value || !value->layout || !(s->sources[value->id] & FROM_MMA))
+            continue;
+        struct layout layout = layout_of(value);
+        struct ir_gpu *gpu = ir_edit_gpu(s->kernel, store);
+        gpu->remark = why_not_tma_store(s, store, &maps);
+        gpu->box = gpu->remark ? 0 : warp_box(s, store, &layout, box_bytes);
+        if (!gpu->box)
+            continue;
+        gpu->inner = contiguous_view_axis(s, store);
+        gpu->layout = layout.threads;
+        tma_map_of(&maps, store);
+        struct ir_builder b = ir_builder_before(s->kernel, s->kernel->body->first);
+        int bytes = BOXES_FOR_A_WARP * box_bytes * s->kernel->gpu.warps;
+        if (!buffer)
+            buffer = build_handle(&b, IR_SHARED_ALLOC, NO_OPERANDS,
+                                  WITH(.bytes = bytes, .align = PANEL_ALIGNMENT, .per_warp = true));
+        b = ir_builder_before(s->kernel, store);
+        struct panels panels = staging_panels(store, &layout, box_bytes);
+        store->operands[ACCESS_EXPECTED] = build_shared_tile(&b, buffer, 0, value, &panels);
+    }
+    return buffer;
+}

@@ -1,0 +1,18 @@
+/* Changes to the tile IR that only a GPU wants. Each returns whether it made any. */
+#ifndef TILE_GPU_REWRITE_H
+#define TILE_GPU_REWRITE_H
+
+#include "compiler/job.h"
+
+/* Puts each MMA in a form that the target's tensor cores take. */
+bool gpu_legalize_mma(struct job *job);
+/* Converts bytes to floats with an addition. */
+bool gpu_rewrite_byte_casts(struct job *job);
+/* Software pipelining of loops with wgmmas: orders each by its dependences, so that other work runs beside them. */
+bool gpu_schedule_loops(struct job *job);
+/* Runs several iterations of a loop as one, with all their loads first, so that it waits for memory less often. */
+bool gpu_unroll_loads(struct job *job);
+/* Has a kernel with a workspace, whose blocks may wait for each other, take its bids from a counter. */
+bool gpu_queue_blocks(struct job *job);
+
+#endif

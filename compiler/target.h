@@ -1,0 +1,45 @@
+/* What code is made for, and what each GPU architecture can do. */
+#ifndef TILE_COMPILER_TARGET_H
+#define TILE_COMPILER_TARGET_H
+
+#include <stdbool.h>
+
+enum target_kind { TARGET_CPU, TARGET_PTX, TARGET_EMULATOR };
+
+struct target {
+    enum target_kind kind;
+    int sm;             /* 80 for sm_80; 0 on the CPU */
+    bool arch_specific; /* the "a" of sm_90a */
+    bool small_shared;  /* for a later GPU that has only SMALL_SHARED_BYTES */
+};
+
+/* The least shared memory that any GPU allows a block. sm_86, sm_89 and sm_120 have it, and run code for sm_80. */
+enum { SMALL_SHARED_BYTES = 99 * 1024 };
+
+enum feature {
+    HAS_TMA = 1, /* with the async proxy, and mbarriers that count bytes */
+    HAS_MULTICAST = 2,
+    HAS_STMATRIX = 4,
+    HAS_VECTOR_ATOMICS = 8,
+    HAS_FP8_MMA_SYNC = 16, /* in hardware: the assembler emulates it elsewhere */
+    HAS_WGMMA = 32,
+    HAS_SETMAXNREG = 64,
+};
+
+struct architecture {
+    int sm, shared_kib;
+    unsigned features, specific_features;  /* of the plain target; what the one with an "a" adds */
+    int ptx_version, specific_ptx_version; /* the lowest for each; 0 if there is no such target */
+    int first_llvm;                        /* the first version that knows it */
+};
+
+/* In order, and ended by a row of zeros. */
+extern const struct architecture architectures[];
+
+/* A GPU that has no row counts as the one before it. */
+const struct architecture *target_architecture(const struct target *target);
+bool target_has(const struct target *target, enum feature feature);
+/* The bytes of shared memory that one block may have. */
+int target_shared_bytes(const struct target *target);
+
+#endif
