@@ -66,6 +66,8 @@ libgpu_la_SOURCES = \
 	compiler/gpu/rewrite/unroll.c \
 	compiler/gpu/survey.c \
 	compiler/gpu/survey.h \
+	compiler/gpu/sync/buffers.c \
+	compiler/gpu/sync/buffers.h \
 	compiler/gpu/sync/expand_stores.c \
 	compiler/gpu/sync/fences.h \
 	compiler/gpu/sync/hazards.c \

@@ -3,6 +3,7 @@
 #include "compiler/gpu/layout/mma.h"
 #include "compiler/gpu/lower/edit.h"
 #include "compiler/gpu/resources.h"
+#include "compiler/gpu/sync/buffers.h"
 #include "compiler/gpu/sync/fences.h"
 #include "compiler/gpu/sync/hazards.h"
 #include "compiler/gpu/sync/sync.h"
@@ -28,7 +29,7 @@ struct verifier {
     int unawaited;
     const unsigned *readers;
     bool in_producer, has_tma, has_turn, has_started_turns;
-    int messages;
+    int *bytes_due; /* by the id of a stage that TMA fills */
 };
 
 static const char *move_stage(struct verifier *v, const struct ir_value *stage, enum stage_state from,
@@ -64,13 +65,22 @@ static const char *check_stages(struct verifier *v, const struct ir_op *op, cons
         v->stages[op->results[0]->id] = TAKEN;
         v->unawaited++;
         return NULL;
+    case IR_ASYNC_COPY:
+        if (op->gpu->fill == FILL_TMA)
+            v->bytes_due[shared_base(op->operands[ACCESS_EXPECTED])->id] -= tile_bytes(op->operands[ACCESS_EXPECTED]);
+        return NULL;
     case IR_STAGE_ACQUIRE:
+        v->bytes_due[op->operands[0]->id] = op->gpu->bytes;
         return move_stage(v, op->operands[0], TAKEN, ACQUIRED, "a stage is acquired twice");
     case IR_STAGE_COMMIT:
+        if (v->bytes_due[op->operands[0]->id])
+            return "a stage expects more or fewer bytes than TMA brings";
         return move_stage(v, op->operands[0], ACQUIRED, GIVEN_UP, "a stage is committed without being acquired");
     case IR_STAGE_WAIT:
         return move_stage(v, op->operands[0], TAKEN, AWAITED, "a stage is waited for twice");
     case IR_STAGE_RELEASE:
+        if (ring_of(op->operands[1]) && ring_of(op->operands[1]) != op->operands[0]->op)
+            return "a stage is released to another ring";
         if (reads(flight, op->operands[1]))
             return "a stage is released while a wgmma may be reading it";
         return move_stage(v, op->operands[1], AWAITED, GIVEN_UP, "a stage is released twice, or without a wait");
@@ -110,14 +120,30 @@ static bool is_fence(const struct ir_op *op, enum fence kind)
     return op && op->code == IR_FENCE && op->gpu->kind == kind;
 }
 
-static bool is_memory_fence(const struct ir_op *op)
+/* Whether `op` is a fence that reaches as far as the access's scope. */
+static bool is_fence_for(const struct ir_op *op, const struct ir_op *access)
 {
-    return op && op->code == IR_FENCE && op->gpu->kind >= FENCE_BLOCK;
+    enum ir_scope scope = access->as.access.scope;
+    enum fence least = scope == SCOPE_BLOCK ? FENCE_BLOCK : scope == SCOPE_SYSTEM ? FENCE_SYSTEM : FENCE_DEVICE;
+    return op && op->code == IR_FENCE && op->gpu->kind >= least;
 }
 
 static bool is_barrier(const struct ir_op *op)
 {
     return op && op->code == IR_BARRIER && op->gpu->among != BARRIER_WARP;
+}
+
+/* TMA's writes have no order, so a store that a block repeats must wait for them before its first round. */
+static bool may_overtake_itself(const struct ir_op *store)
+{
+    const struct ir_block *origin = store->block;
+    for (const struct ir_op *op = store->prev; op && op->code != IR_ASYNC_STORE && !store->gpu->index; op = op->prev) {
+        if (op->code == IR_STORE_WAIT && op->gpu->writing && !op->gpu->count)
+            return false;
+        if (op->code == IR_SHARED_STORE && op->operands[0] == store->operands[ACCESS_VALUE] && store->gpu->deferred)
+            origin = ir_defining_block(op->operands[1]); /* the loop that carries the tile */
+    }
+    return !store->gpu->index && ir_enclosing_loop(origin);
 }
 
 static const char *check_fences(const struct verifier *v, const struct ir_op *op)
@@ -130,22 +156,30 @@ static const char *check_fences(const struct verifier *v, const struct ir_op *op
     if (op->code == IR_RECEIVE && op->gpu->acquires && v->has_tma && !is_fence(op->next, FENCE_GLOBAL_PROXY))
         return "TMA follows an acquire with no proxy fence";
     if (op->code == IR_IF_PRODUCER &&
-        !(is_barrier(op->prev) && (!v->has_tma || (is_fence(op->prev->prev, FENCE_SHARED_PROXY) &&
-                                                   is_fence(op->prev->prev->prev, FENCE_MBARRIER_INIT)))))
+        !(is_barrier(op->prev) &&
+          op->prev->gpu->among >= (v->s->kernel->gpu.cluster ? BARRIER_CLUSTER : BARRIER_BLOCK) &&
+          (!v->has_tma ||
+           (is_fence(op->prev->prev, FENCE_SHARED_PROXY) && is_fence(op->prev->prev->prev, FENCE_MBARRIER_INIT)))))
         return "the mbarriers are used with no fences and barrier since their setup";
+    if (op->code == IR_ASYNC_STORE && may_overtake_itself(op))
+        return "a TMA store may overtake the one of the last iteration";
     if (ir_op_class(op) != IR_ACCESS)
         return NULL;
-    if (orders_earlier_accesses(v->s, op) && !(is_memory_fence(op->prev) && is_barrier(op->prev->prev)))
+    if (orders_earlier_accesses(v->s, op) && !(is_fence_for(op->prev, op) && is_barrier(op->prev->prev)))
         return "a release has no barrier and fence before it";
     if (op->gpu->acquires &&
-        !(op->gpu->by_itself ? is_barrier(op->next) : is_memory_fence(op->next) && is_barrier(op->next->next)))
+        !(op->gpu->by_itself ? is_barrier(op->next) : is_fence_for(op->next, op) && is_barrier(op->next->next)))
         return "an acquire has no fence and barrier after it";
     return NULL;
 }
 
 static const char *check_ping_pong(struct verifier *v, const struct ir_op *op)
 {
-    v->has_started_turns |= op->code == IR_PING_PONG_START;
+    if (op->code == IR_PING_PONG_START) {
+        bool is_once = !v->has_started_turns && op->block == consumer_block(v->s->kernel);
+        v->has_started_turns = true;
+        return is_once ? NULL : "ping-pong is out of step";
+    }
     if (op->code == IR_PING_PONG_WAIT || op->code == IR_PING_PONG_SIGNAL) {
         v->has_turn = !v->has_turn;
         return v->has_started_turns && v->has_turn == (op->code == IR_PING_PONG_WAIT) ? NULL
@@ -216,7 +250,6 @@ static const char *check_block(struct verifier *v, const struct ir_block *block,
 {
     IR_FOR_EACH_OP(op, block) {
         v->at = op;
-        v->messages += (op->code == IR_SEND) - (op->code == IR_RECEIVE);
         const char *fault = check_stages(v, op, flight);
         fault = fault ? fault : check_mmas(op, flight);
         fault = fault ? fault : check_fences(v, op);
@@ -234,39 +267,137 @@ static const char *check_block(struct verifier *v, const struct ir_block *block,
     return !holds ? NULL : v->in_producer ? "a stage is never committed" : "a stage is never released";
 }
 
+/* The first op from `op` on in which one role meets the other. */
+static const struct ir_op *next_meeting(const struct ir_op *op, const struct ir_block *role)
+{
+    while (op && op->code != IR_STAGE_TAKE && op->code != IR_SEND && op->code != IR_RECEIVE)
+        op = ir_walk_next(op, role);
+    return op;
+}
+
+static bool are_nested_alike(const struct ir_op *a, const struct ir_op *b)
+{
+    while (a->block->owner != b->block->owner && a->block->owner->code == b->block->owner->code) {
+        if ((a->block == a->block->owner->regions[0]) != (b->block == b->block->owner->regions[0]))
+            return false;
+        a = a->block->owner;
+        b = b->block->owner;
+    }
+    return a->block->owner == b->block->owner;
+}
+
+/* Both roles must meet the same stages and scalars, in one order and in the same loops and branches. */
+static const char *check_roles(struct verifier *v)
+{
+    const struct ir_op *roles = roles_of(v->s->kernel);
+    if (!roles)
+        return NULL;
+    const struct ir_block *producer = roles->regions[0], *consumers = roles->regions[1];
+    const struct ir_op *p = next_meeting(producer->first, producer), *c = next_meeting(consumers->first, consumers);
+    while (p && c && p->operands[0] == c->operands[0] && are_nested_alike(p, c) &&
+           (p->code == IR_STAGE_TAKE || (p->code == IR_RECEIVE && c->code == IR_SEND && c->noperands > p->nresults))) {
+        p = next_meeting(ir_walk_next(p, producer), producer);
+        c = next_meeting(ir_walk_next(c, consumers), consumers);
+    }
+    v->at = p && (!c || p->code != IR_STAGE_TAKE) ? p : c;
+    return !v->at                         ? NULL
+           : v->at->code == IR_STAGE_TAKE ? "the producer and the consumers take different stages"
+                                          : "the producer does not receive the scalars as they are sent";
+}
+
+static bool comes_from(const struct ir_op *op, int operand, enum ir_opcode code)
+{
+    return operand < op->noperands && ir_defined_by(op->operands[operand], code);
+}
+
+/* What ir_verify leaves to the back end, and the other checks rely on. */
+static bool is_well_formed(const struct ir_op *op)
+{
+    switch (op->code) {
+    case IR_RING:
+    case IR_SHARED_ALLOC:
+    case IR_MAILBOX:
+    case IR_MMA_ASYNC:
+        return op->nresults == 1;
+    case IR_SHARED_TILE:
+        return op->nresults == 1 && (comes_from(op, 0, IR_SHARED_ALLOC) || comes_from(op, 0, IR_STAGE_TAKE));
+    case IR_SHARED_STORE:
+    case IR_SHARED_LOAD:
+    case IR_SHARED_GATHER:
+    case IR_SHARED_ADD:
+        return comes_from(op, 0, IR_SHARED_TILE);
+    case IR_ASYNC_COPY:
+        return comes_from(op, ACCESS_EXPECTED, IR_SHARED_TILE);
+    case IR_ASYNC_STORE:
+        return comes_from(op, ACCESS_VALUE, IR_SHARED_TILE);
+    case IR_STAGE_TAKE:
+        return op->nresults == 1 && comes_from(op, 0, IR_RING);
+    case IR_STAGE_RELEASE:
+    case IR_RING_DRAIN:
+        return comes_from(op, 0, IR_RING);
+    case IR_STAGE_ACQUIRE:
+    case IR_STAGE_COMMIT:
+    case IR_STAGE_WAIT:
+        return comes_from(op, 0, IR_STAGE_TAKE);
+    case IR_SEND:
+    case IR_RECEIVE:
+        return comes_from(op, 0, IR_MAILBOX);
+    case IR_MMA_WAIT:
+        return op->nresults == op->noperands && op->gpu->count >= 0;
+    default:
+        return true;
+    }
+}
+
+static bool is_drained(const struct survey *s, const struct ir_op *ring)
+{
+    const struct ir_op *roles = roles_of(s->kernel);
+    for (const struct ir_op *op = roles ? roles->regions[0]->last->prev : NULL; op && op->code == IR_RING_DRAIN;
+         op = op->prev)
+        if (op->operands[0]->op == ring)
+            return true;
+    return false;
+}
+
 static const char *check_kernel(struct verifier *v)
 {
     struct flight flight = { 0 };
-    const char *fault = check_block(v, v->s->kernel->body, &flight);
+    const char *fault;
+    v->at = find_misused_buffer(v->s, &fault);
+    fault = fault ? fault : check_block(v, v->s->kernel->body, &flight);
     if (fault)
         return fault;
     v->at = v->s->kernel->body->last;
     if (flight.count)
         return "a wgmma is never waited for";
-    if (v->messages)
-        return "the producer receives more or fewer scalars than are sent";
     IR_FOR_EACH_OP(ring, v->s->kernel->body) {
-        bool is_drained = ring->code != IR_RING || (ring->gpu->fill == FILL_TMA && !ring->gpu->multicast);
-        for (int i = 0; !is_drained && i < use_count(v->s, ring->results[0]); i++)
-            is_drained = v->s->users[ring->results[0]->id].ops[i]->code == IR_RING_DRAIN;
         v->at = ring;
-        if (!is_drained)
+        if (ring->code == IR_RING && (ring->gpu->fill != FILL_TMA || ring->gpu->multicast) && !is_drained(v->s, ring))
             return "the producer may exit with copies or arrivals on their way";
     }
-    v->at = find_hazard(v->s, &fault);
+    fault = check_roles(v);
+    if (!fault)
+        v->at = find_hazard(v->s, &fault);
     return fault;
+}
+
+static const char *describe(struct arena *arena, const char *fault, const struct ir_op *op)
+{
+    struct text text = { .arena = arena };
+    text_printf(&text, "%s: ", fault);
+    ir_print_op(&text, op);
+    return text_string(&text);
 }
 
 const char *gpu_verify(struct job *job)
 {
+    IR_WALK(op, job->kernel->body)
+        if (!is_well_formed(op))
+            return describe(job->kernel->arena, "an operand or a result is of the wrong kind", op);
     struct survey *s = survey_kernel(job, SURVEY_FACTS);
     struct verifier v = { s, .stages = ARENA_ARRAY(s->arena, enum stage_state, s->kernel->value_count),
-                          .readers = find_readers(s), .has_tma = uses_tma(s->kernel) };
+                          .bytes_due = ARENA_ARRAY(s->arena, int, s->kernel->value_count), .readers = find_readers(s),
+                          .has_tma = uses_tma(s->kernel) };
     const char *fault = check_kernel(&v);
-    if (!fault)
-        return NULL;
-    struct text text = { .arena = s->arena };
-    text_printf(&text, "%s: ", fault);
-    ir_print_op(&text, v.at);
-    return text_string(&text);
+    return fault ? describe(s->arena, fault, v.at) : NULL;
 }
