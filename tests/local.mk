@@ -6,6 +6,9 @@ UNIT_LIBS = libunit.la $(CHECK_LIBS) $(LLVM_RUN_PATH)
 check_PROGRAMS += tests/unit/test_text
 tests_unit_test_text_LDADD = libbase.la $(UNIT_LIBS)
 
+check_PROGRAMS += tests/iropt
+tests_iropt_LDADD = libgpu.la libopt.la libjob.la libir.la libbase.la
+
 test-programs: $(check_PROGRAMS) tests/toolserver
 
 check-local: test-programs

@@ -78,7 +78,6 @@ struct ir_value *ir_build_value(struct ir_builder *b, enum ir_opcode code, enum 
 static void record_copy(const struct ir_value *value, struct ir_value *copy, struct ir_value **map, int map_size)
 {
     copy->layout = value->layout;
-    copy->name = value->name;
     if (value->id < map_size)
         map[value->id] = copy;
 }

@@ -8,14 +8,19 @@
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum { INDENT = 4, MAX_INDENTED_DEPTH = 32, DOUBLE_DIGITS = 17 };
 
 static void print_float(struct text *text, enum dtype dtype, uint64_t bits)
 {
     double value = fold_to_double(dtype, bits);
+    if (fold_from_double(dtype, isnan(value) ? NAN : value) != bits) { /* as for a NaN with a payload */
+        text_printf(text, "0x%" PRIx64, bits);
+        return;
+    }
     if (isnan(value) || (fabs(value) < 1e15 && value == trunc(value))) {
-        text_printf(text, "%.1f", value);
+        text_printf(text, "%.1f", isnan(value) ? NAN : value);
         return;
     }
     char digits[32];
@@ -83,8 +88,9 @@ static void print_operands(struct text *text, const char *prefix, const struct i
 
 static void print_map(struct text *text, const struct linear_map *map)
 {
+    text_add(text, "[");
     for (int i = 0; i < map->bits; i++)
-        text_printf(text, "%c%" PRIu32, i ? ',' : '[', map->image[i]);
+        text_printf(text, "%s%" PRIu32, i ? "," : "", map->image[i]);
     text_add(text, "]");
 }
 
@@ -108,14 +114,15 @@ static void print_flag(struct text *text, bool set, const char *name)
         text_printf(text, " %s", name);
 }
 
-static void print_fields(struct text *text, const struct ir_field *field, const void *object)
+/* Leaves out those that are zero, except the one named `always`. */
+static void print_fields(struct text *text, const struct ir_field *field, const void *object, const char *always)
 {
     for (; field->name; field++) {
         const void *place = (const char *)object + field->offset; /* a map starts with an int too */
         int64_t value = field->kind == FIELD_BOOL   ? *(const bool *)place
                         : field->kind == FIELD_WIDE ? *(const int64_t *)place
                                                     : *(const int *)place;
-        if (!value)
+        if (!value && strcmp(field->name, always) != 0)
             continue;
         text_printf(text, " %s%s", field->name, field->kind > FIELD_FLAG ? "=" : "");
         if (field->kind == FIELD_MAP)
@@ -159,8 +166,10 @@ static void print_attributes(struct text *text, const struct ir_op *op)
     case IR_IOTA:
     case IR_BID:
     case IR_NUM_BLOCKS:
-    case IR_HEADER:
         text_printf(text, " axis=%d", op->as.axis);
+        break;
+    case IR_HEADER:
+        text_printf(text, " byte=%d", op->as.axis);
         break;
     case IR_PARAM:
         text_printf(text, " slot=%d", op->as.param.slot);
@@ -218,6 +227,14 @@ static void print_access(struct text *text, const struct ir_op *op)
     print_flag(text, access->order != ORDER_WEAK, ir_order_names[access->order]);
 }
 
+/* The attribute without which the op would say too little. */
+static const char *telling_field(const struct ir_op *op)
+{
+    if (op->code == IR_MMA_WAIT || op->code == IR_STORE_WAIT)
+        return "count";
+    return op->code == IR_BARRIER ? "among" : op->code == IR_FENCE ? "kind" : "";
+}
+
 void ir_print_op(struct text *text, const struct ir_op *op)
 {
     print_definitions(text, op->results, op->nresults);
@@ -233,8 +250,8 @@ void ir_print_op(struct text *text, const struct ir_op *op)
         if (op->nresults)
             print_attributes(text, op);
     }
-    print_fields(text, ir_op_fields(op), &op->as);
-    print_fields(text, ir_gpu_fields, op->gpu);
+    print_fields(text, ir_op_fields(op), &op->as, "");
+    print_fields(text, ir_gpu_fields, op->gpu, telling_field(op));
 }
 
 static void indent(struct text *text, int depth)
@@ -245,7 +262,7 @@ static void indent(struct text *text, int depth)
 static void print_header(struct text *text, const struct ir_kernel *kernel)
 {
     text_printf(text, "kernel %s", kernel->name);
-    print_fields(text, ir_kernel_fields, kernel);
+    print_fields(text, ir_kernel_fields, kernel, "");
     text_add(text, " {\n");
 }
 

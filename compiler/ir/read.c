@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "compiler/ir/build.h"
 #include "compiler/ir/fold.h"
+#include "compiler/ir/print.h"
 #include "compiler/ir/syntax.h"
 
 #include <ctype.h>
@@ -11,12 +12,14 @@
 #include <stdlib.h>
 #include <string.h>
 
+enum { MAX_SIZE_BITS = 31, MAX_NUMBERED_NAME = 1 << 24 };
+
 struct reader {
     struct arena *arena;
     struct ir_builder b;
-    struct map values;
+    struct map values, constants;
     const char *at, *error;
-    int line;
+    int line, names_end; /* past the highest name that is a number */
     jmp_buf failed;
 };
 
@@ -34,7 +37,7 @@ static bool is_in_word(char c)
 
 static char peek(struct reader *r)
 {
-    r->at += strspn(r->at, " ");
+    r->at += strspn(r->at, " \t\r");
     if (*r->at == '#')
         r->at += strcspn(r->at, "\n");
     return *r->at;
@@ -104,6 +107,8 @@ static int list(struct reader *r, int32_t *items, int most)
 {
     int count = 0;
     expect(r, "[");
+    if (accept(r, "]"))
+        return 0;
     do {
         if (count == most)
             fail(r, "']'");
@@ -120,6 +125,21 @@ static struct linear_map linear_map(struct reader *r)
     return map;
 }
 
+static struct ir_shape shape(struct reader *r)
+{
+    const char *start = r->at;
+    struct ir_shape result = { 0 };
+    result.rank = list(r, result.dims, IR_MAX_RANK);
+    for (int axis = 0, bits = 0; axis < result.rank; axis++) {
+        int32_t extent = result.dims[axis];
+        if (extent < 1 || (extent & (extent - 1)) || (bits += __builtin_ctz((unsigned)extent)) > MAX_SIZE_BITS) {
+            r->at = start;
+            fail(r, "powers of two, with a product of at most 2^31,");
+        }
+    }
+    return result;
+}
+
 static struct ir_type type(struct reader *r)
 {
     struct ir_type result = { 0 };
@@ -128,13 +148,13 @@ static struct ir_type type(struct reader *r)
     if ((int)result.dtype == DTYPE_COUNT)
         fail(r, "a dtype");
     if (*r->at == '[')
-        result.shape.rank = list(r, result.shape.dims, IR_MAX_RANK);
+        result.shape = shape(r);
     return result;
 }
 
 static const char *literal(struct reader *r)
 {
-    size_t length = peek(r) ? strcspn(r->at, " ,:]\n") : 0;
+    size_t length = peek(r) ? strcspn(r->at, " \t\r,:]\n") : 0;
     r->at += length;
     return arena_string(r->arena, r->at - length, length);
 }
@@ -144,11 +164,31 @@ static uint64_t bits_of(struct reader *r, const char *text, enum dtype dtype)
     char *end;
     if (dtype == DT_BOOL && (strcmp(text, "True") == 0 || strcmp(text, "False") == 0))
         return *text == 'T';
-    uint64_t bits = dtype_is_float(dtype) ? fold_from_double(dtype, strtod(text, &end))
-                                          : fold_from_int(dtype, (int64_t)strtoull(text, &end, 10));
+    uint64_t bits = strncmp(text, "0x", 2) == 0 ? strtoull(text, &end, 16)
+                    : dtype_is_float(dtype)     ? fold_from_double(dtype, strtod(text, &end))
+                                                : fold_from_int(dtype, (int64_t)strtoull(text, &end, 10));
     if (*end || end == text)
         fail(r, arena_printf(r->arena, "a value of %s in place of '%s'", dtype_name(dtype), text));
     return bits;
+}
+
+/* Equal constants are one value, as after CSE. They go to the top of the block, so that ops on adjacent lines are
+ * adjacent; only rings and buffers stay above them. */
+static struct ir_value *constant(struct reader *r, struct ir_op *user, struct ir_type its, uint64_t bits)
+{
+    struct text key = { .arena = r->arena };
+    text_printf(&key, "%llx ", (unsigned long long)bits);
+    ir_print_type(&key, its.dtype, &its.shape);
+    struct ir_value *value = map_get(&r->constants, key.chars);
+    if (value && ir_block_within(user->block, value->op->block))
+        return value;
+    struct ir_op *top = user->block->first;
+    while (top != user && (top->code == IR_RING || top->code == IR_SHARED_ALLOC))
+        top = top->next;
+    struct ir_builder b = ir_builder_before(r->b.kernel, top);
+    value = ir_const(&b, its.dtype, &its.shape, bits);
+    map_put(r->arena, &r->constants, key.chars, value);
+    return value;
 }
 
 static struct ir_value *operand(struct reader *r, struct ir_op *op, int index)
@@ -163,8 +203,7 @@ static struct ir_value *operand(struct reader *r, struct ir_op *op, int index)
     }
     const char *text = literal(r);
     struct ir_type its = accept(r, ":") ? type(r) : ir_implied_type(op, index);
-    struct ir_builder before = ir_builder_before(r->b.kernel, op);
-    return ir_const(&before, its.dtype, &its.shape, bits_of(r, text, its.dtype));
+    return constant(r, op, its, bits_of(r, text, its.dtype));
 }
 
 static bool starts_operand(struct reader *r)
@@ -204,6 +243,9 @@ static int definitions(struct reader *r, struct ir_value **values)
 
 static void define(struct reader *r, struct ir_value *value, const struct ir_value *as)
 {
+    long numbered = strtol(as->name, NULL, 10);
+    if (numbered >= r->names_end && numbered < MAX_NUMBERED_NAME)
+        r->names_end = (int)numbered + 1;
     value->name = as->name;
     value->layout = as->layout;
     map_put(r->arena, &r->values, as->name, value);
@@ -245,6 +287,8 @@ static struct ir_facts facts(struct reader *r)
 static void read_table(struct reader *r, struct ir_op *op)
 {
     enum dtype dtype = op->results[0]->dtype;
+    if ((size_t)ir_shape_size(&op->results[0]->shape) > strcspn(r->at, "\n"))
+        fail(r, "a value for each element");
     char *bytes = arena_alloc(r->arena, ir_table_bytes(op), 1);
     for (size_t at = 0; at < ir_table_bytes(op); at += dtype_size(dtype)) {
         if (at)
@@ -258,6 +302,8 @@ static void read_table(struct reader *r, struct ir_op *op)
 static void read_view(struct reader *r, struct ir_op *op)
 {
     const char *end = strstr(r->at, " at ");
+    if (end && strncmp(end, " at at ", strlen(" at at ")) == 0) /* that is its name */
+        end += strlen(" at");
     if (!end || end > r->at + strcspn(r->at, "\n"))
         fail(r, "'at'");
     op->as.view.name = end > r->at ? arena_string(r->arena, r->at + 1, end - r->at - 1) : NULL;
@@ -267,6 +313,14 @@ static void read_view(struct reader *r, struct ir_op *op)
         operands(r, op);
     op->as.view.rank = op->noperands / 2;
     op->as.view.aliases = setting(r, "aliases=", 0);
+}
+
+static int8_t tile_axis(struct reader *r)
+{
+    for (int axis = 0; axis < IR_MAX_RANK; axis++)
+        if (accept(r, arena_printf(r->arena, "axis%d", axis)))
+            return (int8_t)axis;
+    fail(r, "an axis such as 'axis0'");
 }
 
 static void read_access(struct reader *r, struct ir_op *op)
@@ -283,19 +337,17 @@ static void read_access(struct reader *r, struct ir_op *op)
         ir_add_operand(r->b.kernel, op, operand(r, op, op->noperands));
         access->along[axis] = -1;
         if (accept(r, "+"))
-            access->along[axis] = (int8_t)strtol(word(r, "an axis") + strlen("axis"), NULL, 10);
+            access->along[axis] = tile_axis(r);
         access->checked |= (uint32_t)!accept(r, "unchecked") << axis;
     }
     if (op->nresults)
         access->shape = op->results[0]->shape;
     else if (accept(r, "shape="))
-        access->shape.rank = list(r, access->shape.dims, IR_MAX_RANK);
+        access->shape = shape(r);
     static const char *const names[][4] = { { "mask=" }, { "padding=", "value=" }, { "expected=", "shared=" } };
-    struct ir_builder before = ir_builder_before(r->b.kernel, op);
     for (int i = ACCESS_MASK; i < ACCESS_FIRST_INDEX; i++) {
         bool is_given = accept_one_of(r, names[i - ACCESS_MASK]) >= 0;
-        op->operands[i] =
-            is_given ? operand(r, op, i) : ir_const(&before, ir_implied_type(op, i).dtype, NULL, i == ACCESS_MASK);
+        op->operands[i] = is_given ? operand(r, op, i) : constant(r, op, ir_implied_type(op, i), i == ACCESS_MASK);
     }
     int order = accept_one_of(r, ir_order_names);
     access->order = order < 0 ? ORDER_WEAK : order;
@@ -312,15 +364,17 @@ static void read_plain(struct reader *r, struct ir_op *op)
     } else if (op->code == IR_PERMUTE) {
         for (int axis = 0; axis < IR_MAX_RANK && accept(r, axis ? "," : "axes="); axis++)
             op->as.axes[axis] = (int8_t)number(r);
-    } else if (accept(r, "axis=")) {
-        *(op->nregions ? &op->as.fold.axis : &op->as.axis) = (int)number(r);
+    } else if (op->code == IR_REDUCE || op->code == IR_SCAN) {
+        op->as.fold.axis = (int)setting(r, "axis=", 0);
+    } else if (op->code == IR_IOTA || op->code == IR_BID || op->code == IR_NUM_BLOCKS || op->code == IR_HEADER) {
+        op->as.axis = (int)setting(r, op->code == IR_HEADER ? "byte=" : "axis=", 0);
     }
 }
 
 static struct ir_op *begin_op(struct reader *r)
 {
     for (int code = 0; code < IR_OPCODE_COUNT; code++)
-        if (code != IR_CONST && accept(r, ir_op_table[code].text))
+        if (code != IR_CONST && code != IR_MATH && accept(r, ir_op_table[code].text))
             return ir_build(&r->b, code, NULL, 0);
     for (int function = 0; function < IR_MATH_COUNT; function++) {
         if (accept(r, ir_math_table[function].name)) {
@@ -406,5 +460,7 @@ struct ir_kernel *ir_read(struct arena *arena, const char *text, const char **er
     skip_lines(r);
     if (peek(r))
         fail(r, "the end of the text");
+    if (kernel->value_count < r->names_end) /* or a new value might be printed under a name that is taken */
+        kernel->value_count = r->names_end;
     return kernel;
 }

@@ -11,6 +11,7 @@ import pytest
 
 from harness.cases import read_cases
 from harness.devices import HOST, Place, parse_devices, places
+from harness.ir import IrCase, read_ir_cases
 from harness.kernels import Device, open_device
 from harness.sanitizers import prepare_for_programs
 from harness.tools import Result, run_program, stop_tool_server
@@ -46,6 +47,16 @@ class LanguageFile(pytest.File):
             for place in places() if case.tool == "tilerun" else [HOST]:
                 if place == HOST or case.devices is None or place.is_among(case.devices):
                     yield PlacedTest.from_parent(self, name=f"line{case.line}[{place}]", place=place, action=case.run)
+
+
+class IrFile(pytest.File):
+    def collect(self) -> Iterator[pytest.Item]:
+        for case in read_ir_cases(self.path):
+            action = functools.partial(self.run, case)
+            yield PlacedTest.from_parent(self, name=f"line{case.line}", place=HOST, action=action)
+
+    def run(self, case: IrCase, _: Place) -> None:
+        case.run()
 
 
 class CheckProgram(pytest.File):
@@ -84,6 +95,8 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
     if file_path.suffix == ".tile" and any(map(file_path.is_relative_to, CASE_FOLDERS)):
         return LanguageFile.from_parent(parent, path=file_path)
+    if file_path.match("tests/passes/*.ir"):
+        return IrFile.from_parent(parent, path=file_path)
     if file_path.match("tests/*/test_*.c"):
         return CheckProgram.from_parent(parent, path=file_path)
     return None
