@@ -13,6 +13,7 @@ struct item {
     bool follows_mma;              /* it uses the result of one */
     bool feeds_mma;                /* without the help of any result of one */
     bool has_user;                 /* in this step */
+    int work;                      /* of a wgmma: how many ops on tiles wait for it */
     const struct node *overwrites; /* the wgmma whose carried left operand it gives the next value of */
 };
 
@@ -70,7 +71,13 @@ static void place(struct scheduler *s, const struct node *wanted)
         s->issued[s->issued_count++] = wanted;
 }
 
-/* Of those that can be issued, the one that the most work waits for. */
+/* The longest chain of work goes first, and of equal chains the most work. */
+static bool is_more_urgent(const struct scheduler *s, const struct node *a, const struct node *b)
+{
+    return a->height != b->height ? a->height > b->height : item_of(s, a)->work > item_of(s, b)->work;
+}
+
+/* The most urgent of those that can be issued. */
 static const struct node *next_mma(const struct scheduler *s)
 {
     const struct graph *g = s->g;
@@ -83,7 +90,7 @@ static const struct node *next_mma(const struct scheduler *s)
         int fresh = node->is_async ? graph_fresh_registers(g, node) : 0;
         bool fits = s->done_count == s->issued_count || !fresh || live + fresh <= g->register_budget;
         if (node->is_async && item->state == UNPLACED && !item->is_blocked && fits &&
-            (!best || node->height > best->height))
+            (!best || is_more_urgent(s, node, best)))
             best = node;
     }
     return best;
@@ -102,6 +109,15 @@ static void place_ready(struct scheduler *s, bool only_results)
     }
 }
 
+static int dependent_work(const struct graph *g, const struct node *mma)
+{
+    const bool *waits = graph_dependents(g, mma->op->results[0]);
+    int work = 0;
+    for (int i = 0; i < g->count; i++)
+        work += waits[i] && g->nodes[i].op->nresults && !is_uniform(g->nodes[i].op->results[0]);
+    return work;
+}
+
 static void describe_nodes(const struct scheduler *s)
 {
     const struct graph *g = s->g;
@@ -110,6 +126,7 @@ static void describe_nodes(const struct scheduler *s)
             item_of(s, node)->follows_mma |= node->inputs[i]->is_async || item_of(s, node->inputs[i])->follows_mma;
             item_of(s, node->inputs[i])->has_user = true;
         }
+        item_of(s, node)->work = node->is_async ? dependent_work(g, node) : 0;
         const struct ir_value *left = node->is_async ? node->op->operands[MMA_A] : NULL;
         if (!left || left->op || left->block != node->op->block)
             continue;
