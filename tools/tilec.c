@@ -185,12 +185,17 @@ static tile_buffer explanation(const struct job *job, const tile_instance *insta
 {
     struct tool *tool = job->tool;
     struct memstream *memstream = memstream_open(tool);
-    fputs(emit(tool, instance, TILE_FORMAT_EXPLANATION).data, memstream->stream);
+    const char *words = emit(tool, instance, TILE_FORMAT_EXPLANATION).data;
+    fputs(words, memstream->stream);
     struct assembled assembled;
     if (!targets_cpu(job) && ptxas_assemble(tool, emit(tool, instance, TILE_FORMAT_ASSEMBLY),
                                             tile_device_target(job->device), false, &assembled)) {
         quote_figures(memstream->stream, assembled.log.data, "registers");
         quote_figures(memstream->stream, assembled.log.data, "spill stores");
+        if (strstr(assembled.log.data, "spill stores") && !strstr(assembled.log.data, " 0 bytes spill stores") &&
+            strstr(words, "tiles take the most registers"))
+            fputs("it spills: look first at the line where tiles take the most registers, and at those tiles\n",
+                  memstream->stream);
     }
     return memstream_text(tool, memstream);
 }

@@ -7,6 +7,7 @@
 #include "base/map.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 enum { MAX_CALLERS = 4 };
 
@@ -29,6 +30,16 @@ static void explain_place(const struct ir_location *place, struct text *text)
     text_add(text, callers ? ")" : "");
 }
 
+/* "line 3", where that is enough after `known` has been named. */
+static void explain_nearby(const struct ir_location *place, const struct ir_location *known, struct text *text)
+{
+    bool is_called = place->caller && place->caller->file;
+    if (!is_called && place->file && known->file && strcmp(place->file, known->file) == 0)
+        text_printf(text, "line %d", place->line);
+    else
+        explain_place(place, text);
+}
+
 static void explain_tile(const struct ir_op *op, const char *what, enum dtype dtype, const struct ir_shape *shape,
                          struct text *text)
 {
@@ -45,9 +56,10 @@ static const char *why_not_wider(const struct survey *s, const struct ir_op *op,
                                        "is unused are widest"
                                      : "an ordered access takes one element at a time";
     if (access_vector(s, op, UINT32_MAX, VECTOR_PLAUSIBLE).count > used->count)
-        return layout_register_count(&layout) == used->count
-                   ? "a thread has no more elements; use a larger tile or fewer warps"
-                   : "it shares its layout with an MMA, or with an access that is wider, transposed or less aligned";
+        return layout_register_count(&layout) > used->count
+                   ? "it shares its layout with an MMA, or with an access that is wider, transposed or less aligned"
+               : s->kernel->gpu.warps > 1 ? "a thread has no more elements; use a larger tile or fewer warps"
+                                          : "a thread has no more elements; use a larger tile";
     if (access_bit_at(s, op, (int64_t)used->count * dtype_size(access_dtype(op))))
         return "the array's address or a stride is not a multiple of 16 bytes; pad the rows";
     return "no more elements are known to lie side by side; index a contiguous axis with a start plus a range";
@@ -102,7 +114,15 @@ static void explain_access(const struct survey *s, const struct ir_op *op, struc
 static bool is_tile_work(const struct survey *s, const struct ir_op *op)
 {
     return op->nresults && op->results[0]->layout && s->residences[op->results[0]->id] == IN_REGISTERS &&
-           op->code != IR_MMA_ASYNC && op->code != IR_MMA_WAIT;
+           op->code != IR_MMA_ASYNC && op->code != IR_MMA_WAIT && op->code != IR_UNDEFINED;
+}
+
+static bool ends_block(const struct ir_op *wait)
+{
+    const struct ir_op *op = wait->next;
+    while (op->code == IR_STAGE_RELEASE || op->code == IR_FENCE)
+        op = op->next;
+    return op->code == IR_YIELD;
 }
 
 /* Follows a wgmma to its wait, and says what runs meanwhile. */
@@ -124,8 +144,10 @@ static void explain_overlap(const struct survey *s, const struct ir_op *mma, str
     if (op->code == IR_YIELD || has_work)
         return;
     text_printf(text, "; not overlapped%s: %s", takes_turns ? " otherwise" : "", op->gpu->remark);
-    if (op->next->code != IR_YIELD && op->location.file)
-        text_printf(text, " at line %d", op->location.line);
+    if (!ends_block(op) && op->location.file) {
+        text_add(text, " at ");
+        explain_nearby(&op->location, &mma->location, text);
+    }
     if (mma->gpu->remark && ir_enclosing_loop(mma->block))
         text_printf(text, ", and it cannot run a step late, since %s", mma->gpu->remark);
 }
@@ -139,7 +161,8 @@ static void explain_mma(const struct survey *s, const struct ir_op *op, struct t
         text_printf(text, ": wgmma m64n%dk%d on %s", op->gpu->count, depth, dtype_name(dtype));
         explain_overlap(s, op, text);
     } else if (op->gpu->unit == MMA_SYNC) {
-        text_printf(text, ": mma.sync m16n8k%d on %s", depth, dtype_name(dtype));
+        bool is_halved = dtype == DT_F64 && s->target->sm < 90;
+        text_printf(text, ": mma.sync m%dn8k%d on %s", is_halved ? 8 : 16, depth, dtype_name(dtype));
     } else {
         text_printf(text, ": multiply-add, since %s",
                     dtype == DT_F32 ? "tensor cores do not take float32; cast to tfloat32" : "K is under 32 bytes");
@@ -171,9 +194,9 @@ static void explain_kernel(const struct survey *s, enum economy economy, struct 
 {
     const struct ir_kernel *kernel = s->kernel;
     const struct ir_op *roles = roles_of(kernel);
-    text_printf(text, "%s: %d warps%s, %d bytes of shared memory, %d registers a thread at most%s%s\n", kernel->name,
-                kernel->gpu.warps, roles ? " and 4 producer warps" : "", kernel->gpu.shared_bytes,
-                register_limit(kernel),
+    text_printf(text, "%s: %d warp%s%s, %d bytes of shared memory, %d registers a thread at most%s%s\n", kernel->name,
+                kernel->gpu.warps, kernel->gpu.warps > 1 ? "s" : "", roles ? " and 4 producer warps" : "",
+                kernel->gpu.shared_bytes, register_limit(kernel),
                 roles && roles->gpu->consumer_registers ? " with those that the producer gives up" : "",
                 kernel->gpu.persistent || kernel->gpu.queued ? ", persistent" : "");
     if (kernel->workspace_bytes)
@@ -182,6 +205,18 @@ static void explain_kernel(const struct survey *s, enum economy economy, struct 
     if (economy >= NO_EXTRA_BUFFERS)
         text_printf(text, "shared memory has no room for %s; use smaller tiles\n",
                     economy == NO_PIPELINE ? "pipelined loads" : "TMA stores or privatized atomics");
+}
+
+/* The op that makes the tile, and not one that only hands it on. A carried tile is made in its loop. */
+static const struct ir_op *maker_of(const struct ir_value *tile)
+{
+    const struct ir_op *op = tile->op ? tile->op : tile->block->owner;
+    for (int i = 0; i < OPT_SEARCH_BUDGET && (op->code == IR_MMA_WAIT || ir_op_class(op) == IR_CONTROL); i++) {
+        int index = tile->index - (!tile->op && op->code == IR_FOR);
+        tile = op->code == IR_MMA_WAIT ? op->operands[index] : *ir_yielded(op->regions[0], index);
+        op = tile->op ? tile->op : tile->block->owner;
+    }
+    return op;
 }
 
 static void explain_pressure(const struct survey *s, struct text *text)
@@ -195,7 +230,8 @@ static void explain_pressure(const struct survey *s, struct text *text)
         const struct ir_value *tile = peak.largest[i];
         text_add(text, i ? ", " : ": ");
         explain_type(tile->dtype, &tile->shape, text);
-        text_printf(text, " of line %d", (tile->op ? tile->op : tile->block->owner)->location.line);
+        text_add(text, " of ");
+        explain_nearby(&maker_of(tile)->location, &peak.op->location, text);
     }
     bool is_tight = peak.registers + SPARE_REGISTERS > register_limit(s->kernel);
     text_add(text, is_tight ? "; that may spill, so use smaller tiles or keep fewer alive there\n" : "\n");
@@ -203,13 +239,28 @@ static void explain_pressure(const struct survey *s, struct text *text)
 
 struct line {
     int source_line, position;
-    const char *text;
+    const char *text, *step;
 };
+
+/* The scheduler may take a loop's first and last steps out of it. What it says of those must not pass for the loop. */
+static const char *step_of(const struct survey *s, const struct ir_op *op)
+{
+    for (int i = 0; i < s->op_count && (op->gpu->unit == MMA_WGMMA || op->code == IR_ASYNC_COPY); i++) {
+        const struct ir_op *twin = s->ops[i], *loop = twin->code == op->code ? ir_enclosing_loop(twin->block) : NULL;
+        const struct ir_location *a = &op->location, *b = &twin->location;
+        if (loop && loop->block == op->block && a->file == b->file && a->line == b->line && a->column == b->column &&
+            a->caller == b->caller)
+            return op->mark < i ? " (in the loop's first step)" : " (in the loop's last step)";
+    }
+    return "";
+}
 
 static int by_source_order(const void *x, const void *y)
 {
     const struct line *a = x, *b = y;
-    return a->source_line != b->source_line ? a->source_line - b->source_line : a->position - b->position;
+    if (a->source_line != b->source_line)
+        return a->source_line - b->source_line;
+    return !*a->step != !*b->step ? !*b->step - !*a->step : a->position - b->position;
 }
 
 void gpu_explain(struct job *job, enum economy economy)
@@ -225,14 +276,15 @@ void gpu_explain(struct job *job, enum economy economy)
             outermost = outermost->caller;
         explain_op(s, op, &text);
         if (text.length)
-            ARENA_PUSH(s->arena, lines, count, ((struct line){ outermost->line, op->mark, text.chars }));
+            ARENA_PUSH(s->arena, lines, count,
+                       ((struct line){ outermost->line, op->mark, text.chars, step_of(s, op) }));
     }
     if (count)
         qsort(lines, count, sizeof *lines, by_source_order);
     struct map said = { 0 }; /* unrolling, the two roles and a store's rounds all repeat a line */
     for (int i = 0; i < count; i++) {
         if (!map_get(&said, lines[i].text))
-            text_printf(job->explanation, "%s\n", lines[i].text);
+            text_printf(job->explanation, "%s%s\n", lines[i].text, lines[i].step);
         map_put(s->arena, &said, lines[i].text, &said);
     }
     explain_pressure(s, job->explanation);
