@@ -2,6 +2,7 @@
 #include "compiler/gpu/layout/access.h"
 #include "compiler/gpu/layout/mma.h"
 #include "compiler/gpu/lower/edit.h"
+#include "compiler/gpu/resources.h"
 
 enum { MIN_ELEMENTS_PER_DIVISOR = 4 };
 
@@ -52,6 +53,22 @@ static bool left_operand_lives_on(const struct survey *s, const struct ir_op *mm
     return use_count(s, value) > 1 || !is_made_anew(value, ir_enclosing_loop(mma->block), &steps_left);
 }
 
+/* To the assembler, registers that were never set are live from the kernel's start and all round any outer loop. That is
+ * harmless if the consumers hold nothing there but the sum itself, on its way out. */
+static bool has_registers_to_itself(const struct survey *s, const struct ir_op *loop)
+{
+    int end = loop->mark;
+    for (const struct ir_op *outer = loop->block->owner; outer; outer = outer->block->owner)
+        end = ir_is_loop(outer) ? end_of(s, outer) : end;
+    for (int i = consumer_block(s->kernel)->first->mark; i < end; i = s->ops[i] == loop ? end_of(s, loop) : i + 1) {
+        const struct ir_op *op = s->ops[i];
+        for (int j = 0; op != loop && op->code != IR_CAST && j < op->nresults; j++)
+            if (!is_uniform(op->results[j]) && s->residences[op->results[j]->id] == IN_REGISTERS)
+                return false;
+    }
+    return true;
+}
+
 /* A wgmma can ignore its accumulator, which saves clearing it before the loop. */
 static void select_wgmma(const struct survey *s, struct ir_op *mma)
 {
@@ -63,7 +80,7 @@ static void select_wgmma(const struct survey *s, struct ir_op *mma)
         use_count(s, acc) > 1)
         return;
     struct ir_value **first = ir_carried_first(loop, acc->index - 1);
-    if (!ir_defined_by(*first, IR_CONST) || (*first)->op->as.bits)
+    if (!ir_defined_by(*first, IR_CONST) || (*first)->op->as.bits || !has_registers_to_itself(s, loop))
         return;
     struct ir_builder b = ir_builder_before(s->kernel, loop);
     struct layout layout = layout_of(acc);
