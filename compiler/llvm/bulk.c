@@ -1,10 +1,15 @@
 #include "compiler/llvm/bulk.h"
 
+#include <llvm-c/DebugInfo.h>
+#include <stdlib.h>
+
 enum {
     HUGE_WEIGHT = 512,
     VAST_FACTOR = 8,
-    MMA_FACTOR = 8,               /* the assembler serializes a wgmma whose accumulators LLVM has not kept in place */
+    MMA_FACTOR = 8,               /* such kernels have many addresses, and lose more without optimization */
     INSTRUCTIONS_PER_WEIGHT = 12, /* of a vast function, which may have few addresses */
+    HUGE_LOOP_WORK = 500000,      /* loops times instructions: CodeGenPrepare starts afresh after each loop */
+    MAX_ALIKE_SUMS = 100,
     DEEP_CHAIN = 24,
     DEEP_WEIGHT = 4,
     SEARCH_BUDGET = 100,
@@ -30,12 +35,20 @@ static int weight_of(const struct unit *unit, LLVMValueRef value)
     return ends_chain(value, DEEP_CHAIN, &budget) ? DEEP_WEIGHT : 1;
 }
 
-static bool has_mma(const struct ir_kernel *kernel)
+bool bulk_has_mma(const struct ir_kernel *kernel)
 {
     IR_WALK(op, kernel->body)
         if (op->code == IR_MMA || op->code == IR_MMA_ASYNC)
             return true;
     return false;
+}
+
+static int count_loops(const struct ir_kernel *kernel)
+{
+    int count = 0;
+    IR_WALK(op, kernel->body)
+        count += ir_is_loop(op);
+    return count;
 }
 
 int bulk_frame_kib(const struct unit *unit)
@@ -55,7 +68,7 @@ int bulk_frame_kib(const struct unit *unit)
 enum bulk bulk_of(const struct unit *unit)
 {
     int64_t weight = 0, length = 0;
-    int64_t limit = has_mma(unit->job->kernel) ? HUGE_WEIGHT * MMA_FACTOR : HUGE_WEIGHT;
+    int64_t limit = bulk_has_mma(unit->job->kernel) ? HUGE_WEIGHT * MMA_FACTOR : HUGE_WEIGHT;
     for (LLVMBasicBlockRef block = LLVMGetFirstBasicBlock(unit->function); block;
          block = LLVMGetNextBasicBlock(block)) {
         weight++;
@@ -65,5 +78,44 @@ enum bulk bulk_of(const struct unit *unit)
     }
     if (weight + length / INSTRUCTIONS_PER_WEIGHT > limit * VAST_FACTOR)
         return BULK_VAST;
-    return weight > limit ? BULK_HUGE : BULK_ORDINARY;
+    return weight > limit || length * count_loops(unit->job->kernel) > HUGE_LOOP_WORK ? BULK_HUGE : BULK_ORDINARY;
+}
+
+struct sum {
+    LLVMValueRef instruction, constant;
+};
+
+static int by_constant(const void *a, const void *b)
+{
+    uintptr_t x = (uintptr_t)((const struct sum *)a)->constant, y = (uintptr_t)((const struct sum *)b)->constant;
+    return (x > y) - (x < y);
+}
+
+static void spell_as_difference(struct unit *unit, const struct sum *sum)
+{
+    LLVMPositionBuilderBefore(unit->builder, sum->instruction);
+    LLVMSetCurrentDebugLocation2(unit->builder, LLVMInstructionGetDebugLoc(sum->instruction));
+    LLVMValueRef negated = LLVMBuildNeg(unit->builder, sum->constant, "");
+    LLVMReplaceAllUsesWith(sum->instruction,
+                           LLVMBuildSub(unit->builder, LLVMGetOperand(sum->instruction, 0), negated, ""));
+    LLVMInstructionEraseFromParent(sum->instruction);
+}
+
+void bulk_hide_alike_sums(struct unit *unit)
+{
+    struct sum *sums = NULL;
+    int count = 0;
+    for (LLVMBasicBlockRef block = LLVMGetFirstBasicBlock(unit->function); block; block = LLVMGetNextBasicBlock(block))
+        for (LLVMValueRef value = LLVMGetFirstInstruction(block); value; value = LLVMGetNextInstruction(value))
+            if (LLVMGetInstructionOpcode(value) == LLVMAdd && LLVMIsConstant(LLVMGetOperand(value, 1)))
+                ARENA_PUSH(unit->arena, sums, count, ((struct sum){ value, LLVMGetOperand(value, 1) }));
+    if (count <= MAX_ALIKE_SUMS)
+        return;
+    qsort(sums, count, sizeof *sums, by_constant);
+    for (int first = 0, end = 0; first < count; first = end) {
+        while (end < count && sums[end].constant == sums[first].constant)
+            end++;
+        for (int i = first; i < end && end - first > MAX_ALIKE_SUMS; i++)
+            spell_as_difference(unit, &sums[i]);
+    }
 }

@@ -114,6 +114,21 @@ static void print_module(struct unit *unit)
     LLVMDisposeMessage(text);
 }
 
+/* An MMA's accumulators must stay in place, or the assembler serializes it. Of a function that is marked as not to be
+ * optimized, the copies are still joined. */
+static void spare_code_generator(struct unit *unit)
+{
+    if (bulk_of(unit) == BULK_ORDINARY) {
+        bulk_hide_alike_sums(unit);
+    } else if (bulk_has_mma(unit->job->kernel)) {
+        unit_attribute(unit, unit->function, LLVMAttributeFunctionIndex, "optnone", 0);
+        unit_attribute(unit, unit->function, LLVMAttributeFunctionIndex, "noinline", 0);
+    } else {
+        unit->is_huge = true;
+        machine_select(unit);
+    }
+}
+
 void unit_finish(struct unit *unit, const char *passes)
 {
     struct job *job = unit->job;
@@ -132,9 +147,8 @@ void unit_finish(struct unit *unit, const char *passes)
     if (ptx && bulk_of(unit) == BULK_VAST)
         passes = VAST_PASSES;
     run_passes(unit, job->target.kind == TARGET_EMULATOR ? EMULATOR_PASSES : passes);
-    unit->is_huge = ptx && bulk_of(unit) >= BULK_HUGE;
-    if (unit->is_huge)
-        machine_select(unit);
+    if (ptx)
+        spare_code_generator(unit);
     shorten_blocks(unit);
     if (job->target.kind == TARGET_EMULATOR)
         job->code.plan.frame_kib = bulk_frame_kib(unit);
