@@ -84,7 +84,7 @@ static void multiply(struct rig *rig, LLVMValueRef *acc)
     struct hw_mma mma = {
         DT_BF16, DT_BF16, DT_F32, acc, .n = 8, .a_descriptor = descriptor, .b_descriptor = descriptor
     };
-    HW(wgmma, &mma);
+    HW(wgmma, &mma, 1);
     HW(signal, HW_WGMMA_COMMIT);
     if (makes(rig, STORE_UNDER_WGMMA))
         put_word(rig, INT(TILE), INT(0));
@@ -94,7 +94,7 @@ static void multiply(struct rig *rig, LLVMValueRef *acc)
     WHEN(TEST(ULT, rig->thread, INT(32 * makes(rig, WARP_SKIPS_WGMMA)))) {
         HW(signal, HW_WGMMA_FENCE);
         mma.acc = (LLVMValueRef[]){ acc[0], acc[1], acc[2], acc[3] };
-        HW(wgmma, &mma);
+        HW(wgmma, &mma, 1);
     }
 }
 

@@ -129,16 +129,18 @@ static void wgmma_body(struct rig *rig)
     HW(pin, acc, register_count(test));
     HW(signal, HW_WGMMA_FENCE);
     for (int step = 0; step < 4; step++)
-        HW(wgmma, &(struct hw_mma){ .a_dtype = test->a,
-                                    .b_dtype = test->b,
-                                    .acc_dtype = test->acc,
-                                    .acc = acc,
-                                    .a = test->a_in_registers ? a[step] : NULL,
-                                    .n = test->n,
-                                    .a_descriptor = describe(rig, test, A, step, test->a_mn_major),
-                                    .b_descriptor = describe(rig, test, B, step, test->b_mn_major),
-                                    .a_mn_major = test->a_mn_major,
-                                    .b_mn_major = test->b_mn_major });
+        HW(wgmma,
+           &(struct hw_mma){ .a_dtype = test->a,
+                             .b_dtype = test->b,
+                             .acc_dtype = test->acc,
+                             .acc = acc,
+                             .a = test->a_in_registers ? a[step] : NULL,
+                             .n = test->n,
+                             .a_descriptor = describe(rig, test, A, step, test->a_mn_major),
+                             .b_descriptor = describe(rig, test, B, step, test->b_mn_major),
+                             .a_mn_major = test->a_mn_major,
+                             .b_mn_major = test->b_mn_major },
+           1);
     HW(signal, HW_WGMMA_COMMIT);
     HW(counted, HW_WGMMA_WAIT, 0);
     HW(pin, acc, register_count(test));
@@ -292,10 +294,12 @@ static void multiply_stage(struct rig *rig, LLVMValueRef use, LLVMValueRef *acc,
     HW(mbarrier_wait, stage_of(rig, use, 8, FULL), phase_of(rig, use));
     HW(signal, HW_WGMMA_FENCE);
     for (int byte = 0; byte < 128; byte += 32)
-        HW(wgmma, &(struct hw_mma){ DT_BF16, DT_BF16, DT_F32, acc, .n = N,
-                                    .a_descriptor = rig_descriptor(rig, OP(Add, a, INT(byte)), 16, 1024, 128),
-                                    .b_descriptor = rig_descriptor(rig, OP(Add, b, INT(byte)), 16, 1024, 128),
-                                    .accumulate = byte ? NULL : accumulate });
+        HW(wgmma,
+           &(struct hw_mma){ DT_BF16, DT_BF16, DT_F32, acc, .n = N,
+                             .a_descriptor = rig_descriptor(rig, OP(Add, a, INT(byte)), 16, 1024, 128),
+                             .b_descriptor = rig_descriptor(rig, OP(Add, b, INT(byte)), 16, 1024, 128),
+                             .accumulate = byte ? NULL : accumulate },
+           1);
     HW(signal, HW_WGMMA_COMMIT);
     HW(counted, HW_WGMMA_WAIT, 1);
 }

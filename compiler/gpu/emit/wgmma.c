@@ -2,23 +2,6 @@
 #include "compiler/gpu/emit/emit.h"
 #include "compiler/gpu/layout/mma.h"
 
-/* One instruction's part of the accumulator, in that instruction's order. */
-static LLVMValueRef *gather_accumulator(const struct emitter *e, const struct mma_form *form,
-                                        const LLVMValueRef *registers, uint32_t index)
-{
-    LLVMValueRef *acc = new_values(e, form->n_extent / 2);
-    for (int i = 0; i < form->n_extent / 2; i++)
-        acc[i] = registers[mma_accumulator_register(form, index, i)];
-    return acc;
-}
-
-static void scatter_accumulator(const struct mma_form *form, LLVMValueRef *registers, uint32_t index,
-                                const LLVMValueRef *acc)
-{
-    for (int i = 0; i < form->n_extent / 2; i++)
-        registers[mma_accumulator_register(form, index, i)] = acc[i];
-}
-
 /* The accumulator's register bits that tell one instruction's part from another's. */
 static uint32_t instruction_bits(const struct mma_form *form)
 {
@@ -27,14 +10,39 @@ static uint32_t instruction_bits(const struct mma_form *form)
            (axes->batch | steps_from(axes->m, WGMMA_M) | steps_from(axes->n, form->n_extent));
 }
 
-static void pin_accumulator(struct emitter *e, const struct mma_form *form, LLVMValueRef *registers)
+static int part_count(const struct mma_form *form)
+{
+    return 1 << __builtin_popcount(instruction_bits(form));
+}
+
+/* The accumulator's registers: one instruction's part after another's, each in that instruction's order. */
+static LLVMValueRef *gather_accumulator(const struct emitter *e, const struct mma_form *form,
+                                        const LLVMValueRef *registers)
+{
+    LLVMValueRef *acc = new_values(e, part_count(form) * form->n_extent / 2), *next = acc;
+    uint32_t index = 0;
+    do {
+        for (int i = 0; i < form->n_extent / 2; i++)
+            *next++ = registers[mma_accumulator_register(form, index, i)];
+    } while ((index = next_subset(index, instruction_bits(form))));
+    return acc;
+}
+
+static void scatter_accumulator(const struct mma_form *form, LLVMValueRef *registers, const LLVMValueRef *acc)
 {
     uint32_t index = 0;
     do {
-        LLVMValueRef *acc = gather_accumulator(e, form, registers, index);
-        HW(e, pin, acc, form->n_extent / 2);
-        scatter_accumulator(form, registers, index, acc);
+        for (int i = 0; i < form->n_extent / 2; i++)
+            registers[mma_accumulator_register(form, index, i)] = *acc++;
     } while ((index = next_subset(index, instruction_bits(form))));
+}
+
+static void pin_accumulator(struct emitter *e, const struct mma_form *form, LLVMValueRef *registers)
+{
+    LLVMValueRef *acc = gather_accumulator(e, form, registers);
+    for (int part = 0; part < part_count(form); part++)
+        HW(e, pin, &acc[part * form->n_extent / 2], form->n_extent / 2);
+    scatter_accumulator(form, registers, acc);
 }
 
 struct descriptor {
@@ -108,15 +116,18 @@ static void issue(struct emitter *e, const struct ir_op *op, const struct mma_fo
     struct linear_map a_steps = map_keeping(form->layouts[MMA_A].bits, left_operand_steps(op, form));
     LLVMValueRef adds = op->gpu->starts_sum ? compare_int(e->unit, LLVMIntNE, scalar_of(e, op->block->args[0]), 0)
                                             : LLVMConstInt(e->unit->i1, !is_zero(op->operands[MMA_ACC]), false);
+    LLVMValueRef *acc = gather_accumulator(e, form, registers);
+    struct hw_mma *run = ARENA_ARRAY(e->arena, struct hw_mma, total / depth * part_count(form));
+    int count = 0;
     HW(e, signal, HW_WGMMA_FENCE);
     for (uint32_t k = 0; k < total; k += depth) {
         do {
             uint32_t a_index = mma_operand_index(form, MMA_A, index, k);
-            struct hw_mma instruction = {
+            run[count] = (struct hw_mma){
                 .a_dtype = op->operands[MMA_A]->dtype,
                 .b_dtype = op->operands[MMA_B]->dtype,
                 .acc_dtype = op->results[0]->dtype,
-                .acc = gather_accumulator(e, form, registers, index),
+                .acc = &acc[count % part_count(form) * form->n_extent / 2],
                 .a = a_words ? &a_words[4 * map_apply(&a_steps, a_index)] : NULL,
                 .n = form->n_extent,
                 .a_descriptor = a_words ? NULL : descriptor_at(e, &a, a_index),
@@ -125,10 +136,11 @@ static void issue(struct emitter *e, const struct ir_op *op, const struct mma_fo
                 .b_mn_major = b.mn_major,
                 .accumulate = k ? NULL : adds,
             };
-            HW(e, wgmma, &instruction);
-            scatter_accumulator(form, registers, index, instruction.acc);
+            count++;
         } while ((index = next_subset(index, instruction_bits(form))));
     }
+    HW(e, wgmma, run, count);
+    scatter_accumulator(form, registers, acc);
     HW(e, signal, HW_WGMMA_COMMIT);
 }
 

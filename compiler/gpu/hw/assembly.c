@@ -2,7 +2,7 @@
 
 enum { SHARED_SPACE = 3, MAX_DISPLACEMENT = 1 << 23 };
 
-static const char *register_list(struct assembly *assembly, int first, int count)
+const char *assembly_registers(struct assembly *assembly, int first, int count)
 {
     struct text list = { .arena = assembly->hw->unit->arena };
     for (int i = 0; i < count; i++)
@@ -19,7 +19,7 @@ static int add_input(struct assembly *assembly, LLVMValueRef value)
 
 const char *assembly_results(struct assembly *assembly)
 {
-    return register_list(assembly, 0, assembly->result_count);
+    return assembly_registers(assembly, 0, assembly->result_count);
 }
 
 const char *assembly_input(struct assembly *assembly, LLVMValueRef value)
@@ -39,7 +39,7 @@ const char *assembly_inputs(struct assembly *assembly, const LLVMValueRef *value
     int first = assembly->result_count + assembly->input_count;
     for (int i = 0; i < count; i++)
         add_input(assembly, values[i]);
-    return register_list(assembly, first, count);
+    return assembly_registers(assembly, first, count);
 }
 
 const char *assembly_guard(struct assembly *assembly, LLVMValueRef predicate)

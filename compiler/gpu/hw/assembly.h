@@ -19,6 +19,8 @@ struct assembly {
 
 /* "{$0, $1}" */
 const char *assembly_results(struct assembly *assembly);
+/* The same for a range of the operands, among which the results come first. */
+const char *assembly_registers(struct assembly *assembly, int first, int count);
 /* A register. */
 const char *assembly_input(struct assembly *assembly, LLVMValueRef value);
 /* An immediate if the integer is constant, else a register. */

@@ -262,7 +262,7 @@ static LLVMValueRef put_accumulators(struct hw *hw, const LLVMValueRef *register
     return wide(hw, 0);
 }
 
-static void wgmma(struct hw *hw, const struct hw_mma *mma)
+static void one_wgmma(struct hw *hw, const struct hw_mma *mma)
 {
     LLVMBuilderRef builder = hw->unit->builder;
     struct hw_fragments fragments = hw_check_wgmma(hw, mma);
@@ -275,6 +275,12 @@ static void wgmma(struct hw *hw, const struct hw_mma *mma)
     for (int i = 0; i < fragments.acc; i++)
         mma->acc[i] =
             LLVMBuildBitCast(builder, LLVMBuildAdd(builder, token, hw_int(hw, i), ""), LLVMTypeOf(mma->acc[i]), "");
+}
+
+static void wgmma(struct hw *hw, const struct hw_mma *mmas, int count)
+{
+    for (int i = 0; i < count; i++)
+        one_wgmma(hw, &mmas[i]);
 }
 
 /* There is no assembler to mislead. */

@@ -93,8 +93,9 @@ struct hw_primitives {
 
     /* mma.sync.m16n8 .row.col, on float16, bfloat16, tfloat32, float64, int8, uint8 and, with HAS_FP8_MMA_SYNC, fp8. */
     void (*mma_sync)(struct hw *, const struct hw_mma *);
-    /* wgmma.mma_async.m64. The accumulators are valid only after a wait, and then only as `pin` returns them. */
-    void (*wgmma)(struct hw *, const struct hw_mma *);
+    /* A run of wgmma.mma_async.m64 of one shape, whose accumulators lie in an array that starts with the first's. They
+     * are valid only after a wait, and then only as `pin` returns them. */
+    void (*wgmma)(struct hw *, const struct hw_mma *, int count);
     /* Keeps uses of these registers below this point, and their definitions above it. */
     void (*pin)(struct hw *, LLVMValueRef *registers, int count);
     /* Moves words to new registers, with instructions that the assembler can neither remove nor hoist. */

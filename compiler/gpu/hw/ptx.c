@@ -1,4 +1,5 @@
 /* The primitives as PTX. Nearly all are inline assembly: an intrinsic that the target lacks would end the process. */
+#include "base/bits.h"
 #include "compiler/gpu/hw/assembly.h"
 #include "compiler/gpu/hw/ptx_global.h"
 
@@ -273,17 +274,29 @@ static const char *wgmma_immediates(struct hw *hw, const struct hw_mma *mma)
     return arena_printf(hw->unit->arena, ", 1, 1, %d, %d", mma->a_mn_major, mma->b_mn_major);
 }
 
-static void wgmma(struct hw *hw, const struct hw_mma *mma)
+static void spell_wgmma(struct assembly *run, struct text *text, const struct hw_mma *mma)
 {
+    struct hw *hw = run->hw;
     struct hw_fragments fragments = hw_check_wgmma(hw, mma);
-    unit_need_ptx(hw->unit, !dtype_is_float(mma->a_dtype) && mma->a_dtype != mma->b_dtype ? 84 : 80);
-    struct assembly instruction = { .hw = hw, .results = mma->acc, .result_count = fragments.acc };
-    const char *a =
-        mma->a ? assembly_inputs(&instruction, mma->a, fragments.a) : assembly_input(&instruction, mma->a_descriptor);
-    const char *b = assembly_input(&instruction, mma->b_descriptor);
-    const char *accumulate = mma->accumulate ? assembly_input(&instruction, mma->accumulate) : "1";
-    assembly_emit(&instruction, "wgmma.mma_async.sync.aligned.m64n%dk%d%s %s, %s, %s, %s%s;", mma->n, fragments.k,
-                  mma_types(hw, mma), assembly_results(&instruction), a, b, accumulate, wgmma_immediates(hw, mma));
+    const char *acc = assembly_registers(run, (int)(mma->acc - run->results), fragments.acc);
+    const char *a = mma->a ? assembly_inputs(run, mma->a, fragments.a) : assembly_input(run, mma->a_descriptor);
+    const char *b = assembly_input(run, mma->b_descriptor);
+    const char *accumulate = mma->accumulate ? assembly_input(run, mma->accumulate) : "1";
+    text_printf(text, "%swgmma.mma_async.sync.aligned.m64n%dk%d%s %s, %s, %s, %s%s;", text->length ? "\n\t" : "",
+                mma->n, fragments.k, mma_types(hw, mma), acc, a, b, accumulate, wgmma_immediates(hw, mma));
+}
+
+/* As one statement, since LLVM's time goes by how often the accumulators pass through one. */
+static void wgmma(struct hw *hw, const struct hw_mma *mmas, int count)
+{
+    unit_need_ptx(hw->unit, !dtype_is_float(mmas->a_dtype) && mmas->a_dtype != mmas->b_dtype ? 84 : 80);
+    struct assembly run = { .hw = hw, .results = mmas->acc };
+    for (int i = 0; i < count; i++)
+        run.result_count = (int)greater(run.result_count, mmas[i].acc - mmas->acc + hw_check_wgmma(hw, &mmas[i]).acc);
+    struct text text = { .arena = hw->unit->arena };
+    for (int i = 0; i < count; i++)
+        spell_wgmma(&run, &text, &mmas[i]);
+    assembly_emit(&run, "%s", text_string(&text));
 }
 
 static void pin(struct hw *hw, LLVMValueRef *registers, int count)

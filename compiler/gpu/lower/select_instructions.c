@@ -53,8 +53,8 @@ static bool left_operand_lives_on(const struct survey *s, const struct ir_op *mm
     return use_count(s, value) > 1 || !is_made_anew(value, ir_enclosing_loop(mma->block), &steps_left);
 }
 
-/* To the assembler, registers that were never set are live from the kernel's start and all round any outer loop. That is
- * harmless if the consumers hold nothing there but the sum itself, on its way out. */
+/* To the assembler, registers that were never set are live from the kernel's start and all round any outer loop. That
+ * is harmless if the consumers hold nothing there but the sum itself, on its way out. */
 static bool has_registers_to_itself(const struct survey *s, const struct ir_op *loop)
 {
     int end = loop->mark;

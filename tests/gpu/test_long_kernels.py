@@ -1,0 +1,81 @@
+"""Long kernels give LLVM and the assembler work in proportion to their length."""
+
+import re
+from collections import Counter
+
+import numpy as np
+import pytest
+
+from harness.ptxas import assemble
+
+SOURCE = """
+kernel sums(a, b, c, COUNT: Constant[int]):
+    for i in static_iter(range(COUNT)):
+        acc = zeros((128, 128), float32)
+        for k in range(num_tiles(a, 1, (128, 64))):
+            acc = mma(load(a, (bid(0) + i, k), (128, 64)), load(b, (k, 0), (64, 128)), acc)
+        store(c, (bid(0) + i, 0), acc)
+
+kernel normalized(a, b, c):
+    acc = zeros((128, 256), float32)
+    for k in range(num_tiles(a, 1, (128, 64))):
+        acc = mma(load(a, (bid(0), k), (128, 64)), load(b, (k, 0), (64, 256)), acc)
+    weights = exp2(acc - max(acc, axis=1, keepdims=True))
+    store(c, (bid(0), 0), weights * (1 / sum(weights, axis=1, keepdims=True)))
+
+kernel eliminate(a, N: Constant[int]):
+    x = load(a, (0, 0), (N, N))
+    for k in static_iter(range(N)):
+        x = where(arange(N, dtype=int32)[:, None] > k, x - x[:, k][:, None] * x[k][None, :] / x[k, k], x)
+    store(a, (0, 0), x)
+"""
+
+
+def integers(seed, *shape):
+    return np.random.default_rng(seed).integers(-2, 3, shape).astype(np.float16)
+
+
+@pytest.mark.devices("sm_80", "sm_90a", "cuda")
+@pytest.mark.parametrize("count", [4, 40])
+def test_sums_in_a_row_share_their_registers(device, count):
+    sums = device.load(SOURCE).sums
+    a, b, c = integers(0, 128 * count, 128), integers(1, 128, 128), np.zeros((128 * count, 128), np.float32)
+    ptx = sums.emit("ptx", a, b, c, count)
+    assemble(ptx, may_spill=False)
+    assert ptx.count("\n") < 900 * count + 1000
+    if count < 8 or device.kind == "cuda":
+        sums(a, b, c, count, grid=1)
+        np.testing.assert_array_equal(c, a.astype(np.float32) @ b)
+
+
+@pytest.mark.devices("sm_90a")
+def test_an_epilogue_has_the_registers_of_the_sum(device):
+    arguments = integers(0, 128, 128), integers(1, 128, 256), np.zeros((128, 256), np.float32)
+    assemble(device.load(SOURCE).normalized.emit("ptx", *arguments), may_spill=False)
+
+
+def llvm_of(tilec, folder, *arguments):
+    (folder / "long.tile").write_text(SOURCE)
+    result = tilec(folder / "long.tile", *arguments, "--target=sm_90a", "--emit=llvm")
+    assert result.status == 0, result.err
+    return result.out
+
+
+def test_the_wgmmas_of_an_mma_are_one_statement(tilec, tmp_path):
+    llvm = llvm_of(tilec, tmp_path, "sums", "a=float16[:,:]", "b=float16[:,:]", "c=float32[:,:]", "COUNT=1")
+    assert [line.count("wgmma.mma_async") for line in llvm.splitlines() if "wgmma.mma_async" in line] == [4]
+
+
+def test_strength_reduction_gets_few_sums_to_compare(tilec, tmp_path):
+    llvm = llvm_of(tilec, tmp_path, "eliminate", "a=float32[:,:]", "N=64")
+    assert max(Counter(re.findall(r"= add .*, (-?\d+)$", llvm, re.MULTILINE)).values()) <= 100
+
+
+@pytest.mark.devices("sm_90a", "cuda")
+def test_an_unrolled_elimination(device):
+    a = np.random.default_rng(0).random((32, 32), np.float32) + 32 * np.eye(32, dtype=np.float32)
+    want = a.astype(np.float64)
+    for k in range(32):
+        want[k + 1 :] -= np.outer(want[k + 1 :, k], want[k]) / want[k, k]
+    device.load(SOURCE).eliminate(a, 32, grid=1)
+    np.testing.assert_allclose(a, want, atol=1e-4)
