@@ -28,10 +28,17 @@ struct launch_value {
 
 enum { TENSOR_MAP_MAX_RANK = 5, TENSOR_MAP_BYTES = 128, MAX_TENSOR_MAPS = 16, MAX_CLUSTER = 16 };
 
+enum tensor_map_type {
+    TENSOR_MAP_BITS,
+    TENSOR_MAP_TF32,  /* float32 in memory, rounded to nearest even on the way in */
+    TENSOR_MAP_FLOAT, /* these two are for additions */
+    TENSOR_MAP_BFLOAT,
+};
+
 /* How to encode a tensor map for TMA. Axes run from the innermost, which is contiguous. Padding is zero. */
 struct tensor_map_recipe {
     int32_t element_size;
-    bool rounds_to_tf32; /* float32 in memory, rounded to nearest even on the way in */
+    enum tensor_map_type type;
     int32_t rank;
     int32_t swizzle; /* 0, 32, 64 or 128 bytes */
     struct launch_value address, extents[TENSOR_MAP_MAX_RANK], strides[TENSOR_MAP_MAX_RANK]; /* strides in bytes */
@@ -42,6 +49,8 @@ enum schedule {
     SCHEDULE_GRID,       /* the hardware grid is `count` */
     SCHEDULE_PERSISTENT, /* one axis of at most blocks_per_sm for each SM; each loops over bids */
     SCHEDULE_QUEUE,      /* the same, but the bids come from a counter, which starts at zero */
+    SCHEDULE_UNEVEN,     /* persistent, but with a hardware block for each bid unless there are many for each SM */
+    SCHEDULE_SHARED,     /* persistent, and all of a cluster runs each bid */
 };
 
 enum { QUEUE_BYTES = 256 }; /* of that counter, just before the workspace */
@@ -51,8 +60,9 @@ struct launch_plan {
     int32_t threads, shared_bytes;
     enum schedule schedule;
     int32_t blocks_per_sm;
-    /* Blocks per cluster, which the code declares itself. Above 1, the schedule is SCHEDULE_PERSISTENT, and
-     * count[0] is rounded up to a multiple of it when counting hardware blocks, whose number is one too. */
+    /* Blocks per cluster, which the code declares itself. Above 1, the schedule is SCHEDULE_SHARED, or else
+     * SCHEDULE_PERSISTENT, where count[0] is rounded up to a multiple of it when counting hardware blocks, whose number
+     * is one too. */
     int32_t cluster;
     int64_t workspace_bytes;
     union {

@@ -96,9 +96,9 @@ static void explain_access(const struct survey *s, const struct ir_op *op, struc
     const char *array = ir_access_view(op)->as.view.name;
     bool writes = ir_has_effect(op, FX_WRITE);
     explain_tile(op,
-                 op->code == IR_ATOMIC ? "atomic"
-                 : writes              ? "store"
-                                       : "load",
+                 op->code == IR_ATOMIC || op->gpu->adds ? "atomic"
+                 : writes                               ? "store"
+                                                        : "load",
                  access_dtype(op), &op->as.access.shape, text);
     text_printf(text, " %s %s: ", writes ? "to" : "from", array ? array : "memory");
     if (op->gpu->fill)
@@ -199,6 +199,15 @@ static void explain_kernel(const struct survey *s, enum economy economy, struct 
                 kernel->gpu.shared_bytes, register_limit(kernel),
                 roles && roles->gpu->consumer_registers ? " with those that the producer gives up" : "",
                 kernel->gpu.persistent || kernel->gpu.queued ? ", persistent" : "");
+    if (kernel->gpu.shared)
+        text_printf(text, "%d hardware blocks share each block, as num_ctas asks%s\n", kernel->gpu.cluster,
+                    kernel->hints.num_ctas > kernel->gpu.cluster ? ", and no more can" : "");
+    else if (kernel->hints.num_ctas > 1 && !kernel->gpu.cluster)
+        text_printf(text, "num_ctas=%d is set aside, so a block has one SM: %s\n", kernel->hints.num_ctas,
+                    target_has(s->target, HAS_MULTICAST)
+                        ? "neighbours along bid(0) load no tile in step, and it is no loop by num_blocks "
+                          "that writes just one large product"
+                        : "the target has no multicast");
     if (kernel->workspace_bytes)
         text_printf(text, "tiles too large for registers take %lld bytes of global memory for each block\n",
                     (long long)kernel->workspace_bytes);

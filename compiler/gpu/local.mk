@@ -35,6 +35,7 @@ libgpu_la_SOURCES = \
 	compiler/gpu/layout/tma.c \
 	compiler/gpu/layout/tma.h \
 	compiler/gpu/lower/allocate_shared.c \
+	compiler/gpu/lower/anchor_views.c \
 	compiler/gpu/lower/assign_layouts.c \
 	compiler/gpu/lower/convert_layouts.c \
 	compiler/gpu/lower/distribute_copies.c \
@@ -63,6 +64,7 @@ libgpu_la_SOURCES = \
 	compiler/gpu/rewrite/queue.c \
 	compiler/gpu/rewrite/rewrite.h \
 	compiler/gpu/rewrite/schedule_loops.c \
+	compiler/gpu/rewrite/share_blocks.c \
 	compiler/gpu/rewrite/unroll.c \
 	compiler/gpu/survey.c \
 	compiler/gpu/survey.h \

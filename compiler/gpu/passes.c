@@ -40,6 +40,7 @@ const struct gpu_pass *gpu_passes(bool lowering)
         { "stage_stores", gpu_stage_stores, NO_EXTRA_BUFFERS },
         { "persist", gpu_persist, NO_PERSISTENCE },
         { "bound_workspace", gpu_bound_workspace, 0 },
+        { "anchor_views", gpu_anchor_views, 0 },
         { "specialize_warps", gpu_specialize_warps, 0 },
         { "distribute_copies", gpu_distribute_copies, 0 },
         { "convert_layouts", gpu_convert_layouts, 0 },
@@ -90,10 +91,15 @@ static int64_t most_elements_in_registers(struct job *job)
     return lesser(MAX_TILE_ELEMENTS, holds_wide_tile(job->kernel, words) ? words / 2 : words);
 }
 
+static struct opt_tile_limits tile_limits(const struct job *job, int64_t max_elements)
+{
+    return (struct opt_tile_limits){ max_elements, max_elements / 2,
+                                     lesser(target_shared_bytes(&job->target) * 3 / 5, max_elements * 4) };
+}
+
 static void split_large_tiles(struct job *job, int64_t max_elements)
 {
-    struct opt_tile_limits limits = { max_elements, max_elements / 2,
-                                      lesser(target_shared_bytes(&job->target) * 3 / 5, max_elements * 4) };
+    struct opt_tile_limits limits = tile_limits(job, max_elements);
     opt_note(job, "split_large_tiles", opt_split_large_tiles(job->kernel, &limits));
 }
 
@@ -124,8 +130,10 @@ enum economy gpu_lower(struct job *job)
         bool must_overlap;
     } attempts[] = { { NO_ECONOMY, true },      { NO_PERSISTENCE, true },    { NO_ECONOMY, false },
                      { NO_PERSISTENCE, false }, { NO_EXTRA_BUFFERS, false }, { NO_PIPELINE, false } };
-    struct ir_kernel *kernel = job->kernel;
     int64_t max_elements = most_elements_in_registers(job);
+    if (gpu_share_blocks(job, tile_limits(job, max_elements)))
+        opt_note(job, "share_blocks", true);
+    struct ir_kernel *kernel = job->kernel;
     split_large_tiles(job, max_elements);
     run_passes(job, false, NO_ECONOMY);
     for (;;) {

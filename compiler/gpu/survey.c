@@ -67,12 +67,14 @@ static unsigned own_sources(const struct ir_op *op)
 {
     if (op->code == IR_BID)
         return FROM_BID_X << op->as.axis;
+    if (op->code == IR_CTA_ID)
+        return FROM_CTA;
     if (op->code == IR_MMA || op->code == IR_MMA_ASYNC)
         return FROM_MMA | FROM_CONSUMERS;
     if (ir_op_class(op) == IR_ACCESS || op->code == IR_SHARED_TILE)
         return FROM_MEMORY | (op->gpu->stable ? 0 : FROM_CONSUMERS);
     bool is_local = ir_op_class(op) == IR_LEAF || ir_op_class(op) == IR_ELEMENTWISE || opt_is_shape_op(op) ||
-                    op->code == IR_VIEW || op->code == IR_CTA_ID || op->code == IR_CTA_COUNT;
+                    op->code == IR_VIEW || op->code == IR_CTA_COUNT;
     return is_local ? 0 : FROM_CONSUMERS;
 }
 

@@ -19,7 +19,8 @@ enum source {
     FROM_BID_Z = 4,
     FROM_MEMORY = 8,
     FROM_MMA = 16,
-    FROM_CONSUMERS = 32, /* a tile that the producer cannot work out; any scalar can be sent to it */
+    FROM_CTA = 32,
+    FROM_CONSUMERS = 64, /* a tile that the producer cannot work out; any scalar can be sent to it */
 };
 
 enum survey_part { SURVEY_FACTS = 1, SURVEY_SOURCES = 2 };

@@ -104,7 +104,9 @@ enum fence { FENCE_SHARED_PROXY, FENCE_GLOBAL_PROXY, FENCE_MBARRIER_INIT, FENCE_
     X(FLAG, int, cycled)        /* the ring goes round within a block's own loop */                                    \
     X(FLAG, int, thread_reads)  /* more than wgmma reads the ring */                                                   \
     X(FLAG, int, multicast)                                                                                            \
-    X(FLAG, int, writing)                                                                                              \
+    X(FLAG, int, adds)                 /* the TMA store adds to what is there, atomically */                           \
+    X(FLAG, int, other_warps)          /* may have written its elements before */                                      \
+    X(FLAG, int, writing)              /* see store_wait; of a store, other ops write its elements too */              \
     X(FLAG, int, persistent)           /* each iteration of the loop is another block of the grid */                   \
     X(FLAG, int, in_flight)            /* the accumulator may still be running */                                      \
     X(FLAG, int, starts_sum)           /* in its loop's first step, the wgmma takes the accumulator for zero */        \
@@ -129,6 +131,8 @@ struct ir_gpu_kernel {
     int synchronizes; /* what it does may depend on how far other blocks or kernels have come */
     int queued;       /* the body is a loop that takes its bids from a counter */
     int persistent, cluster;
+    int shared; /* a cluster's hardware blocks run the same block of the grid, each for its part */
+    int uneven; /* it is persistent, though its blocks' work depends on data */
     int shared_bytes, blocks_per_sm, min_blocks;
 };
 

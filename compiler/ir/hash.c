@@ -80,6 +80,7 @@ void ir_attribute_key(const struct ir_op *op, struct ir_attribute_key *key)
     case IR_VIEW:
         put(key, (int64_t)op->as.view.aliases);
         put(key, op->as.view.self_overlap);
+        put(key, op->as.view.anchor);
         break;
     default:
         if (ir_op_class(op) == IR_ELEMENTWISE)

@@ -12,7 +12,7 @@
 /* The language allows rank 8; composing an operation from reshapes may add axes. */
 enum { IR_MAX_RANK = 16 };
 
-enum { GRID_RANK = 3, IR_WORKSPACE_ALIGNMENT = 256, TF32_IGNORED_BITS = 13 };
+enum { GRID_RANK = 3, IR_WORKSPACE_ALIGNMENT = 256, IR_ANCHOR_ALIGNMENT = 16, TF32_IGNORED_BITS = 13 };
 
 struct ir_shape {
     int rank;
@@ -70,6 +70,7 @@ struct ir_view {
     int rank;
     uint64_t aliases;  /* a bit for each alias class; two views can overlap only if they share one */
     bool self_overlap; /* two coordinates may name one address */
+    int anchor;        /* of a part of an array: one more than the slot of the whole's address, if that is mapped */
     const char *name;  /* for messages; not hashed */
 };
 

@@ -26,6 +26,8 @@ const struct ir_field ir_kernel_fields[] = {
     KERNEL_FIELD("queued", FLAG, gpu.queued),
     KERNEL_FIELD("persistent", FLAG, gpu.persistent),
     KERNEL_FIELD("cluster", NUMBER, gpu.cluster),
+    KERNEL_FIELD("shared", FLAG, gpu.shared),
+    KERNEL_FIELD("uneven", FLAG, gpu.uneven),
     KERNEL_FIELD("shared_bytes", NUMBER, gpu.shared_bytes),
     KERNEL_FIELD("blocks_per_sm", NUMBER, gpu.blocks_per_sm),
     KERNEL_FIELD("min_blocks", NUMBER, gpu.min_blocks),
@@ -47,7 +49,9 @@ static const struct ir_field arith_fields[] = {
 };
 static const struct ir_field fold_fields[] = { OP_FIELD("reverse", BOOL, fold.reverse), { 0 } };
 static const struct ir_field mma_fields[] = { OP_FIELD("fast_accumulate", BOOL, fast_accumulate), { 0 } };
-static const struct ir_field view_fields[] = { OP_FIELD("self_overlap", BOOL, view.self_overlap), { 0 } };
+static const struct ir_field view_fields[] = { OP_FIELD("self_overlap", BOOL, view.self_overlap),
+                                               OP_FIELD("anchor", NUMBER, view.anchor),
+                                               { 0 } };
 static const struct ir_field access_fields[] = { OP_FIELD("scope", CHOICE, access.scope),
                                                  OP_FIELD("forbid_tma", BOOL, access.forbid_tma),
                                                  { 0 } };

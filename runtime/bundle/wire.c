@@ -5,7 +5,10 @@
 
 enum { MAX_THREADS = 1024, MAX_BOX = 256, MAX_SWIZZLE = 128 };
 
-static const struct numbering schedules = NUMBERING(SCHEDULE_GRID, SCHEDULE_PERSISTENT, SCHEDULE_QUEUE);
+static const struct numbering schedules =
+    NUMBERING(SCHEDULE_GRID, SCHEDULE_PERSISTENT, SCHEDULE_QUEUE, SCHEDULE_UNEVEN, SCHEDULE_SHARED);
+static const struct numbering map_types =
+    NUMBERING(TENSOR_MAP_BITS, TENSOR_MAP_TF32, TENSOR_MAP_FLOAT, TENSOR_MAP_BFLOAT);
 
 struct wire wire_writer(struct task *task)
 {
@@ -133,7 +136,7 @@ static void wire_launch_value(struct wire *wire, struct launch_value *value, int
 static void wire_tensor_map(struct wire *wire, struct tensor_map_recipe *map, int slot_count)
 {
     map->element_size = (int32_t)wire_ranged(wire, map->element_size, 1, sizeof(int64_t));
-    map->rounds_to_tf32 = wire_bool(wire, map->rounds_to_tf32);
+    map->type = wire_enum(wire, &map_types, map->type);
     map->swizzle = (int32_t)wire_ranged(wire, map->swizzle, 0, MAX_SWIZZLE);
     wire_launch_value(wire, &map->address, slot_count);
     map->rank = (int32_t)wire_ranged(wire, map->rank, 1, TENSOR_MAP_MAX_RANK);

@@ -81,6 +81,8 @@ static inline int64_t launch_value_get(const struct launch_header *header, struc
     return value.slot < 0 ? value.constant : ((const int64_t *)(header + 1))[value.slot];
 }
 
+enum { UNEVEN_ROUNDS = 24 }; /* in fewer, the hardware's own balancing gains more than persistence does */
+
 /* The grid of hardware blocks that runs a piece, when at most `resident` blocks fit on the GPU at once. */
 static inline void launch_hardware_grid(const struct launch_plan *plan, const struct launch_header *header,
                                         int64_t resident, uint32_t grid[3])
@@ -91,8 +93,10 @@ static inline void launch_hardware_grid(const struct launch_plan *plan, const st
         return;
     }
     int64_t cluster = MAX(plan->cluster, 1);
-    int64_t blocks = (header->count[0] + cluster - 1) / cluster * cluster * header->count[1] * header->count[2];
-    if (blocks > resident)
+    int64_t clusters =
+        plan->schedule == SCHEDULE_SHARED ? header->count[0] : (header->count[0] + cluster - 1) / cluster;
+    int64_t blocks = clusters * cluster * header->count[1] * header->count[2];
+    if (blocks > resident * (plan->schedule == SCHEDULE_UNEVEN ? UNEVEN_ROUNDS : 1))
         blocks = resident > cluster ? resident / cluster * cluster : cluster;
     grid[0] = (uint32_t)blocks;
     grid[1] = grid[2] = 1;

@@ -63,7 +63,7 @@ static void load_tile(struct rig *rig)
                                        { INT(makes(rig, ODD_COORDINATE)), INT(0) },
                                        INT(TILE + 16 * makes(rig, ODD_BOX_OFFSET)),
                                        INT(MBARRIER),
-                                       0 });
+                                       .multicast = 0 });
         if (makes(rig, STORE_UNDER_TMA))
             put_word(rig, INT(TILE), INT(0));
         if (makes(rig, SOURCE_CHANGED))
@@ -167,7 +167,7 @@ static void cluster_body(struct rig *rig)
         if (makes(rig, LATE_ARRIVAL))
             HW(mbarrier_arrive, INT(MBARRIER), INT(1), NULL);
         if (makes(rig, LOAD_LEFT_IN_FLIGHT))
-            HW(tma_load, &(struct hw_tma){ IN, 2, { INT(0), INT(0) }, INT(TILE), INT(MBARRIER), 0 });
+            HW(tma_load, &(struct hw_tma){ IN, 2, { INT(0), INT(0) }, INT(TILE), INT(MBARRIER), .multicast = 0 });
     }
 }
 

@@ -136,7 +136,7 @@ static void box_body(struct rig *rig)
     rig_mbarrier(rig, 2048, 1);
     WHEN(TEST(EQ, rig->thread, INT(0))) {
         HW(mbarrier_expect, INT(2048), 1024);
-        HW(tma_load, &(struct hw_tma){ 0, 2, { INT(-4), INT(-1) }, INT(0), INT(2048), 0 });
+        HW(tma_load, &(struct hw_tma){ 0, 2, { INT(-4), INT(-1) }, INT(0), INT(2048), .multicast = 0 });
     }
     HW(mbarrier_wait, INT(2048), INT(0));
     HW(shared_load, rig_affine(rig, rig->thread, 4, 0), 4, &word);

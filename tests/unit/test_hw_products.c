@@ -95,7 +95,7 @@ static void load_operands(struct rig *rig, const struct product_case *test)
                                                { INT(byte / dtype_size(test->a)), INT(0) },
                                                INT(operand * TILE_BYTES + byte * ROWS),
                                                INT(mbarrier),
-                                               0 });
+                                               .multicast = 0 });
     }
     HW(mbarrier_wait, INT(mbarrier), INT(0));
 }
@@ -271,13 +271,13 @@ static void produce(struct rig *rig, LLVMValueRef tile)
         LLVMValueRef full = stage_of(rig, use, 8, FULL), stage = stage_of(rig, use, STAGE_BYTES, 0);
         HW(mbarrier_wait, stage_of(rig, use, 8, EMPTY), OP(Xor, phase_of(rig, use), INT(1)));
         HW(mbarrier_expect, full, STAGE_BYTES);
-        HW(tma_load, &(struct hw_tma){ A, 2, { k, rig_affine(rig, tile, 128, 0) }, stage, full, 0 });
+        HW(tma_load, &(struct hw_tma){ A, 2, { k, rig_affine(rig, tile, 128, 0) }, stage, full, .multicast = 0 });
         HW(tma_load, &(struct hw_tma){ B,
                                        2,
                                        { k, rig_affine(rig, rank, N / 2, 0) },
                                        OP(Add, stage, rig_affine(rig, rank, N / 2 * 128, A_BYTES)),
                                        full,
-                                       3 });
+                                       .multicast = 3 });
     }
 }
 

@@ -10,6 +10,8 @@ static void describe_launch(const struct ir_kernel *kernel, struct launch_plan *
         .threads = block_threads(kernel),
         .shared_bytes = gpu->shared_bytes,
         .schedule = gpu->queued       ? SCHEDULE_QUEUE
+                    : gpu->shared     ? SCHEDULE_SHARED
+                    : gpu->uneven     ? SCHEDULE_UNEVEN
                     : gpu->persistent ? SCHEDULE_PERSISTENT
                                       : SCHEDULE_GRID,
         .blocks_per_sm = gpu->blocks_per_sm,

@@ -82,6 +82,7 @@ void emit_tma_store(struct emitter *e, const struct ir_op *store)
     }
     struct hw_tma box = box_at(e, store, &tma, starts, store->gpu->index);
     box.offset = compute(e, LLVMAdd, scalar_of(e, tile), at_warp_start(e, store, &tile->op->gpu->offsets));
+    box.adds = store->gpu->adds;
     LLVMBasicBlockRef after = begin_when(e, e->hw.call->elect(&e->hw));
     LLVMBasicBlockRef stored = begin_when(e, compare_int(e->unit, LLVMIntSGE, signs, 0));
     HW(e, tma_store, &box);

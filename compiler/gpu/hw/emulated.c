@@ -352,7 +352,7 @@ static void tma_load(struct hw *hw, const struct hw_tma *tma)
 static void tma_store(struct hw *hw, const struct hw_tma *tma)
 {
     put_values(hw, 0, tma->coordinates, tma->rank);
-    CALL(hw, void_type, tma_store, wide(hw, tma->tensor_map), wide(hw, tma->rank), tma->offset);
+    CALL(hw, void_type, tma_store, wide(hw, tma->tensor_map), wide(hw, tma->rank), tma->offset, wide(hw, tma->adds));
 }
 
 const struct hw_primitives hw_emulated = {

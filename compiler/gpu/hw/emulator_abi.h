@@ -68,7 +68,7 @@ union emu_access {
     X(void, copy_async, int64_t offset, int64_t address, int64_t bytes, int64_t valid_bytes)                           \
     X(void, copy_arrive, int64_t mbarrier)                                                                             \
     X(void, tma_load, int64_t tensor_map, int64_t rank, int64_t offset, int64_t mbarrier, int64_t multicast)           \
-    X(void, tma_store, int64_t tensor_map, int64_t rank, int64_t offset)
+    X(void, tma_store, int64_t tensor_map, int64_t rank, int64_t offset, int64_t adds)
 
 #define EMU_AS_FIELD(result, name, ...) result (*name)(struct emu_port *, __VA_ARGS__); /* NOLINT(*-parentheses) */
 struct emu_calls {

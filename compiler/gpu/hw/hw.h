@@ -46,6 +46,7 @@ struct hw_tma {
     LLVMValueRef offset;
     LLVMValueRef mbarrier; /* loads only */
     int multicast;         /* loads only: a mask of cluster ranks, or 0 */
+    bool adds;             /* stores only: cp.reduce.async.bulk.tensor.add, in the map's type */
 };
 
 struct hw_primitives {

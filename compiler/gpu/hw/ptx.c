@@ -411,7 +411,8 @@ static void tma_store(struct hw *hw, const struct hw_tma *tma)
 {
     struct assembly store = { .hw = hw };
     const char *box = box_operand(&store, tma);
-    assembly_emit(&store, "cp.async.bulk.tensor.%dd.global.shared::cta.tile.bulk_group %s, %s;", tma->rank, box,
+    assembly_emit(&store, "cp%s.async.bulk.tensor.%dd.global.shared::cta%s.tile.bulk_group %s, %s;",
+                  tma->adds ? ".reduce" : "", tma->rank, tma->adds ? ".add" : "", box,
                   assembly_shared(&store, tma->offset));
 }
 

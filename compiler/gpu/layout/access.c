@@ -62,6 +62,24 @@ bool access_is_on_grid(const struct survey *s, const struct ir_op *access)
     return covered == low_bits(index_bit_count(&access->as.access.shape));
 }
 
+static bool is_fixed_in_loops(const struct ir_value *value, int *steps_left)
+{
+    const struct ir_op *op = value->op;
+    if (!ir_enclosing_loop(ir_defining_block(value)))
+        return true;
+    bool is_fixed = op && --*steps_left > 0 &&
+                    (ir_op_class(op) == IR_LEAF || ir_op_class(op) == IR_ELEMENTWISE || op->code == IR_VIEW);
+    for (int i = 0; is_fixed && i < op->noperands; i++)
+        is_fixed = is_fixed_in_loops(op->operands[i], steps_left);
+    return is_fixed;
+}
+
+bool access_has_fixed_view(const struct ir_op *access)
+{
+    int steps_left = OPT_SEARCH_BUDGET;
+    return is_fixed_in_loops(access->operands[ACCESS_VIEW], &steps_left);
+}
+
 /* An axis's coordinates, as `base` (NULL for zero) plus a range. */
 struct span {
     const struct ir_value *base;

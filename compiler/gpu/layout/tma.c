@@ -11,6 +11,19 @@ static bool known_at_launch(const struct ir_value *value, struct launch_value *r
     return param || ir_const_int(value, &result->constant);
 }
 
+bool is_known_at_launch(const struct ir_value *value)
+{
+    return known_at_launch(value, &(struct launch_value){ 0 });
+}
+
+bool needs_anchor(const struct ir_op *view)
+{
+    for (int i = 0; i < view->noperands; i++)
+        if (!is_known_at_launch(view->operands[i]))
+            return true;
+    return false;
+}
+
 int contiguous_view_axis(const struct survey *s, const struct ir_op *access)
 {
     uint32_t first = access_bit_at(s, access, dtype_size(access_dtype(access)));
@@ -42,29 +55,53 @@ static const char *why_tile_is_no_box(const struct survey *s, const struct ir_op
     return NULL;
 }
 
+/* The end of such an axis is the end of the map's, and nothing else bounds it. */
+static const char *why_axis_cannot_be_cut(const struct survey *s, const struct ir_op *access, int axis, int alignment)
+{
+    struct ir_facts start = s->facts[access_index(access, axis)->id];
+    if (start.min < 0 && start.divisor < bit(__builtin_popcount(access_along(access, axis))))
+        return "it may straddle the start of a slice";
+    if (s->facts[ir_view_extent(ir_access_view(access), axis)->id].divisor < alignment)
+        return "the slice's rows are not known to be a multiple of 16 bytes long; see assume_divisible_by";
+    return NULL;
+}
+
+static const char *why_axis_has_no_map(const struct survey *s, const struct ir_op *access, int axis, bool is_inner)
+{
+    const struct ir_op *view = ir_access_view(access);
+    struct ir_facts extent = s->facts[ir_view_extent(view, axis)->id];
+    struct ir_facts stride = s->facts[ir_view_stride(view, axis)->id];
+    if (needs_anchor(view) && !access_along(access, axis))
+        return stride.divisor < VECTOR_BYTES ? "a stride is not a multiple of 16 bytes; pad the rows" : NULL;
+    if (!is_known_at_launch(ir_view_stride(view, axis)))
+        return "a stride is known only on the device";
+    if (!is_inner && (stride.min < 1 || stride.max >= STRIDE_LIMIT || stride.divisor < VECTOR_BYTES))
+        return "a stride is not a positive multiple of 16 bytes; pad the rows";
+    if (!is_known_at_launch(ir_view_extent(view, axis)))
+        return why_axis_cannot_be_cut(s, access, axis, is_inner ? VECTOR_BYTES / dtype_size(access_dtype(access)) : 1);
+    return extent.min < 1 || extent.max > INT32_MAX ? "the array may be empty or have an extent of 2^31 or more" : NULL;
+}
+
 static const char *why_array_has_no_map(const struct survey *s, const struct ir_op *access)
 {
     const struct ir_op *view = ir_access_view(access);
-    int inner = contiguous_view_axis(s, access), size = dtype_size(access_dtype(access));
-    struct launch_value ignored;
-    for (int i = 0; i < view->noperands; i++)
-        if (!known_at_launch(view->operands[i], &ignored))
-            return "the array is a slice or a list item, known only on the device; index the whole array";
+    int inner = contiguous_view_axis(s, access), size = dtype_size(access_dtype(access)), spanned = 0;
     if (inner < 0 || size << __builtin_popcount(access_along(access, inner)) < VECTOR_BYTES)
         return "no axis of the tile covers 16 contiguous bytes";
     if (s->facts[view->operands[0]->id].divisor < VECTOR_BYTES)
         return "the array's address is not a multiple of 16 bytes";
     if (s->facts[access_index(access, inner)->id].divisor < VECTOR_BYTES / size)
         return "its start is not known to be a multiple of 16 bytes; see assume_divisible_by";
+    if (needs_anchor(view) && !view->as.view.anchor)
+        return "the array is a list item, or part of one that is empty or misaligned";
     for (int axis = 0; axis < view->as.view.rank; axis++) {
-        struct ir_facts extent = s->facts[ir_view_extent(view, axis)->id];
-        struct ir_facts stride = s->facts[ir_view_stride(view, axis)->id];
-        if (extent.min < 1 || extent.max > INT32_MAX)
-            return "the array may be empty or have an extent of 2^31 or more";
-        if (axis != inner && (stride.min < 1 || stride.max >= STRIDE_LIMIT || stride.divisor < VECTOR_BYTES))
-            return "a stride is not a positive multiple of 16 bytes; pad the rows";
+        const char *why = why_axis_has_no_map(s, access, axis, axis == inner);
+        if (why)
+            return why;
+        spanned += access_along(access, axis) != 0;
     }
-    return NULL;
+    return needs_anchor(view) && spanned + ANCHOR_AXES > TENSOR_MAP_MAX_RANK ? "it spans more than 3 axes of a slice"
+                                                                             : NULL;
 }
 
 const char *why_not_tma(const struct survey *s, const struct ir_op *access, const struct launch_plan *maps)
@@ -91,6 +128,14 @@ struct tma_form tma_form(const struct ir_op *access, int inner, uint32_t box)
     return form;
 }
 
+static enum tensor_map_type map_type(const struct ir_op *access, bool rounds_to_tf32)
+{
+    if (!access->gpu->adds || dtype_is_integer(access_dtype(access)))
+        return rounds_to_tf32 ? TENSOR_MAP_TF32 : TENSOR_MAP_BITS;
+    return access_dtype(access) == DT_BF16 ? TENSOR_MAP_BFLOAT : TENSOR_MAP_FLOAT;
+}
+
+/* Until its view is anchored, an access gets a recipe that only tells it from others, so that maps can be counted. */
 int tma_map_index(struct launch_plan *maps, const struct ir_op *access, const struct tma_form *form,
                   bool rounds_to_tf32)
 {
@@ -98,12 +143,16 @@ int tma_map_index(struct launch_plan *maps, const struct ir_op *access, const st
     struct tensor_map_recipe recipe;
     memset(&recipe, 0, sizeof recipe);
     recipe.element_size = dtype_size(access_dtype(access));
-    recipe.rounds_to_tf32 = rounds_to_tf32;
+    recipe.type = map_type(access, rounds_to_tf32);
     recipe.rank = form->rank;
     recipe.swizzle = form->panels.width > VECTOR_BYTES ? form->panels.width : 0;
-    known_at_launch(view->operands[0], &recipe.address);
+    if (needs_anchor(view))
+        recipe.address.constant = view->as.view.anchor;
+    else
+        known_at_launch(view->operands[0], &recipe.address);
     for (int i = 0; i < form->rank; i++) {
-        known_at_launch(ir_view_extent(view, form->view_axes[i]), &recipe.extents[i]);
+        if (!known_at_launch(ir_view_extent(view, form->view_axes[i]), &recipe.extents[i]))
+            recipe.extents[i].constant = -__builtin_popcount(access_along(access, form->view_axes[i]));
         known_at_launch(ir_view_stride(view, form->view_axes[i]), &recipe.strides[i]);
         recipe.box[i] = 1 << __builtin_popcount(access_along(access, form->view_axes[i]) & form->box);
     }

@@ -4,7 +4,11 @@
 
 #include "compiler/gpu/layout/access.h"
 
-enum { CLUSTER_BLOCKS = 2, TMA_LEAST_START = -(1 << 24) }; /* a tile that starts there lies before the array */
+enum {
+    ANCHOR_AXES = 2,
+    CLUSTER_BLOCKS = 2,
+    TMA_LEAST_START = -(1 << 24)
+}; /* a tile that starts there lies before the array */
 
 /* How TMA moves a tile: one box for each subset of the index bits outside `box`. */
 struct tma_form {
@@ -14,6 +18,9 @@ struct tma_form {
     struct panels panels;
 };
 
+/* Whether the view is known only on the device, so that its tensor map starts at its anchor: see anchor_views.c. */
+bool needs_anchor(const struct ir_op *view);
+bool is_known_at_launch(const struct ir_value *value);
 /* NULL if TMA can make the access, once it has a box. `maps` has the tensor maps so far. */
 const char *why_not_tma(const struct survey *s, const struct ir_op *access, const struct launch_plan *maps);
 /* The view axis that runs along the tile's contiguous axis, or -1. */

@@ -14,12 +14,14 @@ bool gpu_select_mma(struct job *job);
 /* Turns the loads that feed MMAs into asynchronous copies to the stages of a ring. */
 bool gpu_stage_loads(struct job *job);
 bool gpu_assign_layouts(struct job *job);
-/* Marks the stores of MMA results that TMA can make, and gives them a buffer. */
+/* Marks the stores and atomic additions of MMA results that TMA can make, and gives them a buffer. */
 bool gpu_stage_stores(struct job *job);
 /* Puts the body in a loop over the grid's blocks, where that helps, and pairs blocks up for multicast. */
 bool gpu_persist(struct job *job);
-/* The same loop for a kernel with a workspace, which must not grow with the grid. */
+/* The same loop for a kernel with a workspace, which must not grow with the grid, or whose blocks are shared. */
 bool gpu_bound_workspace(struct job *job);
+/* Restates TMA's accesses to slices as accesses to views that the host knows. */
+bool gpu_anchor_views(struct job *job);
 /* Splits the kernel into a producer, which makes the copies, and consumers. */
 bool gpu_specialize_warps(struct job *job);
 /* Shares the copies that TMA cannot make among the producer's threads. */

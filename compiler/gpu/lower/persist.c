@@ -66,12 +66,12 @@ static bool can_form_clusters(const struct survey *s)
            2 * maps.tensor_map_count <= MAX_TENSOR_MAPS; /* halving boxes may make new maps */
 }
 
-/* Where neighbours along bid(0) would load the same tile, each loads half of it for both. */
-static void form_clusters(const struct survey *s)
+/* Where a cluster's blocks, which differ in that source, would load the same tile, each loads half of it for both. */
+static void form_clusters(const struct survey *s, unsigned differing)
 {
     IR_WALK(copy, s->kernel->body) {
         struct ir_op *ring = ring_filled_by(copy);
-        if (!ring || (copy_sources(s, copy) & FROM_BID_X) || !(ir_enclosing_loop(copy->block) || ring->gpu->multicast))
+        if (!ring || (copy_sources(s, copy) & differing) || !(ir_enclosing_loop(copy->block) || ring->gpu->multicast))
             continue;
         const struct ir_value *tile = copy->operands[ACCESS_EXPECTED];
         uint32_t box = copy->gpu->box, whole = low_bits(index_bit_count(&tile->shape));
@@ -119,7 +119,7 @@ static void place_block(struct ir_builder *b, struct block_order order, struct i
     bids[0] = ir_binary(b, IR_ADD, first_row, number);
     if (order.balanced) /* the longest first, so that the last round is short */
         bids[0] = ir_binary(b, IR_SUB, with_constant(b, IR_SUB, counts[0], 1), bids[0]);
-    if (b->kernel->gpu.cluster)
+    if (b->kernel->gpu.cluster && !b->kernel->gpu.shared)
         bids[0] = ir_binary(b, IR_MIN, bids[0],
                             with_constant(b, IR_SUB, header_axis(b, offsetof(struct launch_header, count), 0), 1));
     for (int axis = 0; axis < GRID_RANK; axis++) {
@@ -140,9 +140,13 @@ static void build_loop(struct ir_kernel *kernel, struct block_order order)
     struct ir_value *stride = ir_cast(&b, build_handle(&b, IR_CTA_COUNT, NO_OPERANDS, NULL), DT_U32);
     for (int axis = 0; axis < GRID_RANK; axis++)
         counts[axis] = header_axis(&b, offsetof(struct launch_header, count), axis);
-    if (kernel->gpu.cluster)
+    if (kernel->gpu.shared) {
+        own = with_constant(&b, IR_SHR, own, log2_of(kernel->gpu.cluster));
+        stride = with_constant(&b, IR_SHR, stride, log2_of(kernel->gpu.cluster));
+    } else if (kernel->gpu.cluster) {
         counts[0] = with_constant(&b, IR_AND, with_constant(&b, IR_ADD, counts[0], kernel->gpu.cluster - 1),
                                   -kernel->gpu.cluster);
+    }
     struct ir_value *total = ir_binary(&b, IR_MUL, ir_binary(&b, IR_MUL, counts[0], counts[1]), counts[2]);
 
     /* Going to and fro, the steps from one block to the next add up to two strides. */
@@ -161,26 +165,41 @@ static void build_loop(struct ir_kernel *kernel, struct block_order order)
     kernel->gpu.persistent = true;
 }
 
+/* As with packed sequences: the data picks a slice, which all of bid(0) then shares out. */
+static bool tiles_slices(const struct survey *s)
+{
+    IR_WALK(op, s->kernel->body) {
+        bool is_slice = op->gpu->box && needs_anchor(ir_access_view(op));
+        if (is_slice && (s->sources[op->operands[ACCESS_VIEW]->id] & (FROM_MEMORY | FROM_BID_X)) == FROM_MEMORY &&
+            (copy_sources(s, op) & FROM_BID_X))
+            return true;
+    }
+    return false;
+}
+
 /* A pipeline that runs on from block to block never drains. But only the hardware can balance work that depends on
- * data, and blocks that wait for each other rely on its order. */
+ * data, unless it comes in long runs of blocks; and blocks that wait for each other rely on its order. */
 bool gpu_persist(struct job *job)
 {
     struct survey *s = survey_kernel(job, SURVEY_SOURCES);
     unsigned work = work_sources(s);
     if (!s->has_producer || s->kernel->gpu.queued || s->kernel->gpu.synchronizes || s->kernel->workspace_bytes ||
-        (work & FROM_MEMORY))
+        ((work & FROM_MEMORY) && !tiles_slices(s)))
         return false;
+    unsigned differing = s->kernel->gpu.shared ? FROM_CTA : FROM_BID_X;
+    s->kernel->gpu.uneven = (work & FROM_MEMORY) && !s->kernel->gpu.shared;
     struct block_order order = { group_rows(s), false };
     order.balanced = !order.group_rows && (work & FROM_BID);
-    if (!(work & FROM_BID_X) && can_form_clusters(s))
-        form_clusters(s);
+    if (!(work & (differing | FROM_MEMORY)) && can_form_clusters(s))
+        form_clusters(s, differing);
     build_loop(s->kernel, order);
     return true;
 }
 
 bool gpu_bound_workspace(struct job *job)
 {
-    if (!job->kernel->workspace_bytes || job->kernel->gpu.queued)
+    const struct ir_gpu_kernel *gpu = &job->kernel->gpu;
+    if (!(job->kernel->workspace_bytes || gpu->shared) || gpu->queued || gpu->persistent)
         return false;
     build_loop(job->kernel, (struct block_order){ 0 });
     return true;

@@ -3,6 +3,7 @@
 #define TILE_GPU_REWRITE_H
 
 #include "compiler/job.h"
+#include "compiler/opt/passes.h"
 
 /* Puts each MMA in a form that the target's tensor cores take. */
 bool gpu_legalize_mma(struct job *job);
@@ -12,6 +13,8 @@ bool gpu_rewrite_byte_casts(struct job *job);
 bool gpu_schedule_loops(struct job *job);
 /* Runs several iterations of a loop as one, with all their loads first, so that it waits for memory less often. */
 bool gpu_unroll_loads(struct job *job);
+/* Splits the tile that a block writes, within those limits, between the two hardware blocks of a cluster. */
+bool gpu_share_blocks(struct job *job, struct opt_tile_limits limits);
 /* Has a kernel with a workspace, whose blocks may wait for each other, take its bids from a counter. */
 bool gpu_queue_blocks(struct job *job);
 

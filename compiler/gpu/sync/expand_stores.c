@@ -55,8 +55,10 @@ static void build_round(struct ir_builder *b, const struct ir_op *store, struct 
     struct ir_value *buffer = shared_base(staging);
     struct panels panels = panels_of(staging);
     b->location = store->location;
-    if (!round && ir_enclosing_loop(store->block)) /* the last iteration may have written the same tile */
+    if (!round && (store->gpu->writing || ir_enclosing_loop(store->block))) /* the same tile may be on its way */
         build_op(b, IR_STORE_WAIT, NO_OPERANDS, WITH(.writing = true));
+    if (!round && store->gpu->other_warps)
+        build_op(b, IR_BARRIER, NO_OPERANDS, NULL);
     struct ir_value *tile = build_shared_tile(b, buffer, round % 2 * buffer->op->gpu->bytes / 2, staging, &panels);
     build_op(b, IR_SHARED_STORE, OPERANDS(tile, pending->values[0]),
              WITH(.layout = part.layout, .mask = part.mask, .index = part.index));
@@ -88,7 +90,8 @@ static void send_pending(struct ir_builder *b, const struct ir_op *store, const 
     ir_end_region(b, NULL, 0);
 }
 
-/* The nearest loop before the store, if its MMAs run on from step to step and it hides no other store. */
+/* The nearest loop before the store, if its MMAs run on from step to step and it hides no other store. A store
+ * that shares elements with another keeps its place. */
 static struct ir_op *loop_to_hide_behind(const struct ir_op *store)
 {
     struct ir_op *loop = store->prev;
@@ -96,7 +99,7 @@ static struct ir_op *loop_to_hide_behind(const struct ir_op *store)
         loop = loop->prev;
     struct layout layout = access_layout_of(store);
     bool fits = layout_register_count(&layout) * dtype_size(access_dtype(store)) <= MAX_DEFERRED_BYTES;
-    return fits && loop && !loop->note && loop->next->code == IR_MMA_WAIT ? loop : NULL;
+    return fits && !store->gpu->writing && loop && !loop->note && loop->next->code == IR_MMA_WAIT ? loop : NULL;
 }
 
 static struct ir_op *outer_loop(const struct ir_op *op)

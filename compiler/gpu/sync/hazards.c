@@ -91,7 +91,7 @@ static bool stay_in_threads(const struct survey *s, const struct ir_op *a, const
     return view == ir_access_view(b) && !view->as.view.self_overlap && layout_equal(&layout, &other) &&
            (only_owners || !layout_copy_bits(&layout)) && ir_shape_equal(&a->as.access.shape, &b->as.access.shape) &&
            !memcmp(a->as.access.along, b->as.access.along, view->as.view.rank) && access_is_on_grid(s, a) &&
-           access_is_on_grid(s, b) && a->as.access.checked == b->as.access.checked;
+           access_is_on_grid(s, b) && a->as.access.checked == b->as.access.checked && access_has_fixed_view(a);
 }
 
 /* Updates whose old values nobody reads, and which give the same result in any order. */

@@ -106,6 +106,9 @@
     X(CU_TENSOR_MAP_DATA_TYPE_UINT16, 1)                                                                               \
     X(CU_TENSOR_MAP_DATA_TYPE_UINT32, 2)                                                                               \
     X(CU_TENSOR_MAP_DATA_TYPE_UINT64, 4)                                                                               \
+    X(CU_TENSOR_MAP_DATA_TYPE_FLOAT16, 6)                                                                              \
+    X(CU_TENSOR_MAP_DATA_TYPE_FLOAT32, 7)                                                                              \
+    X(CU_TENSOR_MAP_DATA_TYPE_BFLOAT16, 9)                                                                             \
     X(CU_TENSOR_MAP_DATA_TYPE_TFLOAT32, 11)                                                                            \
     X(CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE, 0)                                                                            \
     X(CU_TENSOR_MAP_INTERLEAVE_NONE, 0)                                                                                \

@@ -1,20 +1,33 @@
 #include "runtime/device/cuda/tensor_map.h"
 
-static CUresult encode(const struct cuda_driver *driver, const struct tensor_map_recipe *recipe, struct tensor_map *map)
+static CUtensorMapDataType data_type(const struct tensor_map_recipe *recipe)
 {
     static const CUtensorMapDataType types[] = { CU_TENSOR_MAP_DATA_TYPE_UINT8, CU_TENSOR_MAP_DATA_TYPE_UINT16,
                                                  CU_TENSOR_MAP_DATA_TYPE_UINT32, CU_TENSOR_MAP_DATA_TYPE_UINT64 };
+    switch (recipe->type) {
+    case TENSOR_MAP_TF32:
+        return CU_TENSOR_MAP_DATA_TYPE_TFLOAT32;
+    case TENSOR_MAP_FLOAT:
+        return recipe->element_size == 2 ? CU_TENSOR_MAP_DATA_TYPE_FLOAT16 : CU_TENSOR_MAP_DATA_TYPE_FLOAT32;
+    case TENSOR_MAP_BFLOAT:
+        return CU_TENSOR_MAP_DATA_TYPE_BFLOAT16;
+    case TENSOR_MAP_BITS:
+        break;
+    }
+    return types[__builtin_ctz(recipe->element_size)];
+}
+
+static CUresult encode(const struct cuda_driver *driver, const struct tensor_map_recipe *recipe, struct tensor_map *map)
+{
     static const CUtensorMapSwizzle swizzles[] = { [0] = CU_TENSOR_MAP_SWIZZLE_NONE,
                                                    [32 / 32] = CU_TENSOR_MAP_SWIZZLE_32B,
                                                    [64 / 32] = CU_TENSOR_MAP_SWIZZLE_64B,
                                                    [128 / 32] = CU_TENSOR_MAP_SWIZZLE_128B };
     static const uint32_t steps[TENSOR_MAP_MAX_RANK] = { 1, 1, 1, 1, 1 };
     return driver->cuTensorMapEncodeTiled(
-        &map->encoded,
-        recipe->rounds_to_tf32 ? CU_TENSOR_MAP_DATA_TYPE_TFLOAT32 : types[__builtin_ctz(recipe->element_size)],
-        recipe->rank, (void *)(uintptr_t)map->address, map->extents, map->strides + 1, (const uint32_t *)recipe->box,
-        steps, CU_TENSOR_MAP_INTERLEAVE_NONE, swizzles[recipe->swizzle / 32], CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
-        CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+        &map->encoded, data_type(recipe), recipe->rank, (void *)(uintptr_t)map->address, map->extents, map->strides + 1,
+        (const uint32_t *)recipe->box, steps, CU_TENSOR_MAP_INTERLEAVE_NONE, swizzles[recipe->swizzle / 32],
+        CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
 }
 
 /* Returns the bits that changed. */

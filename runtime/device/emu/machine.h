@@ -29,6 +29,7 @@ struct pending {
     int32_t valid_bytes;                      /* likewise */
     const struct tensor_map *map;             /* TMA */
     int32_t coordinates[TENSOR_MAP_MAX_RANK]; /* likewise */
+    bool adds;                                /* a TMA store that is a reduction */
     _Alignas(16) uint8_t data[];              /* the source as it was at issue; for a wgmma, the offsets it reads */
 };
 

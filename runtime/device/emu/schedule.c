@@ -68,7 +68,7 @@ static void note_spin(struct thread *thread)
     thread->block->cluster->spins_until = machine->progress + 1;
     machine->all_spin_until = all_clusters_spin(machine) ? machine->progress + 1 : 0;
     /* A persistent grid is sized for the whole card, and must not count on having it. */
-    if (machine->plan->schedule != SCHEDULE_PERSISTENT &&
+    if ((machine->plan->schedule == SCHEDULE_GRID || machine->plan->schedule == SCHEDULE_QUEUE) &&
         (machine->clusters_wanted + 1) * machine->cluster_blocks <= MAX_RESIDENT_BLOCKS)
         machine->clusters_wanted++;
 }

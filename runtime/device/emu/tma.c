@@ -14,13 +14,26 @@ static bool is_power_of_two_up_to(int value, int limit)
     return value > 0 && value <= limit && !(value & (value - 1));
 }
 
+/* What an addition takes the elements for; bool if there is none on them. */
+static enum dtype added_dtype(const struct tensor_map_recipe *recipe)
+{
+    static const enum dtype dtypes[][2] = { [TENSOR_MAP_BITS] = { DT_BOOL, DT_U32 },
+                                            [TENSOR_MAP_TF32] = { DT_BOOL, DT_BOOL },
+                                            [TENSOR_MAP_FLOAT] = { DT_F16, DT_F32 },
+                                            [TENSOR_MAP_BFLOAT] = { DT_BF16, DT_BOOL } };
+    return recipe->element_size == 2 || recipe->element_size == 4 ? dtypes[recipe->type][recipe->element_size / 4]
+                                                                  : DT_BOOL;
+}
+
 /* The first of cuTensorMapEncodeTiled's rules that the map breaks, or NULL. */
 static const char *broken_rule(const struct tensor_map *map)
 {
     const struct tensor_map_recipe *recipe = map->recipe;
     if (recipe->rank < 1 || recipe->rank > TENSOR_MAP_MAX_RANK)
         return "its rank must be 1 to 5";
-    if (!is_power_of_two_up_to(recipe->element_size, 8) || (recipe->rounds_to_tf32 && recipe->element_size != 4))
+    if (!is_power_of_two_up_to(recipe->element_size, 8) ||
+        (recipe->type == TENSOR_MAP_TF32 && recipe->element_size != 4) ||
+        (recipe->type > TENSOR_MAP_TF32 && added_dtype(recipe) == DT_BOOL))
         return "no data type has its element size";
     if ((uintptr_t)map->base % CHUNK_BYTES)
         return "its address must be a multiple of 16";
@@ -85,14 +98,15 @@ static struct row box_row(const struct pending *transfer, int index)
     struct row outside = { .global = map->base };
     if (end <= first)
         return outside;
-    int64_t size = map->recipe->element_size, displacement = first * size;
+    int64_t size = map->recipe->element_size;
+    uint64_t address = (uintptr_t)map->base + first * size; /* it wraps */
     for (int axis = 1, rest = index; axis < map->recipe->rank; rest /= box[axis++]) {
         int64_t coordinate = (int64_t)transfer->coordinates[axis] + rest % box[axis];
         if (coordinate < 0 || coordinate >= map->extents[axis])
             return outside;
-        displacement += coordinate * map->strides[axis];
+        address += (uint64_t)coordinate * map->strides[axis];
     }
-    return (struct row){ map->base + displacement, ((int64_t)index * box[0] + first - start) * size,
+    return (struct row){ (uint8_t *)(uintptr_t)address, ((int64_t)index * box[0] + first - start) * size,
                          (end - first) * size };
 }
 
@@ -165,7 +179,7 @@ void tma_land_load(struct block *block, struct pending *load)
         struct row row = box_row(load, i);
         poison_changes(load->data + row.at, row.global, row.bytes);
     }
-    if (load->map->recipe->rounds_to_tf32)
+    if (load->map->recipe->type == TENSOR_MAP_TF32)
         round_to_tf32(load->data, load->bytes);
     for (int at = 0; at < load->bytes; at += CHUNK_BYTES) {
         int64_t offset = chunk_offset(load, at);
@@ -174,11 +188,14 @@ void tma_land_load(struct block *block, struct pending *load)
     }
 }
 
-void emu_tma_store(struct emu_port *port, int64_t tensor_map, int64_t rank, int64_t offset)
+void emu_tma_store(struct emu_port *port, int64_t tensor_map, int64_t rank, int64_t offset, int64_t adds)
 {
     struct thread *thread = port_thread(port);
     struct pending *store = issue(thread, &thread->now.stores_reading, tensor_map, rank, offset);
     store->group = thread->now.store_commits;
+    store->adds = adds;
+    if (adds && added_dtype(store->map->recipe) == DT_BOOL)
+        thread_fail(thread, "TMA cannot add the elements of tensor map %d", (int)tensor_map);
     for (int axis = 0; axis < rank; axis++)
         if (store->coordinates[axis] < 0)
             thread_fail(thread, "a TMA store cannot start at the negative coordinate %d", store->coordinates[axis]);
@@ -188,7 +205,20 @@ void emu_tma_store(struct emu_port *port, int64_t tensor_map, int64_t rank, int6
         struct row row = box_row(store, i);
         if (row.bytes % CHUNK_BYTES)
             thread_fail(thread, "a TMA store would overrun the tensor, whose rows end within 16 bytes that it writes");
-        memset(row.global, POISON, row.bytes);
+        if (!adds)
+            memset(row.global, POISON, row.bytes);
+    }
+}
+
+static void add_row(enum dtype dtype, uint8_t *sums, const uint8_t *terms, size_t bytes)
+{
+    size_t size = dtype_size(dtype);
+    for (size_t at = 0; at < bytes; at += size) {
+        uint64_t operands[2] = { 0 };
+        memcpy(&operands[0], sums + at, size);
+        memcpy(&operands[1], terms + at, size);
+        uint64_t sum = fold_elementwise(IR_ADD, dtype, dtype, operands, NULL);
+        memcpy(sums + at, &sum, size);
     }
 }
 
@@ -197,7 +227,10 @@ static void land_stores(struct thread *thread, int64_t group)
     for (struct pending *store; (store = queue_take_before(&thread->now.stores_writing, group)); free(store))
         for (int i = 0; i < row_count(store->map); i++) {
             struct row row = box_row(store, i);
-            memcpy(row.global, store->data + row.at, row.bytes);
+            if (store->adds)
+                add_row(added_dtype(store->map->recipe), row.global, store->data + row.at, row.bytes);
+            else
+                memcpy(row.global, store->data + row.at, row.bytes);
         }
 }
 
