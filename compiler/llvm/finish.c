@@ -18,7 +18,8 @@
 #define EMULATOR_PASSES "function(sroa,early-cse,simplifycfg,adce)"
 #define VAST_PASSES "function(sroa,adce)"
 /* Where the pass has no name, the code generator still runs it. */
-#define LIBDEVICE_PASSES (LLVM_VERSION_MAJOR >= 22 ? "always-inline,nvvm-reflect,globaldce" : "always-inline,globaldce")
+#define REFLECT_PASS (LLVM_VERSION_MAJOR >= 22 ? "nvvm-reflect," : "")
+#define INLINE_PASSES "always-inline,globaldce"
 
 static void check(struct unit *unit, bool failed, const char *doing)
 {
@@ -97,6 +98,28 @@ static void run_passes(struct unit *unit, const char *passes)
     check(unit, false, "internal error: LLVM's optimizer failed");
 }
 
+static void leave_unoptimized(struct unit *unit, bool leave)
+{
+    static const char *const names[] = { "optnone", "noinline" };
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        if (leave)
+            unit_attribute(unit, unit->function, LLVMAttributeFunctionIndex, names[i], 0);
+        else
+            LLVMRemoveEnumAttributeAtIndex(unit->function, LLVMAttributeFunctionIndex,
+                                           LLVMGetEnumAttributeKindForName(names[i], strlen(names[i])));
+    }
+}
+
+/* Each function is simplified once, before it is copied for every element. */
+static void inline_libdevice(struct unit *unit, const char *passes)
+{
+    link_libdevice(unit);
+    leave_unoptimized(unit, true);
+    run_passes(unit, arena_printf(unit->arena, "%s%s", REFLECT_PASS, passes));
+    leave_unoptimized(unit, false);
+    run_passes(unit, INLINE_PASSES);
+}
+
 static void emit(struct unit *unit, LLVMCodeGenFileType type)
 {
     require_room(unit);
@@ -121,8 +144,7 @@ static void spare_code_generator(struct unit *unit)
     if (bulk_of(unit) == BULK_ORDINARY) {
         bulk_hide_alike_sums(unit);
     } else if (bulk_has_mma(unit->job->kernel)) {
-        unit_attribute(unit, unit->function, LLVMAttributeFunctionIndex, "optnone", 0);
-        unit_attribute(unit, unit->function, LLVMAttributeFunctionIndex, "noinline", 0);
+        leave_unoptimized(unit, true);
     } else {
         unit->is_huge = true;
         machine_select(unit);
@@ -140,10 +162,8 @@ void unit_finish(struct unit *unit, const char *passes)
         machine_select(unit);
         job->code.plan.ptx_version = unit->ptx_version;
     }
-    if (unit->libdevice_user) {
-        link_libdevice(unit);
-        run_passes(unit, LIBDEVICE_PASSES);
-    }
+    if (unit->libdevice_user)
+        inline_libdevice(unit, passes);
     if (ptx && bulk_of(unit) == BULK_VAST)
         passes = VAST_PASSES;
     run_passes(unit, job->target.kind == TARGET_EMULATOR ? EMULATOR_PASSES : passes);
