@@ -75,9 +75,19 @@ def test_sort_and_argsort(device, dtype, shape, axis):
         assert np.signbit(decode(ordered)[decode(ordered) == 0]).sum() == np.signbit(decode(x)[decode(x) == 0]).sum()
 
 
-@pytest.mark.parametrize(("dtype", "k", "axis"), [("float32", 32, -1), ("int32", 1, 1), ("float32", 2, 0)])
-def test_top_k(device, dtype, k, axis):
-    x = sample((4, 64), dtype)
+@pytest.mark.parametrize(
+    ("shape", "dtype", "k", "axis"),
+    [
+        ((4, 64), "float32", 32, -1),
+        ((4, 64), "int32", 1, 1),
+        ((4, 64), "float32", 2, 0),
+        ((2, 4096), "float32", 16, -1),  # from here on, in chunks
+        ((2048, 4), "uint8", 512, 0),
+        ((1, 8192), "float64", 1, 1),
+    ],
+)
+def test_top_k(device, shape, dtype, k, axis):
+    x = sample(shape, dtype)
     want = np.take(stable_order(x, axis, True), range(k), axis)
     values, positions = np.zeros(want.shape, dtype), np.zeros(want.shape, np.int32)
     device.load(SOURCE).best(x, values, positions, x.shape, k, axis)
@@ -109,3 +119,14 @@ def test_a_tile_far_larger_than_the_registers(device):
     device.load(SOURCE).best(x, values, positions, x.shape, 64)
     np.testing.assert_array_equal(positions, np.argsort(-x, kind="stable")[:, :64])
     np.testing.assert_array_equal(values, -np.sort(-x)[:, :64])
+    if device.kind != "cpu":
+        assert len(device.load(SOURCE).best.emit("ptx", x, values, positions, x.shape, 64)) < 500_000
+
+
+@pytest.mark.devices("cpu", "sm_90a")
+def test_a_sort_too_large_to_unroll(device):
+    x = np.random.default_rng(0).integers(-999, 999, 32768, np.int32)
+    ordered, positions = np.zeros_like(x), np.zeros_like(x)
+    device.load(SOURCE).order(x, ordered, positions, x.shape, 0, False)
+    np.testing.assert_array_equal(positions, np.argsort(x, kind="stable"))
+    np.testing.assert_array_equal(ordered, np.sort(x))
