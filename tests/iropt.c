@@ -30,6 +30,7 @@ static const struct {
     { "simplify_control", opt_simplify_control },
     { "masks_to_bounds", opt_masks_to_bounds },
     { "simplify_accesses", opt_simplify_accesses },
+    { "reroll", opt_reroll },
     { "split_large_tiles", split_large_tiles },
 };
 

@@ -10,6 +10,7 @@ libopt_la_SOURCES = \
 	compiler/opt/mask_bounds.c \
 	compiler/opt/opt.c compiler/opt/opt.h compiler/opt/passes.h \
 	compiler/opt/refold.c \
+	compiler/opt/reroll.c \
 	compiler/opt/split/axis_ops.c \
 	compiler/opt/split/piece.c \
 	compiler/opt/split/plan.c \

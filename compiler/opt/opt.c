@@ -54,4 +54,6 @@ void opt_canonicalize(struct job *job)
     changed |= opt_run(job, "simplify accesses", opt_simplify_accesses);
     if (changed)
         opt_run(job, "simplify", opt_simplify);
+    if (opt_run(job, "reroll", opt_reroll))
+        opt_run(job, "simplify", opt_simplify);
 }

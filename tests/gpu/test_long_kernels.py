@@ -79,3 +79,44 @@ def test_an_unrolled_elimination(device):
         want[k + 1 :] -= np.outer(want[k + 1 :, k], want[k]) / want[k, k]
     device.load(SOURCE).eliminate(a, 32, grid=1)
     np.testing.assert_allclose(a, want, atol=1e-4)
+
+
+CHAIN = """
+kernel chain(a, b, c, at: int32):
+    acc = ones((64, 64), float32)
+    for k in static_iter(range(18)):
+        {before}
+        acc = mma({left}, load(b, (k, 0), (32, 64)), acc)
+    store(c, (0, 0), acc)
+"""
+CHAINS = {  # each step's left operand, where it starts, and whether the steps follow a rule
+    "plain": ("load(a, (0, k), (64, 32))", lambda k: (0, 32 * k), True),
+    "backwards": ("load(a, (at, 17 - k), (64, 32))", lambda k: (64, 32 * (17 - k)), True),
+    "offset": ("load(a, (0, at + k - 1), (64, 32))", lambda k: (0, 32 * k), True),
+    "taps": ("load_at(a, (at + k // 3 - 1, k % 3 * 8), (64, 32))", lambda k: (k // 3, k % 3 * 8), True),
+    "past the end": ("load_at(a, (0, 40 * k), (64, 32))", lambda k: (0, 40 * k), True),
+    "computed": ("-load(a, (0, k), (64, 32)) * -1", lambda k: (0, 32 * k), True),
+    "squares": ("load_at(a, (0, k * k), (64, 32))", lambda k: (0, k * k), False),
+    "one odd step": ("load(a, (int(k == 16), k), (64, 32))", lambda k: (64 * (k == 16), 32 * k), False),
+    "two odd steps": ("load(a, (int(k in (3, 16)), k), (64, 32))", lambda k: (64 * (k in (3, 16)), 32 * k), False),
+}
+
+
+@pytest.mark.parametrize("variant", CHAINS)
+def test_a_chain_of_mmas_that_follows_a_rule_becomes_a_loop(device, variant):
+    left, start, is_rolled = CHAINS[variant]
+    a, b, c = integers(0, 128, 576), integers(1, 576, 64), np.zeros((64, 64), np.float32)
+    chain = device.load(CHAIN.format(before="pass", left=left)).chain
+    assert ("# after reroll" in chain.emit("passes", a, b, c, 1)) == is_rolled
+    chain(a, b, c, 1, grid=1)
+    padded = np.pad(a.astype(np.float32), ((0, 0), (0, 200)))
+    lefts = [padded[row : row + 64, column : column + 32] for row, column in map(start, range(18))]
+    np.testing.assert_array_equal(c, 1 + np.hstack(lefts) @ b)
+
+
+def test_a_chain_keeps_its_order_with_stores(device):
+    a, b, c = integers(0, 64, 576), integers(1, 576, 64), np.zeros((64, 64), np.float32)
+    want = 1 + a.astype(np.float32) @ b
+    before = "x = load(a, (0, k), (64, 32)); store(a, (0, k), zeros((64, 32), float16))"
+    device.load(CHAIN.format(before=before, left="x")).chain(a, b, c, 0, grid=1)
+    np.testing.assert_array_equal(c, want)
