@@ -18,12 +18,13 @@ os.environ.update(TRITON_CACHE_DIR=tempfile.mkdtemp(), TILE_CACHE_DIR=tempfile.m
 import torch
 import triton
 
+import mma_workloads
 import model_workloads
 import triton_peers as peers
 import workloads
 from workloads import Run, Workload
 
-WORKLOADS = workloads.WORKLOADS | model_workloads.WORKLOADS
+WORKLOADS = workloads.WORKLOADS | model_workloads.WORKLOADS | mma_workloads.WORKLOADS
 TOLERANCE = 1e-2
 
 

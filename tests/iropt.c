@@ -12,7 +12,7 @@
 
 enum { EXIT_USAGE = 2, MAX_TILE_ELEMENTS = 1024 };
 
-static bool split_large_tiles(struct ir_kernel *kernel)
+static bool split(struct ir_kernel *kernel)
 {
     return opt_split_large_tiles(
         kernel, &(struct opt_tile_limits){ MAX_TILE_ELEMENTS, MAX_TILE_ELEMENTS / 2, (int64_t)MAX_TILE_ELEMENTS * 4 });
@@ -31,7 +31,7 @@ static const struct {
     { "masks_to_bounds", opt_masks_to_bounds },
     { "simplify_accesses", opt_simplify_accesses },
     { "reroll", opt_reroll },
-    { "split_large_tiles", split_large_tiles },
+    { "split", split },
 };
 
 static void list_passes(void)

@@ -182,14 +182,6 @@ static void explain_op(const struct survey *s, const struct ir_op *op, struct te
     }
 }
 
-static int register_limit(const struct ir_kernel *kernel)
-{
-    const struct ir_op *roles = roles_of(kernel);
-    return roles && roles->gpu->consumer_registers
-               ? roles->gpu->consumer_registers
-               : registers_at_launch(kernel, (int)greater(kernel->gpu.min_blocks, 1));
-}
-
 static void explain_kernel(const struct survey *s, enum economy economy, struct text *text)
 {
     const struct ir_kernel *kernel = s->kernel;

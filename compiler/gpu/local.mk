@@ -60,8 +60,11 @@ libgpu_la_SOURCES = \
 	compiler/gpu/rewrite/delay_mma.c \
 	compiler/gpu/rewrite/dependences.c \
 	compiler/gpu/rewrite/dependences.h \
+	compiler/gpu/rewrite/fuse_sums.c \
 	compiler/gpu/rewrite/legalize.c \
+	compiler/gpu/rewrite/prefetch_loads.c \
 	compiler/gpu/rewrite/queue.c \
+	compiler/gpu/rewrite/relax_math.c \
 	compiler/gpu/rewrite/rewrite.h \
 	compiler/gpu/rewrite/schedule_loops.c \
 	compiler/gpu/rewrite/share_blocks.c \

@@ -18,13 +18,60 @@ static bool simplify(struct job *job)
     return opt_simplify(job->kernel);
 }
 
+/* Computed integers do not count, since they are mostly indices, which are never held whole. */
+static bool holds_wide_tile(const struct ir_kernel *kernel, int64_t elements)
+{
+    IR_WALK(op, kernel->body) {
+        for (int i = 0; i < op->nresults; i++) {
+            const struct ir_value *tile = op->results[i];
+            bool is_held = tile->dtype == DT_F64 || !opt_is_simple(op);
+            if (is_held && dtype_size(tile->dtype) == 8 && ir_shape_size(&tile->shape) >= elements)
+                return true;
+        }
+    }
+    return false;
+}
+
+static int64_t most_elements_in_registers(const struct job *job)
+{
+    int64_t words = (int64_t)WORDS_PER_THREAD << choose_thread_bits(job->kernel);
+    return lesser(MAX_TILE_ELEMENTS, holds_wide_tile(job->kernel, words) ? words / 2 : words);
+}
+
+static struct opt_tile_limits tile_limits(const struct job *job, int64_t max_elements)
+{
+    return (struct opt_tile_limits){ max_elements, max_elements / 2,
+                                     lesser(target_shared_bytes(&job->target) * 3 / 5, max_elements * 4) };
+}
+
+static bool share_blocks(struct job *job)
+{
+    return gpu_share_blocks(job, tile_limits(job, most_elements_in_registers(job)));
+}
+
+static bool split_large_tiles(struct job *job, int64_t max_elements)
+{
+    struct opt_tile_limits limits = tile_limits(job, max_elements);
+    return opt_split_large_tiles(job->kernel, &limits);
+}
+
+static bool split_for_registers(struct job *job)
+{
+    return split_large_tiles(job, most_elements_in_registers(job));
+}
+
 const struct gpu_pass *gpu_passes(bool lowering)
 {
     static const struct gpu_pass rewrites[] = {
+        { "fuse_sums", gpu_fuse_sums, 0 },
+        { "relax_math", gpu_relax_math, 0 },
+        { "share_blocks", share_blocks, 0 },
+        { "split_large_tiles", split_for_registers, 0 },
         { "choose_warps", gpu_choose_warps, 0 },
         { "legalize_mma", gpu_legalize_mma, 0 },
         { "byte_casts", gpu_rewrite_byte_casts, 0 },
         { "guard_masks", guard_masks, 0 },
+        { "prefetch_loads", gpu_prefetch_loads, 0 },
         { "schedule_loops", gpu_schedule_loops, 0 },
         { "unroll_loads", gpu_unroll_loads, 0 },
         { "simplify", simplify, 0 },
@@ -70,44 +117,11 @@ static bool run_passes(struct job *job, bool lowering, enum economy economy)
     return true;
 }
 
-/* Computed integers do not count, since they are mostly indices, which are never held whole. */
-static bool holds_wide_tile(const struct ir_kernel *kernel, int64_t elements)
-{
-    IR_WALK(op, kernel->body) {
-        for (int i = 0; i < op->nresults; i++) {
-            const struct ir_value *tile = op->results[i];
-            bool is_held = tile->dtype == DT_F64 || !opt_is_simple(op);
-            if (is_held && dtype_size(tile->dtype) == 8 && ir_shape_size(&tile->shape) >= elements)
-                return true;
-        }
-    }
-    return false;
-}
-
-static int64_t most_elements_in_registers(struct job *job)
-{
-    gpu_choose_warps(job);
-    int64_t words = (int64_t)WORDS_PER_THREAD << consumer_thread_bits(job->kernel);
-    return lesser(MAX_TILE_ELEMENTS, holds_wide_tile(job->kernel, words) ? words / 2 : words);
-}
-
-static struct opt_tile_limits tile_limits(const struct job *job, int64_t max_elements)
-{
-    return (struct opt_tile_limits){ max_elements, max_elements / 2,
-                                     lesser(target_shared_bytes(&job->target) * 3 / 5, max_elements * 4) };
-}
-
-static void split_large_tiles(struct job *job, int64_t max_elements)
-{
-    struct opt_tile_limits limits = tile_limits(job, max_elements);
-    opt_note(job, "split_large_tiles", opt_split_large_tiles(job->kernel, &limits));
-}
-
 static bool has_single_stage(const struct ir_kernel *kernel)
 {
     IR_FOR_EACH_OP(op, kernel->body)
         if (op->code == IR_RING && op->gpu->cycled && op->gpu->stages == op->gpu->slots)
-            return kernel->hints.num_stages != 1;
+            return kernel->hints.num_stages != 1 && kernel->gpu.blocks_per_sm == 1;
     return false;
 }
 
@@ -131,11 +145,8 @@ enum economy gpu_lower(struct job *job)
     } attempts[] = { { NO_ECONOMY, true },      { NO_PERSISTENCE, true },    { NO_ECONOMY, false },
                      { NO_PERSISTENCE, false }, { NO_EXTRA_BUFFERS, false }, { NO_PIPELINE, false } };
     int64_t max_elements = most_elements_in_registers(job);
-    if (gpu_share_blocks(job, tile_limits(job, max_elements)))
-        opt_note(job, "share_blocks", true);
-    struct ir_kernel *kernel = job->kernel;
-    split_large_tiles(job, max_elements);
     run_passes(job, false, NO_ECONOMY);
+    struct ir_kernel *kernel = job->kernel;
     for (;;) {
         for (size_t i = 0; i < COUNT_OF(attempts); i++) {
             if (!try_lowering(job, kernel, attempts[i].economy, attempts[i].must_overlap))
@@ -149,7 +160,7 @@ enum economy gpu_lower(struct job *job)
         if (max_elements < MIN_TILE_ELEMENTS)
             fail_to_fit(job);
         job->kernel = kernel;
-        split_large_tiles(job, max_elements);
+        opt_note(job, "split_large_tiles", split_large_tiles(job, max_elements));
         opt_note(job, "legalize_mma", gpu_legalize_mma(job));
     }
 }

@@ -34,7 +34,7 @@ static struct sizes measure(const struct ir_kernel *kernel)
     return sizes;
 }
 
-static int choose_thread_bits(const struct ir_kernel *kernel)
+int choose_thread_bits(const struct ir_kernel *kernel)
 {
     struct sizes sizes = measure(kernel);
     if (kernel->hints.num_warps > 0)
@@ -110,17 +110,37 @@ static int accumulator_registers(const struct survey *s)
     return most;
 }
 
-/* ptxas needs every wgmma to fit the registers that a thread has at launch. */
+static int widest_accumulator(const struct ir_kernel *kernel)
+{
+    int widest = 0;
+    IR_WALK(op, kernel->body)
+        if (op->code == IR_MMA)
+            widest = (int)greater(widest, tile_registers(kernel, op->results[0]));
+    return widest;
+}
+
+/* ptxas needs each wgmma to fit the registers that a thread has at launch. */
 bool registers_suffice(const struct survey *s, int blocks)
 {
-    int held = accumulator_registers(s);
-    if (s->has_producer && find_peak_pressure(s).registers + SPARE_REGISTERS > consumer_registers(s, blocks))
+    int held = accumulator_registers(s), limit = consumer_registers(s, blocks);
+    if (s->has_producer && find_peak_pressure(s).registers + SPARE_REGISTERS > limit)
         return false;
-    return (!held && !s->has_producer) || (consumer_registers(s, blocks) >= held + WORKING_REGISTERS &&
-                                           registers_at_launch(s->kernel, blocks) >= held + WORKING_REGISTERS / 2);
+    /* A producer takes the addresses of the loads with it. */
+    int working = s->has_producer ? WORKING_REGISTERS * 3 / 4 : WORKING_REGISTERS;
+    return (!held && !s->has_producer) ||
+           (limit >= held + working &&
+            registers_at_launch(s->kernel, blocks) >= widest_accumulator(s->kernel) + WORKING_REGISTERS / 2);
 }
 
 bool fills_an_sm(const struct ir_kernel *kernel)
 {
     return 1 << measure(kernel).tile_bits >= SM_REGISTERS / 2;
+}
+
+int register_limit(const struct ir_kernel *kernel)
+{
+    const struct ir_op *roles = roles_of(kernel);
+    return roles && roles->gpu->consumer_registers
+               ? roles->gpu->consumer_registers
+               : registers_at_launch(kernel, (int)greater(kernel->gpu.min_blocks, 1));
 }

@@ -6,7 +6,8 @@
 
 enum { SM_REGISTERS = 65536, MAX_THREAD_REGISTERS = 255, SPARE_REGISTERS = 24 /* for all but tiles */ };
 
-/* Sets the kernel's number of consumer warps. */
+/* The logarithm of the number of consumer threads that suits the kernel; and the pass that gives it those. */
+int choose_thread_bits(const struct ir_kernel *kernel);
 bool gpu_choose_warps(struct job *job);
 /* The op whose regions the two roles run; NULL if there is no producer. */
 struct ir_op *roles_of(const struct ir_kernel *kernel);
@@ -18,6 +19,8 @@ int registers_at_launch(const struct ir_kernel *kernel, int blocks);
 /* What the producer needs, and what each consumer has once the producer has given up the rest, where it can. */
 int producer_registers(const struct ir_kernel *kernel);
 int consumer_registers(const struct survey *s, int blocks);
+/* What a consumer thread may use, once shared memory has been allocated. */
+int register_limit(const struct ir_kernel *kernel);
 /* Whether the accumulators leave room to work when that many blocks share an SM. Needs SURVEY_SOURCES. */
 bool registers_suffice(const struct survey *s, int blocks);
 /* Told nothing, ptxas gives such a kernel few registers in the hope of more blocks, and spills nearly everything. */
@@ -32,4 +35,3 @@ struct pressure {
 struct pressure find_peak_pressure(const struct survey *s);
 
 #endif
-

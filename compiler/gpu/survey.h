@@ -73,6 +73,12 @@ static inline int consumer_thread_bits(const struct ir_kernel *kernel)
     return LANE_BITS + (kernel->gpu.warps ? log2_of(kernel->gpu.warps) : 0);
 }
 
+/* For each consumer thread, if no two hold the same elements. */
+static inline int tile_registers(const struct ir_kernel *kernel, const struct ir_value *tile)
+{
+    return (tile_bytes(tile) >> consumer_thread_bits(kernel)) / 4;
+}
+
 /* Follows renamings back; `map` gets the way from the index of `value` to that of the result. */
 struct ir_value *origin_of(const struct survey *s, struct ir_value *value, struct linear_map *map);
 /* Whether the producer cannot run the op itself. */

@@ -237,7 +237,9 @@ static struct ir_value *match(struct guard *g, const struct ir_op *op)
             return op->operands[1];
         return match_bias(g, op->operands[0]) ? op->operands[0] : NULL;
     }
-    if (op->code != IR_SELECT || !ir_spanned_bits(op->operands[1]) == !ir_spanned_bits(op->operands[2]))
+    /* Integers are mostly indices, which a branch would hide from the loads that use them. */
+    if (op->code != IR_SELECT || !dtype_is_float(op->results[0]->dtype) ||
+        !ir_spanned_bits(op->operands[1]) == !ir_spanned_bits(op->operands[2]))
         return NULL;
     g->select = op->results[0];
     g->usual = ir_spanned_bits(op->operands[1]) != 0;

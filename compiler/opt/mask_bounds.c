@@ -149,10 +149,47 @@ static bool absorb_mask(struct ir_kernel *kernel, struct ir_op *access, const st
     return access->operands[ACCESS_MASK] != mask;
 }
 
+/* `index` with the select that it comes from replaced by one of that select's operands. */
+static struct ir_value *with_operand(struct ir_builder *b, struct ir_value *index, int operand)
+{
+    const struct ir_op *op = index->op;
+    if (op->code == IR_SELECT)
+        return ir_broadcast(b, op->operands[operand], &index->shape);
+    struct ir_value *inner = with_operand(b, op->operands[0], operand);
+    return opt_is_shape_op(op) || (op->code == IR_CAST && operand) ? opt_rebuild(b, op, &inner) : inner;
+}
+
+/* `where(keep, i, n)`, on an axis that ends at n, is `i` under a mask. */
+static bool selects_to_mask(struct ir_kernel *kernel, struct ir_op *access, const struct ir_facts *facts)
+{
+    struct search s = { .b = ir_builder_before(kernel, access), .facts = facts, .access = access };
+    bool changed = false;
+    for (int axis = 0; axis < access->noperands - ACCESS_FIRST_INDEX && access->code != IR_ATOMIC; axis++) {
+        struct ir_value **index = &access->operands[ACCESS_FIRST_INDEX + axis], **mask = &access->operands[ACCESS_MASK];
+        const struct ir_op *select = ir_defined_by(origin(&s, (struct placed){ .value = *index }).value, IR_SELECT);
+        if (!select || !is_checked(&s, axis) || access->as.access.along[axis] >= 0 ||
+            !ir_spanned_bits(select->operands[0]))
+            continue;
+        const struct ir_value *other = origin(&s, (struct placed){ .value = select->operands[2] }).value;
+        struct ir_value *extent = ir_view_extent(ir_access_view(access), axis);
+        bool is_negative = facts_are_exact(facts[other->id], other->dtype) && facts[other->id].max < 0;
+        if (!is_negative && other != origin(&s, (struct placed){ .value = extent }).value)
+            continue;
+        *mask = ir_binary(&s.b, IR_AND, *mask, with_operand(&s.b, *index, 0));
+        *index = with_operand(&s.b, *index, 1);
+        changed = true;
+    }
+    return changed;
+}
+
 bool opt_masks_to_bounds(struct ir_kernel *kernel)
 {
     const struct ir_facts *facts = opt_find_facts(kernel);
     bool changed = false;
+    IR_WALK(op, kernel->body)
+        if (ir_op_class(op) == IR_ACCESS)
+            changed |= selects_to_mask(kernel, op, facts);
+    facts = changed ? opt_find_facts(kernel) : facts;
     IR_WALK(op, kernel->body)
         if (ir_op_class(op) == IR_ACCESS)
             changed |= absorb_mask(kernel, op, facts);

@@ -168,12 +168,24 @@ static struct depth fit_rings(const struct survey *s, int buffer_bytes, int bloc
     return depth;
 }
 
+/* Whether a loop's step takes several stages of a ring, so that some can be filled while another is read. */
+static bool has_several_slots(const struct ir_kernel *kernel)
+{
+    for (const struct ir_op *ring = kernel->body->first; ring->code == IR_RING; ring = ring->next)
+        if (ring->gpu->cycled && ring->gpu->slots == 1)
+            return false;
+    return true;
+}
+
+/* One warpgroup leaves the tensor cores idle during its other work, unless a second block fills in. */
 static int choose_pipelined_blocks(const struct survey *s, int buffer_bytes)
 {
-    int hint = s->kernel->hints.occupancy;
+    int hint = s->kernel->hints.occupancy, mmas = 0;
     bool wants_two = hint > 0 ? hint >= 2 : s->thread_bits == WARPGROUP_BITS;
-    return 1 + (wants_two && registers_suffice(s, 2) &&
-                fit_rings(s, buffer_bytes, 2).inner >= (hint > 0 ? 2 : ENOUGH_DEPTH));
+    IR_WALK(op, s->kernel->body)
+        mmas += op->code == IR_MMA && (s->sources[op->operands[0]->id] & FROM_MMA);
+    int least_depth = mmas && has_several_slots(s->kernel) ? 1 : hint > 0 ? 2 : ENOUGH_DEPTH;
+    return 1 + (wants_two && registers_suffice(s, 2) && fit_rings(s, buffer_bytes, 2).inner >= least_depth);
 }
 
 static void share_sm(const struct survey *s, int buffer_bytes)

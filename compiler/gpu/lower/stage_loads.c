@@ -6,7 +6,14 @@
 #include "compiler/gpu/layout/tma.h"
 #include "compiler/gpu/lower/edit.h"
 
-enum { MIN_INDIRECT_BYTES = 64, MAX_SEARCH_STEPS = 144, MIN_COPY_BYTES = 4, MAX_BOX_BITS = 8 };
+enum {
+    MIN_INDIRECT_BYTES = 64,
+    MAX_SEARCH_STEPS = 144,
+    MIN_COPY_BYTES = 4,
+    MAX_BOX_BITS = 8,
+    LEAST_DEPTH = 3,
+    OTHER_BYTES = 64 * 1024 /* for what is loaded once, and for stores */
+};
 
 enum feeding { FEEDS_NOTHING, FEEDS_INDIRECTLY, FEEDS_DIRECTLY };
 
@@ -22,6 +29,7 @@ struct group {
     int count, bytes;
     struct ir_op *first_user, *last_user; /* in the loads' block */
     struct ir_op *ring;
+    bool is_decoded; /* by threads, whose release of a stage takes a fence that the MMAs' own stages need not share */
     bool holds_ring; /* across a loop, so that it cannot share it */
 };
 
@@ -68,6 +76,43 @@ static const char *why_producer_cannot_run(const struct survey *s, const struct 
     return NULL;
 }
 
+static bool is_small(const struct ir_op *load)
+{
+    return tile_bytes(load->results[0]) <= PANEL_ALIGNMENT;
+}
+
+/* A pipelined loop would otherwise wait at each step for its other loads, such as of a bias or of a row's scale.
+ * They are staged while there is room, unless that would take the producer more registers than it has now. */
+static void choose_side_loads(const struct survey *s, bool *is_staged, const bool *is_index)
+{
+    uint64_t written = ir_block_effects(s->kernel->body).written;
+    int room = target_shared_bytes(s->target) - OTHER_BYTES;
+    struct launch_plan no_maps = { 0 };
+    bool only_tma = true;
+    IR_WALK(op, s->kernel->body) {
+        if (!is_staged[op->mark])
+            continue;
+        if (ir_enclosing_loop(op->block))
+            room -= LEAST_DEPTH * tile_bytes(op->results[0]);
+        only_tma &= access_pads_with_zero(op) && !why_not_tma(s, op, &no_maps);
+        if (ir_enclosing_loop(op->block))
+            ir_enclosing_loop(op->block)->note = op;
+    }
+    IR_WALK(op, s->kernel->body) {
+        const struct ir_op *loop = op->code == IR_LOAD ? ir_enclosing_loop(op->block) : NULL;
+        if (!loop || !loop->note || is_staged[op->mark] || is_index[op->results[0]->id] ||
+            tile_bytes(op->results[0]) < MIN_INDIRECT_BYTES || !access_pads_with_zero(op) ||
+            why_producer_cannot_run(s, op, written) || (only_tma && why_not_tma(s, op, &no_maps)))
+            continue;
+        bool has_scalar_indices = true;
+        for (int i = 0; i < op->noperands; i++)
+            has_scalar_indices &= is_uniform(op->operands[i]);
+        int bytes = is_small(op) ? 0 : LEAST_DEPTH * tile_bytes(op->results[0]);
+        is_staged[op->mark] = has_scalar_indices && (!bytes || bytes <= room);
+        room -= is_staged[op->mark] ? bytes : 0;
+    }
+}
+
 /* By position. Backwards, since a tile from which the producer works out a later load must stay a load. */
 static bool *choose_loads(const struct survey *s)
 {
@@ -86,6 +131,7 @@ static bool *choose_loads(const struct survey *s)
         for (int j = 0; j < op->noperands && (is_staged[i] || gives_index); j++)
             is_index[op->operands[j]->id] = !is_uniform(op->operands[j]);
     }
+    choose_side_loads(s, is_staged, is_index);
     return is_staged;
 }
 
@@ -143,8 +189,13 @@ static void join_group(struct stager *t, struct staged_load staged)
     struct ir_op *load = staged.load;
     struct group own = { 0 }, *group = t->group_count ? &t->groups[t->group_count - 1] : NULL;
     find_user_range(t->s, load->results[0], &staged, &own);
-    bool joins = group && group->loads[0].load->block == load->block && group->first_user == own.first_user &&
-                 group->last_user == own.last_user && group->loads[0].load->gpu->fill == load->gpu->fill;
+    const struct ir_op *leader = group ? group->loads[0].load : NULL;
+    bool joins = leader && leader->block == load->block && leader->gpu->fill == load->gpu->fill;
+    /* Small tiles cost less to hold a little longer than to wait for and release one by one. */
+    if (joins && is_small(leader) && is_small(load))
+        joins = load->mark < group->first_user->mark;
+    else if (joins)
+        joins = group->first_user == own.first_user && group->last_user == own.last_user;
     /* The stage will be waited for before an acquire or a release, which the later load may not pass. */
     for (int i = joins ? group->loads[group->count - 1].load->mark : load->mark; i < load->mark; i++)
         joins &= !is_ordering_point(t->s->ops[i]);
@@ -152,6 +203,9 @@ static void join_group(struct stager *t, struct staged_load staged)
         ARENA_PUSH(t->s->arena, t->groups, t->group_count, own);
         group = &t->groups[t->group_count - 1];
     }
+    group->last_user = own.last_user->mark > group->last_user->mark ? own.last_user : group->last_user;
+    int steps_left = MAX_SEARCH_STEPS;
+    group->is_decoded |= !staged.rounds_to_tf32 && feeds_mma(t->s, load->results[0], &steps_left) != FEEDS_DIRECTLY;
     ARENA_PUSH(t->s->arena, group->loads, group->count, staged);
     group->bytes += (int)greater(tile_bytes(load->results[0]), PANEL_ALIGNMENT);
 }
@@ -217,7 +271,8 @@ static void choose_ring(const struct stager *t, struct group *group, struct ir_b
     const struct ir_op *load = group->loads[0].load;
     group->holds_ring = is_held_across_loop(t->s, group);
     for (const struct group *other = t->groups; other < group && !group->ring && !group->holds_ring; other++)
-        if (!other->holds_ring && other->ring->gpu->fill == load->gpu->fill && other->bytes == group->bytes)
+        if (!other->holds_ring && other->ring->gpu->fill == load->gpu->fill && other->bytes == group->bytes &&
+            other->is_decoded == group->is_decoded)
             group->ring = other->ring;
     if (!group->ring)
         group->ring = build_handle(top, IR_RING, NO_OPERANDS, WITH(.fill = load->gpu->fill, .bytes = group->bytes))->op;

@@ -7,23 +7,18 @@ struct node *graph_node(const struct graph *g, const struct ir_value *value)
     return value->op && value->op->block == g->loop->regions[0] ? value->op->note : NULL;
 }
 
-int graph_registers(const struct graph *g, const struct ir_value *tile)
-{
-    return (tile_bytes(tile) >> consumer_thread_bits(g->job->kernel)) / 4;
-}
-
 int graph_carried_registers(const struct graph *g)
 {
     int registers = 0;
     for (int i = 0; i < g->loop->nresults; i++)
-        registers += graph_registers(g, g->loop->results[i]);
+        registers += tile_registers(g->job->kernel, g->loop->results[i]);
     return registers;
 }
 
 int graph_fresh_registers(const struct graph *g, const struct node *mma)
 {
     const struct ir_value *acc = mma->op->operands[MMA_ACC];
-    return ir_defined_by(acc, IR_CONST) ? graph_registers(g, acc) : 0;
+    return ir_defined_by(acc, IR_CONST) ? tile_registers(g->job->kernel, acc) : 0;
 }
 
 /* Steps through an op and all in its regions. */

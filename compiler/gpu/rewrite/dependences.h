@@ -29,8 +29,7 @@ struct graph *graph_of(struct job *job, struct ir_op *loop);
 bool *graph_dependents(const struct graph *g, const struct ir_value *source);
 /* The node that defines `value`; NULL for an argument of the loop, or a value from outside it. */
 struct node *graph_node(const struct graph *g, const struct ir_value *value);
-int graph_registers(const struct graph *g, const struct ir_value *tile);
-/* Those that the loop carries. */
+/* The registers that the loop carries. */
 int graph_carried_registers(const struct graph *g);
 /* Those that an MMA's accumulator takes beside them. */
 int graph_fresh_registers(const struct graph *g, const struct node *mma);

@@ -73,7 +73,9 @@ static bool legalize(struct job *job, struct ir_op *op, int thread_bits)
     bool swaps = (on_wgmma && is_better_transposed(op)) ||
                  (computes_right_operand(op) && mma_fits_wgmma(&job->target, op, thread_bits, true));
     /* Tensor cores may add fp8 products with only 14 bits, so a long sum is kept outside them. */
-    bool adds_outside = is_fp8(op->operands[MMA_A]->dtype) && takes_fp8 && !op->as.fast_accumulate;
+    const struct ir_op *start = ir_defined_by(op->operands[MMA_ACC], IR_CONST);
+    bool adds_outside =
+        is_fp8(op->operands[MMA_A]->dtype) && takes_fp8 && !op->as.fast_accumulate && (!start || start->as.bits);
     enum dtype dtype = op->results[0]->dtype;
     if (!widens_operands && !swaps && !adds_outside && dtype != DT_F16)
         return false;

@@ -5,10 +5,16 @@
 #include "compiler/job.h"
 #include "compiler/opt/passes.h"
 
+/* Has an MMA add to the sum that its loop carries. */
+bool gpu_fuse_sums(struct job *job);
 /* Puts each MMA in a form that the target's tensor cores take. */
 bool gpu_legalize_mma(struct job *job);
+/* Gives functions a cheaper formula where their results are only seen in 16 bits. */
+bool gpu_relax_math(struct job *job);
 /* Converts bytes to floats with an addition. */
 bool gpu_rewrite_byte_casts(struct job *job);
+/* Loads the scalars and columns of a loop with wgmmas a step early. */
+bool gpu_prefetch_loads(struct job *job);
 /* Software pipelining of loops with wgmmas: orders each by its dependences, so that other work runs beside them. */
 bool gpu_schedule_loops(struct job *job);
 /* Runs several iterations of a loop as one, with all their loads first, so that it waits for memory less often. */

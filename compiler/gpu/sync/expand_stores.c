@@ -99,6 +99,9 @@ static struct ir_op *loop_to_hide_behind(const struct ir_op *store)
         loop = loop->prev;
     struct layout layout = access_layout_of(store);
     bool fits = layout_register_count(&layout) * dtype_size(access_dtype(store)) <= MAX_DEFERRED_BYTES;
+    /* A step that waits for its MMAs has other uses for the time and the registers. */
+    for (const struct ir_op *op = loop ? loop->regions[0]->first : NULL; op; op = op->next)
+        fits &= op->code != IR_MMA_WAIT || !op->noperands;
     return fits && !store->gpu->writing && loop && !loop->note && loop->next->code == IR_MMA_WAIT ? loop : NULL;
 }
 

@@ -195,22 +195,56 @@ static int takes_from(const struct ir_op *ring, const struct ir_block *block)
     return count;
 }
 
-/* Why the running MMAs cannot run on while the loop's next step issues its own; NULL if they can. */
-static const char *why_not_run_on(const struct waiter *w, const struct ir_block *body)
+/* The step's first wait, if it comes before anything that could take the place of what the last step's MMAs read. */
+static struct ir_op *early_wait(const struct waiter *w, const struct ir_block *body)
+{
+    IR_FOR_EACH_OP(op, body) {
+        for (int i = 0; i < w->running_count; i++)
+            if (w->running[i].op == op || before_renamings(w->running[i].op->operands[MMA_A])->op == op)
+                return NULL;
+        if (op->nregions || ir_has_effect(op, FX_WRITE_SHARED))
+            return NULL;
+        if (op->code == IR_MMA_WAIT)
+            return op;
+    }
+    return NULL;
+}
+
+/* Until that wait, their left operands stay beside the new step's accumulators. */
+static bool registers_last(const struct waiter *w, const struct ir_op *wait)
+{
+    const struct ir_block *body = wait->block;
+    int registers = SPARE_REGISTERS;
+    for (int i = 0; i < body->nargs; i++)
+        registers += tile_registers(w->s->kernel, body->args[i]);
+    for (int i = 0; i < w->running_count; i++)
+        registers += shared_base(w->running[i].op->operands[MMA_A])
+                         ? 0
+                         : tile_registers(w->s->kernel, w->running[i].op->operands[MMA_A]);
+    for (const struct ir_op *op = body->first; op != wait; op = op->next)
+        if (op->code == IR_MMA_ASYNC && op->operands[MMA_ACC]->op)
+            registers += tile_registers(w->s->kernel, op->results[0]);
+    return registers + SPARE_REGISTERS / 2 <= register_limit(w->s->kernel);
+}
+
+/* Why the running MMAs cannot run on into the loop's next step; NULL if they can. */
+static const char *why_not_run_on(const struct waiter *w, const struct ir_block *body, bool has_wait)
 {
     for (const struct running *running = w->running; running < w->running + w->running_count; running++) {
         const struct ir_value *result = running->result, *acc = result ? chain_start(result)->operands[MMA_ACC] : NULL;
         if (result && (acc->op || acc->block != body || use_count(w->s, acc) > 1 || use_count(w->s, result) > 1 ||
                        *ir_yielded(body, acc->index - (body->owner->code == IR_FOR)) != result))
             return "its accumulator is used by more than the next step's MMA";
-        if (!shared_base(running->op->operands[MMA_A]))
+        const struct ir_value *left = running->op->operands[MMA_A];
+        if (!shared_base(left) && (!has_wait || !before_renamings(left)->op))
             return "the next step needs its left operand's registers";
         for (int role = MMA_A; role <= MMA_B; role++) {
             const struct ir_value *base = shared_base(running->op->operands[role]);
-            if (base->op->block == body && !ring_of(base))
+            if (!base || base->op->block != body)
+                continue;
+            if (!ring_of(base) && !has_wait)
                 return "the next step needs its operand's shared memory";
-            if (base->op->block == body &&
-                ring_of(base)->gpu->stages < STEPS_TO_RUN_ON * takes_from(ring_of(base), body))
+            if (ring_of(base) && ring_of(base)->gpu->stages < STEPS_TO_RUN_ON * takes_from(ring_of(base), body))
                 return "the ring has too few stages; use smaller tiles";
         }
     }
@@ -220,13 +254,15 @@ static const char *why_not_run_on(const struct waiter *w, const struct ir_block 
     return NULL;
 }
 
-/* Each step waits for the step before, and releases that one's stages. The last step's are released after the loop. */
-static void run_on(struct waiter *w, struct ir_op *loop)
+/* Each step waits for the step before, perhaps by a wait that it has anyway, and releases that one's stages. The last
+ * step's are released after the loop. */
+static void run_on(struct waiter *w, struct ir_op *loop, struct ir_op *own_wait)
 {
     struct ir_kernel *kernel = w->s->kernel;
     struct ir_builder before = ir_builder_before(kernel, loop), after = builder_after(kernel, loop);
-    struct ir_builder inner = builder_after(kernel, w->running[w->running_count - 1].op);
-    build_op(&inner, IR_MMA_WAIT, NO_OPERANDS, WITH(.count = w->running_count));
+    struct ir_builder inner = builder_after(kernel, own_wait ? own_wait : w->running[w->running_count - 1].op);
+    if (!own_wait)
+        build_op(&inner, IR_MMA_WAIT, NO_OPERANDS, WITH(.count = w->running_count));
     struct ir_op *wait = build_op(&after, IR_MMA_WAIT, NO_OPERANDS, NULL);
     for (int i = 0; i < w->running_count; i++) {
         if (!w->running[i].result)
@@ -250,13 +286,15 @@ static void end_block(struct waiter *w, struct ir_block *block, bool has_waited)
     if (!w->running_count || w->running[w->running_count - 1].op->block != block)
         return;
     bool is_loop = ir_is_loop(block->owner) && !block->owner->gpu->persistent;
-    const char *why = !is_loop     ? "its branch or the kernel ends"
-                      : has_waited ? "the step ends"
-                                   : why_not_run_on(w, block);
+    struct ir_op *own_wait = has_waited ? early_wait(w, block) : NULL;
+    const char *why = !is_loop                                   ? "its branch or the kernel ends"
+                      : has_waited && !own_wait                  ? "the step ends"
+                      : own_wait && !registers_last(w, own_wait) ? "the next step needs its registers"
+                                                                 : why_not_run_on(w, block, has_waited);
     if (why)
         retire(w, &b, w->running_count, why);
     else
-        run_on(w, block->owner);
+        run_on(w, block->owner, own_wait);
 }
 
 static void walk_block(struct waiter *w, struct ir_block *block)

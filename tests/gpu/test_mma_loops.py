@@ -1,0 +1,140 @@
+"""Loops of MMAs as users write them: each is right, and stays on its fast path."""
+
+import re
+
+import numpy as np
+import pytest
+
+from harness import decode, encode
+
+pytestmark = pytest.mark.devices("emu", "cuda")
+
+
+def integers(seed, *shape):
+    return np.random.default_rng(seed).integers(-2, 3, shape).astype(np.float64)
+
+
+def lines_about(explanation, words):
+    return "\n".join(line for line in explanation.splitlines() if words in line)
+
+
+GRADIENT = """
+@grid(cdiv(k.shape[0], 128))
+kernel gradient(q, k, shifts, scales, bias, out):
+    keys, acc = load(k, (bid(0), 0), (128, 64)), zeros((128, 64), float32)
+    for i in range(cdiv(q.shape[0], 64)):
+        rows = load(q, (i, 0), (64, 64))
+        s = (keys @ rows.T).astype(float32) + load(bias, (bid(0), i), (128, 64))
+        s = (s - load(shifts, i, 64)[None, :]) * load(scales, i, 64)[None, :]
+        acc += mma(s.astype(q.dtype), rows, zeros((128, 64), float32))
+    store(out, (bid(0), 0), acc)
+"""
+
+
+@pytest.mark.parametrize("length", [8, 64, 520])
+def test_biases_and_row_statistics_go_through_the_pipeline(device, length):
+    q, k, bias = integers(0, length, 64), integers(1, 200, 64), integers(2, 200, length)
+    shifts, scales, out = integers(3, length), integers(4, length), np.zeros((200, 64), np.float32)
+    kernel = device.load(GRADIENT).gradient
+    arguments = (
+        *(encode(x, "float16") for x in (q, k)),
+        *(x.astype("f4") for x in (shifts, scales)),
+        encode(bias, "float16"),
+        out,
+    )
+    kernel(*arguments)
+    np.testing.assert_array_equal(out, (k @ q.T + bias - shifts) * scales @ q)
+    explanation = kernel.emit("explain", *arguments)
+    for name in ("shifts", "scales", "bias"):
+        assert "stages" in lines_about(explanation, f"from {name}:"), explanation
+    assert device.target != "sm_90a" or "overlapped with the next step's" in explanation
+
+
+SCALED = """
+@grid(cdiv(a.shape[0], 128))
+kernel scaled(a, a_scale, b, b_scale, out, steps):
+    acc = zeros((128, 64), float32)
+    for k in range(steps):
+        part = mma(load(a, (bid(0), k), (128, 128)), load(b, (0, k), (64, 128)).T, zeros((128, 64), float32))
+        acc += part * (load(a_scale, (bid(0), k), (128, 1)) * load(b_scale, k, ()))
+    store(out, (bid(0), 0), acc)
+"""
+
+
+@pytest.mark.parametrize("steps", [-1, 0, 1, 2, 5])
+def test_block_scales_are_loaded_a_step_early(device, steps):
+    a, b, a_scale, b_scale = integers(0, 150, 640), integers(1, 64, 640), integers(2, 150, 5), integers(3, 5)
+    out, kernel = np.ones((150, 64), np.float32), device.load(SCALED).scaled
+    arguments = (
+        encode(a, "float8_e4m3fn"),
+        a_scale.astype("f4"),
+        encode(b, "float8_e4m3fn"),
+        b_scale.astype("f4"),
+        out,
+        steps,
+    )
+    kernel(*arguments)
+    weights = (a_scale * b_scale * (np.arange(5) < steps)).repeat(128, 1)
+    np.testing.assert_array_equal(out, a * weights @ b.T)
+    if device.target == "sm_90a":
+        ptx = kernel.emit("ptx", *arguments)
+        assert ptx.index("ld.global") < ptx.index("wgmma.mma_async") and not re.search(r"add(\.rn)?\.f32", ptx)
+
+
+SOFTMAX = """
+kernel softmax(x, out):
+    row = load(x, (0, 0), (4, 1024))
+    weights = exp(row - max(row, axis=1, keepdims=True))
+    store(out, (0, 0), (weights / sum(weights, axis=1, keepdims=True)).astype(out.dtype))
+"""
+
+
+@pytest.mark.parametrize(("dtype", "limit"), [("bfloat16", 2**-8 * 1.01), ("float32", 2**-20)])
+def test_exp_is_as_accurate_as_the_result_can_show(device, dtype, limit):
+    x = np.random.default_rng(0).uniform(-80, 0, (4, 1024)).astype(np.float32)
+    x[:, 0], x[0, 1], x[1, 1] = 0, -np.inf, -88  # the last gives a subnormal
+    x[1, 2:] -= 20
+    out, kernel = encode(np.ones(x.shape), dtype), device.load(SOFTMAX).softmax
+    kernel(x, out)
+    weights = np.exp(x.astype(np.float64))
+    least = 2.0 ** (-134 if dtype == "bfloat16" else -147)
+    np.testing.assert_allclose(decode(out), weights / weights.sum(1, keepdims=True), rtol=limit, atol=least)
+    assert ("relax_math" in kernel.emit("passes", x, out)) == (dtype == "bfloat16")
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float32"])
+@pytest.mark.parametrize("byte", [np.int8, np.uint8])
+@pytest.mark.parametrize(("mask", "zero"), [(15, 8), (127, 127), (127, 0.5), (-1, 3), (-1, 200)])
+def test_unpacked_bytes_lose_their_zero_point_exactly(device, dtype, byte, mask, zero):
+    masked = "tile" if mask < 0 else f"(tile & {mask})"
+    source = f"kernel k(x, out):\n    tile = load(x, 0, 256)\n    store(out, 0, {masked}.astype(out.dtype) - {zero})\n"
+    x, out = np.arange(256).astype(byte), encode(np.zeros(256), dtype)
+    device.load(source).k(x, out)
+    np.testing.assert_array_equal(decode(out), decode(encode((x.astype(int) & mask) - zero, dtype)))
+
+
+@pytest.mark.parametrize("elsewhere", ["x.shape[0]", "-1", "3"])
+@pytest.mark.parametrize("count", [-5, 70, 300])
+def test_indices_that_pass_through_where(device, elsewhere, count):
+    source = f"""
+kernel gram(x, out, count):
+    acc, columns = zeros((64, 64), float32), arange(64, dtype=int32)[None, :]
+    for step in range(3):
+        rows = step * 64 + arange(64, dtype=int32)
+        tile = gather(x, (where(rows < count, rows, {elsewhere})[:, None], columns))
+        acc += (tile.T @ tile).astype(float32)
+    store(out, (0, 0), acc)
+"""
+    x, out, kernel = integers(0, 100, 64), np.zeros((64, 64), np.float32), device.load(source).gram
+    kernel(encode(x, "float16"), out, count)
+    rows = np.where(np.arange(192) < count, np.arange(192), 3 if elsewhere == "3" else 100)
+    taken = x[rows[rows < 100]]
+    np.testing.assert_array_equal(out, taken.T @ taken)
+    assert "stages" in kernel.emit("explain", encode(x, "float16"), out, count)
+
+
+@pytest.mark.devices("sm_90a")
+def test_a_lone_warpgroup_with_a_softmax_shares_its_multiprocessor(device):
+    q = encode(integers(0, 1, 1, 192, 128), "bfloat16")
+    explanation = device.load("kernels.attention").attention.emit("explain", q, q, q, q.copy(), TM=64, TN=128)
+    assert int(re.search(r"(\d+) bytes of shared memory", explanation)[1]) <= 113 * 1024
