@@ -43,6 +43,10 @@ struct tensor_map_recipe {
     int32_t swizzle; /* 0, 32, 64 or 128 bytes */
     struct launch_value address, extents[TENSOR_MAP_MAX_RANK], strides[TENSOR_MAP_MAX_RANK]; /* strides in bytes */
     int32_t box[TENSOR_MAP_MAX_RANK];
+    /* If not zero, `address` is the slot of a list's table, whose rows have so many words, and each item has a map. All
+     * start at the first item, and a constant stride of -n is word n of the item's own row. The kernel's parameter
+     * starts with the address of those maps. */
+    int32_t item_words;
 };
 
 enum schedule {

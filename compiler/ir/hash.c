@@ -81,6 +81,7 @@ void ir_attribute_key(const struct ir_op *op, struct ir_attribute_key *key)
         put(key, (int64_t)op->as.view.aliases);
         put(key, op->as.view.self_overlap);
         put(key, op->as.view.anchor);
+        put(key, op->as.view.item_words);
         break;
     default:
         if (ir_op_class(op) == IR_ELEMENTWISE)

@@ -12,7 +12,7 @@
 /* The language allows rank 8; composing an operation from reshapes may add axes. */
 enum { IR_MAX_RANK = 16 };
 
-enum { GRID_RANK = 3, IR_WORKSPACE_ALIGNMENT = 256, IR_ANCHOR_ALIGNMENT = 16, TF32_IGNORED_BITS = 13 };
+enum { GRID_RANK = 3, IR_WORKSPACE_ALIGNMENT = 256, TF32_IGNORED_BITS = 13 };
 
 struct ir_shape {
     int rank;
@@ -71,10 +71,12 @@ struct ir_view {
     uint64_t aliases;  /* a bit for each alias class; two views can overlap only if they share one */
     bool self_overlap; /* two coordinates may name one address */
     int anchor;        /* of a part of an array: one more than the slot of the whole's address, if that is mapped */
-    const char *name;  /* for messages; not hashed */
+    int item_words;   /* in a row of a list's table, if the anchor is that table: its first item stands for the whole */
+    const char *name; /* for messages; not hashed */
 };
 
-enum { ALIAS_REPORTS = 63 }; /* the buffer of print and assert */
+enum { IR_ANCHOR_ALIGNMENT = 16, IR_STRIDE_BITS = 40 }; /* what a tensor map allows */
+enum { ALIAS_REPORTS = 63 };                            /* the buffer of print and assert */
 
 enum ir_order { ORDER_WEAK, ORDER_RELAXED, ORDER_ACQUIRE, ORDER_RELEASE, ORDER_ACQ_REL };
 enum ir_scope { SCOPE_NONE, SCOPE_BLOCK, SCOPE_DEVICE, SCOPE_SYSTEM };

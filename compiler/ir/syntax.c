@@ -51,6 +51,7 @@ static const struct ir_field fold_fields[] = { OP_FIELD("reverse", BOOL, fold.re
 static const struct ir_field mma_fields[] = { OP_FIELD("fast_accumulate", BOOL, fast_accumulate), { 0 } };
 static const struct ir_field view_fields[] = { OP_FIELD("self_overlap", BOOL, view.self_overlap),
                                                OP_FIELD("anchor", NUMBER, view.anchor),
+                                               OP_FIELD("item_words", NUMBER, view.item_words),
                                                { 0 } };
 static const struct ir_field access_fields[] = { OP_FIELD("scope", CHOICE, access.scope),
                                                  OP_FIELD("forbid_tma", BOOL, access.forbid_tma),

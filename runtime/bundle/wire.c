@@ -3,7 +3,7 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
-enum { MAX_THREADS = 1024, MAX_BOX = 256, MAX_SWIZZLE = 128 };
+enum { MAX_THREADS = 1024, MAX_BOX = 256, MAX_SWIZZLE = 128, MAX_ITEM_WORDS = 1 + 2 * TILE_MAX_RANK };
 
 static const struct numbering schedules =
     NUMBERING(SCHEDULE_GRID, SCHEDULE_PERSISTENT, SCHEDULE_QUEUE, SCHEDULE_UNEVEN, SCHEDULE_SHARED);
@@ -148,6 +148,15 @@ static void wire_tensor_map(struct wire *wire, struct tensor_map_recipe *map, in
     }
 }
 
+/* Version 1 ends before these. */
+static void wire_item_words(struct wire *wire, struct tensor_map_recipe *map, int slot_count)
+{
+    map->item_words = (int32_t)wire_ranged(wire, map->item_words, 0, MAX_ITEM_WORDS);
+    wire_require(wire, !map->item_words || (map->address.slot >= 0 && map->address.slot + 1 < slot_count));
+    for (int axis = 1; map->item_words && axis < map->rank; axis++)
+        wire_require(wire, map->strides[axis].constant > -map->item_words);
+}
+
 void wire_code(struct wire *wire, struct code *code, int slot_count)
 {
     struct launch_plan *plan = &code->plan;
@@ -164,6 +173,8 @@ void wire_code(struct wire *wire, struct code *code, int slot_count)
     plan->tensor_map_count = (int32_t)wire_ranged(wire, plan->tensor_map_count, 0, MAX_TENSOR_MAPS);
     for (int i = 0; i < plan->tensor_map_count; i++)
         wire_tensor_map(wire, &plan->tensor_maps[i], slot_count);
+    for (int i = 0; i < plan->tensor_map_count && (!wire_is_reading(wire) || wire->next < wire->end); i++)
+        wire_item_words(wire, &plan->tensor_maps[i], slot_count);
 }
 
 struct ir_hash hash_bytes(const void *bytes, size_t size)

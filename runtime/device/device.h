@@ -27,6 +27,7 @@ struct launch {
     /* For a device with memory_ops to map: whole pages of host memory, the same at every launch of a program. */
     void *reports;
     size_t report_bytes;
+    uint64_t item_maps; /* on such a device, the tensor maps of list items, recipe by recipe */
 };
 
 /* All may be called from several threads at once, and `launch` on one program too. */
@@ -50,6 +51,9 @@ struct memory_ops {
     tile_status (*upload)(struct device *device, const uint64_t *words, size_t count, void *stream, uint64_t *address,
                           tile_error *err);
     void (*discard)(struct device *device, uint64_t address, void *stream);
+    /* Writes the tensor map of each of the `count` items in a list's table. */
+    tile_status (*map_items)(struct device *device, const struct tensor_map_recipe *recipe, const uint64_t *table,
+                             size_t count, void *maps, void *stream, tile_error *err);
     /* With `all`, waits for the other streams of its context too. */
     tile_status (*synchronize)(struct device *device, void *stream, bool all, tile_error *err);
     bool (*capturing)(struct device *device, void *stream);
@@ -79,6 +83,26 @@ tile_status plugin_load_failure(const struct host_code *code, const char *what, 
 static inline int64_t launch_value_get(const struct launch_header *header, struct launch_value value)
 {
     return value.slot < 0 ? value.constant : ((const int64_t *)(header + 1))[value.slot];
+}
+
+/* For a recipe of a list's items. */
+static inline int64_t launch_list_length(const struct launch_header *header, const struct tensor_map_recipe *recipe)
+{
+    return launch_value_get(header, (struct launch_value){ .slot = recipe->address.slot + 1 });
+}
+
+/* The recipe of one of them, which has only constants. */
+static inline struct tensor_map_recipe item_recipe(const struct tensor_map_recipe *recipe, const uint64_t *table,
+                                                   size_t item)
+{
+    struct tensor_map_recipe own = *recipe;
+    own.address = (struct launch_value){ -1, (int64_t)table[0] };
+    for (int axis = 0; axis < own.rank; axis++) {
+        own.extents[axis].slot = own.strides[axis].slot = -1;
+        if (axis && own.strides[axis].constant < 0)
+            own.strides[axis].constant = (int64_t)table[item * own.item_words - own.strides[axis].constant];
+    }
+    return own;
 }
 
 enum { UNEVEN_ROUNDS = 24 }; /* in fewer, the hardware's own balancing gains more than persistence does */

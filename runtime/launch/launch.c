@@ -157,6 +157,27 @@ HOT_INLINE void attach(struct cached_code *code, struct launch *launch)
     }
 }
 
+/* Puts them after the tables, so that one upload takes both. Returns where they start, in bytes. */
+static uint64_t add_item_maps(struct pack *pack, const struct cached_code *code, const struct launch *launch)
+{
+    enum { MAP_WORDS = TENSOR_MAP_BYTES / sizeof(uint64_t) };
+    const struct launch_plan *plan = &code->code.plan;
+    const tile_device *device = code->device;
+    size_t start = roundup(pack->tables.count, MAP_WORDS);
+    for (const struct tensor_map_recipe *map = plan->tensor_maps; map < plan->tensor_maps + plan->tensor_map_count;
+         map++) {
+        if (!map->item_words)
+            continue;
+        size_t count = launch_list_length(launch->header, map), padding = -pack->tables.count % MAP_WORDS;
+        memset(words_extend(&pack->tables, padding), 0, padding * sizeof(uint64_t));
+        uint64_t *maps = words_extend(&pack->tables, count * MAP_WORDS);
+        const uint64_t *table = pack->tables.items + pack_slots(pack)[map->address.slot] / sizeof(uint64_t);
+        task_check(pack->task, device->memory->map_items(device->backend, map, table, count, maps, launch->stream,
+                                                         pack->task->err));
+    }
+    return start * sizeof(uint64_t);
+}
+
 HOT_INLINE void queue(struct pack *pack, struct cached_code *code, struct launch *launch)
 {
     struct task *task = pack->task;
@@ -164,9 +185,11 @@ HOT_INLINE void queue(struct pack *pack, struct cached_code *code, struct launch
     uint64_t tables = 0;
     attach(code, launch);
     if (pack->tables.count) {
+        uint64_t maps = add_item_maps(pack, code, launch);
         task_check(task, device->memory->upload(device->backend, pack->tables.items, pack->tables.count, launch->stream,
                                                 &tables, task->err));
         point_at_tables(pack, tables);
+        launch->item_maps = tables + maps;
         launch->dependent = false; /* the kernel before it is now the upload */
     }
     tile_status status = launch_grid(code, launch, task->err);

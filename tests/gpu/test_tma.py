@@ -1,4 +1,4 @@
-"""TMA on slices, whose parents go on where they end; its atomic additions; and blocks that a cluster shares.
+"""TMA on slices and list items; its atomic additions; and blocks that a cluster shares.
 
 Operands are small integers, so that every sum is exact.
 """
@@ -122,6 +122,39 @@ def test_a_slice_of_an_empty_array(device):
     assert not c.any()
 
 
+GROUPED = """
+kernel grouped(lefts, rights, outs, skip: int):
+    for g in range(len(outs) + 1):
+        a, b, c = lefts[g].slice(0, skip, 999), rights[g], outs[min(g, len(outs) - 1)]
+        columns = num_tiles(c, 1, (128, 64))
+        for t in range(bid(0), num_tiles(c, 0, (128, 64)) * columns, num_blocks(0)):
+            acc = zeros((128, 64), float32)
+            for k in range(3):
+                acc = mma(load(a, (t // columns, k), (128, 32)), load(b, (k, t % columns), (32, 64)), acc)
+            {update}
+"""
+
+
+@pytest.mark.parametrize("adds", [False, True])
+@pytest.mark.parametrize("repeats", [1, 6])
+def test_list_items_of_different_shapes(device, repeats, adds):
+    shapes = [(150, 72, 40), (9, 8, 96), (70, 136, 8)] * repeats
+    lefts = [integers(i, m + 3, k + 8)[:, :k] for i, (m, _, k) in enumerate(shapes)]
+    rights = [integers(i + 99, k, n) for i, (_, n, k) in enumerate(shapes)]
+    wholes = [np.zeros((m + 1, n + 8), np.float32) for m, n, _ in shapes]
+    outs = [whole[:-1, :-8] for whole in wholes]
+    at = "(t // columns, t % columns)"
+    update = f"c.tiled_view((128, 64)).atomic_store_add({at}, acc)" if adds else f"store(c, {at}, acc)"
+    kernel = device.load(GROUPED.format(update=update)).grouped
+    kernel(lefts, rights, outs, 3, grid=3)
+    for i, (left, right, whole) in enumerate(zip(lefts, rights, wholes, strict=True)):
+        is_overwritten = i == len(outs) - 1 and not adds  # by the product of two items past their lists' ends
+        expected = left[3:].astype(np.float64) @ right * (not is_overwritten)
+        np.testing.assert_array_equal(whole, np.pad(expected, ((0, 1), (0, 8))))
+    wanted = {"load lefts", "load rights", "atomic outs" if adds else "store outs"}
+    assert by_tma(device, kernel, lefts, rights, outs, 3) in (None, wanted)
+
+
 SPLIT = """
 @hints(num_ctas=2)
 @grid(cdiv(c.shape[0], 128), cdiv(c.shape[1], 64), 3)
@@ -200,7 +233,7 @@ kernel strided(a, b, c, TM: Constant[int], TN: Constant[int]):
         ((256, 256), 3, "store(c, at, acc.astype(c.dtype))", True),
         ((128, 128), 11, "store(c, at, acc.astype(c.dtype))", True),
         ((256, 512), 1, "store(c, at, acc.astype(c.dtype))", True),
-        ((128, 128), 3, "c.tiled_view((TM, TN)).atomic_store_add(at, acc.astype(c.dtype))", None),
+        ((128, 128), 3, "c.tiled_view((TM, TN)).atomic_store_add(at, acc.astype(c.dtype))", True),
         ((128, 128), 3, "store(c, at, (acc + load(c, at, (TM, TN))).astype(c.dtype))", False),
     ],
 )
@@ -210,9 +243,9 @@ def test_num_ctas_shares_a_block_or_is_set_aside(device, tile, grid, update, is_
     kernel(a, b, c, *tile, grid=grid)
     np.testing.assert_array_equal(c, a.astype(np.float64) @ b)
     text = kernel.emit("explain", a, b, c, *tile)
-    if device.target == "sm_80" or is_shared is False:
+    if device.target == "sm_80" or not is_shared:
         assert "num_ctas=2 is set aside" in text
-    elif is_shared and "no multicast" not in text:
+    elif "no multicast" not in text:
         assert "2 hardware blocks share each block" in text and ", multicast" in text
 
 

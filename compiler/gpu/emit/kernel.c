@@ -29,6 +29,22 @@ static bool has_mma(const struct ir_kernel *kernel)
     return false;
 }
 
+/* The warps share them out. The barrier that follows the mbarriers' setup serves for these too. */
+static void acquire_item_maps(struct emitter *e, int tensor_map)
+{
+    size_t length_slot = e->launch->tensor_maps[tensor_map].address.slot + 1;
+    LLVMValueRef length =
+        HW(e, parameter, (int)(sizeof(struct launch_header) + sizeof(uint64_t) * length_slot), e->unit->i32);
+    LLVMValueRef item = e->warp, is_first_lane = compare_int(e->unit, LLVMIntEQ,
+                                                             compute_const(e, LLVMAnd, e->thread, WARP_SIZE - 1), 0);
+    LLVMBasicBlockRef after = begin_when(e, both(e, is_first_lane, compare(e->unit, LLVMIntULT, item, length)));
+    struct cycle cycle = begin_cycle(e, &item, 1);
+    HW(e, tma_acquire_map, tensor_map, cycle.values[0]);
+    item = compute_const(e, LLVMAdd, cycle.values[0], e->launch->threads / WARP_SIZE);
+    end_cycle(e, &cycle, &item, compare(e->unit, LLVMIntULT, item, length));
+    end_when(e, after);
+}
+
 void emit_kernel(struct unit *unit)
 {
     struct job *job = unit->job;
@@ -52,8 +68,12 @@ void emit_kernel(struct unit *unit)
     LLVMBasicBlockRef after =
         begin_when(e, e->launch->tensor_map_count ? compare_int(e->unit, LLVMIntEQ, e->thread, 0) : NULL);
     for (int i = 0; i < e->launch->tensor_map_count; i++)
-        HW(e, tma_prefetch_map, i);
+        if (!e->launch->tensor_maps[i].item_words)
+            HW(e, tma_prefetch_map, i);
     end_when(e, after);
+    for (int i = 0; i < e->launch->tensor_map_count; i++)
+        if (e->launch->tensor_maps[i].item_words)
+            acquire_item_maps(e, i);
     emit_block(e, kernel->body);
     LLVMBuildRetVoid(e->builder);
 }

@@ -25,6 +25,8 @@ static struct hw_tma box_at(const struct emitter *e, const struct ir_op *access,
                             const LLVMValueRef *starts, uint32_t index)
 {
     struct hw_tma box = { .tensor_map = tma_map_of(e->launch, access), .rank = tma->rank };
+    if (picks_item(access))
+        box.item = LLVMBuildTrunc(e->builder, scalar_of(e, access->operands[access->noperands - 1]), e->unit->i32, "");
     for (int i = 0; i < tma->rank; i++)
         box.coordinates[i] =
             compute_const(e, LLVMAdd, starts[i], coordinate_of(index, access_along(access, tma->view_axes[i])));

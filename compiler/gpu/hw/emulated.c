@@ -342,16 +342,28 @@ static void tma_prefetch_map(struct hw *hw, int tensor_map)
     hw_require_sm90(hw, "TMA");
 }
 
+static void tma_acquire_map(struct hw *hw, int tensor_map, LLVMValueRef item)
+{
+    CALL(hw, void_type, tma_acquire_map, wide(hw, tensor_map), item);
+}
+
+static void put_box(struct hw *hw, const struct hw_tma *tma)
+{
+    LLVMValueRef item = tma->item ? tma->item : hw_int(hw, 0);
+    put_values(hw, 0, tma->coordinates, tma->rank);
+    put_values(hw, tma->rank, &item, 1);
+}
+
 static void tma_load(struct hw *hw, const struct hw_tma *tma)
 {
-    put_values(hw, 0, tma->coordinates, tma->rank);
+    put_box(hw, tma);
     CALL(hw, void_type, tma_load, wide(hw, tma->tensor_map), wide(hw, tma->rank), tma->offset, tma->mbarrier,
          wide(hw, tma->multicast));
 }
 
 static void tma_store(struct hw *hw, const struct hw_tma *tma)
 {
-    put_values(hw, 0, tma->coordinates, tma->rank);
+    put_box(hw, tma);
     CALL(hw, void_type, tma_store, wide(hw, tma->tensor_map), wide(hw, tma->rank), tma->offset, wide(hw, tma->adds));
 }
 
@@ -388,6 +400,7 @@ const struct hw_primitives hw_emulated = {
     .copy_async = copy_async,
     .copy_arrive = copy_arrive,
     .tma_prefetch_map = tma_prefetch_map,
+    .tma_acquire_map = tma_acquire_map,
     .tma_load = tma_load,
     .tma_store = tma_store,
 };

@@ -42,7 +42,7 @@ union emu_access {
  *
  * While a wgmma is in flight its accumulators are tokens, consecutive NaNs of which `wgmma` returns the first, and
  * which `pin` exchanges for the results after the wait. Both take them from the port's words unless `token` is given.
- * TMA takes its coordinates from the words too, and `add_vector` its terms. */
+ * TMA takes its coordinates and then its list item from the words too, and `add_vector` its terms. */
 #define EMU_CALLS(X)                                                                                                   \
     X(void, signal, int64_t which)                                                                                     \
     X(void, counted, int64_t which, int64_t count)                                                                     \
@@ -67,6 +67,7 @@ union emu_access {
     X(void, mbarrier_wait, int64_t offset, int64_t parity)                                                             \
     X(void, copy_async, int64_t offset, int64_t address, int64_t bytes, int64_t valid_bytes)                           \
     X(void, copy_arrive, int64_t mbarrier)                                                                             \
+    X(void, tma_acquire_map, int64_t tensor_map, int64_t item)                                                         \
     X(void, tma_load, int64_t tensor_map, int64_t rank, int64_t offset, int64_t mbarrier, int64_t multicast)           \
     X(void, tma_store, int64_t tensor_map, int64_t rank, int64_t offset, int64_t adds)
 

@@ -47,6 +47,7 @@ struct hw_tma {
     LLVMValueRef mbarrier; /* loads only */
     int multicast;         /* loads only: a mask of cluster ranks, or 0 */
     bool adds;             /* stores only: cp.reduce.async.bulk.tensor.add, in the map's type */
+    LLVMValueRef item;     /* i32: whose map, if the recipe is for a list; else NULL */
 };
 
 struct hw_primitives {
@@ -116,6 +117,8 @@ struct hw_primitives {
     void (*copy_arrive)(struct hw *, LLVMValueRef mbarrier);
 
     void (*tma_prefetch_map)(struct hw *, int tensor_map);
+    /* fence.proxy.tensormap::generic.acquire, which a list item's map needs before the block uses it. */
+    void (*tma_acquire_map)(struct hw *, int tensor_map, LLVMValueRef item);
     void (*tma_load)(struct hw *, const struct hw_tma *);
     void (*tma_store)(struct hw *, const struct hw_tma *);
 };

@@ -372,16 +372,23 @@ static void copy_arrive(struct hw *hw, LLVMValueRef mbarrier)
     assembly_emit(&arrive, "cp.async.mbarrier.arrive.noinc.shared.b64 %s;", assembly_shared(&arrive, mbarrier));
 }
 
-static const char *tensor_map_input(struct assembly *assembly, int tensor_map)
+static const char *tensor_map_input(struct assembly *assembly, int tensor_map, LLVMValueRef item)
 {
-    unit_need_ptx(assembly->hw->unit, 80);
-    return assembly_input(assembly, LLVMGetParam(assembly->hw->unit->function, 1 + tensor_map));
+    struct unit *unit = assembly->hw->unit;
+    LLVMValueRef map = LLVMGetParam(unit->function, 1 + tensor_map);
+    unit_need_ptx(unit, 80);
+    if (item) {
+        LLVMValueRef offset = LLVMBuildMul(unit->builder, LLVMBuildZExt(unit->builder, item, unit->i64, ""),
+                                           LLVMConstInt(unit->i64, TENSOR_MAP_BYTES, false), "");
+        map = LLVMBuildAdd(unit->builder, LLVMBuildLoad2(unit->builder, unit->i64, map, ""), offset, "");
+    }
+    return assembly_input(assembly, map);
 }
 
 /* "[$0, {$1, $2}]" */
 static const char *box_operand(struct assembly *assembly, const struct hw_tma *tma)
 {
-    const char *map = tensor_map_input(assembly, tma->tensor_map);
+    const char *map = tensor_map_input(assembly, tma->tensor_map, tma->item);
     return arena_printf(assembly->hw->unit->arena, "[%s, %s]", map,
                         assembly_inputs(assembly, tma->coordinates, tma->rank));
 }
@@ -389,7 +396,15 @@ static const char *box_operand(struct assembly *assembly, const struct hw_tma *t
 static void tma_prefetch_map(struct hw *hw, int tensor_map)
 {
     struct assembly prefetch = { .hw = hw };
-    assembly_emit(&prefetch, "prefetch.tensormap [%s];", tensor_map_input(&prefetch, tensor_map));
+    assembly_emit(&prefetch, "prefetch.tensormap [%s];", tensor_map_input(&prefetch, tensor_map, NULL));
+}
+
+static void tma_acquire_map(struct hw *hw, int tensor_map, LLVMValueRef item)
+{
+    struct assembly fence = { .hw = hw };
+    unit_need_ptx(hw->unit, 83);
+    assembly_emit(&fence, "fence.proxy.tensormap::generic.acquire.gpu [%s], %d;",
+                  tensor_map_input(&fence, tensor_map, item), TENSOR_MAP_BYTES);
 }
 
 static void tma_load(struct hw *hw, const struct hw_tma *tma)
@@ -449,6 +464,7 @@ const struct hw_primitives hw_ptx = {
     .copy_async = copy_async,
     .copy_arrive = copy_arrive,
     .tma_prefetch_map = tma_prefetch_map,
+    .tma_acquire_map = tma_acquire_map,
     .tma_load = tma_load,
     .tma_store = tma_store,
 };

@@ -2,8 +2,6 @@
 
 #include <string.h>
 
-static const int64_t STRIDE_LIMIT = INT64_C(1) << 40;
-
 static bool known_at_launch(const struct ir_value *value, struct launch_value *result)
 {
     const struct ir_op *param = ir_defined_by(value, IR_PARAM);
@@ -22,6 +20,15 @@ bool needs_anchor(const struct ir_op *view)
         if (!is_known_at_launch(view->operands[i]))
             return true;
     return false;
+}
+
+const struct ir_op *stride_read(const struct ir_op *view, int axis)
+{
+    const struct ir_value *stride = ir_view_stride(view, axis);
+    while (ir_defined_by(stride, IR_ASSUME))
+        stride = stride->op->operands[0];
+    const struct ir_op *load = view->as.view.item_words ? ir_defined_by(stride, IR_LOAD) : NULL;
+    return load && !load->as.access.shape.rank ? load : NULL;
 }
 
 int contiguous_view_axis(const struct survey *s, const struct ir_op *access)
@@ -73,9 +80,11 @@ static const char *why_axis_has_no_map(const struct survey *s, const struct ir_o
     struct ir_facts stride = s->facts[ir_view_stride(view, axis)->id];
     if (needs_anchor(view) && !access_along(access, axis))
         return stride.divisor < VECTOR_BYTES ? "a stride is not a multiple of 16 bytes; pad the rows" : NULL;
-    if (!is_known_at_launch(ir_view_stride(view, axis)))
+    if (stride_read(view, axis))
+        stride.min = stride.max = 1; /* the list has an anchor only if they are in range */
+    else if (!is_known_at_launch(ir_view_stride(view, axis)))
         return "a stride is known only on the device";
-    if (!is_inner && (stride.min < 1 || stride.max >= STRIDE_LIMIT || stride.divisor < VECTOR_BYTES))
+    if (!is_inner && (stride.min < 1 || stride.max >> IR_STRIDE_BITS || stride.divisor < VECTOR_BYTES))
         return "a stride is not a positive multiple of 16 bytes; pad the rows";
     if (!is_known_at_launch(ir_view_extent(view, axis)))
         return why_axis_cannot_be_cut(s, access, axis, is_inner ? VECTOR_BYTES / dtype_size(access_dtype(access)) : 1);
@@ -93,15 +102,15 @@ static const char *why_array_has_no_map(const struct survey *s, const struct ir_
     if (s->facts[access_index(access, inner)->id].divisor < VECTOR_BYTES / size)
         return "its start is not known to be a multiple of 16 bytes; see assume_divisible_by";
     if (needs_anchor(view) && !view->as.view.anchor)
-        return "the array is a list item, or part of one that is empty or misaligned";
+        return "it is part of an array or a list that may be empty, misaligned or strided backwards";
     for (int axis = 0; axis < view->as.view.rank; axis++) {
         const char *why = why_axis_has_no_map(s, access, axis, axis == inner);
         if (why)
             return why;
         spanned += access_along(access, axis) != 0;
     }
-    return needs_anchor(view) && spanned + ANCHOR_AXES > TENSOR_MAP_MAX_RANK ? "it spans more than 3 axes of a slice"
-                                                                             : NULL;
+    bool has_room = spanned + ANCHOR_AXES + (view->as.view.item_words != 0) <= TENSOR_MAP_MAX_RANK;
+    return !needs_anchor(view) || has_room ? NULL : "it spans more than 3 axes of a slice, or 2 of a list item";
 }
 
 const char *why_not_tma(const struct survey *s, const struct ir_op *access, const struct launch_plan *maps)
@@ -121,7 +130,7 @@ struct tma_form tma_form(const struct ir_op *access, int inner, uint32_t box)
         for (int axis = 0; axis < rank; axis++)
             if (axis != inner && lowest_bit(access_along(access, axis)) == bit(position))
                 form.view_axes[form.rank++] = (int8_t)axis;
-    for (int axis = rank - 1; axis >= 0; axis--)
+    for (int axis = rank - 1 - picks_item(access); axis >= 0; axis--)
         if (!access_along(access, axis))
             form.view_axes[form.rank++] = (int8_t)axis;
     form.panels = panels_new(bits, dtype_size(access_dtype(access)), access_along(access, inner) & box, box);
@@ -145,6 +154,7 @@ int tma_map_index(struct launch_plan *maps, const struct ir_op *access, const st
     recipe.element_size = dtype_size(access_dtype(access));
     recipe.type = map_type(access, rounds_to_tf32);
     recipe.rank = form->rank;
+    recipe.item_words = view->as.view.item_words;
     recipe.swizzle = form->panels.width > VECTOR_BYTES ? form->panels.width : 0;
     if (needs_anchor(view))
         recipe.address.constant = view->as.view.anchor;
@@ -153,7 +163,8 @@ int tma_map_index(struct launch_plan *maps, const struct ir_op *access, const st
     for (int i = 0; i < form->rank; i++) {
         if (!known_at_launch(ir_view_extent(view, form->view_axes[i]), &recipe.extents[i]))
             recipe.extents[i].constant = -__builtin_popcount(access_along(access, form->view_axes[i]));
-        known_at_launch(ir_view_stride(view, form->view_axes[i]), &recipe.strides[i]);
+        if (!known_at_launch(ir_view_stride(view, form->view_axes[i]), &recipe.strides[i]))
+            recipe.strides[i].constant = -form->view_axes[i];
         recipe.box[i] = 1 << __builtin_popcount(access_along(access, form->view_axes[i]) & form->box);
     }
     for (int i = 0; i < maps->tensor_map_count; i++)

@@ -21,6 +21,15 @@ struct tma_form {
 /* Whether the view is known only on the device, so that its tensor map starts at its anchor: see anchor_views.c. */
 bool needs_anchor(const struct ir_op *view);
 bool is_known_at_launch(const struct ir_value *value);
+/* The load from its list's table that gives that stride of an item, or NULL. */
+const struct ir_op *stride_read(const struct ir_op *view, int axis);
+
+/* Whether its last index is not a coordinate, but the number of the list item whose tensor map it takes. */
+static inline bool picks_item(const struct ir_op *access)
+{
+    return ir_access_view(access)->as.view.item_words && !needs_anchor(ir_access_view(access));
+}
+
 /* NULL if TMA can make the access, once it has a box. `maps` has the tensor maps so far. */
 const char *why_not_tma(const struct survey *s, const struct ir_op *access, const struct launch_plan *maps);
 /* The view axis that runs along the tile's contiguous axis, or -1. */

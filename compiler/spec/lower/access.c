@@ -86,28 +86,34 @@ static struct ir_value *pinned(struct spec *s, struct ir_value *value)
     return facts && facts->min == facts->max ? ir_int(&s->b, DT_I64, facts->min) : value;
 }
 
-/* See struct ir_view. An empty array may have any address. */
-static int anchor_of(const struct array *array)
+/* See struct ir_view. An empty array may have any address. The facts of an item's strides will also allow for an index
+ * outside its list, so here it is that they must be fit for a tensor map. */
+static void find_anchor(const struct array *array, struct ir_view *view)
 {
     const struct array_source *source = array->sources[0];
-    bool is_whole = ir_defined_by(array->address, IR_PARAM), is_mapped = source->list_slot < 0;
+    const struct array_facts *facts = source->facts;
+    bool is_item = source->list_slot >= 0, is_whole = ir_defined_by(array->address, IR_PARAM);
+    bool can_anchor = facts->address.divisor >= IR_ANCHOR_ALIGNMENT && (!is_item || array->source_count == 1);
     for (int axis = 0; axis < array->rank; axis++)
         is_whole &= ir_defined_by(array->extents[axis], IR_PARAM) != NULL;
-    for (int axis = 0; axis < source->facts->rank; axis++)
-        is_mapped &= source->facts->extents[axis].min > 0;
-    return !is_whole && is_mapped && source->facts->address.divisor >= IR_ANCHOR_ALIGNMENT ? 1 + source->slot : 0;
+    for (int axis = 0; axis < facts->rank; axis++)
+        can_anchor &= facts->extents[axis].min > 0 &&
+                      (!is_item || (facts->strides[axis].min > 0 && !(facts->strides[axis].max >> IR_STRIDE_BITS)));
+    if (is_whole || !can_anchor)
+        return;
+    view->anchor = 1 + (is_item ? source->list_slot : source->slot);
+    view->item_words = is_item ? 1 + 2 * facts->rank : 0;
 }
 
 static struct lowered_access lower_access(struct spec *s, const struct access *access)
 {
     const struct array *array = access->array;
-    struct lowered_access low = {
-        .code = access->code,
-        .view = { .rank = array->rank, .anchor = anchor_of(array), .name = array_name(s, array) },
-        .address = array->address,
-        .how = access->how,
-        .mask = access->mask
-    };
+    struct lowered_access low = { .code = access->code,
+                                  .view = { .rank = array->rank, .name = array_name(s, array) },
+                                  .address = array->address,
+                                  .how = access->how,
+                                  .mask = access->mask };
+    find_anchor(array, &low.view);
     for (int i = 0; i < array->source_count; i++) {
         low.view.aliases |= UINT64_C(1) << array->sources[i]->facts->alias_class % ALIAS_LIST_TABLES;
         low.view.self_overlap |= array->sources[i]->facts->self_overlap;

@@ -1,5 +1,6 @@
 /* A GPU's memory, streams and timers. */
 #include "runtime/device/cuda/gpu.h"
+#include "runtime/device/cuda/tensor_map.h"
 
 #include <stdio.h>
 #include <sys/param.h>
@@ -178,6 +179,34 @@ static tile_status upload(struct device *device, const uint64_t *words, size_t c
     return TILE_OK;
 }
 
+struct item_maps {
+    const struct tensor_map_recipe *recipe;
+    const uint64_t *table;
+    size_t count;
+    char *maps;
+};
+
+/* An item with the strides of the one before costs only a copy. */
+static CUresult do_map_items(struct gpu *gpu, void *context)
+{
+    const struct item_maps *list = context;
+    struct tensor_map map = { 0 };
+    for (size_t i = 0; i < list->count; i++) {
+        struct tensor_map_recipe recipe = item_recipe(list->recipe, list->table, i);
+        CUDA_TRY(tensor_map_update(gpu->driver, &recipe, NULL, &map));
+        memcpy(list->maps + i * TENSOR_MAP_BYTES, &map.encoded, TENSOR_MAP_BYTES);
+    }
+    return CUDA_SUCCESS;
+}
+
+static tile_status map_items(struct device *device, const struct tensor_map_recipe *recipe, const uint64_t *table,
+                             size_t count, void *maps, void *stream, tile_error *err)
+{
+    struct gpu *gpu = (struct gpu *)device;
+    CUresult result = gpu_within(gpu, stream, do_map_items, &(struct item_maps){ recipe, table, count, maps });
+    return cuda_status(gpu->driver, result, "describe a list's arrays", err);
+}
+
 static void discard(struct device *device, uint64_t address, void *stream)
 {
     gpu_within((struct gpu *)device, stream, do_discard, &(struct request){ .stream = stream, .address = address });
@@ -292,5 +321,6 @@ static void free_event(struct device *device, void *event)
     gpu_within((struct gpu *)device, NULL, do_free_event, event);
 }
 
-const struct memory_ops gpu_memory_ops = { allocate,    release,   copy,      prefetch,     upload,     discard,
-                                           synchronize, capturing, time_work, record_event, event_done, free_event };
+const struct memory_ops gpu_memory_ops = { allocate,     release,    copy,        prefetch,  upload,
+                                           discard,      map_items,  synchronize, capturing, time_work,
+                                           record_event, event_done, free_event };

@@ -169,8 +169,15 @@ HOT_INLINE CUresult submit_with(const struct gpu *gpu, const struct submission *
     CUfunction function = (CUfunction)submission->program->kernel;
     void *parameters[1 + MAX_TENSOR_MAPS];
     parameters[0] = launch->header;
+    uint64_t item_maps = launch->item_maps;
     for (int i = 0; i < plan->tensor_map_count; i++) {
-        CUDA_TRY(tensor_map_update(gpu->driver, &plan->tensor_maps[i], launch->header, &maps[i]));
+        const struct tensor_map_recipe *recipe = &plan->tensor_maps[i];
+        if (recipe->item_words) {
+            memcpy(&maps[i].encoded, &item_maps, sizeof item_maps);
+            item_maps += launch_list_length(launch->header, recipe) * TENSOR_MAP_BYTES;
+        } else {
+            CUDA_TRY(tensor_map_update(gpu->driver, recipe, launch->header, &maps[i]));
+        }
         parameters[1 + i] = &maps[i].encoded;
     }
     if (!launch->dependent || !submission->program->may_start_early)

@@ -174,5 +174,7 @@ tile_status emu_run(const struct emu_program *program, struct launch_header *hea
     blocks_free(&machine);
     free(machine.mma_operands);
     free(machine.workspace);
+    for (int i = 0; i < MAX_TENSOR_MAPS; i++)
+        free(machine.tensor_maps[i]);
     return machine.status;
 }

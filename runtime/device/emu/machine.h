@@ -122,13 +122,14 @@ struct tensor_map {
     uint8_t *base;
     int64_t extents[TENSOR_MAP_MAX_RANK], strides[TENSOR_MAP_MAX_RANK];
     int32_t box_bytes;
+    bool is_acquired; /* by any block */
 };
 
 struct machine {
     const struct emu_program *program;
     const struct launch_plan *plan;
     struct launch_header *header;
-    struct tensor_map tensor_maps[MAX_TENSOR_MAPS];
+    struct tensor_map *tensor_maps[MAX_TENSOR_MAPS]; /* one, or one for each item of a list */
     struct mma_operands *mma_operands;
     void *workspace;
     uint32_t grid[3];

@@ -56,26 +56,53 @@ static const char *broken_rule(const struct tensor_map *map)
     return NULL;
 }
 
+static void encode(struct machine *machine, int index, const struct tensor_map_recipe *recipe, struct tensor_map *map)
+{
+    map->recipe = &machine->plan->tensor_maps[index];
+    map->base = (uint8_t *)(uintptr_t)launch_value_get(machine->header, recipe->address);
+    int64_t box_bytes = recipe->element_size;
+    for (int axis = 0; axis < recipe->rank && axis < TENSOR_MAP_MAX_RANK; axis++) {
+        map->extents[axis] = launch_value_get(machine->header, recipe->extents[axis]);
+        map->strides[axis] = axis ? launch_value_get(machine->header, recipe->strides[axis]) : recipe->element_size;
+        box_bytes *= recipe->box[axis];
+    }
+    const char *rule = broken_rule(map);
+    if (!rule && box_bytes > machine->plan->shared_bytes)
+        rule = "its box must fit in shared memory";
+    if (rule)
+        machine_fail(machine, "tensor map %d is invalid: %s", index, rule);
+    map->box_bytes = (int32_t)box_bytes;
+}
+
+static int64_t item_count(const struct machine *machine, const struct tensor_map_recipe *recipe)
+{
+    return recipe->item_words ? launch_list_length(machine->header, recipe) : 1;
+}
+
 void tensor_maps_encode(struct machine *machine)
 {
     for (int i = 0; i < machine->plan->tensor_map_count; i++) {
         const struct tensor_map_recipe *recipe = &machine->plan->tensor_maps[i];
-        struct tensor_map *map = &machine->tensor_maps[i];
-        map->recipe = recipe;
-        map->base = (uint8_t *)(uintptr_t)launch_value_get(machine->header, recipe->address);
-        int64_t box_bytes = recipe->element_size;
-        for (int axis = 0; axis < recipe->rank && axis < TENSOR_MAP_MAX_RANK; axis++) {
-            map->extents[axis] = launch_value_get(machine->header, recipe->extents[axis]);
-            map->strides[axis] = axis ? launch_value_get(machine->header, recipe->strides[axis]) : recipe->element_size;
-            box_bytes *= recipe->box[axis];
+        const uint64_t *table = (uint64_t *)(uintptr_t)launch_value_get(machine->header, recipe->address);
+        machine->tensor_maps[i] = machine_allocate(machine, item_count(machine, recipe), sizeof(struct tensor_map));
+        for (int64_t item = 0; item < item_count(machine, recipe); item++) {
+            struct tensor_map_recipe own = recipe->item_words ? item_recipe(recipe, table, item) : *recipe;
+            encode(machine, i, &own, &machine->tensor_maps[i][item]);
         }
-        const char *rule = broken_rule(map);
-        if (!rule && box_bytes > machine->plan->shared_bytes)
-            rule = "its box must fit in shared memory";
-        if (rule)
-            machine_fail(machine, "tensor map %d is invalid: %s", i, rule);
-        map->box_bytes = (int32_t)box_bytes;
     }
+}
+
+static struct tensor_map *find_map(struct thread *thread, int64_t index, uint32_t item)
+{
+    struct machine *machine = thread->machine;
+    if (index >= machine->plan->tensor_map_count || item >= item_count(machine, &machine->plan->tensor_maps[index]))
+        thread_fail(thread, "there is no tensor map %d for item %u", (int)index, item);
+    return &machine->tensor_maps[index][item];
+}
+
+void emu_tma_acquire_map(struct emu_port *port, int64_t tensor_map, int64_t item)
+{
+    find_map(port_thread(port), tensor_map, (uint32_t)item)->is_acquired = true;
 }
 
 /* The part of a box's row that is inside the tensor. */
@@ -120,9 +147,11 @@ static struct pending *issue(struct thread *thread, struct queue *queue, int64_t
                              int64_t offset)
 {
     struct machine *machine = thread->machine;
-    if (tensor_map >= machine->plan->tensor_map_count || machine->tensor_maps[tensor_map].recipe->rank != rank)
+    if (tensor_map >= machine->plan->tensor_map_count || machine->plan->tensor_maps[tensor_map].rank != rank)
         thread_fail(thread, "there is no tensor map %d of rank %d", (int)tensor_map, (int)rank);
-    const struct tensor_map *map = &machine->tensor_maps[tensor_map];
+    const struct tensor_map *map = find_map(thread, tensor_map, thread->port.words[rank]);
+    if (map->recipe->item_words && !map->is_acquired)
+        thread_fail(thread, "a list item's tensor map is used with no proxy fence");
     shared_at(thread, offset, map->box_bytes, BOX_ALIGNMENT);
 
     struct pending *transfer = queue_add(queue, thread, map->box_bytes);
