@@ -233,7 +233,7 @@ kernel strided(a, b, c, TM: Constant[int], TN: Constant[int]):
         ((256, 256), 3, "store(c, at, acc.astype(c.dtype))", True),
         ((128, 128), 11, "store(c, at, acc.astype(c.dtype))", True),
         ((256, 512), 1, "store(c, at, acc.astype(c.dtype))", True),
-        ((128, 128), 3, "c.tiled_view((TM, TN)).atomic_store_add(at, acc.astype(c.dtype))", True),
+        ((128, 128), 3, "c.tiled_view((TM, TN)).atomic_store_add(at, acc.astype(c.dtype))", False),
         ((128, 128), 3, "store(c, at, (acc + load(c, at, (TM, TN))).astype(c.dtype))", False),
     ],
 )

@@ -7,16 +7,16 @@
 
 enum { MIN_SHARED_ELEMENTS = 16384 };
 
-/* NULL unless the kernel has one write, and no other effect than to read what it does not write. */
+/* NULL unless the kernel has one plain store, and no other effect than to read what it does not write. */
 static struct ir_op *only_write(const struct ir_kernel *kernel)
 {
     struct ir_effects all = ir_block_effects(kernel->body);
     struct ir_op *write = NULL;
-    if (all.flags & (FX_ORDER | FX_ACQUIRE | FX_RELEASE))
+    if (all.flags & (FX_ORDER | FX_ORDERED_ACCESS))
         return NULL;
     IR_WALK(op, kernel->body) {
         struct ir_effects own = ir_own_effects(op);
-        if (own.written ? write != NULL : (own.read & all.written) || (own.flags & FX_ORDERED_ACCESS))
+        if ((own.written && write) || (own.read & all.written))
             return NULL;
         write = own.written ? op : write;
     }
@@ -31,13 +31,13 @@ static bool has_op(const struct ir_kernel *kernel, enum ir_opcode code)
     return false;
 }
 
-/* Whether any two of its tiles coincide or are disjoint, and nothing comes of them. */
+/* Whether any two of its tiles coincide or are disjoint. */
 static bool writes_a_tiling(struct job *job, const struct ir_op *write)
 {
     const struct survey *s = survey_kernel(job, SURVEY_FACTS);
     const struct ir_view *view = &ir_access_view(write)->as.view;
     return access_is_on_grid(s, write) && access_has_fixed_view(write) && !view->self_overlap &&
-           write->as.access.checked == low_bits(view->rank) && !access_gives_tile(s, write);
+           write->as.access.checked == low_bits(view->rank);
 }
 
 static void take_every_other_piece(struct ir_kernel *kernel, struct ir_op *loop, int64_t pieces)
