@@ -203,6 +203,7 @@ static void join_group(struct stager *t, struct staged_load staged)
         ARENA_PUSH(t->s->arena, t->groups, t->group_count, own);
         group = &t->groups[t->group_count - 1];
     }
+    group->first_user = own.first_user->mark < group->first_user->mark ? own.first_user : group->first_user;
     group->last_user = own.last_user->mark > group->last_user->mark ? own.last_user : group->last_user;
     int steps_left = MAX_SEARCH_STEPS;
     group->is_decoded |= !staged.rounds_to_tf32 && feeds_mma(t->s, load->results[0], &steps_left) != FEEDS_DIRECTLY;

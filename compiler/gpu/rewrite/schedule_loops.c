@@ -40,7 +40,8 @@ static void find_blocked(const struct scheduler *s)
 {
     for (const struct node *node = s->g->nodes; node < s->g->nodes + s->g->count; node++) {
         struct item *item = item_of(s, node);
-        item->is_blocked = item->overwrites && item_of(s, item->overwrites)->state != DONE;
+        /* A user might be what that wgmma itself waits for. */
+        item->is_blocked = item->overwrites && !item->has_user && item_of(s, item->overwrites)->state != DONE;
         for (int i = 0; i < node->input_count; i++) {
             const struct node *input = node->inputs[i];
             const struct item *its = item_of(s, input);
