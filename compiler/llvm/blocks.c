@@ -1,5 +1,9 @@
 #include "compiler/llvm/blocks.h"
 
+#include <string.h>
+
+enum { ASSEMBLER_BLOCK = 2500, IMPOSSIBLE_GRID_HEIGHT = 65536 };
+
 /* Nothing is combined across a cut, so code that is optimized gets fewer. */
 static int longest_block(const struct unit *unit)
 {
@@ -48,10 +52,48 @@ static void shorten_block(struct unit *unit, LLVMBasicBlockRef block, int limit)
     }
 }
 
+/* The assembler joins blocks again, unless a trap parts them. This one is never taken. */
+static void build_trap(struct unit *unit, int number)
+{
+    const char *text = arena_printf(unit->arena,
+                                    "{ .reg .pred never; .reg .b32 height; mov.u32 height, %%nctaid.y; "
+                                    "setp.eq.u32 never, height, %d; @never trap; }",
+                                    IMPOSSIBLE_GRID_HEIGHT + number);
+    LLVMTypeRef type = LLVMFunctionType(unit->void_type, NULL, 0, false);
+    LLVMValueRef code = LLVMGetInlineAsm(type, text, strlen(text), "", 0, true, false, LLVMInlineAsmDialectATT, false);
+    LLVMBuildCall2(unit->builder, type, code, NULL, 0, "");
+}
+
+static bool takes_an_instruction(LLVMValueRef value)
+{
+    return !LLVMIsAPHINode(value) && !LLVMIsAExtractValueInst(value) && !LLVMIsABitCastInst(value);
+}
+
+/* Before sm_90, the assembler's time is quadratic in a block's length too. No piece is short. */
+static void part_for_assembler(struct unit *unit, LLVMBasicBlockRef block, int *traps)
+{
+    int left = 0;
+    for (LLVMValueRef at = LLVMGetFirstInstruction(block); at; at = LLVMGetNextInstruction(at))
+        left += takes_an_instruction(at);
+    int length = 0;
+    for (LLVMValueRef at = LLVMGetFirstInstruction(block); left > ASSEMBLER_BLOCK; at = LLVMGetNextInstruction(at)) {
+        if (!takes_an_instruction(at))
+            continue;
+        left--;
+        if (++length % ASSEMBLER_BLOCK == 0) {
+            LLVMPositionBuilderBefore(unit->builder, at);
+            build_trap(unit, (*traps)++);
+        }
+    }
+}
+
 static void shorten_function(struct unit *unit, LLVMValueRef function, int limit)
 {
+    int traps = 0;
     for (LLVMBasicBlockRef block = LLVMGetFirstBasicBlock(function); block; block = LLVMGetNextBasicBlock(block)) {
         LLVMBasicBlockRef before = LLVMGetPreviousBasicBlock(block);
+        if (unit->job->target.kind == TARGET_PTX && unit->job->target.sm < 90)
+            part_for_assembler(unit, block, &traps);
         shorten_block(unit, block, limit);
         /* The code generator joins a block to its only predecessor, unless its address has been taken. */
         LLVMBasicBlockRef first = before ? LLVMGetNextBasicBlock(before) : LLVMGetFirstBasicBlock(function);

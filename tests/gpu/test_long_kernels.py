@@ -9,6 +9,11 @@ import pytest
 from harness.ptxas import assemble
 
 SOURCE = """
+import sorting
+
+kernel order(a):
+    store(a, 0, sorting.argsort(load(a, 0, 2048)))
+
 kernel sums(a, b, c, COUNT: Constant[int]):
     for i in static_iter(range(COUNT)):
         acc = zeros((128, 128), float32)
@@ -54,9 +59,9 @@ def test_an_epilogue_has_the_registers_of_the_sum(device):
     assemble(device.load(SOURCE).normalized.emit("ptx", *arguments), may_spill=False)
 
 
-def llvm_of(tilec, folder, *arguments):
+def llvm_of(tilec, folder, *arguments, target="sm_90a"):
     (folder / "long.tile").write_text(SOURCE)
-    result = tilec(folder / "long.tile", *arguments, "--target=sm_90a", "--emit=llvm")
+    result = tilec(folder / "long.tile", *arguments, f"--target={target}", "--emit=llvm")
     assert result.status == 0, result.err
     return result.out
 
@@ -69,6 +74,11 @@ def test_the_wgmmas_of_an_mma_are_one_statement(tilec, tmp_path):
 def test_strength_reduction_gets_few_sums_to_compare(tilec, tmp_path):
     llvm = llvm_of(tilec, tmp_path, "eliminate", "a=float32[:,:]", "N=64")
     assert max(Counter(re.findall(r"= add .*, (-?\d+)$", llvm, re.MULTILINE)).values()) <= 100
+
+
+def test_an_older_gpus_assembler_gets_no_long_block(tilec, tmp_path):
+    pieces = llvm_of(tilec, tmp_path, "order", "a=int32[:]", target="sm_80").split("trap;")
+    assert len(pieces) > 2 and max(piece.count("\n") for piece in pieces) < 6000
 
 
 @pytest.mark.devices("sm_90a", "cuda")
