@@ -78,9 +78,24 @@ int registers_at_launch(const struct ir_kernel *kernel, int blocks)
     return (int)lesser(MAX_THREAD_REGISTERS, SM_REGISTERS / (blocks * block_threads(kernel)) / 8 * 8);
 }
 
+bool is_light_copy(const struct ir_op *load)
+{
+    int64_t elements = ir_shape_size(&load->as.access.shape);
+    bool is_row = false;
+    for (int axis = 0; axis < load->as.access.shape.rank; axis++)
+        is_row |= load->as.access.shape.dims[axis] == elements;
+    for (int i = ACCESS_MASK; i < load->noperands; i++)
+        is_row &= i == ACCESS_EXPECTED || is_uniform(load->operands[i]);
+    return is_row && ir_access_view(load)->as.view.anchor && elements <= WARPGROUP_SIZE &&
+           dtype_size(load->operands[ACCESS_VIEW]->dtype) == 4;
+}
+
 int producer_registers(const struct ir_kernel *kernel)
 {
-    return roles_of(kernel)->gpu->one_thread ? TMA_PRODUCER_REGISTERS : COPY_PRODUCER_REGISTERS;
+    IR_WALK(op, roles_of(kernel)->regions[0])
+        if (op->gpu->fill > FILL_TMA && !(op->gpu->fill == FILL_CP_ASYNC && is_light_copy(op)))
+            return COPY_PRODUCER_REGISTERS;
+    return TMA_PRODUCER_REGISTERS;
 }
 
 int consumer_registers(const struct survey *s, int blocks)

@@ -48,6 +48,22 @@ def test_packed_sequences(device):
     assert by_tma(device, kernel, x, y, out, bounds) in (None, {"load x", "load y", "store out"})
 
 
+def test_a_slices_rows_are_staged_with_no_loss_of_registers(device):
+    source = PACKED.replace("bounds):", "bounds, bias):").replace(
+        "theirs.T, zeros((64, 64), float32))",
+        "theirs.T, zeros((64, 64), float32) + load(bias.slice(0, lo, hi), j, 64))",
+    )
+    bounds, bias = np.array([[3, 130]], np.int32), integers(2, 140).astype(np.float32)
+    x, y, out = integers(0, 1, 140, 56), integers(1, 1, 140, 56), np.zeros((1, 140, 56), np.float32)
+    kernel = device.load("@hints(num_warps=8)" + source).packed
+    kernel(x, y, out, bounds, bias)
+    theirs = y[0, 3:130].astype(np.float64)
+    np.testing.assert_array_equal(out[0, 3:130], (x[0, 3:130] @ theirs.T + bias[3:130]) @ theirs)
+    text = kernel.emit("explain", x, y, out, bounds, bias)
+    assert "from bias: cp.async, by the producer" in text
+    assert device.target != "sm_90a" or "232 registers" in text
+
+
 WINDOW = """
 @hints(num_ctas=CTAS)
 @grid(3, 2)

@@ -102,7 +102,7 @@ static void choose_side_loads(const struct survey *s, bool *is_staged, const boo
         const struct ir_op *loop = op->code == IR_LOAD ? ir_enclosing_loop(op->block) : NULL;
         if (!loop || !loop->note || is_staged[op->mark] || is_index[op->results[0]->id] ||
             tile_bytes(op->results[0]) < MIN_INDIRECT_BYTES || !access_pads_with_zero(op) ||
-            why_producer_cannot_run(s, op, written) || (only_tma && why_not_tma(s, op, &no_maps)))
+            why_producer_cannot_run(s, op, written) || (only_tma && why_not_tma(s, op, &no_maps) && !is_light_copy(op)))
             continue;
         bool has_scalar_indices = true;
         for (int i = 0; i < op->noperands; i++)
