@@ -61,6 +61,7 @@ libgpu_la_SOURCES = \
 	compiler/gpu/rewrite/dependences.c \
 	compiler/gpu/rewrite/dependences.h \
 	compiler/gpu/rewrite/fuse_sums.c \
+	compiler/gpu/rewrite/halve_block.c \
 	compiler/gpu/rewrite/legalize.c \
 	compiler/gpu/rewrite/prefetch_loads.c \
 	compiler/gpu/rewrite/queue.c \

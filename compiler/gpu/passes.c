@@ -66,6 +66,7 @@ const struct gpu_pass *gpu_passes(bool lowering)
         { "fuse_sums", gpu_fuse_sums, 0 },
         { "relax_math", gpu_relax_math, 0 },
         { "share_blocks", share_blocks, 0 },
+        { "halve_block", gpu_halve_block, 0 },
         { "split_large_tiles", split_for_registers, 0 },
         { "choose_warps", gpu_choose_warps, 0 },
         { "legalize_mma", gpu_legalize_mma, 0 },

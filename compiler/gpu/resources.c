@@ -138,7 +138,7 @@ static int widest_accumulator(const struct ir_kernel *kernel)
 bool registers_suffice(const struct survey *s, int blocks)
 {
     int held = accumulator_registers(s), limit = consumer_registers(s, blocks);
-    if (s->has_producer && find_peak_pressure(s).registers + SPARE_REGISTERS > limit)
+    if (find_peak_pressure(s).registers + SPARE_REGISTERS > limit)
         return false;
     /* A producer takes the addresses of the loads with it. */
     int working = s->has_producer ? WORKING_REGISTERS * 3 / 4 : WORKING_REGISTERS;

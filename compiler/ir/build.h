@@ -39,7 +39,7 @@ struct ir_op *ir_begin_if(struct ir_builder *b, struct ir_value *condition, stru
                           int count);
 /* Yields, and leaves the builder after the region's op. */
 void ir_end_region(struct ir_builder *b, struct ir_value *const *yielded, int count);
-/* Moves the kernel's ops from `first` on to the end of the builder's region, where they get these `bids`. The caller
+/* Moves the kernel's ops from `first` on to the end of the builder's region, where they get any `bids`. The caller
  * applies the replacements. */
 void ir_adopt_body(struct ir_builder *b, struct ir_op *first, struct ir_value *const *bids);
 /* Gives the argument for one more carried value. The caller adds what is yielded for it. */

@@ -48,6 +48,6 @@ void ir_adopt_body(struct ir_builder *b, struct ir_op *first, struct ir_value *c
         ir_op_insert(op, b->block, NULL);
     }
     IR_WALK(op, b->block)
-        if (op->code == IR_BID)
+        if (op->code == IR_BID && bids)
             ir_replace(op->results[0], bids[op->as.axis]);
 }

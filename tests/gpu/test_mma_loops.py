@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from harness import decode, encode
+from harness.ptxas import assemble
 
 pytestmark = pytest.mark.devices("emu", "cuda")
 
@@ -138,3 +139,59 @@ def test_a_lone_warpgroup_with_a_softmax_shares_its_multiprocessor(device):
     q = encode(integers(0, 1, 1, 192, 128), "bfloat16")
     explanation = device.load("kernels.attention").attention.emit("explain", q, q, q, q.copy(), TM=64, TN=128)
     assert int(re.search(r"(\d+) bytes of shared memory", explanation)[1]) <= 113 * 1024
+
+
+CROWDED = {
+    "rows with statistics": """
+@grid(cdiv(q.shape[0], 256))
+kernel k(q, keys, out, totals):
+    mine, rows = load(q, (bid(0), 0), (256, 128)), bid(0) * 256 + arange(256, dtype=int32)[:, None]
+    acc, total = zeros((256, 128), float32), zeros((256, 1), float32)
+    for j in range(cdiv(keys.shape[0], 128)):
+        tile = load(keys, (j, 0), (128, 128))
+        s = mma(mine, tile.T, zeros((256, 128), float32))
+        s = where(j * 128 + arange(128, dtype=int32)[None, :] <= rows, s, 0)
+        if j % 2 == 0:
+            total += sum(s, axis=1, keepdims=True)
+        acc = mma(s.astype(q.dtype), tile, acc)
+    store(out, (bid(0), 0), acc)
+    scatter(totals, rows[:, 0], total[:, 0])
+""",
+    "two sums, by columns": """
+@grid(cdiv(q.shape[0], 256))
+kernel k(q, keys, out, totals):
+    first = second = zeros((128, 256), float32)
+    for j in range(2):
+        tile = load(q, (bid(0), j), (256, 64)).T
+        first = mma(load(keys, (0, j), (128, 64)), tile, first)
+        second = mma(load(keys, (1, j), (128, 64)), tile, second)
+    store(out, (bid(0), 0), (first * second).T)
+    store(totals, bid(0), max(first, axis=0))
+""",
+}
+
+
+@pytest.mark.parametrize("kind", CROWDED)
+def test_accumulators_beyond_the_registers_are_made_in_halves(device, kind):
+    q, keys = integers(0, 300, 128), integers(1, 330, 128)
+    out, totals, kernel = np.ones((300, 128), np.float32), np.ones(300, np.float32), device.load(CROWDED[kind]).k
+    arguments = encode(q, "float16"), encode(keys, "float16"), out, totals
+    kernel(*arguments)
+    s = q @ keys.T
+    if kind == "rows with statistics":
+        s = np.tril(s)
+        wanted = s @ keys, s[:, :128].sum(1) + s[:, 256:].sum(1)
+    else:
+        wanted = s[:, :128] * s[:, 128:256], s[:, :128].max(1)
+    np.testing.assert_array_equal(out, wanted[0])
+    np.testing.assert_array_equal(totals, wanted[1])
+    assert "after halve_block" in kernel.emit("passes", *arguments)
+    assemble(kernel.emit("ptx", *arguments), may_spill=device.target != "sm_90a")
+
+
+def test_an_occupancy_that_would_spill_is_set_aside(device):
+    source = "kernel k(x):\n    t = load(x, 0, 16384)\n    store(x, 0, t / sum(t))\n"
+    kernel, x = device.load(source).k, np.ones(16384, np.float32)
+    assert "occupancy=6 is set aside" in kernel.emit("explain", x, num_warps=8, occupancy=6)
+    assert "aside" not in kernel.emit("explain", x, num_warps=8, occupancy=2)
+    assemble(kernel.emit("ptx", x, num_warps=8, occupancy=6), may_spill=False)

@@ -185,7 +185,10 @@ static int choose_pipelined_blocks(const struct survey *s, int buffer_bytes)
     IR_WALK(op, s->kernel->body)
         mmas += op->code == IR_MMA && (s->sources[op->operands[0]->id] & FROM_MMA);
     int least_depth = mmas && has_several_slots(s->kernel) ? 1 : hint > 0 ? 2 : ENOUGH_DEPTH;
-    return 1 + (wants_two && registers_suffice(s, 2) && fit_rings(s, buffer_bytes, 2).inner >= least_depth);
+    int blocks = !wants_two ? 1 : hint > 0 ? (int)lesser(hint, LEAST_SM_THREADS / block_threads(s->kernel)) : 2;
+    while (blocks > 1 && !(registers_suffice(s, blocks) && fit_rings(s, buffer_bytes, blocks).inner >= (blocks > 2 ? ENOUGH_DEPTH : least_depth)))
+        blocks--;
+    return blocks;
 }
 
 static void share_sm(const struct survey *s, int buffer_bytes)

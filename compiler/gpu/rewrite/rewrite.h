@@ -19,6 +19,8 @@ bool gpu_prefetch_loads(struct job *job);
 bool gpu_schedule_loops(struct job *job);
 /* Runs several iterations of a loop as one, with all their loads first, so that it waits for memory less often. */
 bool gpu_unroll_loads(struct job *job);
+/* Runs the kernel twice, on half the rows each, if a loop's accumulators would not fit the registers. */
+bool gpu_halve_block(struct job *job);
 /* Splits the tile that a block writes, within those limits, between the two hardware blocks of a cluster. */
 bool gpu_share_blocks(struct job *job, struct opt_tile_limits limits);
 /* Has a kernel with a workspace, whose blocks may wait for each other, take its bids from a counter. */
