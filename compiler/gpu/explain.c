@@ -201,8 +201,10 @@ static void explain_kernel(const struct survey *s, enum economy economy, struct 
                           "that writes just one large MMA result"
                         : "the target has no multicast");
     if (kernel->hints.occupancy > greater(kernel->gpu.min_blocks, 1))
-        text_printf(text, "occupancy=%d is set aside: an SM has the threads, registers and shared memory for %d at full speed\n",
-                    kernel->hints.occupancy, (int)greater(kernel->gpu.min_blocks, 1));
+        text_printf(
+            text,
+            "occupancy=%d is set aside: an SM has the threads, registers and shared memory for %d at full speed\n",
+            kernel->hints.occupancy, (int)greater(kernel->gpu.min_blocks, 1));
     if (kernel->workspace_bytes)
         text_printf(text, "tiles too large for registers take %lld bytes of global memory for each block\n",
                     (long long)kernel->workspace_bytes);

@@ -40,8 +40,8 @@ int choose_thread_bits(const struct ir_kernel *kernel)
     if (kernel->hints.num_warps > 0)
         return (int)lesser(LANE_BITS + log2_of(highest_bit(kernel->hints.num_warps)), MAX_THREAD_BITS);
     if (sizes.accumulator_rows) {
-        bool two_groups =
-            sizes.accumulator_bits >= 14 || (sizes.accumulator_rows >= 128 && sizes.accumulator_bits >= 13);
+        bool two_groups = sizes.accumulator_bits >= 14 ||
+                          (sizes.accumulator_rows >= 128 && (sizes.accumulator_bits >= 13 || sizes.tile_bits >= 15));
         return WARPGROUP_BITS + two_groups;
     }
     /* Four elements a thread up to four warps, sixteen up to eight, and thirty-two beyond. */

@@ -186,7 +186,8 @@ static int choose_pipelined_blocks(const struct survey *s, int buffer_bytes)
         mmas += op->code == IR_MMA && (s->sources[op->operands[0]->id] & FROM_MMA);
     int least_depth = mmas && has_several_slots(s->kernel) ? 1 : hint > 0 ? 2 : ENOUGH_DEPTH;
     int blocks = !wants_two ? 1 : hint > 0 ? (int)lesser(hint, LEAST_SM_THREADS / block_threads(s->kernel)) : 2;
-    while (blocks > 1 && !(registers_suffice(s, blocks) && fit_rings(s, buffer_bytes, blocks).inner >= (blocks > 2 ? ENOUGH_DEPTH : least_depth)))
+    while (blocks > 1 && !(registers_suffice(s, blocks) &&
+                           fit_rings(s, buffer_bytes, blocks).inner >= (blocks > 2 ? ENOUGH_DEPTH : least_depth)))
         blocks--;
     return blocks;
 }

@@ -72,7 +72,8 @@ static uint32_t operand_bit(struct halver *h, const struct ir_op *op, int operan
         struct linear_map back = map_inverse(&kept, index_bit_count(&op->results[0]->shape));
         return map_apply(&back, wanted);
     }
-    h->failed |= op->code == IR_SCAN ? axis == op->as.fold.axis : ir_op_class(op) != IR_ELEMENTWISE && ir_op_class(op) != IR_ACCESS;
+    h->failed |= op->code == IR_SCAN ? axis == op->as.fold.axis
+                                     : ir_op_class(op) != IR_ELEMENTWISE && ir_op_class(op) != IR_ACCESS;
     return wanted;
 }
 
@@ -170,16 +171,19 @@ static struct ir_value *shifted(struct ir_builder *b, struct ir_value *positions
 static void halve_op(struct halver *h, struct ir_op *op, uint32_t wanted, struct ir_value *step)
 {
     struct ir_builder b = ir_builder_before(h->s->kernel, op);
-    const struct ir_shape whole = op->nresults ? op->results[0]->shape : op->as.access.shape, shape = halved(whole, wanted);
+    const struct ir_shape whole = op->nresults ? op->results[0]->shape : op->as.access.shape,
+                          shape = halved(whole, wanted);
     int axis = axis_of_bit(&whole, wanted);
     struct ir_value **operands = arena_copy(h->s->arena, op->operands, op->noperands, sizeof *operands);
     for (int i = 0; i < op->noperands; i++) {
         operands[i] = half_of(h, &b, operands[i], operand_bit(h, op, i, wanted));
-        if (ir_op_class(op) == IR_ACCESS && i >= ACCESS_FIRST_INDEX && op->as.access.along[i - ACCESS_FIRST_INDEX] == axis)
+        if (ir_op_class(op) == IR_ACCESS && i >= ACCESS_FIRST_INDEX &&
+            op->as.access.along[i - ACCESS_FIRST_INDEX] == axis)
             operands[i] = shifted(&b, operands[i], step, shape.dims[axis]);
     }
     int count = h->s->kernel->value_count;
-    struct ir_op *copy = ir_clone(&b, op, op->nregions ? ARENA_ARRAY(h->s->arena, struct ir_value *, count) : NULL, op->nregions ? count : 0);
+    struct ir_op *copy = ir_clone(&b, op, op->nregions ? ARENA_ARRAY(h->s->arena, struct ir_value *, count) : NULL,
+                                  op->nregions ? count : 0);
     for (int i = 0; i < op->noperands; i++)
         copy->operands[i] = operands[i];
     if (ir_op_class(op) == IR_ACCESS)
@@ -205,7 +209,8 @@ static void halve_control(struct halver *h, struct ir_op *op, const struct ir_op
         if (wanted && yield) {
             ir_add_operand(kernel, b.before, half_of(h, &b, *ir_yielded(yield->block, i), wanted));
         } else if (wanted && ir_is_loop(op)) {
-            h->halves[ir_carried_arg(op, i)->id] = ir_add_carried(kernel, op, half_of(h, &b, *ir_carried_first(op, i), wanted));
+            h->halves[ir_carried_arg(op, i)->id] =
+                ir_add_carried(kernel, op, half_of(h, &b, *ir_carried_first(op, i), wanted));
             h->halves[result->id] = op->results[op->nresults - 1];
         } else if (wanted) {
             struct ir_shape shape = halved(result->shape, wanted);
@@ -246,8 +251,9 @@ static bool runs_are_independent(const struct survey *s)
         struct ir_effects own = ir_own_effects(op);
         if (own.flags && own.flags != FX_READ && own.flags != FX_WRITE)
             return false;
-        if (own.written && (op->code != IR_STORE || (own.written & (read | written)) || ir_access_view(op)->as.view.self_overlap ||
-                            (ir_enclosing_loop(op->block) && !(access_is_on_grid(s, op) && access_has_fixed_view(op)))))
+        if (own.written &&
+            (op->code != IR_STORE || (own.written & (read | written)) || ir_access_view(op)->as.view.self_overlap ||
+             (ir_enclosing_loop(op->block) && !(access_is_on_grid(s, op) && access_has_fixed_view(op)))))
             return false;
         written |= own.written;
     }
