@@ -57,7 +57,7 @@ def race(work: Workload, runs: dict[str, Run], rounds: int) -> dict[str, float]:
     times: dict[str, list[float]] = {name: [] for name in runs}
     for _ in range(rounds):
         for name, run in runs.items():
-            time.sleep(0.1)  # the card throttles under sustained load, so each entry gets the same start
+            time.sleep(0.05)  # the card throttles under sustained load, so each entry gets the same start
             times[name].append(triton.testing.do_bench(run, warmup=5, rep=30, return_mode="median"))
     return {name: work.work / statistics.median(ms) / 1e9 for name, ms in times.items()}
 

@@ -45,6 +45,26 @@ def backward(causal: bool, one_pass: bool, b: int = 4, h: int = 32, s: int = 409
     )
 
 
+def packed_backward(b: int = 4, h: int = 32, s: int = 4096, d: int = 128) -> Workload:
+    """Causal, against the same kernels on the same sequences as a batch."""
+    forward, prepare, dkdv, dq = (kernel(f"fa_{name}", TRAINING) for name in ("fwd", "delta", "dkdv", "dq"))
+    q, k, v, do, o = (randn(1, h, b * s, d) for _ in range(5))
+    lse, delta = (randn(1, h, b * s, dtype=torch.float32) for _ in range(2))
+    starts, grads, wanted = torch.arange(b + 1, device="cuda").int() * s, randn(3, *q.shape), randn(3, *q.shape)
+    forward(q, k, v, o, lse, starts, s, True)
+    prepare(o, do, delta)
+    packed = [q, k, v, do, lse, delta]
+    batched = [x[0].unflatten(1, (b, s)).transpose(0, 1) for x in (*packed, *wanted)]
+
+    def run(arrays: list[torch.Tensor], cu: torch.Tensor | None) -> torch.Tensor:
+        dkdv(*arrays[:6], *arrays[7:], None, cu, s, True)
+        dq(*arrays[:7], cu, s, True)
+        return wanted
+
+    peer, flops = partial(run, batched, None), 5 * b * h * s * s * d
+    return Workload(lambda out: run([*packed, *out], starts), (), grads, flops, "TFLOP/s", peer, {"unpacked": peer})
+
+
 def textbook(with_bias: bool) -> Workload:
     work, ours = attention(), kernel("textbook_attention", LOOPS)
     bias = [randn(4096, 4096)] if with_bias else []
@@ -118,6 +138,7 @@ WORKLOADS: dict[str, Callable[[], Workload]] = {
     "backward_causal": partial(backward, True, False),
     "backward_one_pass": partial(backward, False, True),
     "backward_one_pass_causal": partial(backward, True, True),
+    "backward_packed": packed_backward,
     "textbook_attention": partial(textbook, False),
     "textbook_attention_bias": partial(textbook, True),
     "attend_occupancy_2": partial(attend, TM=64, occupancy=2),
