@@ -136,7 +136,8 @@ static void relax_exp(struct ir_kernel *kernel, struct ir_op *op)
 static bool has_cheaper_form(const struct ir_op *op)
 {
     return op->code == IR_MATH && op->as.arith.function == MATH_EXP && op->results[0]->dtype == DT_F32 &&
-           op->as.arith.rounding == ROUND_NEAREST && !op->as.arith.flush_to_zero && !is_uniform(op->results[0]);
+           op->as.arith.rounding == ROUND_NEAREST && !op->as.arith.unfused && !op->as.arith.flush_to_zero &&
+           !is_uniform(op->results[0]);
 }
 
 bool gpu_relax_math(struct job *job)
