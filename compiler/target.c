@@ -3,7 +3,8 @@
 #include <limits.h>
 
 enum {
-    SM90 = HAS_TMA | HAS_STMATRIX | HAS_VECTOR_ATOMICS,
+    SM90 = HAS_TMA | HAS_STMATRIX | HAS_VECTOR_ATOMICS | HAS_CLUSTERS | HAS_DEPENDENT_LAUNCH | HAS_ELECT |
+           HAS_TRY_WAIT | HAS_F64_M16 | HAS_TF32_CASTS | HAS_FP8_CASTS | HAS_LINEAR_PTXAS,
     NO_LLVM = INT_MAX, /* it runs the code of the row before */
 };
 
@@ -12,7 +13,7 @@ const struct architecture architectures[] = {
     { 86, 99, 0, 0, 71, 0, 0 },
     { 87, 163, 0, 0, 74, 0, 0 },
     { 88, 99, 0, 0, 74, 0, NO_LLVM },
-    { 89, 99, HAS_FP8_MMA_SYNC, 0, 78, 0, 0 },
+    { 89, 99, HAS_FP8_MMA_SYNC | HAS_FP8_CASTS | HAS_LATE_FP8_CASTS, 0, 78, 0, 0 },
     { 90, 227, SM90 | HAS_MULTICAST, HAS_WGMMA | HAS_SETMAXNREG, 78, 80, 0 },
     { 100, 227, SM90 | HAS_MULTICAST, HAS_SETMAXNREG, 86, 86, 20 },
     { 101, 227, SM90 | HAS_MULTICAST, HAS_SETMAXNREG, 86, 86, NO_LLVM },

@@ -24,6 +24,15 @@ enum feature {
     HAS_FP8_MMA_SYNC = 16, /* in hardware: the assembler emulates it elsewhere */
     HAS_WGMMA = 32,
     HAS_SETMAXNREG = 64,
+    HAS_CLUSTERS = 128,
+    HAS_DEPENDENT_LAUNCH = 256,
+    HAS_ELECT = 512,
+    HAS_TRY_WAIT = 1024,   /* on an mbarrier */
+    HAS_F64_M16 = 2048,    /* mma.sync on 16 rows of float64, not just 8 */
+    HAS_TF32_CASTS = 4096, /* to nearest even */
+    HAS_FP8_CASTS = 8192,
+    HAS_LATE_FP8_CASTS = 16384, /* they came to this architecture only with PTX 8.1 */
+    HAS_LINEAR_PTXAS = 32768,   /* its time is not quadratic in a basic block's length */
 };
 
 struct architecture {

@@ -161,7 +161,7 @@ static void explain_mma(const struct survey *s, const struct ir_op *op, struct t
         text_printf(text, ": wgmma m64n%dk%d on %s", op->gpu->count, depth, dtype_name(dtype));
         explain_overlap(s, op, text);
     } else if (op->gpu->unit == MMA_SYNC) {
-        bool is_halved = dtype == DT_F64 && s->target->sm < 90;
+        bool is_halved = dtype == DT_F64 && !target_has(s->target, HAS_F64_M16);
         text_printf(text, ": mma.sync m%dn8k%d on %s", is_halved ? 8 : 16, depth, dtype_name(dtype));
     } else {
         text_printf(text, ": multiply-add, since %s",

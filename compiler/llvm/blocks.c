@@ -69,7 +69,7 @@ static bool takes_an_instruction(LLVMValueRef value)
     return !LLVMIsAPHINode(value) && !LLVMIsAExtractValueInst(value) && !LLVMIsABitCastInst(value);
 }
 
-/* Before sm_90, the assembler's time is quadratic in a block's length too. No piece is short. */
+/* For older GPUs, the assembler's time is quadratic in a block's length too. No piece is short. */
 static void part_for_assembler(struct unit *unit, LLVMBasicBlockRef block, int *traps)
 {
     int left = 0;
@@ -92,7 +92,7 @@ static void shorten_function(struct unit *unit, LLVMValueRef function, int limit
     int traps = 0;
     for (LLVMBasicBlockRef block = LLVMGetFirstBasicBlock(function); block; block = LLVMGetNextBasicBlock(block)) {
         LLVMBasicBlockRef before = LLVMGetPreviousBasicBlock(block);
-        if (unit->job->target.kind == TARGET_PTX && unit->job->target.sm < 90)
+        if (unit->job->target.kind == TARGET_PTX && !target_has(&unit->job->target, HAS_LINEAR_PTXAS))
             part_for_assembler(unit, block, &traps);
         shorten_block(unit, block, limit);
         /* The code generator joins a block to its only predecessor, unless its address has been taken. */

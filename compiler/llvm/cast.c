@@ -17,9 +17,9 @@ LLVMTypeRef half_type(struct unit *unit, enum dtype dtype)
     return dtype == DT_F16 ? LLVMHalfTypeInContext(unit->context) : LLVMBFloatTypeInContext(unit->context);
 }
 
-static bool gpu_from(struct unit *unit, int sm)
+static bool gpu_has(struct unit *unit, enum feature feature)
 {
-    return on_gpu(unit) && unit->job->target.sm >= sm;
+    return on_gpu(unit) && target_has(&unit->job->target, feature);
 }
 
 static bool converts_float16(struct unit *unit)
@@ -59,9 +59,9 @@ static LLVMValueRef in_pairs(struct unit *unit, LLVMValueRef value, enum dtype d
 
 static bool converts_fp8(struct unit *unit)
 {
-    if (gpu_from(unit, 89) && !gpu_from(unit, 90))
+    if (gpu_has(unit, HAS_LATE_FP8_CASTS))
         unit_need_ptx(unit, 81);
-    return gpu_from(unit, 89);
+    return gpu_has(unit, HAS_FP8_CASTS);
 }
 
 static LLVMValueRef widen_e4m3_pair(struct unit *unit, LLVMValueRef pair, enum dtype dtype)
@@ -216,7 +216,7 @@ static LLVMValueRef narrow(struct unit *unit, LLVMValueRef value, enum dtype to,
         return narrow_with_integers(unit, value, to, rounding);
     if ((to == DT_F16 && converts_float16(unit)) || (to == DT_BF16 && on_gpu(unit)))
         return lanes_bits(unit, lanes_convert(unit, LLVMFPTrunc, value, half_type(unit, to)));
-    if (to == DT_TF32 && gpu_from(unit, 90))
+    if (to == DT_TF32 && gpu_has(unit, HAS_TF32_CASTS))
         return as_float(unit, ptx_instruction(unit, "cvt.rn.tf32.f32", unit->i32, &value, 1));
     if (dtype_size(to) == 1 && converts_fp8(unit))
         return in_pairs(unit, value, to, narrow_fp8_pair);

@@ -4,25 +4,23 @@
 
 enum { MAX_PARAMETER_BYTES = 32764 };
 
-void hw_require_sm90(struct hw *hw, const char *feature)
+void hw_require(struct hw *hw, enum feature feature, const char *name)
 {
-    if (!hw_is_sm90_or_later(hw))
-        job_fail(hw->unit->job, NULL, "%s needs sm_90 or later, not sm_%d", feature, hw->unit->job->target.sm);
-}
-
-static void require(struct hw *hw, enum feature feature, const char *name)
-{
-    const struct target *target = &hw->unit->job->target;
-    if (!target_has(target, feature))
-        job_fail(hw->unit->job, NULL, "%s needs sm_90a, not sm_%d", name, target->sm);
+    if (hw_has(hw, feature))
+        return;
+    const struct architecture *first = architectures;
+    while (!((first->features | first->specific_features) & feature))
+        first++;
+    job_fail(hw->unit->job, NULL, "%s needs sm_%d%s, not sm_%d", name, first->sm,
+             first->features & feature ? " or later" : "a", hw->unit->job->target.sm);
 }
 
 void hw_check_plan(struct hw *hw, const struct launch_plan *plan, int parameter_bytes)
 {
     if (plan->cluster > 1)
-        hw_require_sm90(hw, "a cluster");
+        hw_require(hw, HAS_CLUSTERS, "a cluster");
     if (plan->tensor_map_count)
-        hw_require_sm90(hw, "a tensor map");
+        hw_require(hw, HAS_TMA, "a tensor map");
     int bytes = hw_parameter_space(plan, parameter_bytes);
     if (bytes > MAX_PARAMETER_BYTES)
         job_fail(hw->unit->job, NULL, "the kernel's arguments take %d bytes, and a GPU allows %d", bytes,
@@ -40,26 +38,26 @@ int hw_parameter_space(const struct launch_plan *plan, int parameter_bytes)
 void hw_check_signal(struct hw *hw, enum hw_signal signal)
 {
     if (signal == HW_WGMMA_FENCE || signal == HW_WGMMA_COMMIT)
-        require(hw, HAS_WGMMA, "wgmma");
+        hw_require(hw, HAS_WGMMA, "wgmma");
     else if (signal == HW_CLUSTER_SYNC || signal == HW_FENCE_MBARRIER_INIT)
-        hw_require_sm90(hw, "a cluster barrier or fence");
+        hw_require(hw, HAS_CLUSTERS, "a cluster barrier or fence");
     else if (signal == HW_FENCE_ASYNC_PROXY || signal == HW_FENCE_GLOBAL_PROXY || signal == HW_TMA_COMMIT)
-        hw_require_sm90(hw, "the asynchronous proxy");
+        hw_require(hw, HAS_TMA, "the asynchronous proxy");
 }
 
 void hw_check_counted(struct hw *hw, enum hw_counted counted, int count)
 {
     switch (counted) {
     case HW_WGMMA_WAIT:
-        require(hw, HAS_WGMMA, "wgmma");
+        hw_require(hw, HAS_WGMMA, "wgmma");
         break;
     case HW_TMA_WAIT:
     case HW_TMA_WAIT_READ:
-        hw_require_sm90(hw, "TMA");
+        hw_require(hw, HAS_TMA, "TMA");
         break;
     case HW_MORE_REGISTERS:
     case HW_FEWER_REGISTERS:
-        require(hw, HAS_SETMAXNREG, "setmaxnreg");
+        hw_require(hw, HAS_SETMAXNREG, "setmaxnreg");
         if (count < 24 || count > 256 || count % 8)
             job_fail(hw->unit->job, NULL, "setmaxnreg takes a multiple of 8 from 24 to 256, not %d", count);
         break;
@@ -77,7 +75,7 @@ void hw_check_atomic(struct hw *hw, enum ir_atomic atomic, enum dtype dtype)
 void hw_check_global_add(struct hw *hw, const struct hw_access *access, enum dtype dtype)
 {
     if (dtype != DT_F16 || access->bytes > 4)
-        hw_require_sm90(hw, "an atomic addition of a vector");
+        hw_require(hw, HAS_VECTOR_ATOMICS, "an atomic addition of a vector");
 }
 
 static bool is_int8(enum dtype dtype)
@@ -122,7 +120,7 @@ struct hw_fragments hw_check_mma_sync(struct hw *hw, const struct hw_mma *mma)
 
 struct hw_fragments hw_check_wgmma(struct hw *hw, const struct hw_mma *mma)
 {
-    require(hw, HAS_WGMMA, "wgmma");
+    hw_require(hw, HAS_WGMMA, "wgmma");
     if (!has_instruction(mma) || mma->a_dtype == DT_F64)
         fail_dtypes(hw, "wgmma", mma);
     int step = is_int8(mma->a_dtype) && mma->n > 32 ? 16 : 8;

@@ -12,9 +12,9 @@ struct hw_fragments {
     int acc, a, b, k;
 };
 
-static inline bool hw_is_sm90_or_later(const struct hw *hw)
+static inline bool hw_has(const struct hw *hw, enum feature feature)
 {
-    return hw->unit->job->target.sm >= 90;
+    return target_has(&hw->unit->job->target, feature);
 }
 
 static inline int hw_word_count(int bytes)
@@ -22,7 +22,7 @@ static inline int hw_word_count(int bytes)
     return (bytes + 3) / 4;
 }
 
-void hw_require_sm90(struct hw *hw, const char *feature);
+void hw_require(struct hw *hw, enum feature feature, const char *name);
 void hw_check_plan(struct hw *hw, const struct launch_plan *plan, int parameter_bytes);
 /* The bytes that all of the kernel's parameters take, tensor maps included. */
 int hw_parameter_space(const struct launch_plan *plan, int parameter_bytes);

@@ -212,7 +212,7 @@ static void matrix_load(struct hw *hw, LLVMValueRef offset, int matrices, bool t
 
 static void matrix_store(struct hw *hw, LLVMValueRef offset, int matrices, bool transpose, const LLVMValueRef *words)
 {
-    hw_require_sm90(hw, "stmatrix");
+    hw_require(hw, HAS_STMATRIX, "stmatrix");
     put_values(hw, 0, words, matrices);
     CALL(hw, void_type, matrix_store, offset, wide(hw, matrices), wide(hw, transpose));
 }
@@ -309,7 +309,7 @@ static void mbarrier_init(struct hw *hw, LLVMValueRef offset, int arrivals)
 static void mbarrier_arrive(struct hw *hw, LLVMValueRef offset, LLVMValueRef cluster_rank, LLVMValueRef predicate)
 {
     if (cluster_rank)
-        hw_require_sm90(hw, "an arrival in another block");
+        hw_require(hw, HAS_CLUSTERS, "an arrival in another block");
     else
         cluster_rank = read_register(hw, HW_CLUSTER_RANK);
     CALL(hw, void_type, mbarrier_arrive, offset, cluster_rank, wide(hw, 0), active(hw, predicate));
@@ -317,7 +317,7 @@ static void mbarrier_arrive(struct hw *hw, LLVMValueRef offset, LLVMValueRef clu
 
 static void mbarrier_expect(struct hw *hw, LLVMValueRef offset, int bytes)
 {
-    hw_require_sm90(hw, "an mbarrier's transaction count");
+    hw_require(hw, HAS_TMA, "an mbarrier's transaction count");
     CALL(hw, void_type, mbarrier_arrive, offset, read_register(hw, HW_CLUSTER_RANK), wide(hw, bytes), active(hw, NULL));
 }
 
@@ -339,7 +339,7 @@ static void copy_arrive(struct hw *hw, LLVMValueRef mbarrier)
 static void tma_prefetch_map(struct hw *hw, int tensor_map)
 {
     (void)tensor_map; /* a hint, with no effect to model */
-    hw_require_sm90(hw, "TMA");
+    hw_require(hw, HAS_TMA, "TMA");
 }
 
 static void tma_acquire_map(struct hw *hw, int tensor_map, LLVMValueRef item)

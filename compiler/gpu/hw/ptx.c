@@ -91,7 +91,7 @@ static LLVMValueRef read_register(struct hw *hw, enum hw_register which)
         [HW_THREAD] = "tid.x",    [HW_BLOCK_X] = "ctaid.x",        [HW_BLOCK_Y] = "ctaid.y",
         [HW_BLOCK_Z] = "ctaid.z", [HW_BLOCK_COUNT_X] = "nctaid.x", [HW_CLUSTER_RANK] = "cluster.ctarank",
     };
-    if (which == HW_CLUSTER_RANK && !hw_is_sm90_or_later(hw))
+    if (which == HW_CLUSTER_RANK && !hw_has(hw, HAS_CLUSTERS))
         return hw_int(hw, 0);
     return special_register(hw->unit, names[which]);
 }
@@ -119,7 +119,7 @@ static void send_signal(struct hw *hw, enum hw_signal which)
     };
     hw_check_signal(hw, which);
     if (which == HW_LOOP_ROUND ||
-        ((which == HW_GRID_WAIT || which == HW_GRID_LAUNCH_DEPENDENTS) && !hw_is_sm90_or_later(hw)))
+        ((which == HW_GRID_WAIT || which == HW_GRID_LAUNCH_DEPENDENTS) && !hw_has(hw, HAS_DEPENDENT_LAUNCH)))
         return;
     unit_need_ptx(hw->unit, spellings[which].ptx_version);
     assembly_emit(&(struct assembly){ .hw = hw }, "%s;", spellings[which].text);
@@ -166,7 +166,7 @@ static LLVMValueRef any(struct hw *hw, LLVMValueRef holds)
 static LLVMValueRef elect(struct hw *hw)
 {
     struct unit *unit = hw->unit;
-    if (!hw_is_sm90_or_later(hw)) {
+    if (!hw_has(hw, HAS_ELECT)) {
         send_signal(hw, HW_WARP_SYNC);
         return LLVMBuildIsNull(unit->builder, special_register(unit, "laneid"), "");
     }
@@ -211,7 +211,7 @@ static void matrix_load(struct hw *hw, LLVMValueRef offset, int matrices, bool t
 
 static void matrix_store(struct hw *hw, LLVMValueRef offset, int matrices, bool transpose, const LLVMValueRef *words)
 {
-    hw_require_sm90(hw, "stmatrix");
+    hw_require(hw, HAS_STMATRIX, "stmatrix");
     struct assembly store = { .hw = hw };
     const char *target = assembly_shared(&store, offset);
     assembly_emit(&store, "stmatrix.sync.aligned.m8n8.x%d%s.shared.b16 %s, %s;", matrices, transpose ? ".trans" : "",
@@ -247,7 +247,7 @@ static void issue_mma_sync(struct hw *hw, const struct hw_mma *mma, int rows, st
 static void mma_sync(struct hw *hw, const struct hw_mma *mma)
 {
     struct hw_fragments fragments = hw_check_mma_sync(hw, mma);
-    if (mma->a_dtype != DT_F64 || hw_is_sm90_or_later(hw)) {
+    if (mma->a_dtype != DT_F64 || hw_has(hw, HAS_F64_M16)) {
         unit_need_ptx(hw->unit, mma->a_dtype == DT_F64                               ? 78
                                 : mma->a_dtype == DT_E4M3 || mma->a_dtype == DT_E5M2 ? 84
                                                                                      : 70);
@@ -329,7 +329,7 @@ static void mbarrier_arrive(struct hw *hw, LLVMValueRef offset, LLVMValueRef clu
         assembly_emit(&arrive, "%smbarrier.arrive.shared.b64 _, %s;", guard, assembly_shared(&arrive, offset));
         return;
     }
-    hw_require_sm90(hw, "an arrival in another block");
+    hw_require(hw, HAS_CLUSTERS, "an arrival in another block");
     unit_need_ptx(hw->unit, 80);
     const char *local =
         assembly_input(&arrive, LLVMBuildAdd(hw->unit->builder, offset, assembly_shared_origin(hw), ""));
@@ -341,7 +341,7 @@ static void mbarrier_arrive(struct hw *hw, LLVMValueRef offset, LLVMValueRef clu
 
 static void mbarrier_expect(struct hw *hw, LLVMValueRef offset, int bytes)
 {
-    hw_require_sm90(hw, "an mbarrier's transaction count");
+    hw_require(hw, HAS_TMA, "an mbarrier's transaction count");
     unit_need_ptx(hw->unit, 80);
     struct assembly expect = { .hw = hw };
     assembly_emit(&expect, "mbarrier.arrive.expect_tx.shared.b64 _, %s, %d;", assembly_shared(&expect, offset), bytes);
@@ -354,7 +354,7 @@ static void mbarrier_wait(struct hw *hw, LLVMValueRef offset, LLVMValueRef parit
     const char *mbarrier = assembly_shared(&wait, offset);
     assembly_emit(&wait,
                   "{ .reg .pred over;\nagain: mbarrier.%s_wait.parity.shared.b64 over, %s, %s;\n@!over bra again; }",
-                  hw_is_sm90_or_later(hw) ? "try" : "test", mbarrier, assembly_integer(&wait, parity));
+                  hw_has(hw, HAS_TRY_WAIT) ? "try" : "test", mbarrier, assembly_integer(&wait, parity));
 }
 
 static void copy_async(struct hw *hw, LLVMValueRef offset, LLVMValueRef address, int bytes, LLVMValueRef valid_bytes)
