@@ -52,7 +52,7 @@ struct ir_arith {
     enum ir_rounding rounding;
     bool flush_to_zero;
     bool propagate_nan; /* min, max */
-    bool unfused;       /* add, sub, mul of floats: never part of a fused multiply-add */
+    bool unfused;       /* add, sub, mul of floats: never part of a fused multiply-add; math: never relaxed */
     bool no_wrap;       /* add, sub, mul: the exact result is known to fit */
     bool plain;         /* floor_div, mod: the dividend is known not to be negative, and the divisor to be positive */
 };

@@ -43,7 +43,7 @@ kernel crowded(a, b, c):
         x, y = operands(a, b, k, 256)
         u = mma(x, y, u)  # first
         v = mma(squared(x), y, v)  # second
-    store(c, (bid(0), 0), u - v)
+    store(c, (bid(0), 0), u - v - max(u))
 
 kernel copy(x, y, N: Constant[int]):
     store(y, bid(0), load(x, bid(0), N).astype(y.dtype))

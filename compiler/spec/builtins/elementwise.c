@@ -168,7 +168,7 @@ static const struct value *builtin_math(struct spec *s, const struct call *call)
     if (type)
         check_controls(s, &arith, operands[0]->dtype);
     if (!type || arith.rounding == ROUND_FULL)
-        arith = (struct ir_arith){ 0 };
+        arith = (struct ir_arith){ .unfused = type != NULL };
     arith.function = function;
     return float_result(s, math_function(s, operands, arith), type);
 }
