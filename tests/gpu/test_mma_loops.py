@@ -195,3 +195,11 @@ def test_an_occupancy_that_would_spill_is_set_aside(device):
     assert "occupancy=6 is set aside" in kernel.emit("explain", x, num_warps=8, occupancy=6)
     assert "aside" not in kernel.emit("explain", x, num_warps=8, occupancy=2)
     assemble(kernel.emit("ptx", x, num_warps=8, occupancy=6), may_spill=False)
+
+
+@pytest.mark.devices("sm_90a")
+@pytest.mark.parametrize("mode", ["None", "RoundingMode.FULL"])
+def test_a_rounding_mode_keeps_exp_accurate(device, mode):
+    source = f"kernel k(x, y):\n    store(y, 0, exp(load(x, 0, 256), rounding_mode={mode}).astype(float16))\n"
+    passes = device.load(source).k.emit("passes", np.zeros(256, np.float32), np.zeros(256, np.float16))
+    assert ("after relax_math" in passes) == (mode == "None")
