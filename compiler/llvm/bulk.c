@@ -10,6 +10,7 @@ enum {
     INSTRUCTIONS_PER_WEIGHT = 12, /* of a vast function, which may have few addresses */
     HUGE_LOOP_WORK = 500000,      /* loops times instructions: CodeGenPrepare starts afresh after each loop */
     MAX_ALIKE_SUMS = 100,
+    MAX_SUMS_OF_VARIABLE = 31,
     DEEP_CHAIN = 24,
     DEEP_WEIGHT = 4,
     SEARCH_BUDGET = 100,
@@ -82,23 +83,34 @@ enum bulk bulk_of(const struct unit *unit)
 }
 
 struct sum {
-    LLVMValueRef instruction, constant;
+    LLVMValueRef instruction;
+    int shared;    /* the operand that other sums may have too */
+    uintptr_t key; /* its address, at first */
 };
 
-static int by_constant(const void *a, const void *b)
+static int by_key(const void *a, const void *b)
 {
-    uintptr_t x = (uintptr_t)((const struct sum *)a)->constant, y = (uintptr_t)((const struct sum *)b)->constant;
+    uintptr_t x = ((const struct sum *)a)->key, y = ((const struct sum *)b)->key;
     return (x > y) - (x < y);
 }
 
 static void spell_as_difference(struct unit *unit, const struct sum *sum)
 {
-    LLVMPositionBuilderBefore(unit->builder, sum->instruction);
-    LLVMSetCurrentDebugLocation2(unit->builder, LLVMInstructionGetDebugLoc(sum->instruction));
-    LLVMValueRef negated = LLVMBuildNeg(unit->builder, sum->constant, "");
-    LLVMReplaceAllUsesWith(sum->instruction,
-                           LLVMBuildSub(unit->builder, LLVMGetOperand(sum->instruction, 0), negated, ""));
-    LLVMInstructionEraseFromParent(sum->instruction);
+    LLVMValueRef old = sum->instruction;
+    LLVMPositionBuilderBefore(unit->builder, old);
+    LLVMSetCurrentDebugLocation2(unit->builder, LLVMInstructionGetDebugLoc(old));
+    LLVMValueRef negated = LLVMBuildNeg(unit->builder, LLVMGetOperand(old, sum->shared), "");
+    LLVMReplaceAllUsesWith(old, LLVMBuildSub(unit->builder, LLVMGetOperand(old, 1 - sum->shared), negated, ""));
+    LLVMInstructionEraseFromParent(old);
+}
+
+/* Addresses, which have 64 bits, do gain from it. */
+static void note_sum(struct unit *unit, LLVMValueRef value, struct sum **sums, int *count)
+{
+    int shared = LLVMIsConstant(LLVMGetOperand(value, 1));
+    if (shared || LLVMTypeOf(value) == unit->i32)
+        ARENA_PUSH(unit->arena, *sums, *count,
+                   ((struct sum){ value, shared, (uintptr_t)LLVMGetOperand(value, shared) }));
 }
 
 void bulk_hide_alike_sums(struct unit *unit)
@@ -107,15 +119,15 @@ void bulk_hide_alike_sums(struct unit *unit)
     int count = 0;
     for (LLVMBasicBlockRef block = LLVMGetFirstBasicBlock(unit->function); block; block = LLVMGetNextBasicBlock(block))
         for (LLVMValueRef value = LLVMGetFirstInstruction(block); value; value = LLVMGetNextInstruction(value))
-            if (LLVMGetInstructionOpcode(value) == LLVMAdd && LLVMIsConstant(LLVMGetOperand(value, 1)))
-                ARENA_PUSH(unit->arena, sums, count, ((struct sum){ value, LLVMGetOperand(value, 1) }));
-    if (count <= MAX_ALIKE_SUMS)
+            if (LLVMGetInstructionOpcode(value) == LLVMAdd)
+                note_sum(unit, value, &sums, &count);
+    if (!count)
         return;
-    qsort(sums, count, sizeof *sums, by_constant);
+    qsort(sums, count, sizeof *sums, by_key);
     for (int first = 0, end = 0; first < count; first = end) {
-        while (end < count && sums[end].constant == sums[first].constant)
+        while (end < count && sums[end].key == sums[first].key)
             end++;
-        for (int i = first; i < end && end - first > MAX_ALIKE_SUMS; i++)
+        for (int i = first; i < end && end - first > (sums[i].shared ? MAX_ALIKE_SUMS : MAX_SUMS_OF_VARIABLE); i++)
             spell_as_difference(unit, &sums[i]);
     }
 }

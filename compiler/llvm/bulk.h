@@ -14,7 +14,7 @@ enum bulk {
 
 enum bulk bulk_of(const struct unit *unit);
 bool bulk_has_mma(const struct ir_kernel *kernel);
-/* Strength reduction compares every two sums that add the same constant. Where there are many, this spells them as
+/* Strength reduction compares every two sums that have a term in common. Where there are many, this spells them as
  * differences, which it leaves alone and instruction selection turns back. */
 void bulk_hide_alike_sums(struct unit *unit);
 /* A bound on the function's stack frame, if each value gets a slot of its own, as without optimization. */
