@@ -21,11 +21,13 @@ import triton
 import mma_workloads
 import model_workloads
 import packed_workloads
+import stream_workloads
 import triton_peers as peers
 import workloads
 from workloads import Run, Workload
 
 WORKLOADS = workloads.WORKLOADS | model_workloads.WORKLOADS | mma_workloads.WORKLOADS | packed_workloads.WORKLOADS
+WORKLOADS |= stream_workloads.WORKLOADS
 TOLERANCE = 1e-2
 
 

@@ -70,8 +70,10 @@ static void explain_vectors(const struct survey *s, const struct ir_op *op, stru
     struct vector used = access_vector_of(op, false);
     int bytes = used.count * dtype_size(access_dtype(op));
     text_printf(text, "%d-byte accesses", bytes);
-    if (op->gpu->unproven)
+    if (op->gpu->unproven && !op->gpu->misaligned)
         text_add(text, " where a run-time test finds them aligned and whole");
+    if (op->gpu->granule)
+        text_add(text, op->gpu->misaligned ? ", realigned" : ", and else realigned");
     if (bytes < VECTOR_BYTES && index_bit_count(&op->as.access.shape))
         text_printf(text, "; not wider: %s", why_not_wider(s, op, &used));
 }

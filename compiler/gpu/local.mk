@@ -1,6 +1,7 @@
 noinst_LTLIBRARIES += libgpu.la
 libgpu_la_SOURCES = \
 	compiler/gpu/emit/access.c \
+	compiler/gpu/emit/access_realigned.c \
 	compiler/gpu/emit/accessor.c \
 	compiler/gpu/emit/accessor.h \
 	compiler/gpu/emit/atomic.c \

@@ -1,5 +1,6 @@
 #include "compiler/gpu/resources.h"
 
+#include "compiler/gpu/layout/access.h"
 #include "compiler/gpu/layout/mma.h"
 
 enum {
@@ -50,10 +51,28 @@ int choose_thread_bits(const struct ir_kernel *kernel)
                         greater(lesser(bits - 5, MAX_THREAD_BITS), LANE_BITS));
 }
 
+static bool realigns_halves(struct job *job)
+{
+    const struct survey *s = NULL;
+    IR_WALK(op, job->kernel->body) {
+        if (op->code != IR_STORE || dtype_size(access_dtype(op)) != 2)
+            continue;
+        s = s ? s : survey_kernel(job, SURVEY_FACTS);
+        if (access_wants_realigning(s, op))
+            return true;
+    }
+    return false;
+}
+
 bool gpu_choose_warps(struct job *job)
 {
     int before = job->kernel->gpu.warps;
-    job->kernel->gpu.warps = 1 << (choose_thread_bits(job->kernel) - LANE_BITS);
+    int bits = choose_thread_bits(job->kernel);
+    /* Each warp pays for the two ends of its run, so threads take up to sixty-four elements. */
+    struct sizes sizes = measure(job->kernel);
+    if (bits > 7 && job->kernel->hints.num_warps <= 0 && !sizes.accumulator_rows && realigns_halves(job))
+        bits = (int)lesser(greater(sizes.tile_bits - 6, 7), MAX_THREAD_BITS - 1);
+    job->kernel->gpu.warps = 1 << (bits - LANE_BITS);
     return job->kernel->gpu.warps != before;
 }
 

@@ -87,17 +87,20 @@ enum fence { FENCE_SHARED_PROXY, FENCE_GLOBAL_PROXY, FENCE_MBARRIER_INIT, FENCE_
     X(NUMBER, int, swizzle)   /* the width of a shared tile's rows, if they are swizzled as TMA does it */             \
     X(NUMBER, int, inner)     /* the view axis along which TMA finds contiguous memory */                              \
     X(NUMBER, int, unproven)  /* how many of `vector`'s bits a run-time test must confirm */                           \
+    X(NUMBER, int, granule)   /* vectors that fail it are realigned to this many bytes */                              \
     X(NUMBER, int, producer_registers)                                                                                 \
     X(NUMBER, int, consumer_registers)                                                                                 \
     X(BITS, uint32_t, box)  /* the index bits that one TMA instruction covers */                                       \
     X(BITS, uint32_t, mask) /* a part of a tile is the elements whose index has `index` in these bits */               \
     X(BITS, uint32_t, index)                                                                                           \
-    X(BITS, uint32_t, flip)     /* a load reads the element whose index differs in these bits */                       \
+    X(BITS, uint32_t, flip) /* a load reads the element whose index differs in these bits */                           \
+    X(BITS, uint32_t, run)  /* the index bits, of lanes and then registers, that join a realigned store's vectors */   \
     X(BITS, uint32_t, row_axes) /* the view axes that choose a row, whose address one lane finds for the others */     \
     X(FLAG, int, acquires)      /* the access's acquire cannot be left out */                                          \
     X(FLAG, int, by_itself)     /* and its instruction does that, with no fence */                                     \
     X(FLAG, int, stable)        /* the load gives the same whenever it is made */                                      \
     X(FLAG, int, read_only)     /* ld.global.nc */                                                                     \
+    X(FLAG, int, misaligned)    /* its vectors are realigned with no test, since few would pass */                     \
     X(FLAG, int, owners_only)   /* of the threads that hold copies of an element, only the first makes the access */   \
     X(FLAG, int, one_thread)    /* only the producer's first does it */                                                \
     X(FLAG, int, per_warp)      /* warps use parts of the buffer that do not meet */                                   \
@@ -108,6 +111,7 @@ enum fence { FENCE_SHARED_PROXY, FENCE_GLOBAL_PROXY, FENCE_MBARRIER_INIT, FENCE_
     X(FLAG, int, other_warps)          /* may have written its elements before */                                      \
     X(FLAG, int, writing)              /* see store_wait; of a store, other ops write its elements too */              \
     X(FLAG, int, persistent)           /* each iteration of the loop is another block of the grid */                   \
+    X(FLAG, int, backs_off)            /* the loop sleeps between its iterations, ever longer */                       \
     X(FLAG, int, in_flight)            /* the accumulator may still be running */                                      \
     X(FLAG, int, starts_sum)           /* in its loop's first step, the wgmma takes the accumulator for zero */        \
     X(FLAG, int, renews)               /* the left operand outlives the wgmma, which therefore gets a copy */          \

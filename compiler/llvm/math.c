@@ -152,6 +152,21 @@ static LLVMValueRef gpu_exp(struct unit *unit, LLVMValueRef x)
     return binary(unit, LLVMFMul, gpu_exp2(unit, f, true), lanes_convert(unit, LLVMBitCast, power, unit->f32));
 }
 
+/* Away from zero it is 1 - 2^p(|x|), which keeps what digits 1 - erf(x) can have. */
+static LLVMValueRef gpu_erf(struct unit *unit, LLVMValueRef x)
+{
+    static const double near[] = { 0x1.06eb9ep-3, -0x1.81256ap-2, 0x1.cdc5aap-4, -0x1.afe2a8p-6, 0x1.108c96p-8 };
+    static const double far[] = { -0x1.550b52p-14, -0x1.a0b304p+0, -0x1.d5ef96p-1, -0x1.359a4p-3,
+                                  0x1.0b723cp-5,   -0x1.28eb7ep-8, 0x1.368e2p-12 };
+    LLVMValueRef size = lanes_intrinsic(unit, "llvm.fabs", &x, 1);
+    LLVMValueRef capped = lanes_intrinsic(unit, "llvm.minnum", VALUES(size, real_like(x, 4.2)));
+    LLVMValueRef complement = gpu_exp2(unit, polynomial(unit, capped, far, COUNT_OF(far)), true);
+    LLVMValueRef large = binary(unit, LLVMFSub, real_like(x, 1), complement);
+    LLVMValueRef small = multiply_add(unit, polynomial(unit, binary(unit, LLVMFMul, x, x), near, COUNT_OF(near)), x, x);
+    return choose(unit, compare_real(unit, LLVMRealOGT, size, 0.75),
+                  lanes_intrinsic(unit, "llvm.copysign", VALUES(large, x)), small);
+}
+
 /* A float32 function by way of the GPU's own instructions, or NULL. */
 static LLVMValueRef gpu_instruction(struct unit *unit, const struct ir_arith *arith, LLVMValueRef x)
 {
@@ -160,6 +175,8 @@ static LLVMValueRef gpu_instruction(struct unit *unit, const struct ir_arith *ar
         return gpu_exp2(unit, x, arith->flush_to_zero);
     if (arith->function == MATH_EXP)
         return approximate ? gpu_exp2(unit, binary_real(unit, LLVMFMul, x, M_LOG2E), true) : gpu_exp(unit, x);
+    if (arith->function == MATH_ERF)
+        return gpu_erf(unit, x);
     if (arith->function == MATH_RSQRT)
         return ptx_instruction(unit, arith->flush_to_zero ? "rsqrt.approx.ftz.f32" : "rsqrt.approx.f32", unit->f32, &x,
                                1);

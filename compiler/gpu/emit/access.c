@@ -34,23 +34,62 @@ static LLVMValueRef *move_vectors(struct accessor *a, const struct vector *vecto
     return packed;
 }
 
+static LLVMValueRef in_all_lanes(struct emitter *e, LLVMValueRef holds)
+{
+    return LLVMBuildNot(e->builder, HW(e, any, LLVMBuildNot(e->builder, holds, "")), "");
+}
+
+/* A warp at the array's edge goes by the vectors that are proven, and one beyond it has nothing to do. */
+static LLVMValueRef *load_inside_or_at_edge(struct accessor *a, const struct vector *proven)
+{
+    struct emitter *e = a->e;
+    struct vector vector = access_vector_of(a->op, false);
+    int count = layout_register_count(a->layout), words = word_count(access_dtype(a->op), count);
+    LLVMValueRef all = NULL, any = LLVMConstNull(e->unit->i1), *padding = new_values(e, words);
+    uint32_t index = 0;
+    reset_accessor(a);
+    do {
+        all = both(e, all, both(e, in_bounds(a, index | vector.bits, index), mask_of(a, index)));
+        any = compute(e, LLVMOr, any, or_true(e, both(e, in_bounds(a, index, index | vector.bits), mask_of(a, index))));
+    } while ((index = next_subset(index, layout_register_bits(a->layout) & ~vector.bits)));
+    if (!all)
+        return load_realigned(a);
+    struct branch inside = begin_branch(e, in_all_lanes(e, all));
+    begin_otherwise(e, &inside, load_realigned(a));
+    struct branch at_edge = begin_branch(e, any);
+    begin_otherwise(e, &at_edge, move_vectors(a, proven));
+    pack_words(e, access_dtype(a->op), a->values, count, padding);
+    return end_branch(e, &inside, end_branch(e, &at_edge, padding, words), words);
+}
+
+static LLVMValueRef *move_unaligned(struct accessor *a)
+{
+    struct vector proven = access_vector_of(a->op, true);
+    if (!a->op->gpu->granule)
+        return move_vectors(a, &proven);
+    if (a->op->code == IR_LOAD)
+        return load_inside_or_at_edge(a, &proven);
+    store_realigned(a);
+    return NULL;
+}
+
 static LLVMValueRef *move_elements(struct accessor *a)
 {
     struct emitter *e = a->e;
     enum dtype dtype = access_dtype(a->op);
     int count = a->op->code == IR_LOAD ? layout_register_count(a->layout) : 0;
-    struct vector hoped = access_vector_of(a->op, false), proven = access_vector_of(a->op, true);
+    struct vector hoped = access_vector_of(a->op, false);
     LLVMValueRef *words, *registers = new_values(e, count);
-    if (hoped.count == proven.count) {
-        words = move_vectors(a, &proven);
+    if (!a->op->gpu->unproven || a->op->gpu->misaligned) {
+        words = move_unaligned(a);
     } else {
         LLVMValueRef whole = vectors_are_whole(a, &hoped);
-        if (a->op->code == IR_ATOMIC &&
-            !hw_has_atomic(a->op->as.access.atomic, dtype)) /* its loops need a whole warp */
-            whole = LLVMBuildNot(e->builder, HW(e, any, LLVMBuildNot(e->builder, whole, "")), "");
+        /* Realigning, and the loops of atomics, need a whole warp. */
+        if (a->op->gpu->granule || (a->op->code == IR_ATOMIC && !hw_has_atomic(a->op->as.access.atomic, dtype)))
+            whole = in_all_lanes(e, whole);
         struct branch branch = begin_branch(e, whole);
         begin_otherwise(e, &branch, move_vectors(a, &hoped));
-        words = end_branch(e, &branch, move_vectors(a, &proven), word_count(dtype, count));
+        words = end_branch(e, &branch, move_unaligned(a), word_count(dtype, count));
     }
     unpack_words(e, dtype, words, count, registers);
     return registers;

@@ -1,8 +1,5 @@
 #include "compiler/gpu/emit/accessor.h"
 
-/* Beyond any tile's extent, and small enough for 32-bit comparisons. */
-enum { FAR = 1 << 24 };
-
 static bool lies_within(const struct emitter *e, const struct ir_value *value, int64_t min, int64_t max)
 {
     return e->s->facts[value->id].min >= min && e->s->facts[value->id].max <= max;
@@ -159,6 +156,15 @@ LLVMValueRef in_bounds(struct accessor *a, uint32_t low, uint32_t high)
     return inside;
 }
 
+LLVMValueRef in_other_bounds(struct accessor *a, uint32_t index, const struct axis_state *skipped)
+{
+    LLVMValueRef inside = a->owner;
+    move_to(a, index);
+    for (const struct axis_state *axis = a->axes; axis < a->axes + a->axis_count; axis++)
+        inside = axis == skipped ? inside : both(a->e, inside, axis_covers(a, axis, index, index));
+    return inside;
+}
+
 LLVMValueRef is_active(struct accessor *a, uint32_t index)
 {
     return both(a->e, in_bounds(a, index, index), mask_of(a, index));
@@ -176,6 +182,27 @@ struct hw_access describe_access(struct accessor *a, uint32_t index, int count)
                                .read_only = a->op->gpu->read_only,
                                .source_order = access->order,
                                .is_observed = is_observed(a->e->s, a->op) };
+}
+
+LLVMValueRef misalignment(struct accessor *a, uint32_t index, const struct vector *vector, int bytes)
+{
+    const struct emitter *e = a->e;
+    const struct ir_op *view = ir_access_view(a->op);
+    int64_t known = access_alignment(e->s, a->op, vector->bits);
+    move_to(a, index);
+    if (known >= bytes)
+        return int32(e, 0);
+    LLVMValueRef sum = e->s->facts[view->operands[0]->id].divisor < bytes ? low_half(e, a->base) : int32(e, 0);
+    for (const struct axis_state *axis = a->axes; axis < a->axes + a->axis_count; axis++) {
+        if (e->s->facts[ir_view_stride(view, axis->view_axis)->id].divisor >= bytes)
+            continue;
+        LLVMValueRef coordinate = low_half(e, axis->index);
+        if (!(axis->along & vector->bits))
+            coordinate = compute_const(e, LLVMAdd, compute(e, LLVMAdd, coordinate, axis->thread_part),
+                                       coordinate_of(index, axis->along));
+        sum = compute(e, LLVMAdd, sum, compute(e, LLVMMul, coordinate, low_half(e, axis->stride)));
+    }
+    return compute_const(e, LLVMAnd, sum, bytes - known);
 }
 
 LLVMValueRef vectors_are_whole(struct accessor *a, const struct vector *vector)

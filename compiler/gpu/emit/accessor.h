@@ -5,6 +5,9 @@
 #include "compiler/gpu/emit/emit.h"
 #include "compiler/gpu/layout/access.h"
 
+/* Beyond any tile's extent, and small enough for 32-bit comparisons. */
+enum { FAR = 1 << 24 };
+
 /* What one view axis adds, worked out again only when its index changes from one register to the next. */
 struct axis_state {
     int view_axis;
@@ -38,10 +41,19 @@ LLVMValueRef address_of(struct accessor *a, uint32_t index);
 LLVMValueRef mask_of(const struct accessor *a, uint32_t index);
 /* Whether each axis has a coordinate in range at or after that of `low`, and one at or before that of `high`. */
 LLVMValueRef in_bounds(struct accessor *a, uint32_t low, uint32_t high);
+/* The same for one element, and all axes but that one. */
+LLVMValueRef in_other_bounds(struct accessor *a, uint32_t index, const struct axis_state *skipped);
 LLVMValueRef is_active(struct accessor *a, uint32_t index);
 struct hw_access describe_access(struct accessor *a, uint32_t index, int count);
 
+/* The address of an active vector modulo `bytes`, at most its size, as an i32. Aligned terms are left out, so that it
+ * is the same value for all vectors of a row, and often a constant. */
+LLVMValueRef misalignment(struct accessor *a, uint32_t index, const struct vector *vector, int bytes);
 /* Whether each of this thread's vectors is either inactive, or aligned and active as a whole. */
 LLVMValueRef vectors_are_whole(struct accessor *a, const struct vector *vector);
+
+/* access_realigned.c. The load's elements must all be active; it gives them packed. */
+LLVMValueRef *load_realigned(struct accessor *a);
+void store_realigned(struct accessor *a);
 
 #endif

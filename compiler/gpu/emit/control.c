@@ -1,6 +1,8 @@
 /* Walks the kernel's regions, and hands each op to the file that translates it. */
 #include "compiler/gpu/emit/emit.h"
 
+enum { FIRST_SLEEP_NS = 32, LONGEST_SLEEP_NS = 4096 };
+
 static int register_count(const struct ir_value *value)
 {
     struct layout layout = layout_of(value);
@@ -71,13 +73,22 @@ static void emit_if(struct emitter *e, const struct ir_op *op)
     unflatten(e, op, op->results, end_branch(e, &branch, otherwise, places_of(op)));
 }
 
-/* Runs the body at least once. A counted loop keeps its counter in the spare place. */
+/* Gives the time for the next sleep. */
+static LLVMValueRef back_off(struct emitter *e, LLVMValueRef again, LLVMValueRef nanoseconds)
+{
+    LLVMBasicBlockRef after = begin_when(e, again);
+    HW(e, sleep, nanoseconds);
+    end_when(e, after);
+    return smaller(e, compute_const(e, LLVMShl, nanoseconds, 1), int32(e, LONGEST_SLEEP_NS));
+}
+
+/* Runs the body at least once. The spare place has a counted loop's counter, or the time to sleep. */
 static LLVMValueRef *emit_iterations(struct emitter *e, const struct ir_op *op, LLVMValueRef *first, LLVMValueRef trips)
 {
     const struct ir_block *body = op->regions[0];
     int count = places_of(op);
-    first[count] = trips ? int_like(trips, 0) : NULL;
-    struct cycle cycle = begin_cycle(e, first, count + (trips != NULL));
+    first[count] = trips ? int_like(trips, 0) : op->gpu->backs_off ? int32(e, FIRST_SLEEP_NS) : NULL;
+    struct cycle cycle = begin_cycle(e, first, count + (first[count] != NULL));
     if (trips)
         define(e, body->args[0], &cycle.values[count]);
     unflatten(e, op, op->nresults ? body->args + (trips != NULL) : NULL, cycle.values);
@@ -85,6 +96,8 @@ static LLVMValueRef *emit_iterations(struct emitter *e, const struct ir_op *op, 
     HW(e, signal, HW_LOOP_ROUND);
     if (trips)
         next[count] = LLVMBuildNSWAdd(e->builder, cycle.values[count], int_like(trips, 1), "");
+    else if (op->gpu->backs_off)
+        next[count] = back_off(e, scalar_of(e, body->last->operands[0]), cycle.values[count]);
     end_cycle(e, &cycle, next,
               trips ? compare(e->unit, LLVMIntSLT, next[count], trips) : scalar_of(e, body->last->operands[0]));
     return next;

@@ -118,6 +118,13 @@ static LLVMValueRef shuffle(struct hw *hw, enum hw_shuffle mode, LLVMValueRef wo
     return CALL(hw, i32, shuffle, wide(hw, mode), word, lane);
 }
 
+/* The emulator has no time to pass. */
+static void sleep_for(struct hw *hw, LLVMValueRef nanoseconds)
+{
+    (void)hw;
+    (void)nanoseconds;
+}
+
 static LLVMValueRef any(struct hw *hw, LLVMValueRef holds)
 {
     return LLVMBuildIsNotNull(hw->unit->builder, CALL(hw, i32, any, active(hw, holds)), "");
@@ -381,6 +388,7 @@ const struct hw_primitives hw_emulated = {
     .counted = counted,
     .barrier = barrier,
     .shuffle = shuffle,
+    .sleep = sleep_for,
     .any = any,
     .elect = elect,
     .shared_load = shared_load,

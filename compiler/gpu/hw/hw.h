@@ -60,6 +60,8 @@ struct hw_primitives {
     LLVMValueRef (*read_register)(struct hw *, enum hw_register);
     void (*signal)(struct hw *, enum hw_signal);
     void (*counted)(struct hw *, enum hw_counted, int count);
+    /* nanosleep, for about that i32 */
+    void (*sleep)(struct hw *, LLVMValueRef nanoseconds);
     /* fence.acq_rel */
     void (*fence)(struct hw *, enum ir_scope);
 

@@ -158,6 +158,12 @@ static LLVMValueRef shuffle(struct hw *hw, enum hw_shuffle mode, LLVMValueRef wo
     return unit_call(hw->unit, name, hw->unit->i32, VALUES(hw_int(hw, -1), word, lane, hw_int(hw, 31)));
 }
 
+static void sleep_for(struct hw *hw, LLVMValueRef nanoseconds)
+{
+    struct assembly sleep = { .hw = hw };
+    assembly_emit(&sleep, "nanosleep.u32 %s;", assembly_input(&sleep, nanoseconds));
+}
+
 static LLVMValueRef any(struct hw *hw, LLVMValueRef holds)
 {
     return unit_call(hw->unit, "llvm.nvvm.vote.any.sync", hw->unit->i1, VALUES(hw_int(hw, -1), holds));
@@ -445,6 +451,7 @@ const struct hw_primitives hw_ptx = {
     .counted = counted,
     .barrier = barrier,
     .shuffle = shuffle,
+    .sleep = sleep_for,
     .any = any,
     .elect = elect,
     .shared_load = shared_load,

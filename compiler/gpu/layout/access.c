@@ -1,5 +1,14 @@
 #include "compiler/gpu/layout/access.h"
 
+enum {
+    /* In shorter rows, the ends cost more than realigning saves. */
+    MIN_REALIGNED_LOAD_BYTES = 64,
+    MIN_REALIGNED_STORE_BYTES = 256,
+    MIN_PADDED_ROW_BYTES = 8192,
+    MIN_RUN_LANE_BITS = 3,
+    MAX_OFFSET_DEPTH = 4,
+};
+
 static int view_rank(const struct ir_op *access)
 {
     return ir_access_view(access)->as.view.rank;
@@ -14,6 +23,18 @@ uint32_t access_along(const struct ir_op *access, int view_axis)
 {
     int axis = access->as.access.along[view_axis];
     return axis < 0 ? 0 : ir_axis_bits(&access->as.access.shape, axis);
+}
+
+int access_axis_of(const struct ir_op *access, uint32_t bits)
+{
+    int found = -1;
+    for (int axis = 0; axis < view_rank(access); axis++) {
+        uint32_t covered = access_along(access, axis) & bits;
+        if (covered && (found >= 0 || covered != bits))
+            return -1;
+        found = covered ? axis : found;
+    }
+    return found;
 }
 
 /* Zero if it is not a known constant. */
@@ -152,10 +173,47 @@ bool access_is_ragged(const struct survey *s, const struct ir_op *access, int vi
     return (access->as.access.checked & bit(view_axis)) && known < vector_span(access, view_axis, vector_bits);
 }
 
+/* An integer modulo a small power of two, which wrapping does not change; negative if it is not known. */
+static int remainder_of(const struct survey *s, const struct ir_value *value, int modulus, int depth)
+{
+    const struct ir_op *op = value->op;
+    int64_t constant;
+    if (ir_const_int(value, &constant))
+        return (int)(constant & (modulus - 1));
+    if (divisor_of(s, value) >= modulus)
+        return 0;
+    if (!op || !depth || !(op->code == IR_CAST || op->code == IR_ADD || op->code == IR_SUB) ||
+        !dtype_is_integer(op->operands[0]->dtype))
+        return -1;
+    int x = remainder_of(s, op->operands[0], modulus, depth - 1);
+    int y = op->code == IR_CAST ? 0 : remainder_of(s, op->operands[1], modulus, depth - 1);
+    return x < 0 || y < 0 ? -1 : (op->code == IR_SUB ? x - y : x + y) & (modulus - 1);
+}
+
+bool access_is_offset(const struct survey *s, const struct ir_op *access, const struct vector *vector)
+{
+    int axis = access_axis_of(access, vector->bits);
+    return axis >= 0 && remainder_of(s, access_index(access, axis), vector->count, MAX_OFFSET_DEPTH) > 0;
+}
+
+/* A load of whole words is fast enough an element at a time. */
+static bool can_realign(const struct survey *s, const struct ir_op *access, uint32_t bits)
+{
+    int size = dtype_size(access_dtype(access)), axis = access_axis_of(access, bits);
+    if (axis < 0 || (s->varying[access->operands[ACCESS_MASK]->id] & bits))
+        return false;
+    int64_t row_bytes = (int64_t)size << __builtin_popcount(access_along(access, axis));
+    if (access->code == IR_STORE)
+        return size <= 4 && row_bytes >= MIN_REALIGNED_STORE_BYTES;
+    return access->code == IR_LOAD && size < 4 && row_bytes >= MIN_REALIGNED_LOAD_BYTES;
+}
+
 static bool is_proven(const struct survey *s, const struct ir_op *access, const struct vector *vector,
                       enum vector_proof proof)
 {
     int bytes = vector->count * dtype_size(access_dtype(access));
+    if (proof == VECTOR_REALIGNED)
+        return can_realign(s, access, vector->bits);
     if (alignment(s, access, vector->bits, proof == VECTOR_PLAUSIBLE) < bytes)
         return false;
     if (proof == VECTOR_PLAUSIBLE)
@@ -224,6 +282,39 @@ uint32_t vector_index(const struct vector *vector, int element)
     return index;
 }
 
+/* The bit that follows `bits` in memory, if a run can go on along it; else zero. */
+static uint32_t next_in_run(const struct survey *s, const struct ir_op *access, uint32_t bits)
+{
+    uint32_t step = access_bit_at(s, access, (int64_t)dtype_size(access_dtype(access)) << __builtin_popcount(bits));
+    return can_realign(s, access, bits | step) ? step : 0;
+}
+
+uint32_t access_run(const struct survey *s, const struct ir_op *access, const struct layout *layout,
+                    const struct vector *vector)
+{
+    uint32_t bits = vector->bits, step = next_in_run(s, access, bits);
+    for (int i = 0; i < LANE_BITS && step && step == layout->threads.image[i]; i++)
+        step = next_in_run(s, access, bits |= step);
+    if (__builtin_popcount(bits & ~vector->bits) < MIN_RUN_LANE_BITS)
+        return 0;
+    while (step & layout_register_bits(layout))
+        step = next_in_run(s, access, bits |= step);
+    return bits & ~vector->bits;
+}
+
+bool access_wants_realigning(const struct survey *s, const struct ir_op *access)
+{
+    struct vector vector = access_vector(s, access, UINT32_MAX, VECTOR_REALIGNED);
+    if (vector.count == 1 || vector.count < access_max_count(s, access))
+        return false;
+    if (is_proven(s, access, &vector, VECTOR_PLAUSIBLE))
+        return access_is_offset(s, access, &vector);
+    /* A tile that always starts at one place is meant to take a whole row, and much of it may be padding. */
+    int size = dtype_size(access_dtype(access)), axis = access_axis_of(access, vector.bits);
+    bool takes_row = ir_defined_by(access_index(access, axis), IR_CONST) && (access->as.access.checked & bit(axis));
+    return size < 4 && (!takes_row || size << __builtin_popcount(access_along(access, axis)) >= MIN_PADDED_ROW_BYTES);
+}
+
 /* The index bits that walk through contiguous memory, as far as `max_bytes`. */
 static int contiguous_bits(const struct survey *s, const struct ir_op *access, int64_t max_bytes, uint32_t *steps)
 {
@@ -248,12 +339,32 @@ static void give_threads(struct layout *layout, uint32_t *unused, uint32_t wante
     }
 }
 
+/* A run of a realigned store has two ends to write narrowly, so it is to take all of a thread's registers if it can,
+ * and then more lanes. */
+static uint32_t registers_of_long_runs(const struct survey *s, const struct ir_op *store, const struct layout *layout,
+                                       uint32_t unused)
+{
+    uint32_t steps[MAP_MAX_BITS], registers = 0;
+    int end = contiguous_bits(s, store, INT32_MAX, steps), first = 0, spare = __builtin_popcount(unused), last;
+    for (int i = 0; i < layout->threads.bits; i++)
+        spare -= !layout->threads.image[i];
+    while (first < end && !(steps[first] & unused))
+        first++;
+    for (last = first; last < end && (steps[last] & unused);)
+        last++;
+    first += (int)greater(lesser(last - first - spare, LANE_BITS), MIN_RUN_LANE_BITS);
+    for (int i = first; i < lesser(last, first + spare); i++)
+        registers |= steps[i];
+    return registers;
+}
+
 struct layout coalesced_layout(const struct survey *s, const struct ir_op *access, int thread_bits, int max_count,
                                const struct layout *near)
 {
     struct layout layout = { index_bit_count(&access->as.access.shape), { .bits = thread_bits } };
     uint32_t unused = low_bits(layout.bits), steps[MAP_MAX_BITS], line = 0;
-    struct vector vector = access_vector(s, access, unused, VECTOR_PLAUSIBLE);
+    bool realigns = !near && access_wants_realigning(s, access);
+    struct vector vector = access_vector(s, access, unused, realigns ? VECTOR_REALIGNED : VECTOR_PLAUSIBLE);
     int count = (int)lesser(lesser(vector.count, max_count), bit(greater(layout.bits - thread_bits, 0)));
     unused &= ~vector_index(&vector, count - 1);
 
@@ -265,6 +376,8 @@ struct layout coalesced_layout(const struct survey *s, const struct ir_op *acces
             layout.threads.image[i] = near->threads.image[i];
         unused &= ~layout_warp_bits(near);
     }
+    if (realigns && access->code == IR_STORE && count > 1)
+        unused &= ~registers_of_long_runs(s, access, &layout, unused);
     for (int i = 0; i < step_count; i++)
         give_threads(&layout, &unused, steps[i], LANE_BITS);
     if (near)

@@ -28,6 +28,8 @@ static inline struct layout access_layout_of(const struct ir_op *access)
 
 /* The index bits that `view_axis` runs along; zero if none. */
 uint32_t access_along(const struct ir_op *access, int view_axis);
+/* The one view axis that runs along any of these index bits, if it runs along all of them; else -1. */
+int access_axis_of(const struct ir_op *access, uint32_t bits);
 /* The index bit that moves an element on by exactly `bytes` in memory; zero if none is known to. */
 uint32_t access_bit_at(const struct survey *s, const struct ir_op *access, int64_t bytes);
 /* The bits of the tile axis that is contiguous in memory, or else of the last. */
@@ -48,6 +50,7 @@ struct vector {
 };
 
 enum vector_proof {
+    VECTOR_REALIGNED, /* anywhere, if it can be realigned; only bounds may cut through it */
     VECTOR_PLAUSIBLE, /* only the indices may keep it from being aligned, and part of it may be inactive */
     VECTOR_PREFIX,    /* aligned, and the active elements come first */
     VECTOR_CERTAIN,   /* aligned, and active or inactive as a whole */
@@ -67,6 +70,13 @@ uint32_t vector_index(const struct vector *vector, int element);
 /* Whether the bounds of `view_axis` may cut through a vector. */
 bool access_is_ragged(const struct survey *s, const struct ir_op *access, int view_axis, uint32_t vector_bits);
 int64_t access_alignment(const struct survey *s, const struct ir_op *access, uint32_t vector_bits);
+/* Whether a constant in an index keeps every such vector from being aligned. */
+bool access_is_offset(const struct survey *s, const struct ir_op *access, const struct vector *vector);
+/* The index bits that put a store's vectors side by side in this layout: those of its first lanes, then registers. */
+uint32_t access_run(const struct survey *s, const struct ir_op *access, const struct layout *layout,
+                    const struct vector *vector);
+/* Whether realigned vectors are the best that it can use. */
+bool access_wants_realigning(const struct survey *s, const struct ir_op *access);
 
 /* The layout that makes the best use of memory, with vectors of at most `max_count`. If `near` is given, its warps
  * keep their elements where that does no harm. */

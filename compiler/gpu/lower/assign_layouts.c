@@ -6,7 +6,7 @@
 #include "compiler/gpu/layout/mma.h"
 #include "compiler/gpu/lower/edit.h"
 
-enum { LOAD_RUN_BYTES = 16, STORE_RUN_BYTES = 32 };
+enum { LOAD_RUN_BYTES = 16, STORE_RUN_BYTES = 32, FEW_WARP_BITS = 2 };
 
 /* `to` can take the layout that `map` makes of its source's; NULL is the identity. */
 struct edge {
@@ -21,7 +21,11 @@ struct assigner {
     struct edge **edges; /* by the source's id */
     struct ir_value **queue;
     int queued, done;
-    int widest[MAP_MAX_BITS]; /* the largest element that accesses move, by the bits of their tile */
+    int widest[MAP_MAX_BITS];      /* the largest element that accesses move, by the bits of their tile */
+    uint32_t folded[MAP_MAX_BITS]; /* the index bits that reductions and scans run along, likewise */
+    uint32_t scanned[MAP_MAX_BITS];
+    const struct ir_op **folds; /* by a loop's mark: its largest fold, unless it has an MMA */
+    bool spreads_from_mma;
 };
 
 static bool takes_layout(const struct survey *s, const struct ir_value *value)
@@ -65,6 +69,9 @@ static void add_fold_edges(struct assigner *a, const struct ir_op *op)
 {
     const struct ir_shape *shape = &op->operands[0]->shape;
     struct linear_map map = map_keeping(index_bit_count(shape), ~ir_axis_bits(shape, op->as.fold.axis));
+    a->folded[index_bit_count(shape)] |= ir_axis_bits(shape, op->as.fold.axis);
+    if (op->code == IR_SCAN)
+        a->scanned[index_bit_count(shape)] |= ir_axis_bits(shape, op->as.fold.axis);
     for (int i = 0; i < op->noperands; i++) {
         join(a, op->operands[0], op->operands[i]);
         join(a, op->results[0], op->results[i]);
@@ -117,11 +124,37 @@ static bool suits(const struct survey *s, const struct ir_op *access, const stru
     return access_run_bytes(s, access, layout) >= lesser(wanted, access_run_bytes(s, access, &best));
 }
 
+static const struct ir_op *largest_fold(const struct ir_op *loop)
+{
+    const struct ir_op *fold = NULL;
+    IR_WALK(op, loop->regions[0]) {
+        if (op->code == IR_MMA)
+            return NULL;
+        if ((op->code == IR_REDUCE || op->code == IR_SCAN) &&
+            (!fold || index_bit_count(&op->operands[0]->shape) > index_bit_count(&fold->operands[0]->shape)))
+            fold = op;
+    }
+    return fold;
+}
+
+/* Whether, in a loop with no MMA, each step's shuffles would cost more than one conversion before it. */
+static bool shuffles_too_much(const struct assigner *a, const struct ir_value *value, const struct layout *layout)
+{
+    const struct ir_op *loop = ir_enclosing_loop(ir_defining_block(value)), *fold = loop ? a->folds[loop->mark] : NULL;
+    if (!fold || index_bit_count(&fold->operands[0]->shape) != layout->bits)
+        return false;
+    uint32_t axis = ir_axis_bits(&fold->operands[0]->shape, fold->as.fold.axis);
+    int lane_bits = __builtin_popcount(axis & map_reach(&layout->threads) & ~layout_warp_bits(layout));
+    return lane_bits >= 1 << __builtin_popcount(axis & layout_register_bits(layout));
+}
+
 static void offer(struct assigner *a, struct ir_value *value, const struct layout *layout)
 {
     if (value->layout || !takes_layout(a->s, value) || a->s->residences[value->id] == IN_SHARED)
         return;
     if (ir_defined_by(value, IR_LOAD) && !suits(a->s, value->op, layout))
+        return;
+    if (a->spreads_from_mma && shuffles_too_much(a, value, layout))
         return;
     set_layout(a->s->kernel, value, layout);
     ARENA_PUSH(a->s->arena, a->queue, a->queued, value);
@@ -167,11 +200,38 @@ static void anchor_mmas(struct assigner *a)
     }
 }
 
+/* Where only columns are folded, warps take columns of their own rather than many rows, and have less to exchange. A
+ * scan also wants neighbouring rows in one thread, which then passes on only their total. */
+static void suit_column_folds(const struct assigner *a, const struct ir_op *access, struct layout *layout)
+{
+    uint32_t folded = a->folded[layout->bits], scanned = a->scanned[layout->bits];
+    uint32_t inner = access_inner_axis(a->s, access), size = dtype_size(access_dtype(access));
+    uint32_t spare = layout_register_bits(layout) & steps_from(inner, VECTOR_BYTES / size);
+    if ((folded & inner) || (!scanned && __builtin_popcount(folded & layout_warp_bits(layout)) <= FEW_WARP_BITS))
+        return;
+    for (int i = LANE_BITS; i < layout->threads.bits && spare; i++) {
+        if (layout->threads.image[i] & folded) {
+            layout->threads.image[i] = lowest_bit(spare);
+            spare &= spare - 1;
+        }
+    }
+    uint32_t rows = size << __builtin_popcount(inner) >= STORE_RUN_BYTES ? scanned : 0;
+    for (int i = layout->threads.bits - 1; i >= 0; i--) {
+        if (layout->threads.image[i] & scanned && rows) {
+            layout->threads.image[i] = highest_bit(rows);
+            rows &= ~highest_bit(rows);
+        }
+    }
+}
+
 static struct layout natural_layout(const struct assigner *a, const struct ir_op *access, const struct layout *near)
 {
     int widest = a->widest[index_bit_count(&access->as.access.shape)];
     int max_count = (int)greater(VECTOR_BYTES / widest, 4 / dtype_size(access_dtype(access)));
-    return coalesced_layout(a->s, access, a->s->thread_bits, near ? VECTOR_BYTES : max_count, near);
+    struct layout layout = coalesced_layout(a->s, access, a->s->thread_bits, near ? VECTOR_BYTES : max_count, near);
+    if (!near)
+        suit_column_folds(a, access, &layout);
+    return layout;
 }
 
 static void anchor_access(struct assigner *a, const struct ir_op *access)
@@ -198,12 +258,13 @@ static void anchor_plainly(struct assigner *a, struct ir_value *value, int bits)
     spread(a);
 }
 
-/* In a layout made for wider vectors it would write each sector a piece at a time, and no cache joins those up. */
+/* In another access's layout it would write many sectors a piece at a time, and no cache joins those up. */
 static bool is_misaligned_store(const struct survey *s, const struct ir_op *access)
 {
     int count = access_vector(s, access, UINT32_MAX, VECTOR_PLAUSIBLE).count;
-    return access->code == IR_STORE && count < access_max_count(s, access) &&
-           access_bit_at(s, access, (int64_t)count * dtype_size(access_dtype(access)));
+    bool is_narrowed = count < access_max_count(s, access) &&
+                       access_bit_at(s, access, (int64_t)count * dtype_size(access_dtype(access)));
+    return access->code == IR_STORE && (is_narrowed || access_wants_realigning(s, access));
 }
 
 static bool is_access_of_size(const struct ir_op *op, int bits)
@@ -273,7 +334,10 @@ bool gpu_assign_layouts(struct job *job)
     struct survey *s = survey_kernel(job, SURVEY_FACTS | SURVEY_SOURCES);
     struct assigner a = { .s = s, .edges = ARENA_ARRAY(s->arena, struct edge *, s->kernel->value_count) };
     uint32_t sizes = 0;
+    a.folds = ARENA_ARRAY(s->arena, const struct ir_op *, s->op_count);
     IR_WALK(op, s->kernel->body) {
+        if (ir_is_loop(op))
+            a.folds[op->mark] = largest_fold(op);
         add_edges(&a, op);
         for (int j = 0; j < op->nresults; j++)
             sizes |= bit(index_bit_count(&op->results[j]->shape));
@@ -282,7 +346,9 @@ bool gpu_assign_layouts(struct job *job)
             a.widest[bits] = (int)greater(a.widest[bits], dtype_size(access_dtype(op)));
         }
     }
+    a.spreads_from_mma = true;
     anchor_mmas(&a);
+    a.spreads_from_mma = false;
     for (int bits = MAP_MAX_BITS - 1; bits > 0; bits--)
         if (sizes & bit(bits))
             anchor_tiles_of_size(&a, bits);

@@ -2,7 +2,7 @@
  * place their buffers and barriers. */
 #include "compiler/gpu/lower/edit.h"
 
-enum { EXCHANGE_BYTES = 32768, PIPELINED_EXCHANGE_BYTES = 16384, PARTIAL_BITS_PER_THREAD = 3 };
+enum { EXCHANGE_BYTES = 32768, PIPELINED_EXCHANGE_BYTES = 16384, PARTIAL_BITS_PER_THREAD = 3, MAX_GATHERED = 32 };
 
 struct exchanger {
     const struct survey *s;
@@ -154,19 +154,38 @@ static struct layout gathering_layout(const struct layout *partials, uint32_t ax
     return layout;
 }
 
+/* Where there are too many for that, the warps that would all get the same results each take some of them. */
+static struct layout sharing_layout(const struct layout *gathering, const struct layout *partials, uint32_t axis)
+{
+    struct layout layout = *gathering;
+    uint32_t spare = layout_register_bits(&layout) & ~axis;
+    if (layout_register_count(&layout) <= MAX_GATHERED)
+        return layout;
+    for (int i = LANE_BITS; i < layout.threads.bits && spare; i++) {
+        if (partials->threads.image[i] & axis) {
+            layout.threads.image[i] = highest_bit(spare);
+            spare &= ~highest_bit(spare);
+        }
+    }
+    return layout;
+}
+
 static void lower_reduction(struct exchanger *x, const struct ir_op *op, struct ir_value **values)
 {
     struct layout layout = layout_attribute(op, &op->operands[0]->shape);
     uint32_t axis = ir_axis_bits(&op->operands[0]->shape, op->as.fold.axis),
              in_warps = axis & ~layout_warp_bits(&layout);
-    bool is_combined = in_warps != axis || (axis & layout_register_bits(&layout));
+    struct layout wanted = without_bits(&layout, axis);
+    bool is_shared = false, is_combined = in_warps != axis || (axis & layout_register_bits(&layout));
     if (in_warps != axis) {
         struct ir_op *step =
             build_step(x, op, IR_WARP_REDUCE, values, op->noperands, WITH(.layout = layout.threads, .mask = in_warps));
         struct linear_map kept = map_keeping(layout.bits, ~in_warps);
         struct layout partials = without_bits(&layout, in_warps);
         axis = map_apply(&kept, axis);
-        layout = gathering_layout(&partials, axis);
+        struct layout gathering = gathering_layout(&partials, axis);
+        layout = sharing_layout(&gathering, &partials, axis);
+        is_shared = !layout_equal(&layout, &gathering);
         for (int i = 0; i < op->noperands; i++)
             values[i] = exchange(x, add_flat_result(x, step, values[i]->dtype, &partials), &partials, &layout, 0);
     }
@@ -180,6 +199,8 @@ static void lower_reduction(struct exchanger *x, const struct ir_op *op, struct 
     layout = without_bits(&layout, axis);
     for (int i = 0; i < op->noperands; i++)
         values[i] = add_result_like(x->b.kernel, step, op->results[i], &layout);
+    for (int i = 0; i < op->noperands && is_shared; i++)
+        values[i] = exchange(x, values[i], &layout, &wanted, 0);
 }
 
 /* Each step takes a run of the axis's bits that lie within warps, or one that chooses the warp. */

@@ -4,7 +4,26 @@
 #include "compiler/gpu/lower/edit.h"
 #include "compiler/gpu/resources.h"
 
-enum { MIN_ELEMENTS_PER_DIVISOR = 4 };
+enum { MIN_ELEMENTS_PER_DIVISOR = 4, LOAD_GRANULE_BYTES = 8 };
+
+/* Returns whether it is to be realigned. A shift that is known costs nothing, however wide the granule. */
+static bool select_realigned(const struct survey *s, struct ir_op *access, const struct layout *layout, int hoped,
+                             int proven)
+{
+    struct vector vector = access_vector(s, access, layout_register_bits(layout), VECTOR_REALIGNED);
+    int bytes = vector.count * dtype_size(access_dtype(access));
+    bool is_load = access->code == IR_LOAD, is_offset = access_is_offset(s, access, &vector);
+    uint32_t run = is_load ? 0 : access_run(s, access, layout, &vector);
+    if (vector.count < hoped || access_alignment(s, access, vector.bits) >= bytes ||
+        (is_load ? bytes < LOAD_GRANULE_BYTES : bytes < 4 || !run))
+        return false;
+    access_set_vector(s->kernel, access, &vector, proven);
+    struct ir_gpu *gpu = ir_edit_gpu(s->kernel, access);
+    gpu->misaligned = hoped < vector.count || is_offset;
+    gpu->granule = is_load && !(is_offset && hoped == vector.count) ? LOAD_GRANULE_BYTES : bytes;
+    gpu->run = run;
+    return true;
+}
 
 /* What cannot be proven is tested, so that only threads at a ragged edge take narrow accesses. */
 static void select_vector(const struct survey *s, struct ir_op *access)
@@ -12,7 +31,9 @@ static void select_vector(const struct survey *s, struct ir_op *access)
     struct layout layout = access_layout_of(access);
     uint32_t registers = layout_register_bits(&layout);
     struct vector hoped = access_vector(s, access, registers, VECTOR_PLAUSIBLE);
-    access_set_vector(s->kernel, access, &hoped, access_vector(s, access, registers, VECTOR_CERTAIN).count);
+    int proven = access_vector(s, access, registers, VECTOR_CERTAIN).count;
+    if (!select_realigned(s, access, &layout, hoped.count, proven))
+        access_set_vector(s->kernel, access, &hoped, proven);
 }
 
 /* As when a row is normalized. */
@@ -88,6 +109,20 @@ static void select_wgmma(const struct survey *s, struct ir_op *mma)
     ir_edit_gpu(s->kernel, mma)->starts_sum = true;
 }
 
+/* Whether the loop does nothing but try for a lock. Blocks that do so at full speed hold up the one that has it. */
+static bool spins_on_lock(const struct ir_op *loop)
+{
+    int tries = 0;
+    IR_WALK(op, loop->regions[0]) {
+        bool is_try = op->code == IR_ATOMIC && op->as.access.atomic >= ATOMIC_XCHG && is_uniform(op->results[0]);
+        if (!is_try &&
+            (ir_op_class(op) == IR_ACCESS || ir_is_loop(op) || (op->nresults && !is_uniform(op->results[0]))))
+            return false;
+        tries += is_try;
+    }
+    return tries == 1;
+}
+
 bool gpu_select_instructions(struct job *job)
 {
     struct survey *s = survey_kernel(job, SURVEY_FACTS);
@@ -96,6 +131,8 @@ bool gpu_select_instructions(struct job *job)
             select_vector(s, op);
         else if (op->code == IR_DIV && divides_by_few(s, op))
             ir_edit_gpu(s->kernel, op)->by_reciprocal = true;
+        else if (op->code == IR_LOOP && spins_on_lock(op))
+            ir_edit_gpu(s->kernel, op)->backs_off = true;
         else if (op->gpu->unit == MMA_WGMMA)
             select_wgmma(s, op);
     }

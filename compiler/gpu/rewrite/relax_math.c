@@ -140,6 +140,21 @@ static bool has_cheaper_form(const struct ir_op *op)
            !is_uniform(op->results[0]);
 }
 
+static bool is_relaxed(const struct relaxer *r, const struct ir_op *op)
+{
+    return op && has_cheaper_form(op) && r->slacks[op->results[0]->id] != EXACT;
+}
+
+/* A quotient need not be correctly rounded if what it divides has a far larger error: e / sum, or x / (1 + e). */
+static bool divides_inexactly(const struct relaxer *r, const struct ir_op *op)
+{
+    if (op->code != IR_DIV || r->slacks[op->results[0]->id] != NARROWED || op->as.arith.rounding != ROUND_NEAREST)
+        return false;
+    const struct ir_op *sum = ir_defined_by(op->operands[1], IR_ADD);
+    return is_relaxed(r, op->operands[0]->op) ||
+           (sum && (is_relaxed(r, sum->operands[0]->op) || is_relaxed(r, sum->operands[1]->op)));
+}
+
 bool gpu_relax_math(struct job *job)
 {
     struct ir_kernel *kernel = job->kernel;
@@ -161,8 +176,11 @@ bool gpu_relax_math(struct job *job)
         for (int i = s->op_count - 1; i >= 0; i--)
             spread_slacks(&r, s->ops[i]);
     }
+    for (int i = 0; i < s->op_count; i++)
+        if (divides_inexactly(&r, s->ops[i]))
+            s->ops[i]->as.arith.rounding = ROUND_FULL;
     for (int i = 0; i < s->op_count; i++) {
-        if (has_cheaper_form(s->ops[i]) && r.slacks[s->ops[i]->results[0]->id] != EXACT) {
+        if (is_relaxed(&r, s->ops[i])) {
             relax_exp(kernel, s->ops[i]);
             changed = true;
         }

@@ -6,7 +6,8 @@
  *
  *     x0 = load(i);  x1 = load(i + 1);  work(x0);  work(x1)
  *
- * and what is left goes in ever smaller groups. The work keeps its order, so no result changes. */
+ * and what is left goes in ever smaller groups. The work keeps its order, so no result changes. A load under
+ * a guard that is known in time goes first too, with the guard as its mask. */
 #include "compiler/gpu/hw/operands.h"
 #include "compiler/gpu/rewrite/rewrite.h"
 #include "compiler/gpu/survey.h"
@@ -29,6 +30,7 @@ enum timing {
 
 struct unroller {
     struct ir_kernel *kernel;
+    const struct ir_op *loop;
     int thread_bits, value_count;
     int cost_left; /* so that many loops do not multiply the time to compile */
     int words_in_flight;
@@ -69,18 +71,30 @@ static int64_t step_cost(const struct unroller *u, const struct ir_block *body)
     return cost;
 }
 
-static void find_late(const struct unroller *u, const struct ir_block *body, uint64_t written_aliases)
+static bool is_late(const struct unroller *u, const struct ir_value *value)
 {
-    for (int i = 1; i < body->nargs; i++)
-        u->timings[body->args[i]->id] = LATE;
-    IR_FOR_EACH_OP(op, body) {
-        bool is_late = op->code == IR_LOAD
-                           ? ir_has_effect(op, FX_ORDERED_ACCESS) || (ir_own_effects(op).read & written_aliases)
-                           : !opt_is_simple(op);
+    return u->timings[value->id] == LATE && !is_made_outside(value, u->loop);
+}
+
+/* A promise may hold, and a position be within its tile, only there. */
+static bool needs_its_guard(const struct ir_op *op)
+{
+    return op->code == IR_ASSUME || op->code == IR_EXTRACT || op->code == IR_TAKE;
+}
+
+static void find_late(const struct unroller *u, const struct ir_block *block, uint64_t written_aliases, bool all)
+{
+    IR_FOR_EACH_OP(op, block) {
+        bool late = op->code == IR_LOAD
+                        ? ir_has_effect(op, FX_ORDERED_ACCESS) || (ir_own_effects(op).read & written_aliases)
+                        : !opt_is_simple(op);
+        late |= all || (block->owner != u->loop && needs_its_guard(op));
         for (int i = 0; i < op->noperands; i++)
-            is_late |= u->timings[op->operands[i]->id] == LATE && ir_defining_block(op->operands[i]) == body;
+            late |= is_late(u, op->operands[i]);
         for (int i = 0; i < op->nresults; i++)
-            u->timings[op->results[i]->id] = is_late ? LATE : op->code == IR_LOAD ? EARLY : AVAILABLE;
+            u->timings[op->results[i]->id] = late ? LATE : op->code == IR_LOAD ? EARLY : AVAILABLE;
+        for (int i = 0; op->code == IR_IF && i < op->nregions; i++)
+            find_late(u, op->regions[i], written_aliases, all || is_late(u, op->operands[0]));
     }
 }
 
@@ -90,19 +104,60 @@ static bool is_early(const struct unroller *u, const struct ir_op *op)
 }
 
 /* Returns the words that one thread then holds for each iteration. */
-static int find_early(const struct unroller *u, const struct ir_block *body)
+static int find_early(const struct unroller *u, const struct ir_block *block)
 {
     int words = 0;
-    IR_FOR_EACH_OP_REVERSE(op, body) {
-        if (!is_early(u, op))
+    IR_FOR_EACH_OP_REVERSE(op, block) {
+        int guarded = op->code == IR_IF ? find_early(u, op->regions[0]) + find_early(u, op->regions[1]) : 0;
+        if (!guarded && !is_early(u, op))
             continue;
+        words += guarded;
         if (op->code == IR_LOAD)
             words += (elements_per_thread(u, &op->results[0]->shape) * dtype_size(op->results[0]->dtype) + 3) / 4;
         for (int i = 0; i < op->noperands; i++)
-            if (ir_defining_block(op->operands[i]) == body)
+            if (!is_made_outside(op->operands[i], u->loop))
                 u->timings[op->operands[i]->id] = EARLY;
     }
     return words;
+}
+
+static void lift(const struct unroller *u, struct ir_op *op, struct ir_op *branch, bool is_taken)
+{
+    ir_op_move(op, branch);
+    if (op->code == IR_FLOOR_DIV || op->code == IR_MOD)
+        op->as.arith.plain = false;
+    if (op->code != IR_LOAD)
+        return;
+    struct ir_builder b = ir_builder_before(u->kernel, op);
+    struct ir_value *guard = ir_binary(&b, IR_XOR, branch->operands[0], ir_int(&b, DT_BOOL, !is_taken));
+    op->operands[ACCESS_MASK] = ir_binary(&b, IR_AND, op->operands[ACCESS_MASK], guard);
+}
+
+/* Takes the early loads out of branches, whose conditions become their masks. */
+static bool lift_guarded(const struct unroller *u, struct ir_block *block)
+{
+    bool changed = false;
+    IR_FOR_EACH_OP(branch, block) {
+        for (int arm = 0; branch->code == IR_IF && arm < branch->nregions; arm++) {
+            lift_guarded(u, branch->regions[arm]);
+            for (struct ir_op *op = branch->regions[arm]->first, *next; op; op = next) {
+                next = op->next;
+                if (op->nresults && (op->results[0]->id >= u->value_count || is_early(u, op))) {
+                    lift(u, op, branch, arm == 0);
+                    changed = true;
+                }
+            }
+        }
+    }
+    return changed;
+}
+
+static bool only_accumulates(const struct ir_block *body)
+{
+    IR_FOR_EACH_OP(op, body)
+        if (op->code != IR_LOAD && op->code != IR_YIELD && !opt_is_simple(op))
+            return false;
+    return true;
 }
 
 static int choose_group(struct unroller *u, const struct ir_op *loop)
@@ -110,12 +165,18 @@ static int choose_group(struct unroller *u, const struct ir_op *loop)
     int64_t cost = step_cost(u, loop->regions[0]);
     if (!cost || dtype_size(loop->operands[0]->dtype) < 4)
         return 1;
-    find_late(u, loop->regions[0], ir_block_effects(loop->regions[0]).written);
+    u->loop = loop;
+    for (int i = 0; i < loop->nresults; i++)
+        u->timings[ir_carried_arg(loop, i)->id] = LATE;
+    find_late(u, loop->regions[0], ir_block_effects(loop->regions[0]).written, false);
     int words = find_early(u, loop->regions[0]), hint = u->kernel->hints.num_stages;
     if (!words)
         return 1;
-    int64_t most =
-        lesser(hint > 0 ? hint : u->words_in_flight / words, lesser(MAX_GROUP_COST, u->cost_left / 2) / cost);
+    int steps = u->words_in_flight / words;
+    /* Left alone, the assembler saves registers by waiting for each load before the next. */
+    if (steps == 1 && 2 * words <= BLOCK_WORDS >> u->thread_bits && only_accumulates(loop->regions[0]))
+        steps = 2;
+    int64_t most = lesser(hint > 0 ? hint : steps, lesser(MAX_GROUP_COST, u->cost_left / 2) / cost);
     most = lesser(most, u->facts[loop->operands[0]->id].max);
     int group = (int)highest_bit((uint32_t)greater(lesser(most, MAX_GROUP), 1));
     u->cost_left -= 2 * (group - 1) * (int)cost;
@@ -188,18 +249,29 @@ static int choose_words(const struct ir_kernel *kernel, int thread_bits)
     return (int)lesser(loops > 1 ? WORDS_IN_SHORT_LOOPS : WORDS_IN_FLIGHT, BLOCK_WORDS >> thread_bits);
 }
 
+static struct unroller open_unroller(struct ir_kernel *kernel)
+{
+    int thread_bits = consumer_thread_bits(kernel);
+    return (struct unroller){ .kernel = kernel,
+                              .thread_bits = thread_bits,
+                              .value_count = kernel->value_count,
+                              .cost_left = MAX_KERNEL_COST,
+                              .words_in_flight = choose_words(kernel, thread_bits),
+                              .facts = opt_find_facts(kernel),
+                              .timings = ARENA_ARRAY(kernel->arena, enum timing, kernel->value_count) };
+}
+
 bool gpu_unroll_loads(struct job *job)
 {
-    int thread_bits = consumer_thread_bits(job->kernel);
     struct ir_kernel *kernel = job->kernel;
-    struct unroller u = { kernel,
-                          thread_bits,
-                          kernel->value_count,
-                          MAX_KERNEL_COST,
-                          .words_in_flight = choose_words(kernel, thread_bits),
-                          .facts = opt_find_facts(kernel),
-                          .timings = ARENA_ARRAY(kernel->arena, enum timing, kernel->value_count) };
+    struct unroller u = open_unroller(kernel);
     bool changed = false;
+    IR_WALK(op, kernel->body)
+        if (op->code == IR_FOR && choose_group(&u, op) > 1)
+            changed |= lift_guarded(&u, op->regions[0]);
+    if (changed)
+        u = open_unroller(kernel);
+    u.cost_left = MAX_KERNEL_COST;
     for (struct ir_op *op = kernel->body->first, *next; op; op = next) {
         int group = op->code == IR_FOR ? choose_group(&u, op) : 1;
         next = (group > 1 ? ir_walk_past : ir_walk_next)(op, kernel->body);

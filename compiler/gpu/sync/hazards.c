@@ -88,6 +88,8 @@ static bool stay_in_threads(const struct survey *s, const struct ir_op *a, const
     const struct ir_op *view = ir_access_view(a);
     struct layout layout = access_layout_of(a), other = access_layout_of(b);
     bool only_owners = a->code != IR_LOAD && b->code != IR_LOAD;
+    if (a->gpu->run || b->gpu->run) /* lanes write each other's elements */
+        return false;
     return view == ir_access_view(b) && !view->as.view.self_overlap && layout_equal(&layout, &other) &&
            (only_owners || !layout_copy_bits(&layout)) && ir_shape_equal(&a->as.access.shape, &b->as.access.shape) &&
            !memcmp(a->as.access.along, b->as.access.along, view->as.view.rank) && access_is_on_grid(s, a) &&
