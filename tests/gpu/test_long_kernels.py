@@ -14,12 +14,13 @@ import sorting
 kernel order(a):
     store(a, 0, sorting.argsort(load(a, 0, 2048)))
 
-kernel sums(a, b, c, COUNT: Constant[int]):
+kernel sums(a, b, c, COUNT: Constant[int], FIXED: Constant[bool] = False):
+    first = 0 if FIXED else bid(0)  # stores at fixed places go to TMA
     for i in static_iter(range(COUNT)):
         acc = zeros((128, 128), float32)
         for k in range(num_tiles(a, 1, (128, 64))):
-            acc = mma(load(a, (bid(0) + i, k), (128, 64)), load(b, (k, 0), (64, 128)), acc)
-        store(c, (bid(0) + i, 0), acc)
+            acc = mma(load(a, (first + i, k), (128, 64)), load(b, (k, 0), (64, 128)), acc)
+        store(c, (first + i, 0), acc)
 
 kernel normalized(a, b, c):
     acc = zeros((128, 256), float32)
@@ -41,15 +42,15 @@ def integers(seed, *shape):
 
 
 @pytest.mark.devices("sm_80", "sm_90a", "cuda")
-@pytest.mark.parametrize("count", [4, 40])
-def test_sums_in_a_row_share_their_registers(device, count):
+@pytest.mark.parametrize(("count", "fixed"), [(4, False), (4, True), (40, False)])
+def test_sums_in_a_row_share_their_registers(device, count, fixed):
     sums = device.load(SOURCE).sums
     a, b, c = integers(0, 128 * count, 128), integers(1, 128, 128), np.zeros((128 * count, 128), np.float32)
-    ptx = sums.emit("ptx", a, b, c, count)
+    ptx = sums.emit("ptx", a, b, c, count, fixed)
     assemble(ptx, may_spill=False)
     assert ptx.count("\n") < 900 * count + 1000
     if count < 8 or device.kind == "cuda":
-        sums(a, b, c, count, grid=1)
+        sums(a, b, c, count, fixed, grid=1)
         np.testing.assert_array_equal(c, a.astype(np.float32) @ b)
 
 

@@ -4,7 +4,7 @@
 #include "compiler/gpu/lower/edit.h"
 #include "compiler/gpu/sync/sync.h"
 
-enum { MAX_DEFERRED_BYTES = 256 }; /* of one thread */
+enum { MAX_DEFERRED_BYTES = 256 }; /* of one thread, for all the tiles that wait, since they do so together */
 
 /* What a store needs beside its view: the tile, then its start on each axis. */
 struct pending {
@@ -90,15 +90,20 @@ static void send_pending(struct ir_builder *b, const struct ir_op *store, const 
     ir_end_region(b, NULL, 0);
 }
 
+static int thread_bytes(const struct ir_op *store)
+{
+    struct layout layout = access_layout_of(store);
+    return layout_register_count(&layout) * dtype_size(access_dtype(store));
+}
+
 /* The nearest loop before the store, if its MMAs run on from step to step and it hides no other store. A store
  * that shares elements with another keeps its place. */
-static struct ir_op *loop_to_hide_behind(const struct ir_op *store)
+static struct ir_op *loop_to_hide_behind(const struct ir_op *store, int deferred_bytes)
 {
     struct ir_op *loop = store->prev;
     while (loop && !ir_is_loop(loop))
         loop = loop->prev;
-    struct layout layout = access_layout_of(store);
-    bool fits = layout_register_count(&layout) * dtype_size(access_dtype(store)) <= MAX_DEFERRED_BYTES;
+    bool fits = deferred_bytes + thread_bytes(store) <= MAX_DEFERRED_BYTES;
     /* A step that waits for its MMAs has other uses for the time and the registers. */
     for (const struct ir_op *op = loop ? loop->regions[0]->first : NULL; op; op = op->next)
         fits &= op->code != IR_MMA_WAIT || !op->noperands;
@@ -176,15 +181,18 @@ bool gpu_expand_stores(struct job *job)
 {
     struct survey *s = survey_kernel(job, SURVEY_FACTS);
     bool changed = false;
+    int deferred_bytes = 0;
     for (int i = 0; i < s->op_count; i++) {
         struct ir_op *store = s->ops[i];
         if (store->code != IR_STORE || !store->gpu->box)
             continue;
-        struct ir_op *steps = loop_to_hide_behind(store), *outer = outer_loop(store);
+        struct ir_op *steps = loop_to_hide_behind(store, deferred_bytes), *outer = outer_loop(store);
         struct ir_builder b = ir_builder_before(s->kernel, store);
         struct pending own = own_operands(store);
-        if (steps && outer)
+        if (steps && outer) {
+            deferred_bytes += thread_bytes(store);
             defer(s, store, steps, outer);
+        }
         for (int round = 0; !(steps && outer) && round < round_count(store); round++)
             build_round(&b, store, store->operands[ACCESS_VIEW], &own, round);
         ir_op_erase(store);
