@@ -68,13 +68,6 @@ void unit_close(struct unit *unit)
     *unit = (struct unit){ 0 };
 }
 
-void unit_restart(struct unit *unit)
-{
-    struct job *job = unit->job;
-    unit_close(unit);
-    unit_open(unit, job);
-}
-
 const char *unit_safe_name(struct unit *unit, const char *name, const char *suffix)
 {
     static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_0123456789";

@@ -33,8 +33,6 @@ struct unit {
 /* The plugin's entry point opens the unit before a generator runs, and closes it however that ends. */
 void unit_open(struct unit *unit, struct job *job);
 void unit_close(struct unit *unit);
-/* Discards what has been built, for a generator that wants another try. */
-void unit_restart(struct unit *unit);
 /* Links the math library, runs `passes`, and fills job->code.bytes with the job's output and the plan's ptx_version.
  * The emulator's code gets a few quick passes instead. */
 void unit_finish(struct unit *unit, const char *passes);
