@@ -51,7 +51,7 @@ int choose_thread_bits(const struct ir_kernel *kernel)
                         greater(lesser(bits - 5, MAX_THREAD_BITS), LANE_BITS));
 }
 
-static bool realigns_halves(struct job *job)
+static const struct ir_op *realigned_store_of_halves(struct job *job)
 {
     const struct survey *s = NULL;
     IR_WALK(op, job->kernel->body) {
@@ -59,19 +59,23 @@ static bool realigns_halves(struct job *job)
             continue;
         s = s ? s : survey_kernel(job, SURVEY_FACTS);
         if (access_wants_realigning(s, op))
-            return true;
+            return op;
     }
-    return false;
+    return NULL;
 }
 
 bool gpu_choose_warps(struct job *job)
 {
     int before = job->kernel->gpu.warps;
     int bits = choose_thread_bits(job->kernel);
-    /* Each warp pays for the two ends of its run, so threads take up to sixty-four elements. */
     struct sizes sizes = measure(job->kernel);
-    if (bits > 7 && job->kernel->hints.num_warps <= 0 && !sizes.accumulator_rows && realigns_halves(job))
-        bits = (int)lesser(greater(sizes.tile_bits - 6, 7), MAX_THREAD_BITS - 1);
+    bool is_free = bits > 7 && job->kernel->hints.num_warps <= 0 && !sizes.accumulator_rows;
+    const struct ir_op *store = is_free ? realigned_store_of_halves(job) : NULL;
+    /* Each warp pays for the two ends of its run, so a thread takes 32 elements; in a loop, whose tiles are full, 64.
+     */
+    if (store)
+        bits =
+            (int)lesser(greater(sizes.tile_bits - (ir_enclosing_loop(store->block) ? 6 : 5), 7), MAX_THREAD_BITS - 1);
     job->kernel->gpu.warps = 1 << (bits - LANE_BITS);
     return job->kernel->gpu.warps != before;
 }
