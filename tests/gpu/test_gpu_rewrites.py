@@ -170,7 +170,8 @@ def test_a_large_accumulator_is_summed_piece_by_piece(device, variant):
     kernel(a, b, c)
     np.testing.assert_array_equal(c, wanted)
     explanation = kernel.emit("explain", a, b, c)
-    assert "mma of float32[256,128]" in explanation and ("workspace" in explanation) == needs_workspace
+    piece = "128,128" if variant == "scaled" else "256,128"  # that one has two accumulators
+    assert f"mma of float32[{piece}]" in explanation and ("workspace" in explanation) == needs_workspace
 
 
 @pytest.mark.parametrize("to", ["float16", "bfloat16", "float32"])

@@ -65,7 +65,7 @@ def mock(tree, tmp_path_factory):
 @pytest.fixture
 def run(environment, mock):
     def run(program, status=0):
-        env = environment | {"LD_LIBRARY_PATH": str(mock)}
+        env = environment | {"LD_LIBRARY_PATH": f"{mock}:{environment.get('LD_LIBRARY_PATH', '')}"}
         done = subprocess.run([sys.executable, "-c", PRELUDE + program], env=env, capture_output=True, text=True)
         assert done.returncode == status, done.stderr
         return done.stderr
