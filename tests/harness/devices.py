@@ -38,7 +38,7 @@ class Place:
 HOST = Place("host", "host")
 PLACES = [Place("cpu", "cpu")] + [Place(kind, target) for kind in ("emu", "cuda") for target in ("sm_80", "sm_90a")]
 # These run only where a test, or --devices, names their target.
-OTHER_PLACES = [Place("emu", f"sm_{sm}") for sm in (86, 89, 90, 100, 120)] + [Place("cuda", "sm_90")]
+OTHER_PLACES = [Place("emu", f"sm_{sm}") for sm in (86, 89, 90, 100, "100a", 120, "120a")] + [Place("cuda", "sm_90")]
 
 
 def places(named: Collection[str] = ()) -> list[Place]:
