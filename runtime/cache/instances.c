@@ -126,8 +126,8 @@ bool generations_evict(tile_device *device)
 /* Tries for what the next compiles may need. No page is touched. */
 static bool system_has_room(void)
 {
-    void *validator = mmap(NULL, SPARE_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    return validator != MAP_FAILED && munmap(validator, SPARE_BYTES) == 0;
+    void *probe = mmap(NULL, SPARE_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    return probe != MAP_FAILED && munmap(probe, SPARE_BYTES) == 0;
 }
 
 static void count_instance(tile_device *device)

@@ -141,7 +141,7 @@ int main(int argc, char **argv)
     launch_each(50, 550);
     printf("%ld %ld\n", (bytes(MAPPED) - mapped) / 500, (bytes(RESIDENT) - resident) / 500);
 
-    allow(0); /* so the next one needs the memory of others, and the rest soon do again */
+    allow(2 << 20); /* room for a compile in a fragmented heap, but for only a third of the instances to come */
     launch_each(550, 1150);
     launch_each(0, 10);
     allow(-1);

@@ -61,4 +61,3 @@ struct ir_value *keep_facts(struct ir_builder *b, struct ir_value *value, struct
     assumed->layout = value->layout;
     return assumed;
 }
-

@@ -2,8 +2,9 @@
  * to take several. So the two hardware blocks of a cluster both run the block, each for half of the tiles that it
  * writes. They need not meet, as long as an element is always the same one's, and neither reads what is written. */
 #include "compiler/gpu/layout/tma.h"
-#include "compiler/gpu/lower/edit.h"
 #include "compiler/gpu/rewrite/rewrite.h"
+#include "compiler/ir/build.h"
+#include "compiler/ir/effects.h"
 
 enum { MIN_SHARED_ELEMENTS = 16384 };
 
@@ -43,8 +44,8 @@ static bool writes_a_tiling(struct job *job, const struct ir_op *write)
 static void take_every_other_piece(struct ir_kernel *kernel, struct ir_op *loop, int64_t pieces)
 {
     struct ir_builder b = ir_builder_before(kernel, loop);
-    struct ir_value *rank =
-        ir_binary(&b, IR_AND, build_handle(&b, IR_CTA_ID, NO_OPERANDS, NULL), ir_int(&b, DT_I32, CLUSTER_BLOCKS - 1));
+    struct ir_value *rank = ir_binary(&b, IR_AND, ir_build_value(&b, IR_CTA_ID, DT_I32, NULL, NULL, 0),
+                                      ir_int(&b, DT_I32, CLUSTER_BLOCKS - 1));
     loop->operands[0] = ir_int(&b, DT_I32, pieces / CLUSTER_BLOCKS);
     struct ir_value *step = loop->regions[0]->args[0];
     b = ir_builder_before(kernel, loop->regions[0]->first);

@@ -202,7 +202,10 @@ static struct ir_op *early_wait(const struct waiter *w, const struct ir_block *b
         for (int i = 0; i < w->running_count; i++)
             if (w->running[i].op == op || before_renamings(w->running[i].op->operands[MMA_A])->op == op)
                 return NULL;
-        if (op->nregions || ir_has_effect(op, FX_WRITE_SHARED))
+        /* The assembler would wait before an accumulator that threads have just worked out. */
+        const struct ir_op *start = op->code == IR_MMA_ASYNC && !op->gpu->in_flight ? op->operands[MMA_ACC]->op : NULL;
+        if (op->nregions || ir_has_effect(op, FX_WRITE_SHARED) ||
+            (start && (start->code != IR_CONST || start->as.bits)))
             return NULL;
         if (op->code == IR_MMA_WAIT)
             return op;
