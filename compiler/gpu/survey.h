@@ -79,6 +79,13 @@ static inline int tile_registers(const struct ir_kernel *kernel, const struct ir
     return (tile_bytes(tile) >> consumer_thread_bits(kernel)) / 4;
 }
 
+static inline const struct ir_value *before_shape_ops(const struct ir_value *value)
+{
+    while (opt_is_shape_op(value->op))
+        value = value->op->operands[0];
+    return value;
+}
+
 /* Follows renamings back; `map` gets the way from the index of `value` to that of the result. */
 struct ir_value *origin_of(const struct survey *s, struct ir_value *value, struct linear_map *map);
 /* Whether the producer cannot run the op itself. */

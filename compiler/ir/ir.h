@@ -195,6 +195,12 @@ static inline struct ir_op *ir_defined_by(const struct ir_value *value, enum ir_
     return value->op && value->op->code == code ? value->op : NULL;
 }
 
+/* A constant whose bits are all zero, which -0.0 is not. */
+static inline bool ir_is_zero(const struct ir_value *value)
+{
+    return ir_defined_by(value, IR_CONST) && !value->op->as.bits;
+}
+
 static inline bool ir_order_acquires(enum ir_order order)
 {
     return order == ORDER_ACQUIRE || order == ORDER_ACQ_REL;

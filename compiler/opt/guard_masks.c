@@ -258,8 +258,8 @@ static struct ir_value *with_select_as(struct guard *g, const struct ir_value *x
 static bool ignores_added_zero(const struct ir_op *add, const struct ir_value *x)
 {
     const struct ir_op *mma = ir_defined_by(x, IR_MMA);
-    const struct ir_op *start = mma ? ir_defined_by(mma->operands[2], IR_CONST) : NULL;
-    return start && !start->as.bits && !add->as.arith.flush_to_zero && add->as.arith.rounding == ROUND_NEAREST;
+    return mma && ir_is_zero(mma->operands[2]) && !add->as.arith.flush_to_zero &&
+           add->as.arith.rounding == ROUND_NEAREST;
 }
 
 static void yield_result(struct guard *g, const struct ir_op *op, const struct ir_value *masked,

@@ -77,11 +77,6 @@ static LLVMValueRef descriptor_at(const struct emitter *e, const struct descript
     return compute_const(e, LLVMOr, LLVMBuildZExt(e->builder, low, e->unit->i64, ""), (int64_t)descriptor->high);
 }
 
-static bool is_zero(const struct ir_value *value)
-{
-    return ir_defined_by(value, IR_CONST) && value->op->as.bits == 0;
-}
-
 /* The index bits of A that tell one instruction's part from another's. */
 static uint32_t left_operand_steps(const struct ir_op *op, const struct mma_form *form)
 {
@@ -115,7 +110,7 @@ static void issue(struct emitter *e, const struct ir_op *op, const struct mma_fo
     uint32_t total = bit(__builtin_popcount(form->axes[MMA_A].k));
     struct linear_map a_steps = map_keeping(form->layouts[MMA_A].bits, left_operand_steps(op, form));
     LLVMValueRef adds = op->gpu->starts_sum ? compare_int(e->unit, LLVMIntNE, scalar_of(e, op->block->args[0]), 0)
-                                            : LLVMConstInt(e->unit->i1, !is_zero(op->operands[MMA_ACC]), false);
+                                            : LLVMConstInt(e->unit->i1, !ir_is_zero(op->operands[MMA_ACC]), false);
     LLVMValueRef *acc = gather_accumulator(e, form, registers);
     struct hw_mma *run = ARENA_ARRAY(e->arena, struct hw_mma, total / depth * part_count(form));
     int count = 0;
@@ -154,7 +149,7 @@ void emit_mma_async(struct emitter *e, const struct ir_op *op)
 {
     struct mma_form form = mma_form_of(op);
     LLVMValueRef *registers = copy_of_accumulator(e, &form, op->operands[MMA_ACC]);
-    if (is_zero(op->operands[MMA_ACC])) {
+    if (ir_is_zero(op->operands[MMA_ACC])) {
         for (int i = 0; i < layout_register_count(&form.layouts[MMA_ACC]); i++)
             registers[i] = LLVMGetUndef(LLVMTypeOf(registers[i]));
     } else if (!op->gpu->in_flight) {

@@ -101,7 +101,7 @@ static void select_wgmma(const struct survey *s, struct ir_op *mma)
         use_count(s, acc) > 1)
         return;
     struct ir_value **first = ir_carried_first(loop, acc->index - 1);
-    if (!ir_defined_by(*first, IR_CONST) || (*first)->op->as.bits || !has_registers_to_itself(s, loop))
+    if (!ir_is_zero(*first) || !has_registers_to_itself(s, loop))
         return;
     struct ir_builder b = ir_builder_before(s->kernel, loop);
     struct layout layout = layout_of(acc);

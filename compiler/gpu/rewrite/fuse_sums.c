@@ -14,9 +14,8 @@ static bool is_plain_sum(const struct ir_op *op)
 /* Tensor cores sum fp8 too coarsely, and float32 sums may have been kept apart for their precision. */
 static bool starts_from_zero(const struct ir_op *mma)
 {
-    const struct ir_op *start = ir_defined_by(mma->operands[2], IR_CONST);
     enum dtype dtype = mma->operands[0]->dtype;
-    return start && !start->as.bits &&
+    return ir_is_zero(mma->operands[2]) &&
            (dtype == DT_F16 || dtype == DT_BF16 || dtype == DT_TF32 || dtype_is_integer(dtype));
 }
 

@@ -44,9 +44,7 @@ static bool is_better_transposed(const struct ir_op *op)
 
 static bool is_loaded(const struct ir_value *operand)
 {
-    while (opt_is_shape_op(operand->op))
-        operand = operand->op->operands[0];
-    return ir_defined_by(operand, IR_LOAD);
+    return ir_defined_by(before_shape_ops(operand), IR_LOAD);
 }
 
 /* Weights that each step of a sum has to unpack would otherwise go back through shared memory. */
@@ -73,9 +71,8 @@ static bool legalize(struct job *job, struct ir_op *op, int thread_bits)
     bool swaps = (on_wgmma && is_better_transposed(op)) ||
                  (computes_right_operand(op) && mma_fits_wgmma(&job->target, op, thread_bits, true));
     /* Tensor cores may add fp8 products with only 14 bits, so a long sum is kept outside them. */
-    const struct ir_op *start = ir_defined_by(op->operands[MMA_ACC], IR_CONST);
-    bool adds_outside =
-        is_fp8(op->operands[MMA_A]->dtype) && takes_fp8 && !op->as.fast_accumulate && (!start || start->as.bits);
+    bool adds_outside = is_fp8(op->operands[MMA_A]->dtype) && takes_fp8 && !op->as.fast_accumulate &&
+                        !ir_is_zero(op->operands[MMA_ACC]);
     enum dtype dtype = op->results[0]->dtype;
     if (!widens_operands && !swaps && !adds_outside && dtype != DT_F16)
         return false;

@@ -41,13 +41,9 @@ static bool only_scales(const struct graph *g, const struct ir_value *loaded)
         const struct ir_op *op = g->nodes[i].op;
         if (depends[i] && (op->code == IR_LOAD || op->nregions))
             return false;
-        for (int role = MMA_A; role <= MMA_B && op->code == IR_MMA; role++) {
-            const struct ir_value *operand = op->operands[role];
-            while (opt_is_shape_op(operand->op))
-                operand = operand->op->operands[0];
-            if (operand == loaded)
+        for (int role = MMA_A; role <= MMA_B && op->code == IR_MMA; role++)
+            if (before_shape_ops(op->operands[role]) == loaded)
                 return false;
-        }
     }
     return true;
 }

@@ -110,19 +110,12 @@ static bool continues(const struct waiter *w, const struct ir_op *op, const stru
            op->gpu->count == earlier->op->gpu->count && op->block == earlier->op->block;
 }
 
-static const struct ir_value *before_renamings(const struct ir_value *value)
-{
-    while (opt_is_shape_op(value->op))
-        value = value->op->operands[0];
-    return value;
-}
-
 /* A loop's next left operand takes over the registers of the last. */
 static bool overwrites_left_operand(const struct ir_op *op, const struct ir_op *mma)
 {
-    const struct ir_value *left = before_renamings(mma->operands[MMA_A]);
+    const struct ir_value *left = before_shape_ops(mma->operands[MMA_A]);
     const struct ir_op *loop = left->op ? NULL : left->block->owner;
-    return loop && before_renamings(*ir_yielded(left->block, left->index - (loop->code == IR_FOR)))->op == op;
+    return loop && before_shape_ops(*ir_yielded(left->block, left->index - (loop->code == IR_FOR)))->op == op;
 }
 
 static const char *why_needed(const struct waiter *w, const struct ir_op *op, const struct running *running)
@@ -200,12 +193,11 @@ static struct ir_op *early_wait(const struct waiter *w, const struct ir_block *b
 {
     IR_FOR_EACH_OP(op, body) {
         for (int i = 0; i < w->running_count; i++)
-            if (w->running[i].op == op || before_renamings(w->running[i].op->operands[MMA_A])->op == op)
+            if (w->running[i].op == op || before_shape_ops(w->running[i].op->operands[MMA_A])->op == op)
                 return NULL;
         /* The assembler would wait before an accumulator that threads have just worked out. */
-        const struct ir_op *start = op->code == IR_MMA_ASYNC && !op->gpu->in_flight ? op->operands[MMA_ACC]->op : NULL;
-        if (op->nregions || ir_has_effect(op, FX_WRITE_SHARED) ||
-            (start && (start->code != IR_CONST || start->as.bits)))
+        const struct ir_value *acc = op->code == IR_MMA_ASYNC && !op->gpu->in_flight ? op->operands[MMA_ACC] : NULL;
+        if (op->nregions || ir_has_effect(op, FX_WRITE_SHARED) || (acc && acc->op && !ir_is_zero(acc)))
             return NULL;
         if (op->code == IR_MMA_WAIT)
             return op;
@@ -239,7 +231,7 @@ static const char *why_not_run_on(const struct waiter *w, const struct ir_block 
                        *ir_yielded(body, acc->index - (body->owner->code == IR_FOR)) != result))
             return "its accumulator is used by more than the next step's MMA";
         const struct ir_value *left = running->op->operands[MMA_A];
-        if (!shared_base(left) && (!has_wait || !before_renamings(left)->op))
+        if (!shared_base(left) && (!has_wait || !before_shape_ops(left)->op))
             return "the next step needs its left operand's registers";
         for (int role = MMA_A; role <= MMA_B; role++) {
             const struct ir_value *base = shared_base(running->op->operands[role]);
