@@ -52,7 +52,8 @@ libspec_la_SOURCES = \
 	compiler/spec/value/describe.c \
 	compiler/spec/value/record.c compiler/spec/value/record.h \
 	compiler/spec/value/record_dtype.c \
-	compiler/spec/value/value.c compiler/spec/value/value.h
+	compiler/spec/value/value.c compiler/spec/value/value.h \
+	compiler/spec/value/view.c compiler/spec/value/view.h
 
 check_PROGRAMS += tests/unit/test_specializer
 tests_unit_test_specializer_LDADD = libspec.la libir.la liblang.la libbase.la $(UNIT_LIBS)

@@ -1,6 +1,7 @@
 /* The grid, and the ways to cut an array up. */
 #include "compiler/spec/builtins/indexing.h"
 #include "compiler/spec/lower/compose.h"
+#include "compiler/spec/value/view.h"
 
 /* Raw memory has no bounds, but every view has an extent. */
 #define RAW_EXTENT (INT64_C(1) << 56)
@@ -80,27 +81,19 @@ static const struct value *builtin_starts(struct spec *s, const struct call *cal
     return value_tuple(s, starts, index->count);
 }
 
-static struct ir_value *clamped_bound(struct spec *s, const struct input *input, struct ir_value *low,
-                                      struct ir_value *high)
-{
-    struct ir_value *bound = saturate_to_int64(s, want_integer_scalar(s, input));
-    return ir_binary(&s->b, IR_MIN, ir_binary(&s->b, IR_MAX, bound, low), high);
-}
-
 static const struct value *builtin_slice(struct spec *s, const struct call *call)
 {
-    struct array *array = array_copy(s, want_array(s, &call->inputs[0]));
-    int axis = want_axis(s, &call->inputs[1], array->rank);
-    for (int i = 2; i < call->count; i++)
-        check_index(s, array, guard_index(s, array, axis, call->inputs[i].value, 1));
-    struct ir_value *start = clamped_bound(s, &call->inputs[2], ir_int(&s->b, DT_I64, 0), array->extents[axis]);
-    struct ir_value *stop = clamped_bound(s, &call->inputs[3], start, array->extents[axis]);
-    array->address = exact_binary(s, IR_ADD, array->address, exact_binary(s, IR_MUL, start, array->strides[axis]));
-    array->extents[axis] = ir_assume(&s->b, exact_binary(s, IR_SUB, stop, start), (struct ir_facts){ 0, INT64_MAX, 1 });
-    enum dtype dtype = dtype_of(s, call->inputs[3].value);
-    if (dtype_size(dtype) < 4 || dtype == DT_I32)
-        array->narrow_axes |= 1U << axis;
-    return value_array(s, VALUE_ARRAY, array);
+    const struct input *in = call->inputs;
+    const struct array *array = want_array(s, &in[0]);
+    return value_array(s, VALUE_ARRAY, slice_array(s, array, want_axis(s, &in[1], array->rank), &in[2], &in[3]));
+}
+
+static const struct value *builtin_permute(struct spec *s, const struct call *call)
+{
+    const struct array *array = want_array(s, &call->inputs[0]);
+    int8_t axes[MAX_RANK];
+    want_permutation(s, &call->inputs[1], array->rank, axes);
+    return value_array(s, VALUE_ARRAY, permute_array(s, array, axes));
 }
 
 /* Gives raw memory the bounds of what the array spans, so that --checked can test them. */
@@ -124,9 +117,11 @@ static void bound_raw_memory(struct spec *s, struct array *raw, const struct arr
 
 static const struct value *builtin_raw_memory(struct spec *s, const struct call *call)
 {
-    const struct array *array = want_array(s, &call->inputs[0]);
+    const struct array *array = plain_array(s, want_array(s, &call->inputs[0]));
     struct array *raw = array_copy(s, array);
     raw->is_raw = true;
+    raw->is_conditional = false;
+    raw->traits[0] = (struct axis_traits){ .origins = UINT8_MAX };
     raw->rank = 1;
     raw->extents[0] = ir_int(&s->b, DT_I64, RAW_EXTENT);
     raw->strides[0] = ir_int(&s->b, DT_I64, array->element->size);
@@ -144,6 +139,7 @@ const struct builtin grid_builtins[] = {
       BUILTIN_ON_DEVICE },
     { "num_tiles", "array, /, axis, shape, order=\"C\"", builtin_num_tiles, 0, 0 },
     { "Array.slice", "self, /, axis, start, stop", builtin_slice, 0, 0 },
+    { "Array.permute", "self, /, axes", builtin_permute, 0, 0 },
     { "_raw_memory", "array", builtin_raw_memory, 0, 0 },
     /* A tiled view's checked shape and steps, and then what follows from the steps. */
     { "_tiling", "array, tile_shape, traversal_steps, padding_mode", builtin_tiling, 0, 0 },

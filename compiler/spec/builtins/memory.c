@@ -41,7 +41,7 @@ static struct access begin_access(struct spec *s, const struct call *call, enum 
     require_usable(s, access.array->element);
     const struct input *check = input_named(call, "check_bounds"), *latency = input_named(call, "latency");
     const struct input *tma = input_named(call, "allow_tma");
-    access.how.checked = !check || want_bool(s, check) ? (1U << access.array->rank) - 1 : 0;
+    access.is_unchecked = check && !want_bool(s, check);
     access.how.forbid_tma = is_given(tma) && !want_bool(s, tma);
     if (is_given(latency) && (want_int(s, latency) < 1 || want_int(s, latency) > MAX_LATENCY))
         fail_input(s, latency, "from 1 to 10");

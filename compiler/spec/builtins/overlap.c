@@ -1,6 +1,6 @@
 /* Asking the host whether arguments share memory. */
 #include "compiler/spec/builtins/builtin.h"
-#include "compiler/spec/value/array.h"
+#include "compiler/spec/value/view.h"
 
 /* Whether the instance serves only launches at which the answer is no. A bundle promises that only of
  * arrays that the kernel writes. */
@@ -22,7 +22,7 @@ static const struct array *pair_axes(struct spec *s, const struct input *input, 
         return y;
     if (y->length)
         fail_input(s, input, "an integer for a list");
-    struct array *moved = array_copy(s, y);
+    int8_t axes[MAX_RANK];
     unsigned taken = 0;
     for (int i = 0; i < y->rank; i++) {
         int axis = __builtin_ctz(~taken);
@@ -33,10 +33,9 @@ static const struct array *pair_axes(struct spec *s, const struct input *input, 
         if (taken >> axis & 1)
             fail_input(s, input, "different axes");
         taken |= 1U << axis;
-        moved->extents[i] = y->extents[axis];
-        moved->strides[i] = y->strides[axis];
+        axes[i] = (int8_t)axis;
     }
-    return moved;
+    return permute_array(s, y, axes);
 }
 
 static void add_slots(struct ir_value **words, int *count, const struct array *array)
@@ -63,6 +62,8 @@ static const struct value *builtin_overlaps(struct spec *s, const struct call *c
         return value_tile(s, ir_int(&s->b, DT_BOOL, false));
 
     struct ir_builder *b = &s->b;
+    x = plain_array(s, x);
+    y = plain_array(s, y);
     struct ir_value *operands[1 + OVERLAP_WORDS] = { ir_int(b, DT_I64, 0) }, **words = operands + 1;
     words[OVERLAP_PAIRED] = ir_int(b, DT_I64, paired);
     words[OVERLAP_X_SIZE] = ir_int(b, DT_I64, x->element->size);
@@ -74,7 +75,8 @@ static const struct value *builtin_overlaps(struct spec *s, const struct call *c
     add_slots(words, &count, x);
     add_slots(words, &count, y);
     struct ir_op *op = ir_build(b, IR_CALL, operands, 1 + count);
-    return value_tile(s, ir_add_result(b->kernel, op, DT_BOOL, NULL));
+    struct ir_value *meet = ir_add_result(b->kernel, op, DT_BOOL, NULL);
+    return value_tile(s, ir_binary(b, IR_AND, meet, ir_binary(b, IR_AND, x->present, y->present)));
 }
 
 static const struct value *builtin_argument_name(struct spec *s, const struct call *call)

@@ -1,6 +1,6 @@
 #include "compiler/spec/builtins/builtin.h"
-#include "compiler/spec/value/array.h"
 #include "compiler/spec/value/record.h"
+#include "compiler/spec/value/view.h"
 
 #include <string.h>
 
@@ -45,6 +45,10 @@ static const struct value *tile_attribute(struct spec *s, struct lookup *lookup)
     }
     if (is_named(lookup, "ndim"))
         return value_int(s, shape_of(s, object).rank);
+    if (is_named(lookup, "size")) {
+        struct ir_shape shape = shape_of(s, object);
+        return value_int(s, ir_shape_size(&shape));
+    }
     for (size_t i = 0; i < COUNT_OF(methods); i++)
         if (is_named(lookup, methods[i]))
             return bound(s, lookup, find_builtin(s, methods[i]));
@@ -101,7 +105,18 @@ static const struct value *array_attribute(struct spec *s, struct lookup *lookup
     bool is_field = array->element->kind == ELEMENT_COMPLEX && (is_named(lookup, "real") || is_named(lookup, "imag"));
     for (int i = 0; i < array->element->field_count; i++)
         is_field |= is_named(lookup, array->element->fields[i].name);
-    return is_field ? array_field(s, array, lookup->suggestion.wanted) : NULL;
+    if (is_field)
+        return array_field(s, array, lookup->suggestion.wanted);
+    if (is_named(lookup, "size"))
+        return array_size(s, array);
+    if (is_named(lookup, "permute"))
+        return bound(s, lookup, find_builtin(s, "Array.permute"));
+    if (!is_named(lookup, "T"))
+        return NULL;
+    int8_t axes[MAX_RANK];
+    for (int axis = 0; axis < array->rank; axis++)
+        axes[axis] = (int8_t)(array->rank - 1 - axis);
+    return value_array(s, VALUE_ARRAY, permute_array(s, array, axes));
 }
 
 static const struct value *dtype_attribute(struct spec *s, struct lookup *lookup)
@@ -173,8 +188,8 @@ static const char *advice_for(struct spec *s, const struct value *object, const 
         return is_array ? "; load a tile from it, and cast that with .astype()" : "; did you mean 'astype'?";
     if (is_array && is_among(s, name, " reshape view flatten ravel "))
         return "; reshape the array before the launch, or load a tile from it and reshape that";
-    if (is_array && is_among(s, name, " T transpose permute "))
-        return "; load(..., order=...) takes the axes in another order";
+    if (is_array && is_among(s, name, " transpose swapaxes mT "))
+        return "; use .T, or .permute(axes)";
     const char *rest = is_among(s, name, " min max ") ? "axis=..." : "...";
     if (has_function(s, name, is_array ? "array" : "x"))
         return arena_printf(s->arena, "; call it as a function: %s(x, %s)", name, rest);

@@ -4,8 +4,8 @@
 #include "compiler/spec/typing/overflow.h"
 #include "compiler/spec/typing/shadow.h"
 #include "compiler/spec/typing/typing.h"
-#include "compiler/spec/value/array.h"
 #include "compiler/spec/value/record.h"
+#include "compiler/spec/value/view.h"
 
 struct resolved_slice {
     int64_t start, step, count;
@@ -158,9 +158,8 @@ const struct value *get_item(struct spec *s, const struct value *object, const s
     case VALUE_LIST:
         return list_item(s, object->array, index);
     case VALUE_ARRAY:
-        if (index->kind != VALUE_STRING)
-            fail(s, "an array cannot be subscripted; use load(), gather() or .slice()");
-        return array_field(s, object->array, index->string);
+        return index->kind == VALUE_STRING ? array_field(s, object->array, index->string)
+                                           : subscript_array(s, object->array, index);
     case VALUE_ANNOTATION:
         return subscript_annotation(s, object->annotation, index);
     case VALUE_STRUCT_TYPE:

@@ -3,8 +3,8 @@
 #include "compiler/spec/typing/overflow.h"
 #include "compiler/spec/typing/shadow.h"
 #include "compiler/spec/typing/typing.h"
-#include "compiler/spec/value/array.h"
 #include "compiler/spec/value/record.h"
+#include "compiler/spec/value/view.h"
 
 static const struct value *materialize_number(struct spec *s, const struct value *number)
 {
@@ -119,9 +119,8 @@ static const struct value *weaken_array(struct spec *s, const struct value *valu
             sources[array->source_count++] = other->sources[i];
     array->sources = sources;
     array->alignment = old->alignment < other->alignment ? old->alignment : other->alignment;
-    array->narrow_axes &= other->narrow_axes;
-    bool same = array->source_count == old->source_count && array->alignment == old->alignment &&
-                array->narrow_axes == old->narrow_axes;
+    bool same =
+        !weaken_axes(s, array, other) && array->source_count == old->source_count && array->alignment == old->alignment;
     return same ? value : value_array(s, value->kind, array);
 }
 

@@ -1,8 +1,8 @@
 /* Calls of an `extern def`. The host's function takes scalars by value, and each array as a `const tile_arg *`. */
 #include "compiler/spec/builtins/builtin.h"
 #include "compiler/spec/interface/interface.h"
-#include "compiler/spec/value/array.h"
 #include "compiler/spec/value/record.h"
+#include "compiler/spec/value/view.h"
 #include "runtime/tile.h"
 
 #define ARG_WORD(member) ((int)(offsetof(tile_arg, member) / sizeof(int64_t)))
@@ -60,7 +60,7 @@ static int64_t share_array(struct spec *s, const struct array *array)
 static struct ir_value *pass_array(struct spec *s, const struct input *input)
 {
     struct ir_builder *b = &s->b;
-    const struct array *array = input->value->array;
+    const struct array *array = plain_array(s, input->value->array);
     int count = ARG_WORDS + 2 * array->rank;
     struct ir_value *words[ARG_WORDS + 2 * MAX_RANK] = { NULL }, *zero = ir_int(b, DT_I64, 0);
     struct ir_value *workspace = ir_build_value(b, IR_WORKSPACE, DT_I64, NULL, NULL, 0);

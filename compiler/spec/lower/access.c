@@ -2,8 +2,8 @@
 #include "compiler/spec/lower/compose.h"
 #include "compiler/spec/lower/message.h"
 #include "compiler/spec/typing/typing.h"
-#include "compiler/spec/value/array.h"
 #include "compiler/spec/value/record.h"
+#include "compiler/spec/value/view.h"
 
 enum { MAX_INTERLEAVED = 16 };
 
@@ -94,8 +94,11 @@ static void find_anchor(const struct array *array, struct ir_view *view)
     const struct array_facts *facts = source->facts;
     bool is_item = source->list_slot >= 0, is_whole = ir_defined_by(array->address, IR_PARAM);
     bool can_anchor = facts->address.divisor >= IR_ANCHOR_ALIGNMENT && (!is_item || array->source_count == 1);
-    for (int axis = 0; axis < array->rank; axis++)
+    for (int axis = 0; axis < array->rank; axis++) {
+        unsigned origins = array->traits[axis].origins;
         is_whole &= ir_defined_by(array->extents[axis], IR_PARAM) != NULL;
+        can_anchor &= !is_item || !origins || origins == 1U << axis; /* its map takes its strides by their places */
+    }
     for (int axis = 0; axis < facts->rank; axis++)
         can_anchor &= facts->extents[axis].min > 0 &&
                       (!is_item || (facts->strides[axis].min > 0 && !(facts->strides[axis].max >> IR_STRIDE_BITS)));
@@ -287,13 +290,14 @@ static void note_use(struct spec *s, const struct array *array, enum ir_opcode c
 
 const struct value *emit_access(struct spec *s, struct access access)
 {
+    access = access_to_whole(s, &access);
     const struct array *array = access.array;
     require_usable(s, array->element);
     note_use(s, array, access.code);
     check_index(s, array, access.overflowed ? and_mask(s, access.mask, access.overflowed) : NULL);
-    if (array->rank && !access.how.checked && is_checking(s))
+    if (array->rank && access.is_unchecked && is_checking(s))
         check_bounds(s, &access);
-    if (!array->rank)
+    if (array->is_conditional)
         access.mask = and_mask(s, access.mask, array->present);
     if (!flag_is(s->frame->halted.value, false)) /* earlier in this statement */
         access.mask = and_mask(s, access.mask, flag_tile(s, flag_not(s, s->frame->halted.value)));

@@ -2,6 +2,7 @@
 
 #include "compiler/spec/lower/compose.h"
 #include "compiler/spec/typing/overflow.h"
+#include "compiler/spec/typing/shadow.h"
 #include "compiler/spec/typing/typing.h"
 #include "compiler/spec/value/record.h"
 
@@ -17,9 +18,11 @@ int array_tiles(struct array *array, struct ir_value **tiles[MAX_ARRAY_TILES])
     for (size_t i = 0; i < COUNT_OF(optional); i++)
         if (*optional[i])
             tiles[count++] = optional[i];
-    for (int axis = 0; axis < array->rank && !array->length; axis++) {
+    for (int axis = 0; axis < array->rank + array->dropped && !array->length; axis++) {
         tiles[count++] = &array->extents[axis];
         tiles[count++] = &array->strides[axis];
+        if (axis >= array->rank)
+            tiles[count++] = &array->indices[axis];
     }
     return count;
 }
@@ -78,8 +81,10 @@ const struct value *array_argument(struct spec *s, int parameter, const struct a
                            .indexed_with_int64 = indexed_with_int64,
                            .sources = arena_copy(s->arena, &source, 1, sizeof(struct array_source *)),
                            .source_count = 1 };
-    for (int axis = 0; axis < array.rank; axis++)
+    for (int axis = 0; axis < array.rank; axis++) {
         s->has_long_axis |= facts->extents[axis].max > INT32_MAX;
+        array.traits[axis].origins = (uint8_t)(1U << axis);
+    }
     if (is_list)
         array.length = next_slot(s, DT_I64, &list_length_facts);
     for (int axis = 0; axis < array.rank && !is_list; axis++)
@@ -123,6 +128,7 @@ const struct value *list_item(struct spec *s, const struct array *list, const st
         position = ir_binary(b, IR_ADD, position, list->length);
     struct array *array = array_copy(s, list);
     array->length = NULL;
+    array->is_conditional = !list->rank;
     array->present = ir_binary(b, IR_LT, ir_cast(b, position, DT_U64), ir_cast(b, list->length, DT_U64));
     struct ir_value *words = ir_int(b, DT_I64, 1 + 2 * list->rank);
     struct word_access row = { .code = IR_LOAD,
@@ -141,40 +147,43 @@ const struct value *list_item(struct spec *s, const struct array *list, const st
     return value_array(s, VALUE_ARRAY, array);
 }
 
-/* A bound on one of an array's slots, counted from its address. */
+/* A bound on an extent or a stride. */
 struct bound {
-    int word;
+    int axis;
+    bool is_stride;
     int64_t min, max;
     const char *breach;
 };
 
+static void require_of_source(struct spec *s, const struct array_source *source, struct bound bound,
+                              const struct ir_value *reader)
+{
+    const struct array_facts *facts = source->facts;
+    const struct ir_facts *known = &(bound.is_stride ? facts->strides : facts->extents)[bound.axis];
+    if (known->min >= bound.min && known->max <= bound.max)
+        return;
+    const char *message = arena_printf(s->arena, "%s of '%s' is too large on axis %d: %s",
+                                       name_argument(s, source->parameter), s->entry->name, bound.axis, bound.breach);
+    int slot = source->slot + 1 + (bound.is_stride ? facts->rank : 0) + bound.axis;
+    struct spec_requirement requirement = { source->parameter, slot, source->list_slot, bound.min, bound.max, message };
+    ARENA_PUSH(s->arena, s->requirements, s->requirement_count, ((struct pending_requirement){ requirement, reader }));
+}
+
 static void require(struct spec *s, const struct array *array, struct bound bound, const struct ir_value *reader)
 {
-    for (int i = 0; i < array->source_count; i++) {
-        const struct array_source *source = array->sources[i];
-        const struct array_facts *facts = source->facts;
-        const struct ir_facts *known =
-            bound.word > facts->rank ? &facts->strides[bound.word - 1 - facts->rank] : &facts->extents[bound.word - 1];
-        if (known->min >= bound.min && known->max <= bound.max)
-            continue;
-        const char *message = arena_printf(
-            s->arena, "%s of '%s' %s", name_argument(s, source->parameter), s->entry->name,
-            arena_printf(s->arena, "is too large on axis %d: %s", (bound.word - 1) % facts->rank, bound.breach));
-        struct spec_requirement requirement = { source->parameter, source->slot + bound.word,
-                                                source->list_slot, bound.min,
-                                                bound.max,         message };
-        ARENA_PUSH(s->arena, s->requirements, s->requirement_count,
-                   ((struct pending_requirement){ requirement, reader }));
-    }
+    unsigned origins = array->traits[bound.axis].origins;
+    for (int i = 0; i < array->source_count; i++)
+        for (bound.axis = 0; bound.axis < array->sources[i]->facts->rank; bound.axis++)
+            if (origins >> bound.axis & 1)
+                require_of_source(s, array->sources[i], bound, reader);
 }
 
 /* `value` as an int32. The launch is refused if that is used and `bound` does not hold. */
 static const struct value *read_narrow(struct spec *s, const struct array *array, struct ir_value *value,
                                        struct bound bound)
 {
-    bool is_extent = bound.word <= array->rank;
-    value = ir_assume(&s->b, value, (struct ir_facts){ is_extent ? 0 : INT32_MIN, INT32_MAX, 1 });
-    if (!is_extent || !(array->narrow_axes >> (bound.word - 1) & 1))
+    value = ir_assume(&s->b, value, (struct ir_facts){ bound.is_stride ? INT32_MIN : 0, INT32_MAX, 1 });
+    if (bound.is_stride || !array->traits[bound.axis].is_narrow)
         require(s, array, bound, value);
     return value_tile(s, ir_cast(&s->b, value, DT_I32));
 }
@@ -188,7 +197,7 @@ const struct value *array_shape(struct spec *s, const struct array *array)
 {
     const struct value **items = value_items(s, array->rank);
     for (int axis = 0; axis < array->rank; axis++) {
-        struct bound bound = { 1 + axis, INT64_MIN, INT32_MAX,
+        struct bound bound = { axis, false, INT64_MIN, INT32_MAX,
                                "the kernel reads that extent as an int32; annotate the parameter IndexedWithInt64" };
         items[axis] = reads_wide(s, array) ? value_tile(s, array->extents[axis])
                                            : read_narrow(s, array, array->extents[axis], bound);
@@ -202,11 +211,23 @@ const struct value *array_strides(struct spec *s, const struct array *array)
     const struct value **items = value_items(s, array->rank);
     for (int axis = 0; axis < array->rank; axis++) {
         struct ir_value *stride = ir_binary(&s->b, IR_FLOOR_DIV, array->strides[axis], ir_int(&s->b, DT_I64, size));
-        struct bound bound = { 1 + array->rank + axis, INT32_MIN * size, INT32_MAX * size,
+        struct bound bound = { axis, true, INT32_MIN * size, INT32_MAX * size,
                                "the kernel reads that stride as an int32; annotate the parameter IndexedWithInt64" };
-        items[axis] = reads_wide(s, array) ? value_tile(s, stride) : read_narrow(s, array, stride, bound);
+        items[axis] = value_tile(s, stride);
+        if (!reads_wide(s, array)) /* the launch cannot vouch for a multiple of a stride */
+            items[axis] = array->traits[axis].is_stepped
+                              ? track_cast_overflow(s, items[axis], ir_cast(&s->b, stride, DT_I32))
+                              : read_narrow(s, array, stride, bound);
     }
     return value_tuple(s, items, array->rank);
+}
+
+const struct value *array_size(struct spec *s, const struct array *array)
+{
+    struct ir_value *size = ir_int(&s->b, DT_I64, 1);
+    for (int axis = 0; axis < array->rank; axis++)
+        size = ir_binary(&s->b, IR_MUL, size, array->extents[axis]);
+    return narrowing_to(s, value_tile(s, size), DTYPE_BIT(DT_I32));
 }
 
 const struct value *count_tiles(struct spec *s, const struct array *array, int axis, int64_t step)
@@ -214,7 +235,7 @@ const struct value *count_tiles(struct spec *s, const struct array *array, int a
     struct ir_value *padded = exact_binary(s, IR_ADD, array->extents[axis], ir_int(&s->b, DT_I64, step - 1));
     struct ir_value *count = ir_binary(&s->b, IR_FLOOR_DIV, padded, ir_int(&s->b, DT_I64, step));
     struct bound bound = {
-        1 + axis, INT64_MIN, INT32_MAX * step,
+        axis, false, INT64_MIN, INT32_MAX * step,
         "num_tiles gives an int32, and there are 2^31 tiles or more; use larger tiles, or .shape with IndexedWithInt64"
     };
     return s->mode.at_launch ? value_tile(s, count) : read_narrow(s, array, count, bound);
@@ -223,20 +244,19 @@ const struct value *count_tiles(struct spec *s, const struct array *array, int a
 void require_narrow_axis(struct spec *s, const struct array *array, int axis, int64_t step)
 {
     struct bound bound = {
-        1 + axis, INT64_MIN, INT32_MAX * step,
+        axis, false, INT64_MIN, INT32_MAX * step,
         "the kernel indexes it with 32-bit integers; use int64 indices and annotate the parameter IndexedWithInt64"
     };
-    if (!array->is_raw && !array->indexed_with_int64 && !(array->narrow_axes >> axis & 1))
+    if (!array->is_raw && !array->indexed_with_int64 && !array->traits[axis].is_narrow)
         require(s, array, bound, NULL);
 }
 
-/* Raw memory runs over every axis. */
 static bool may_be_long(const struct array *array, int axis, int64_t step)
 {
     for (int i = 0; i < array->source_count; i++) {
         const struct array_facts *facts = array->sources[i]->facts;
         for (int each = 0; each < facts->rank; each++)
-            if ((each == axis || array->is_raw) && facts->extents[each].max > INT32_MAX * step)
+            if (array->traits[axis].origins >> each & 1 && facts->extents[each].max > INT32_MAX * step)
                 return true;
     }
     return false;
@@ -251,7 +271,7 @@ struct ir_value *guard_index(struct spec *s, const struct array *array, int axis
     bool is_refused = dtype_size(index->tile->dtype) < 8 && !array->is_raw && !array->indexed_with_int64;
     if (is_refused)
         require_narrow_axis(s, array, axis, step);
-    bool is_short = !array->is_raw && array->narrow_axes >> axis & 1;
+    bool is_short = array->traits[axis].is_narrow;
     return s->checked || (!is_refused && !is_short && may_be_long(array, axis, step)) ? flags : NULL;
 }
 

@@ -13,22 +13,30 @@ struct array_source {
     const struct array_facts *facts;
 };
 
+struct axis_traits {
+    uint8_t origins; /* a bit for each axis of the sources that it may be; none if a subscript added it */
+    bool is_narrow;  /* a slice has brought its extent below 2^31 */
+    bool is_stepped; /* its stride is a multiple of its origin's */
+};
+
 /* A list uses `address` and `length` for its table; the rest describes its items. */
 struct array {
     const struct element_type *element;
     int rank;
-    struct ir_value *address, *extents[MAX_RANK], *strides[MAX_RANK];
+    int dropped; /* axes that follow the others, out of sight and each at one of `indices`: see view.h */
+    struct ir_value *address, *extents[MAX_RANK], *strides[MAX_RANK], *indices[MAX_RANK];
+    struct axis_traits traits[MAX_RANK];
     struct ir_value *length;
     struct ir_value *present; /* false for the item at an index outside a list */
     struct ir_value *origin;  /* raw memory's offset 0, as a coordinate */
     int64_t alignment;        /* that every element has */
-    uint32_t narrow_axes;     /* a bit for each extent that a slice has brought below 2^31 */
+    bool is_conditional;      /* the extents do not show when it is not `present` */
     bool indexed_with_int64, is_raw;
     const struct array_source *const *sources; /* several, once paths have met */
     int source_count;
 };
 
-enum { MAX_ARRAY_TILES = 4 + 2 * MAX_RANK };
+enum { MAX_ARRAY_TILES = 4 + 3 * MAX_RANK };
 
 /* Where the array's run-time parts are. */
 int array_tiles(struct array *array, struct ir_value **tiles[MAX_ARRAY_TILES]);
@@ -46,6 +54,8 @@ const struct value *list_length(struct spec *s, const struct array *list);
 
 const struct value *array_shape(struct spec *s, const struct array *array);
 const struct value *array_strides(struct spec *s, const struct array *array);
+/* An int64, which casts implicitly to int32. */
+const struct value *array_size(struct spec *s, const struct array *array);
 const struct value *array_field(struct spec *s, const struct array *array, const char *name);
 const struct value *count_tiles(struct spec *s, const struct array *array, int axis, int64_t step);
 /* Has the launch refused if 32-bit indices, which count `step` elements, cannot reach the whole axis. */
@@ -59,7 +69,8 @@ void check_index(struct spec *s, const struct array *array, struct ir_value *fla
 struct access {
     enum ir_opcode code;
     const struct array *array;
-    struct ir_access how;
+    struct ir_access how; /* but for `checked` */
+    bool is_unchecked;
     struct ir_value *index[MAX_RANK];
     struct ir_value *mask;
     struct ir_value *overflowed; /* from guard_index */
