@@ -27,7 +27,8 @@ def draw(results: list[Result], path: Path) -> None:
 def row(result: Result) -> str:
     peers = ", ".join(f"{name} {figure:.4g}" for name, figure in result["figures"].items() if name != "tilec")
     name, ours = result["name"], result["figures"]["tilec"]
-    return f"| `{name}` | {result['ratio']:.2f} | {ours:.4g} | {peers} | {result['unit']} |"
+    of_copy = f"{result['of_copy']:.2f}" if "of_copy" in result else ""
+    return f"| `{name}` | {result['ratio']:.2f} | {ours:.4g} | {peers} | {result['unit']} | {of_copy} |"
 
 
 def main() -> None:
@@ -37,7 +38,7 @@ def main() -> None:
     options = parser.parse_args()
     results = json.loads(options.figures.read_text())
     draw([result for result in results if "/" in result["unit"]], options.chart)
-    print("| Workload | Ratio | tilec | Peers | Unit |\n|---|---|---|---|---|")
+    print("| Workload | Ratio | tilec | Peers | Unit | Of copy speed |\n|---|---|---|---|---|---|")
     print("\n".join(map(row, results)))
 
 

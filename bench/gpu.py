@@ -1,5 +1,8 @@
 #!/usr/bin/env python3
-"""Races tilec against its peers on a GPU, in one process. Needs PyTorch, Triton and the tilec package."""
+"""Races tilec against its peers on a GPU, in one process. Needs PyTorch, Triton and the tilec package.
+
+With `pip install 'cuda-tile[tileiras]'`, cuTile is a peer on the plain kernels.
+"""
 
 import argparse
 import fnmatch
@@ -10,7 +13,9 @@ import tempfile
 import time
 from collections import deque
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
+from unittest.mock import patch
 
 # Read at import, and first launches must find every cache cold.
 os.environ.update(TRITON_CACHE_DIR=tempfile.mkdtemp(), TILE_CACHE_DIR=tempfile.mkdtemp(), CUDA_CACHE_DISABLE="1")
@@ -18,6 +23,7 @@ os.environ.update(TRITON_CACHE_DIR=tempfile.mkdtemp(), TILE_CACHE_DIR=tempfile.m
 import torch
 import triton
 
+import cutile_peers
 import mma_workloads
 import model_workloads
 import packed_workloads
@@ -29,6 +35,19 @@ from workloads import Run, Workload
 WORKLOADS = workloads.WORKLOADS | model_workloads.WORKLOADS | mma_workloads.WORKLOADS | packed_workloads.WORKLOADS
 WORKLOADS |= stream_workloads.WORKLOADS
 TOLERANCE = 1e-2
+
+
+def build(name: str) -> Workload:
+    """cuTile's entry is the same workload on the same numbers, with its kernels loaded by cutile_peers."""
+    torch.manual_seed(0)
+    work = WORKLOADS[name]()
+    if name in cutile_peers.WORKLOADS and cutile_peers.installed():
+        torch.manual_seed(0)
+        with patch("tilec.load", cutile_peers.Module):
+            twin = WORKLOADS[name]()
+        twin.out.fill_(float("nan"))
+        work.peers["cutile"] = twin.ours
+    return work
 
 
 def entries(work: Workload, with_triton: bool) -> dict[str, Run]:
@@ -62,6 +81,13 @@ def race(work: Workload, runs: dict[str, Run], rounds: int) -> dict[str, float]:
             time.sleep(0.05)  # the card throttles under sustained load, so each entry gets the same start
             times[name].append(triton.testing.do_bench(run, warmup=5, rep=30, return_mode="median"))
     return {name: work.work / statistics.median(ms) / 1e9 for name, ms in times.items()}
+
+
+@cache
+def copy_speed(moved: int) -> float:
+    """TB/s of the driver's copy when it reads and writes so many bytes in all."""
+    x, out = (workloads.randn(moved // 4) for _ in range(2))
+    return moved / float(triton.testing.do_bench(lambda: out.copy_(x), warmup=5, rep=30, return_mode="median")) / 1e9
 
 
 def milliseconds(action: Callable[[], object]) -> float:
@@ -111,11 +137,16 @@ def warm_launches(rounds: int, count: int = 20000) -> dict[str, float]:
     return {name: statistics.median(turn[name] for turn in times) for name in launches}
 
 
-def report(name: str, unit: str, figures: dict[str, float]) -> dict[str, object]:
+def report(name: str, unit: str, figures: dict[str, float], work: float = 0) -> dict[str, object]:
     others = [figure for entry, figure in figures.items() if entry != "tilec"]
     ratio = min(others) / figures["tilec"] if "/" not in unit else figures["tilec"] / max(others)
-    print(f"{name:26}{ratio:6.3f}  {unit:8}", "  ".join(f"{entry} {x:.4g}" for entry, x in figures.items()), flush=True)
-    return {"name": name, "unit": unit, "ratio": ratio, "figures": figures}
+    result = {"name": name, "unit": unit, "ratio": ratio, "figures": figures}
+    columns = [f"{entry} {x:.4g}" for entry, x in figures.items()]
+    if unit == "TB/s":
+        result["of_copy"] = share = figures["tilec"] / copy_speed(int(work))
+        columns.append(f"({share:.2f} of copy)")
+    print(f"{name:26}{ratio:6.3f}  {unit:8}", "  ".join(columns), flush=True)
+    return result
 
 
 def main() -> None:
@@ -136,8 +167,9 @@ def main() -> None:
     if wanted("warm_launch"):
         results.append(report("warm_launch", "µs", warm_launches(options.rounds)))
     for name in filter(wanted, WORKLOADS):
-        work = WORKLOADS[name]()
-        results.append(report(name, work.unit, race(work, entries(work, not options.no_triton), options.rounds)))
+        work = build(name)
+        figures = race(work, entries(work, not options.no_triton), options.rounds)
+        results.append(report(name, work.unit, figures, work.work))
     if options.json:
         options.json.write_text(json.dumps(results, indent=1))
 

@@ -93,6 +93,22 @@ def shaped_attention(b: int, h: int, s: int, d: int, keys: int | None = None, he
     return Workload(kernel("attention"), (q, k, v), out, 4 * q.numel() * k.shape[2], "TFLOP/s", peers["flash"], peers)
 
 
+def wide_cache(b: int = 132, s: int = 4096) -> Workload:
+    """Decoding with a cache that is both the keys and the values. The peer loads it once, and ours twice."""
+    q, k = randn(b, 16, 512), randn(b, s, 512)
+    out, other = (randn(b, 16, 512, dtype=torch.float32) for _ in range(2))
+    ours = partial(kernel("wide_cache", LOOPS), grid=b, TN=128)
+
+    def once() -> torch.Tensor:
+        ours(q, k, k, other, TWICE=0)
+        return other
+
+    def reference() -> torch.Tensor:
+        return torch.exp2(q.float() @ k.float().mT * 0.05) @ k.float()
+
+    return Workload(ours, (q, k, k), out, k.nbytes, "TB/s", reference, {"once": once}, {"TWICE": 1})
+
+
 def gram(rows: int = 8192, n: int = 2048) -> Workload:
     x, y = randn(rows, n), randn(rows, n)
     peer, ours = (
@@ -147,6 +163,7 @@ WORKLOADS: dict[str, Callable[[], Workload]] = {
     "attention_197": partial(shaped_attention, 128, 12, 197, 64),
     "attention_77_keys": partial(shaped_attention, 16, 16, 4096, 64, 77),
     "attention_heads_inside": partial(shaped_attention, 8, 32, 2048, 128, heads_inside=True),
+    "wide_cache": wide_cache,
     "gram_gathered": gram,
     "matmul_fp8_block_scaled": block_scaled,
     "int4_linear_16": int4_linear,

@@ -33,6 +33,11 @@ def running_sums() -> Workload:
     return streaming("running_sums", (x,), lambda: x.cumsum(1))
 
 
+def column_scan() -> Workload:
+    x = randn(1024, 65536)
+    return streaming("column_scan", (x,), lambda: x.cumsum(0, dtype=torch.float32).to(x.dtype))
+
+
 def guarded_rows(n: int = 4096) -> Workload:
     x, y = randn(16384, n), randn(16384, n)
     return streaming("guarded_rows", (x, y), lambda: y - x * (x * y).mean(1, keepdim=True))
@@ -63,6 +68,7 @@ def locked_add(slots: int = 64, n: int = 4096) -> Workload:
 
 
 WORKLOADS: dict[str, Callable[[], Workload]] = {
-    **{f.__name__: f for f in (gelu, stencil, running_sums, guarded_rows, column_total, substitute, locked_add)},
+    **{f.__name__: f for f in (gelu, stencil, running_sums, column_scan)},
+    **{f.__name__: f for f in (guarded_rows, column_total, substitute, locked_add)},
     **{f"{name}_{n}": partial(rows, name, n=n) for name in ROW_KERNELS for n in (197, 4097, 32001)},
 }
