@@ -31,9 +31,10 @@ static const struct numbering stored_dtypes =
     NUMBERING(DT_BOOL, DT_I8, DT_I16, DT_I32, DT_I64, DT_U8, DT_U16, DT_U32, DT_U64, DT_F16, DT_BF16, DT_F32, DT_F64,
               DT_TF32, DT_E4M3, DT_E5M2);
 
-static const struct numbering stored_ops = NUMBERING(
-    IR_ADD, IR_SUB, IR_MUL, IR_MUL_HIGH, IR_DIV, IR_FLOOR_DIV, IR_MOD, IR_FMA, IR_MIN, IR_MAX, IR_NEG, IR_ABS, IR_AND,
-    IR_OR, IR_XOR, IR_SHL, IR_SHR, IR_EQ, IR_NE, IR_LT, IR_LE, IR_SELECT, IR_CAST, IR_BITCAST, IR_MATH);
+static const struct numbering stored_ops =
+    NUMBERING(IR_ADD, IR_SUB, IR_MUL, IR_MUL_HIGH, IR_DIV, IR_FLOOR_DIV, IR_MOD, IR_FMA, IR_MIN, IR_MAX, IR_NEG, IR_ABS,
+              IR_AND, IR_OR, IR_XOR, IR_SHL, IR_SHR, IR_EQ, IR_NE, IR_LT, IR_LE, IR_SELECT, IR_CAST, IR_BITCAST,
+              IR_MATH, IR_POPCOUNT, IR_LEADING_ZEROS);
 
 static const struct numbering stored_functions = NUMBERING(
     MATH_SQRT, MATH_RSQRT, MATH_CBRT, MATH_EXP, MATH_EXP2, MATH_EXPM1, MATH_LOG, MATH_LOG2, MATH_LOG10, MATH_LOG1P,

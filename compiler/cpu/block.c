@@ -242,6 +242,9 @@ static LLVMValueRef supplied(struct generator *g, const struct ir_op *op)
         return header_field(g, offsetof(struct launch_header, reports), DT_I64);
     case IR_WORKSPACE:
         return LLVMBuildPtrToInt(g->unit->builder, g->scratch, g->unit->i64, "");
+    case IR_SCRATCH:
+        return binary_int(g->unit, LLVMAdd, LLVMBuildPtrToInt(g->unit->builder, g->scratch, g->unit->i64, ""),
+                          g->unit->job->kernel->workspace_bytes + op->as.axis);
     default:
         return NULL;
     }

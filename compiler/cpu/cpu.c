@@ -37,8 +37,8 @@ void cpu_generate(struct unit *unit)
     struct generator g = generator_new(unit);
     g.header = LLVMGetParam(unit->function, HEADER_PARAMETER);
     g.scratch = LLVMGetParam(unit->function, SCRATCH_PARAMETER);
-    if (kernel->workspace_bytes > 0)
-        scratch_take(&g, kernel->workspace_bytes, INT32_MAX); /* the first, so it is at the start */
+    if (kernel->workspace_bytes + kernel->scratch_bytes > 0) /* the first, so it is at the start */
+        scratch_take(&g, kernel->workspace_bytes + kernel->scratch_bytes, INT32_MAX);
     watch_begin(&g);
     emit_cpu_block(&g, kernel->body);
     LLVMBuildRetVoid(unit->builder);

@@ -157,12 +157,27 @@ static LLVMValueRef update(struct generator *g, const struct ir_op *op, LLVMValu
     return lanes_convert(unit, LLVMBitCast, old, lane_type(e->value));
 }
 
+/* No other thread can reach scratch. */
+static LLVMValueRef update_alone(struct generator *g, const struct ir_op *op, LLVMValueRef pointer,
+                                 const struct elements *e)
+{
+    struct unit *unit = g->unit;
+    enum dtype dtype = op->operands[ACCESS_VIEW]->dtype;
+    LLVMValueRef old = load_elements(g, pointer, dtype, 1), next = e->value;
+    if (op->as.access.atomic == ATOMIC_CAS)
+        next = choose(unit, compare(unit, LLVMIntEQ, lanes_bits(unit, old), lanes_bits(unit, e->expected)), next, old);
+    else if (op->as.access.atomic != ATOMIC_XCHG)
+        next = lower_update(unit, op, old, next);
+    store_elements(g, pointer, dtype, next);
+    return old;
+}
+
 static LLVMValueRef touch(struct generator *g, const struct ir_op *op, const struct elements *e)
 {
     enum dtype dtype = op->operands[ACCESS_VIEW]->dtype;
     LLVMValueRef pointer = pointer_to(g->unit, e->address);
     if (op->code == IR_ATOMIC)
-        return update(g, op, pointer, e);
+        return (ir_uses_scratch(op) ? update_alone : update)(g, op, pointer, e);
     bool loads = op->code == IR_LOAD;
     LLVMValueRef access = loads ? load_elements(g, pointer, dtype, 1) : store_elements(g, pointer, dtype, e->value);
     if (op->as.access.order != ORDER_WEAK)

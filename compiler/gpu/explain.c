@@ -308,7 +308,12 @@ void fail_to_fit(struct job *job)
             blamed = op;
     }
     struct text blame = { .arena = job->kernel->arena };
-    if (blamed) {
+    if (job->kernel->scratch_bytes) {
+        IR_WALK(op, job->kernel->body)
+            blamed = op->code == IR_SCRATCH ? op : blamed;
+        text_printf(&blame, "; scratch arrays take %d, so make them smaller",
+                    (job->kernel->scratch_bytes + 1023) / 1024);
+    } else if (blamed) {
         text_add(&blame, ", for the tiles that it holds there at once, among them this ");
         explain_type(blamed->results[0]->dtype, &blamed->results[0]->shape, &blame);
     }

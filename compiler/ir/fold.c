@@ -52,6 +52,10 @@ static wide_int integer_arithmetic(enum ir_opcode code, int width, wide_int x, w
         return shifts_all_out ? 0 : (uint64_t)x << y;
     case IR_SHR:
         return x >> (shifts_all_out ? width : y);
+    case IR_POPCOUNT:
+        return __builtin_popcountll((uint64_t)x << (64 - width));
+    case IR_LEADING_ZEROS:
+        return x ? __builtin_clzll((uint64_t)x << (64 - width)) : width;
     case IR_EQ:
         return x == y;
     case IR_NE:

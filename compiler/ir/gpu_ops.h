@@ -138,6 +138,7 @@ struct ir_gpu_kernel {
     int shared; /* a cluster's hardware blocks run the same block of the grid, each for its part */
     int uneven; /* it is persistent, though its blocks' work depends on data */
     int shared_bytes, blocks_per_sm, min_blocks;
+    int scratch_offset; /* in shared memory, of which scratch arrays have the end */
 };
 
 #endif

@@ -55,6 +55,7 @@ void ir_attribute_key(const struct ir_op *op, struct ir_attribute_key *key)
     case IR_IOTA:
     case IR_BID:
     case IR_NUM_BLOCKS:
+    case IR_SCRATCH:
     case IR_HEADER:
         put(key, op->as.axis);
         break;
@@ -80,6 +81,7 @@ void ir_attribute_key(const struct ir_op *op, struct ir_attribute_key *key)
     case IR_VIEW:
         put(key, (int64_t)op->as.view.aliases);
         put(key, op->as.view.self_overlap);
+        put(key, op->as.view.is_scratch);
         put(key, op->as.view.anchor);
         put(key, op->as.view.item_words);
         break;
@@ -142,6 +144,7 @@ struct ir_hash ir_hash(const struct ir_kernel *kernel, bool with_locations)
     hash_bytes(&h, &kernel->hints, sizeof kernel->hints);
     hash_word(&h, kernel->slot_count);
     hash_word(&h, kernel->workspace_bytes);
+    hash_word(&h, kernel->scratch_bytes);
     hash_word(&h, with_locations);
     IR_WALK(op, kernel->body) {
         hash_op(&h, op);

@@ -12,7 +12,7 @@
 /* The language allows rank 8; composing an operation from reshapes may add axes. */
 enum { IR_MAX_RANK = 16 };
 
-enum { GRID_RANK = 3, IR_WORKSPACE_ALIGNMENT = 256, TF32_IGNORED_BITS = 13 };
+enum { GRID_RANK = 3, IR_WORKSPACE_ALIGNMENT = 256, IR_SCRATCH_ALIGNMENT = 16, TF32_IGNORED_BITS = 13 };
 
 struct ir_shape {
     int rank;
@@ -70,6 +70,7 @@ struct ir_view {
     int rank;
     uint64_t aliases;  /* a bit for each alias class; two views can overlap only if they share one */
     bool self_overlap; /* two coordinates may name one address */
+    bool is_scratch;   /* on a GPU it is shared memory, and its address counts from the start of that */
     int anchor;        /* of a part of an array: one more than the slot of the whole's address, if that is mapped */
     int item_words;   /* in a row of a list's table, if the anchor is that table: its first item stands for the whole */
     const char *name; /* for messages; not hashed */
@@ -94,7 +95,7 @@ enum {
 
 /* Tile loads and gathers are one op. At tile position p, the coordinate on view axis a is index[a][p], plus
  * p[along[a]] unless along[a] is -1. A position is active if its mask holds and every checked coordinate is
- * within its extent. A block's accesses take effect in program order. */
+ * within its extent. A block's accesses take effect in program order. An atomic is weak only on scratch. */
 struct ir_access {
     struct ir_shape shape;
     int8_t along[IR_MAX_RANK];
@@ -154,6 +155,7 @@ struct ir_kernel {
     int slot_count;
     int value_count;
     int64_t workspace_bytes;
+    int scratch_bytes;
     struct ir_gpu_kernel gpu;
 };
 
@@ -222,6 +224,12 @@ static inline bool ir_commutes(enum ir_opcode code)
            code == IR_XOR || code == IR_EQ || code == IR_NE;
 }
 
+/* Whether an MMA takes them: one dtype, int8 and uint8, or one of each fp8. */
+static inline bool dtypes_multiply(enum dtype a, enum dtype b)
+{
+    return a == b || (dtype_size(a) == 1 && dtype_size(b) == 1 && dtype_is_float(a) == dtype_is_float(b));
+}
+
 static inline struct ir_value *ir_view_extent(const struct ir_op *view, int axis)
 {
     return view->operands[1 + axis];
@@ -235,6 +243,11 @@ static inline struct ir_value *ir_view_stride(const struct ir_op *view, int axis
 static inline struct ir_op *ir_access_view(const struct ir_op *access)
 {
     return access->operands[ACCESS_VIEW]->op;
+}
+
+static inline bool ir_uses_scratch(const struct ir_op *op)
+{
+    return ir_op_class(op) == IR_ACCESS && ir_access_view(op)->as.view.is_scratch;
 }
 
 static inline bool ir_is_loop(const struct ir_op *op)

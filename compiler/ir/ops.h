@@ -45,6 +45,7 @@ enum ir_effect {
     X(NUM_BLOCKS, "num_blocks", IR_LEAF, 0, 0, FX_NONE) /* int32, along `axis` */                                      \
     X(REPORTS, "reports", IR_LEAF, 0, 0, FX_NONE)     /* int64 address of the buffer that print and assert write to */ \
     X(WORKSPACE, "workspace", IR_LEAF, 0, 0, FX_NONE) /* int64 address of this block's own workspace_bytes */          \
+    X(SCRATCH, "scratch", IR_LEAF, 0, 0, FX_NONE)     /* int64 address of byte `axis` of this block's scratch_bytes */ \
     X(HEADER, "header", IR_LEAF, 0, 0, FX_NONE)       /* the integer at byte `axis` of a GPU's launch header */        \
     X(ADD, "add", IR_ELEMENTWISE, 2, 0, FX_NONE)      /* integers wrap */                                              \
     X(SUB, "sub", IR_ELEMENTWISE, 2, 0, FX_NONE)                                                                       \
@@ -61,9 +62,11 @@ enum ir_effect {
     X(AND, "and", IR_ELEMENTWISE, 2, 0, FX_NONE) /* integers or bools, as are the next two */                          \
     X(OR, "or", IR_ELEMENTWISE, 2, 0, FX_NONE)                                                                         \
     X(XOR, "xor", IR_ELEMENTWISE, 2, 0, FX_NONE)                                                                       \
-    X(SHL, "shl", IR_ELEMENTWISE, 2, 0, FX_NONE) /* a count outside the width shifts every bit out */                  \
-    X(SHR, "shr", IR_ELEMENTWISE, 2, 0, FX_NONE) /* arithmetic if signed */                                            \
-    X(EQ, "eq", IR_ELEMENTWISE, 2, 0, FX_NONE)   /* these four take bools too; with a NaN only `ne` holds */           \
+    X(SHL, "shl", IR_ELEMENTWISE, 2, 0, FX_NONE)           /* a count outside the width shifts every bit out */        \
+    X(SHR, "shr", IR_ELEMENTWISE, 2, 0, FX_NONE)           /* arithmetic if signed */                                  \
+    X(POPCOUNT, "popcount", IR_ELEMENTWISE, 1, 0, FX_NONE) /* integers, as is the next */                              \
+    X(LEADING_ZEROS, "leading_zeros", IR_ELEMENTWISE, 1, 0, FX_NONE) /* of zero, the width */                          \
+    X(EQ, "eq", IR_ELEMENTWISE, 2, 0, FX_NONE) /* these four take bools too; with a NaN only `ne` holds */             \
     X(NE, "ne", IR_ELEMENTWISE, 2, 0, FX_NONE)                                                                         \
     X(LT, "lt", IR_ELEMENTWISE, 2, 0, FX_NONE)                                                                         \
     X(LE, "le", IR_ELEMENTWISE, 2, 0, FX_NONE)                                                                         \

@@ -168,6 +168,7 @@ static void print_attributes(struct text *text, const struct ir_op *op)
     case IR_NUM_BLOCKS:
         text_printf(text, " axis=%d", op->as.axis);
         break;
+    case IR_SCRATCH:
     case IR_HEADER:
         text_printf(text, " byte=%d", op->as.axis);
         break;

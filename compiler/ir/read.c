@@ -366,8 +366,10 @@ static void read_plain(struct reader *r, struct ir_op *op)
             op->as.axes[axis] = (int8_t)number(r);
     } else if (op->code == IR_REDUCE || op->code == IR_SCAN) {
         op->as.fold.axis = (int)setting(r, "axis=", 0);
-    } else if (op->code == IR_IOTA || op->code == IR_BID || op->code == IR_NUM_BLOCKS || op->code == IR_HEADER) {
-        op->as.axis = (int)setting(r, op->code == IR_HEADER ? "byte=" : "axis=", 0);
+    } else if (op->code == IR_IOTA || op->code == IR_BID || op->code == IR_NUM_BLOCKS) {
+        op->as.axis = (int)setting(r, "axis=", 0);
+    } else if (op->code == IR_SCRATCH || op->code == IR_HEADER) {
+        op->as.axis = (int)setting(r, "byte=", 0);
     }
 }
 

@@ -21,6 +21,7 @@ const struct ir_field ir_kernel_fields[] = {
     KERNEL_FIELD("num_ctas", NUMBER, hints.num_ctas),
     KERNEL_FIELD("occupancy", NUMBER, hints.occupancy),
     KERNEL_FIELD("workspace_bytes", WIDE, workspace_bytes),
+    KERNEL_FIELD("scratch_bytes", NUMBER, scratch_bytes),
     KERNEL_FIELD("warps", NUMBER, gpu.warps),
     KERNEL_FIELD("synchronizes", FLAG, gpu.synchronizes),
     KERNEL_FIELD("queued", FLAG, gpu.queued),
@@ -29,6 +30,7 @@ const struct ir_field ir_kernel_fields[] = {
     KERNEL_FIELD("shared", FLAG, gpu.shared),
     KERNEL_FIELD("uneven", FLAG, gpu.uneven),
     KERNEL_FIELD("shared_bytes", NUMBER, gpu.shared_bytes),
+    KERNEL_FIELD("scratch_offset", NUMBER, gpu.scratch_offset),
     KERNEL_FIELD("blocks_per_sm", NUMBER, gpu.blocks_per_sm),
     KERNEL_FIELD("min_blocks", NUMBER, gpu.min_blocks),
     { 0 },
@@ -50,6 +52,7 @@ static const struct ir_field arith_fields[] = {
 static const struct ir_field fold_fields[] = { OP_FIELD("reverse", BOOL, fold.reverse), { 0 } };
 static const struct ir_field mma_fields[] = { OP_FIELD("fast_accumulate", BOOL, fast_accumulate), { 0 } };
 static const struct ir_field view_fields[] = { OP_FIELD("self_overlap", BOOL, view.self_overlap),
+                                               OP_FIELD("is_scratch", BOOL, view.is_scratch),
                                                OP_FIELD("anchor", NUMBER, view.anchor),
                                                OP_FIELD("item_words", NUMBER, view.item_words),
                                                { 0 } };

@@ -69,6 +69,8 @@ static bool takes_dtype(enum ir_opcode code, enum dtype dtype)
     case IR_MOD:
     case IR_SHL:
     case IR_SHR:
+    case IR_POPCOUNT:
+    case IR_LEADING_ZEROS:
     case IR_ASSUME:
         return dtype_is_integer(dtype);
     case IR_AND:
@@ -223,7 +225,7 @@ static const char *check_mma(const struct ir_op *op)
         a->shape.dims[columns] != b->shape.dims[rows] ||
         (rows && (a->shape.dims[0] != acc->dims[0] || b->shape.dims[0] != acc->dims[0])))
         return "the shapes do not multiply";
-    if (a->dtype != b->dtype && !(dtype_is_integer(a->dtype) && dtype_is_integer(b->dtype)))
+    if (!dtypes_multiply(a->dtype, b->dtype))
         return "the operands' dtypes do not agree";
     return unless(same_types(op->results, op->operands + 2, 1), "the result's type is not the accumulator's");
 }

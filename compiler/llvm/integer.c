@@ -101,6 +101,10 @@ LLVMValueRef lower_integer(struct unit *unit, const struct ir_op *op, const LLVM
         return shift(unit, LLVMShl, x, y);
     case IR_SHR:
         return shift(unit, is_signed ? LLVMAShr : LLVMLShr, x, y);
+    case IR_POPCOUNT:
+        return lanes_intrinsic(unit, "llvm.ctpop", operands, 1);
+    case IR_LEADING_ZEROS:
+        return lanes_intrinsic(unit, "llvm.ctlz", VALUES(x, LLVMConstNull(unit->i1)));
     case IR_EQ:
         return compare(unit, LLVMIntEQ, x, y);
     case IR_NE:

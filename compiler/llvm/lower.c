@@ -79,7 +79,8 @@ LLVMValueRef lower_elementwise(struct unit *unit, const struct ir_op *op, const 
 
 LLVMValueRef lower_update(struct unit *unit, const struct ir_op *atomic, LLVMValueRef old, LLVMValueRef value)
 {
-    static const enum ir_opcode codes[] = { [ATOMIC_ADD] = IR_ADD, [ATOMIC_MIN] = IR_MIN, [ATOMIC_MAX] = IR_MAX };
+    static const enum ir_opcode codes[] = { [ATOMIC_ADD] = IR_ADD, [ATOMIC_MIN] = IR_MIN, [ATOMIC_MAX] = IR_MAX,
+                                            [ATOMIC_AND] = IR_AND, [ATOMIC_OR] = IR_OR,   [ATOMIC_XOR] = IR_XOR };
     struct ir_value *pair[] = { atomic->operands[ACCESS_VALUE], atomic->operands[ACCESS_VALUE] };
     struct ir_op op = {
         .code = codes[atomic->as.access.atomic], .noperands = 2, .nresults = 1, .operands = pair, .results = pair

@@ -213,6 +213,9 @@ static struct exact elementwise_facts(const struct ir_op *op, const struct ir_fa
     case IR_OR:
     case IR_XOR:
         return bitwise(op->code, x, y, any);
+    case IR_POPCOUNT:
+    case IR_LEADING_ZEROS:
+        return (struct exact){ 0, (wide_int)8 * dtype_size(dtype), 1 };
     case IR_SELECT:
         return either(x, y);
     case IR_ASSUME:
@@ -253,6 +256,8 @@ static struct exact result_facts(const struct ir_value *value, const struct ir_f
         return (struct exact){ 1, INT32_MAX, 1 };
     case IR_WORKSPACE:
         return (struct exact){ any.min, any.max, IR_WORKSPACE_ALIGNMENT };
+    case IR_SCRATCH:
+        return (struct exact){ any.min, any.max, IR_SCRATCH_ALIGNMENT };
     case IR_RESHAPE:
     case IR_PERMUTE:
     case IR_BROADCAST:

@@ -1,5 +1,5 @@
-/* `gather(a, i, mask=i < n)` is an unmasked access to a view that ends at n. A code generator can test a whole
- * tile against a bound at once, whereas it must evaluate a mask. */
+/* `gather(a, i, mask=i < n)` is an unmasked access to a view that ends at n, and `mask=arange(N) < n` likewise cuts a
+ * tile short. A code generator can test a whole tile against a bound at once, whereas it must evaluate a mask. */
 #include "compiler/opt/facts.h"
 #include "compiler/opt/index_bits.h"
 #include "compiler/opt/passes.h"
@@ -11,6 +11,9 @@ struct placed {
     struct ir_value *value;
     struct bit_map bits;
 };
+
+/* A few of this size can be added. */
+#define LARGEST_TERM (INT64_C(1) << 61)
 
 struct search {
     struct ir_builder b;
@@ -99,6 +102,63 @@ static bool absorb_upper_bound(struct search *s, const struct placed *index, str
     return true;
 }
 
+static bool is_small(const struct search *s, const struct ir_value *x)
+{
+    struct ir_facts facts = s->facts[x->id];
+    return facts_are_exact(facts, x->dtype) && facts.min >= -LARGEST_TERM && facts.max <= LARGEST_TERM;
+}
+
+/* The view axis that runs along the tile axis whose positions `x` holds, or -1. */
+static int axis_counted_by(const struct search *s, const struct placed *x)
+{
+    const struct ir_access *access = &s->access->as.access;
+    for (int axis = 0; axis < s->access->noperands - ACCESS_FIRST_INDEX && ir_defined_by(x->value, IR_IOTA); axis++) {
+        uint32_t own = ir_spanned_bits(x->value);
+        uint32_t along = access->along[axis] < 0 ? 0 : ir_axis_bits(&access->shape, access->along[axis]);
+        for (; own && along && x->bits.to[__builtin_ctz(own)] == __builtin_ctz(along); own &= own - 1)
+            along &= along - 1;
+        if (!own && !along)
+            return axis;
+    }
+    return -1;
+}
+
+static struct ir_value *as_int64(struct search *s, struct ir_value *uniform)
+{
+    return ir_cast(&s->b, ir_unbroadcast(&s->b, uniform, NULL), DT_I64);
+}
+
+/* `position < limit`, where the position is an iota, perhaps with a scalar added. */
+static bool absorb_length(struct search *s, struct placed position, struct ir_value *limit, bool inclusive)
+{
+    const struct ir_op *sum = ir_defined_by(position.value, IR_ADD);
+    struct ir_value *offset = NULL;
+    if (sum && sum->as.arith.no_wrap && facts_are_exact(s->facts[position.value->id], position.value->dtype)) {
+        int counting = !ir_spanned_bits(sum->operands[0]);
+        offset = sum->operands[!counting];
+        position = origin(s, operand_of(&position, counting));
+    }
+    int axis = axis_counted_by(s, &position);
+    if (axis < 0 || ir_spanned_bits(limit) || !facts_are_exact(s->facts[limit->id], limit->dtype) ||
+        (offset && (ir_spanned_bits(offset) || !is_small(s, offset))))
+        return false;
+    struct ir_value *start = s->access->operands[ACCESS_FIRST_INDEX + axis];
+    if (ir_spanned_bits(start) || !is_small(s, start))
+        return false;
+    struct ir_builder *b = &s->b;
+    struct ir_value *end = as_int64(s, limit);
+    if (!is_small(s, limit)) {
+        end = ir_binary(b, IR_MAX, end, ir_int(b, DT_I64, -LARGEST_TERM * 3 / 2));
+        end = ir_binary(b, IR_MIN, end, ir_int(b, DT_I64, LARGEST_TERM * 3 / 2));
+    }
+    start = as_int64(s, start);
+    end = ir_binary(b, IR_ADD, end, offset ? ir_binary(b, IR_SUB, start, as_int64(s, offset)) : start);
+    end = ir_binary(b, IR_MAX, ir_binary(b, IR_ADD, end, ir_int(b, DT_I64, inclusive)), ir_int(b, DT_I64, 0));
+    s->extents[axis] = ir_binary(b, IR_MIN, s->extents[axis], end);
+    s->access->as.access.checked |= 1U << axis;
+    return true;
+}
+
 static bool absorb_comparison(struct search *s, const struct placed *test)
 {
     const struct ir_op *op = test->value->op;
@@ -110,7 +170,8 @@ static bool absorb_comparison(struct search *s, const struct placed *test)
     int axis = axis_indexed_by(s, &high);
     if (axis >= 0 && is_checked(s, axis) && facts_are_exact(floor, low.value->dtype) && floor.max < (op->code == IR_LE))
         return true;
-    return absorb_upper_bound(s, &low, high.value, op->code == IR_LE);
+    return absorb_upper_bound(s, &low, high.value, op->code == IR_LE) ||
+           absorb_length(s, low, high.value, op->code == IR_LE);
 }
 
 /* The mask without the terms that the access's bounds now stand for. */

@@ -17,6 +17,7 @@ libspec_la_SOURCES = \
 	compiler/spec/builtins/overlap.c \
 	compiler/spec/builtins/python.c \
 	compiler/spec/builtins/reduction.c \
+	compiler/spec/builtins/reorder.c \
 	compiler/spec/builtins/shape.c \
 	compiler/spec/builtins/static.c \
 	compiler/spec/eval/attribute.c \
@@ -52,6 +53,7 @@ libspec_la_SOURCES = \
 	compiler/spec/value/describe.c \
 	compiler/spec/value/record.c compiler/spec/value/record.h \
 	compiler/spec/value/record_dtype.c \
+	compiler/spec/value/scratch.c compiler/spec/value/scratch.h \
 	compiler/spec/value/value.c compiler/spec/value/value.h \
 	compiler/spec/value/view.c compiler/spec/value/view.h
 

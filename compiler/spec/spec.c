@@ -7,6 +7,7 @@
 #include "compiler/spec/lower/compose.h"
 #include "compiler/spec/lower/message.h"
 #include "compiler/spec/value/record.h"
+#include "compiler/spec/value/scratch.h"
 
 #include <ctype.h>
 #include <string.h>
@@ -328,6 +329,7 @@ static void specialize_kernel(struct spec *s, void *data)
                                         .extern_count = s->extern_count,
                                         .externs = s->externs,
                                         .reports = { s->message_count, s->messages, s->prints } };
+    place_scratch(s);
     task->watches_failures = s->may_fail && s->may_wait;
     collect_requirements(s, instance);
     instance->grid = grid_program(s, &request->signature, &instance->grid_refusals);

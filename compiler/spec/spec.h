@@ -27,7 +27,7 @@ enum spec_status { SPEC_OK, SPEC_BAD_SOURCE, SPEC_BAD_ARGUMENT, SPEC_NO_MEMORY, 
 
 enum parameter_kind {
     PARAMETER_ANY,      /* no annotation */
-    PARAMETER_SCALAR,   /* of type `element` */
+    PARAMETER_SCALAR,   /* of type `element`; if that is NULL, the annotation is an earlier array's NAME.dtype */
     PARAMETER_ARRAY,    /* of `element` unless that is NULL, and of `rank` unless that is -1 */
     PARAMETER_CONSTANT, /* of kind `constant` */
 };

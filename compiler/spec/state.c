@@ -92,7 +92,8 @@ void begin_program(struct spec *s, const char *name)
     s->frame = NULL;
     s->globals = value_items(s, s->program->decl_count);
     s->builtins = (struct map){ 0 };
-    s->record_count = s->named_constant_count = s->message_count = 0;
+    s->record_count = s->named_constant_count = s->message_count = s->scratch_count = 0;
+    s->scratches = NULL;
     s->messages = NULL;
 }
 

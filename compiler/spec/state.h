@@ -71,6 +71,9 @@ struct spec {
     bool has_long_axis;   /* some array may have an extent that int32 cannot hold */
     bool *written, *read; /* by parameter */
     bool *written_slots;  /* as in struct spec_instance */
+    int alias_classes;    /* how many the arguments have */
+    struct scratch **scratches;
+    int scratch_count;
     const char **externs;
     int extern_count;
     struct map extern_addresses; /* of struct ir_value */

@@ -38,13 +38,33 @@ const char *pack_describe(const struct pack *pack, const tile_arg *arg)
     pack_refuse(pack, "is not a valid tile_arg");
 }
 
+/* Of a run-time scalar, or 0. An array that lends its dtype has been packed, and so is valid. */
+static tile_dtype declared_dtype(const struct pack *pack)
+{
+    const struct parameter *parameter = &pack->kernel->parameters[pack->parameter];
+    if (parameter->dtype_source < 0)
+        return parameter->reflection.dtype;
+    const tile_arg *source = pack->given[parameter->dtype_source];
+    source = source && source->kind == TILE_KIND_LIST ? source->as.sequence.items : source;
+    if (!source || !arg_is_any_array(source))
+        pack_refuse(pack, "takes its dtype from '%s', which is not an array",
+                    pack->kernel->info.parameters[parameter->dtype_source].name);
+    if (source->kind != TILE_KIND_DLPACK)
+        return source->kind == TILE_KIND_ARRAY ? source->as.array.dtype : source->as.abstract.dtype;
+    struct array array;
+    return array_resolve(source, &array) ? 0 : array.dtype;
+}
+
 static _Noreturn void refuse_kind(const struct pack *pack, const tile_arg *arg)
 {
     const struct spec_parameter *parameter = parameter_of(pack);
     bool constant_only = arg->kind == TILE_KIND_NONE || (arg->kind >= TILE_KIND_STR && arg->kind <= TILE_KIND_FUNCTION);
     if (constant_only && parameter->kind != PARAMETER_CONSTANT)
         pack_refuse(pack, "is %s, which only a Constant parameter accepts", pack_describe(pack, arg));
-    pack_refuse(pack, "is %s, but the parameter is declared as %s", pack_describe(pack, arg), parameter->annotation);
+    const char *borrowed =
+        parameter->kind == PARAMETER_SCALAR && !parameter->element ? tile_dtype_name(declared_dtype(pack)) : NULL;
+    pack_refuse(pack, "is %s, but the parameter is declared as %s%s%s", pack_describe(pack, arg), parameter->annotation,
+                borrowed ? ", which is " : "", borrowed ? borrowed : "");
 }
 
 void pack_require_dtype(const struct pack *pack, tile_dtype dtype)
@@ -356,7 +376,7 @@ static void add_run_time(struct pack *pack, const tile_arg *arg, const struct sp
     } else if (parameter->kind == PARAMETER_ARRAY && !depth) {
         refuse_kind(pack, arg);
     } else {
-        add_scalar(pack, arg, depth ? 0 : pack->kernel->parameters[pack->parameter].reflection.dtype);
+        add_scalar(pack, arg, depth ? 0 : declared_dtype(pack));
     }
 }
 

@@ -49,13 +49,26 @@ static struct parameter reflect_parameter(struct arena *arena, const struct spec
                                .takes_constant_bools = takes_constant(parameter, CONSTANT_BOOL) };
 }
 
+/* From the annotation's text, which is all that a bundle has. */
+static int dtype_source(const struct spec_kernel *info, int index)
+{
+    const struct spec_parameter *parameter = &info->parameters[index];
+    size_t length = strcspn(parameter->annotation, ".");
+    for (int i = 0; i < index && parameter->kind == PARAMETER_SCALAR && !parameter->element; i++)
+        if (strncmp(info->parameters[i].name, parameter->annotation, length) == 0 && !info->parameters[i].name[length])
+            return i;
+    return -1;
+}
+
 void kernel_reflect(tile_kernel *kernel)
 {
     struct arena *arena = &kernel->module->arena;
     const struct spec_kernel *info = &kernel->info;
     struct parameter *parameters = ARENA_ARRAY(arena, struct parameter, info->parameter_count);
-    for (int i = 0; i < info->parameter_count; i++)
+    for (int i = 0; i < info->parameter_count; i++) {
         parameters[i] = reflect_parameter(arena, &info->parameters[i]);
+        parameters[i].dtype_source = dtype_source(info, i);
+    }
     kernel->parameters = parameters;
     kernel->candidates = ARENA_ARRAY(arena, const tile_arg *, info->tunable_count);
     for (int i = 0; i < info->tunable_count; i++) {

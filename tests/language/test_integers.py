@@ -189,3 +189,18 @@ def test_any_runs_no_item_past_the_one_that_decides(run):
     locks = np.int32([1, 0, 0])
     run("assert any(atomic_cas(locks, i, 0, 7) == 0 for i in (0, 1, 2))", locks=locks)
     assert locks.tolist() == [1, 7, 0]
+
+
+@pytest.mark.parametrize("dtype", [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)])
+def test_counting_bits_and_high_products(check, rng, dtype):
+    info = np.iinfo(dtype)
+    x, y = rng.integers(info.min, info.max, (2, 16), dtype=dtype, endpoint=True)
+    x[:6], y[:3] = (info.min, info.max, 0, 1, 6, info.max // 8), (info.min, info.max, info.max)
+    words = [value % 2**info.bits for value in x.tolist()]
+    cases = {
+        "popcount(x)": [word.bit_count() for word in words],
+        "count_leading_zeros(x)": [info.bits - word.bit_length() for word in words],
+        "mul_high(x, y)": [a * b >> info.bits for a, b in zip(x.tolist(), y.tolist(), strict=True)],
+        "mul_high(x, 100) + popcount(7)": [(a * 100 >> info.bits) + 3 for a in x.tolist()],
+    }
+    check({text: np.array(values, dtype) for text, values in cases.items()}, folded=True, x=x, y=y)

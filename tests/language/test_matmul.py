@@ -14,6 +14,8 @@ ACCUMULATORS = [
     ("float64", "float64", np.float64),
     ("float8_e4m3fn", "float8_e4m3fn", np.float32),
     ("float8_e5m2", "float8_e5m2", np.float16),
+    ("float8_e5m2", "float8_e4m3fn", np.float32),
+    ("float8_e4m3fn", "float8_e5m2", np.float16),
     ("int8", "int8", np.int32),
     ("uint8", "int8", np.int32),
     ("uint8", "uint8", np.int32),
@@ -29,6 +31,7 @@ def test_each_dtype_large_and_small(check, rng, left, right, accumulator):
         f"mma(x[:{m}, :{k}], y[:{k}, :{n}], acc[:{m}, :{n}])": accumulator(x[:m, :k] @ y[:k, :n] + acc[:m, :n])
         for m, n, k in [(64, 64, 64), (16, 8, 32), (8, 8, 8), (1, 2, 4)]
     }
+    cases["mma(x, y)"] = (x @ y).astype(np.float32 if accumulator == np.float16 else accumulator)
     check(cases, setup=f"x, y = x.astype({left}), y.astype({right})", x=np.float32(x), y=np.float32(y), acc=acc)
 
 

@@ -306,3 +306,48 @@ def test_arrays_chosen_at_run_time(run):
     """
     run(body, x=x, y=y, n=3)
     assert (x.tolist(), y.tolist()) == ([-1, 3, 3, 1], [2, 2, 2])
+
+
+@pytest.mark.parametrize("n", [-(2**31), 0, 3, 6, 2**31 - 1])
+def test_masks_and_padding_values_of_tiles(check, run, n):
+    a, i, j = numbered(5, 7), np.arange(4)[:, None], np.arange(8)
+    masks = {
+        "arange(8) < n": j < n,
+        "arange(4)[:, None] <= n": i <= n,
+        "(n > arange(8)) & (4 * one + arange(4) < n)[:, None]": (j < n) & (4 + i < n),
+        "int64(one) + arange(8) < int64(n) << 31": 1 + j < n << 31,
+        "n + arange(8) < 5": (n + j).astype(np.int32) < 5,
+        "arange(8) < arange(4)[:, None]": j < i,
+        "n > 0": n > 0,
+    }
+    cases = {
+        "load(a, (1, 0), (4, 8), padding_value=arange(8))": np.where((i < 1) & (j < 7), window(a, (4, 0), (4, 8)), j)
+    }
+    for text, mask in masks.items():
+        cases[f"load(a, (0, 0), (4, 8), mask={text})"] = np.where(mask, window(a, (0, 0), (4, 8)), 0)
+        cases[f"load_at(a.T, (-one, 2), (4, 8), mask={text}, padding_value=n)"] = np.where(
+            mask, window(a.T, (-1, 2), (4, 8), n), n
+        )
+    check({text: tile.astype(np.int32) for text, tile in cases.items()}, arrays={"a": a, "n": n, "one": 1})
+    out = np.zeros((len(masks), 5, 7), np.int32)
+    run(
+        "\n".join(f"store_at(out[{k}], (one, 0), ones((4, 8), int32), mask={text})" for k, text in enumerate(masks)),
+        out=out,
+        n=n,
+        one=1,
+    )
+    assert_array_equal(out, [np.pad(np.broadcast_to(mask, (4, 8))[:, :7], ((1, 0), (0, 0))) for mask in masks.values()])
+
+
+@pytest.mark.devices("emu:sm_90a", "cuda:sm_90a")
+def test_a_mask_that_is_a_bound_keeps_tma(device):
+    kernel = device.load("""
+        kernel k(a, b, c, n):
+            x = load(a, (bid(0), 0), (64, 64), mask=(bid(0) * 64 + arange(64) < n)[:, None])
+            store(c, (bid(0), 0), mma(x, load(b, (0, 0), (64, 64))), mask=arange(64)[:, None] < n - 64 * bid(0) + 1)
+    """).k
+    a, b = (numbered(rows, 64, dtype=np.float16) % 3 for rows in (128, 64))
+    c = np.full((128, 64), -1, np.float32)
+    kernel(a, b, c, 70, grid=2)
+    assert_array_equal(c, np.vstack([a[:70].astype(np.float32) @ b, np.zeros((1, 64)), np.full((57, 64), -1)]))
+    assert kernel.emit("explain", a, b, c, 70).count(": TMA") == 3

@@ -178,7 +178,8 @@ struct hw_access describe_access(struct accessor *a, uint32_t index, int count)
                                .predicate = is_active(a, index),
                                .bytes = count * dtype_size(access_dtype(a->op)),
                                .order = a->op->gpu->by_itself ? ORDER_ACQUIRE : order,
-                               .scope = access->scope,
+                               .scope = ir_uses_scratch(a->op) ? SCOPE_BLOCK : access->scope,
+                               .is_shared = ir_uses_scratch(a->op),
                                .read_only = a->op->gpu->read_only,
                                .source_order = access->order,
                                .is_observed = is_observed(a->e->s, a->op) };

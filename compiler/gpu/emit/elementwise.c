@@ -30,6 +30,8 @@ static LLVMValueRef emit_scalar_leaf(struct emitter *e, const struct ir_op *op)
         return header_field(e, offsetof(struct launch_header, grid) + sizeof(int32_t) * op->as.axis, e->unit->i32);
     if (op->code == IR_HEADER)
         return header_field(e, op->as.axis, lower_carrier(e->unit, op->results[0]->dtype));
+    if (op->code == IR_SCRATCH)
+        return lower_constant(e->unit, DT_I64, e->s->kernel->gpu.scratch_offset + op->as.axis);
     if (op->code == IR_REPORTS)
         return header_field(e, offsetof(struct launch_header, reports), e->unit->i64);
     LLVMValueRef block = LLVMBuildZExt(e->builder, HW(e, read_register, HW_BLOCK_X), e->unit->i64, "");

@@ -97,7 +97,9 @@ const char *assembly_shared(struct assembly *assembly, LLVMValueRef offset)
     if (LLVMIsAConstantInt(offset))
         return memory_operand(assembly, origin, LLVMConstIntGetSExtValue(offset));
     long long displacement = take_displacement(&offset);
-    return memory_operand(assembly, LLVMBuildAdd(assembly->hw->unit->builder, offset, origin, ""), displacement);
+    LLVMBuilderRef builder = assembly->hw->unit->builder;
+    offset = LLVMBuildTruncOrBitCast(builder, offset, LLVMTypeOf(origin), "");
+    return memory_operand(assembly, LLVMBuildAdd(builder, offset, origin, ""), displacement);
 }
 
 static char constraint_letter(const struct unit *unit, LLVMTypeRef type)

@@ -145,6 +145,7 @@ static LLVMValueRef access_bits(struct hw *hw, const struct hw_access *access, b
     constants.read_only = access->read_only;
     constants.source_order = access->source_order;
     constants.is_observed = access->is_observed;
+    constants.is_shared = access->is_shared;
     return wide(hw, constants.bits);
 }
 

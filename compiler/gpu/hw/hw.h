@@ -20,6 +20,7 @@ struct hw_access {
     int bytes; /* 1, 2, 4, 8 or 16, and aligned to that; an ordered load or store has at most 8 */
     enum ir_order order;
     enum ir_scope scope;
+    bool is_shared; /* the address is an offset in shared memory, though an i64; not for global_add */
     bool read_only; /* nothing writes it while the kernel runs: ld.global.nc */
     /* What the source asked for, which the emulator holds the instructions around this one to. */
     enum ir_order source_order;

@@ -46,10 +46,20 @@ static bool needs_wide_register(const struct hw_access *access)
     return access->order != ORDER_WEAK && access->bytes == 8;
 }
 
+static const char *space_of(const struct hw_access *access)
+{
+    return access->is_shared ? ".shared" : ".global";
+}
+
+static const char *place_of(struct assembly *assembly, const struct hw_access *access)
+{
+    return (access->is_shared ? assembly_shared : assembly_global)(assembly, access->address);
+}
+
 void ptx_global_load(struct hw *hw, const struct hw_access *access, LLVMValueRef *words)
 {
     bool weak = access->order == ORDER_WEAK;
-    if (weak && !access->predicate) {
+    if (weak && !access->predicate && !access->is_shared) {
         load_plainly(hw, access, words);
         return;
     }
@@ -58,32 +68,34 @@ void ptx_global_load(struct hw *hw, const struct hw_access *access, LLVMValueRef
                              .results = words,
                              .result_count = hw_word_count(access->bytes),
                              .result_type = access->predicate ? NULL : hw->unit->i32 };
-    const char *guard = assembly_guard(&load, access->predicate), *source = assembly_global(&load, access->address);
+    const char *guard = assembly_guard(&load, access->predicate), *source = place_of(&load, access);
     const char *order = weak ? "" : ordering(hw, ir_order_acquires(access->order), false, access->scope);
     if (needs_wide_register(access))
-        assembly_emit(&load, "{ .reg .b64 wide; %sld%s.global.b64 wide, %s; %smov.b64 {$0, $1}, wide; }", guard, order,
-                      source, guard);
+        assembly_emit(&load, "{ .reg .b64 wide; %sld%s%s.b64 wide, %s; %smov.b64 {$0, $1}, wide; }", guard, order,
+                      space_of(access), source, guard);
     else
-        assembly_emit(&load, "%sld%s.global%s%s %s, %s;", guard, order, weak && access->read_only ? ".nc" : "",
-                      ptx_access_type(access->bytes), assembly_results(&load), source);
+        assembly_emit(&load, "%sld%s%s%s%s %s, %s;", guard, order, space_of(access),
+                      weak && access->read_only ? ".nc" : "", ptx_access_type(access->bytes), assembly_results(&load),
+                      source);
 }
 
 void ptx_global_store(struct hw *hw, const struct hw_access *access, const LLVMValueRef *words)
 {
     bool weak = access->order == ORDER_WEAK;
-    if (weak && !access->predicate) {
+    if (weak && !access->predicate && !access->is_shared) {
         hw_store_words(hw, global_pointer(hw->unit, access->address), access->bytes, words);
         return;
     }
     struct assembly store = { .hw = hw };
-    const char *guard = assembly_guard(&store, access->predicate), *target = assembly_global(&store, access->address);
+    const char *guard = assembly_guard(&store, access->predicate), *target = place_of(&store, access);
     const char *values = assembly_inputs(&store, words, hw_word_count(access->bytes));
     const char *order = weak ? "" : ordering(hw, false, ir_order_releases(access->order), access->scope);
     if (needs_wide_register(access))
-        assembly_emit(&store, "{ .reg .b64 wide; mov.b64 wide, %s; %sst%s.global.b64 %s, wide; }", values, guard, order,
-                      target);
+        assembly_emit(&store, "{ .reg .b64 wide; mov.b64 wide, %s; %sst%s%s.b64 %s, wide; }", values, guard, order,
+                      space_of(access), target);
     else
-        assembly_emit(&store, "%sst%s.global%s %s, %s;", guard, order, ptx_access_type(access->bytes), target, values);
+        assembly_emit(&store, "%sst%s%s%s %s, %s;", guard, order, space_of(access), ptx_access_type(access->bytes),
+                      target, values);
 }
 
 /* "add.f32" */
@@ -112,13 +124,13 @@ LLVMValueRef ptx_global_atomic(struct hw *hw, const struct hw_access *access, en
                                .results = &old,
                                .result_count = !reduces,
                                .result_type = access->predicate && want_old ? NULL : LLVMTypeOf(value) };
-    const char *guard = assembly_guard(&update, access->predicate), *target = assembly_global(&update, access->address);
+    const char *guard = assembly_guard(&update, access->predicate), *target = place_of(&update, access);
     const char *operands = assembly_input(&update, value);
     if (atomic == ATOMIC_CAS)
         operands = arena_printf(hw->unit->arena, "%s, %s", assembly_input(&update, expected), operands);
-    assembly_emit(&update, "%s%s%s.global.%s %s%s, %s;", guard, reduces ? "red" : "atom",
+    assembly_emit(&update, "%s%s%s%s.%s %s%s, %s;", guard, reduces ? "red" : "atom",
                   ordering(hw, ir_order_acquires(access->order), ir_order_releases(access->order), access->scope),
-                  operation, reduces ? "" : "$0, ", target, operands);
+                  space_of(access), operation, reduces ? "" : "$0, ", target, operands);
     return want_old ? old : NULL;
 }
 

@@ -233,7 +233,7 @@ int access_max_count(const struct survey *s, const struct ir_op *access)
     if (access->code != IR_ATOMIC)
         return access->as.access.order == ORDER_WEAK ? VECTOR_BYTES / dtype_size(dtype) : 1;
     if (access->as.access.atomic != ATOMIC_ADD || access_gives_tile(s, access) || !dtype_is_float(dtype) ||
-        dtype == DT_F64)
+        dtype == DT_F64 || ir_uses_scratch(access))
         return 1;
     return target_has(s->target, HAS_VECTOR_ATOMICS) ? VECTOR_BYTES / dtype_size(dtype) : dtype == DT_F16 ? 2 : 1;
 }

@@ -46,6 +46,8 @@ static const char *why_tile_is_no_box(const struct survey *s, const struct ir_op
     uint32_t covered = 0;
     if (!target_has(s->target, HAS_TMA))
         return "it needs sm_90 or later";
+    if (ir_uses_scratch(access))
+        return "scratch is in shared memory already";
     if (access->as.access.forbid_tma)
         return "allow_tma is False";
     if (!ir_const_int(access->operands[ACCESS_MASK], &mask) || !mask)

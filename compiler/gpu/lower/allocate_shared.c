@@ -1,6 +1,6 @@
 /* Shared memory holds the mailbox and the mbarriers, then the rings, then buffers, which share bytes if their lifetimes
  * do not meet. The rings get as many stages as the buffers leave room for, which also settles how many blocks share an
- * SM. If those are few, the buffers that come after the last stage lie over the rings. */
+ * SM. If those are few, the buffers that come after the last stage lie over the rings. Scratch arrays come last. */
 #include "compiler/gpu/lower/edit.h"
 #include "compiler/gpu/resources.h"
 
@@ -158,7 +158,8 @@ static int ring_bytes(const struct survey *s, struct depth depth)
 /* The deepest pipeline that leaves room for the buffers, and for `blocks` on an SM. `inner` is 0 if none does. */
 static struct depth fit_rings(const struct survey *s, int buffer_bytes, int blocks)
 {
-    int room = (target_shared_bytes(s->target) + RESERVED_BYTES) / blocks - RESERVED_BYTES - buffer_bytes;
+    int room = (target_shared_bytes(s->target) + RESERVED_BYTES) / blocks - RESERVED_BYTES - s->kernel->scratch_bytes -
+               buffer_bytes;
     int hint = s->kernel->hints.num_stages;
     struct depth depth = { hint > 0 ? (int)lesser(hint, 2 * MAX_DEPTH) : MAX_DEPTH, 1 };
     while (depth.inner && place_rings(s, depth, false) > room)
@@ -267,6 +268,8 @@ bool gpu_allocate_shared(struct job *job)
     int start = place_rings(s, depth, true);
     commit_buffers(s, buffers, start);
     commit_buffers(s, epilogue, s->kernel->body->first->gpu->offset);
-    s->kernel->gpu.shared_bytes = start + bytes;
+    struct ir_gpu_kernel *gpu = &s->kernel->gpu;
+    gpu->scratch_offset = s->kernel->scratch_bytes ? align_up(start + bytes, IR_SCRATCH_ALIGNMENT) : 0;
+    gpu->shared_bytes = (int)greater(start + bytes, gpu->scratch_offset + s->kernel->scratch_bytes);
     return true;
 }

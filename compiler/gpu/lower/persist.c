@@ -59,7 +59,8 @@ static bool can_form_clusters(const struct survey *s)
     struct launch_plan maps = { 0 };
     tma_collect_maps(s->kernel, &maps);
     IR_WALK(op, s->kernel->body)
-        if (ir_has_effect(op, FX_ORDERED_ACCESS) || (ir_has_effect(op, FX_READ) && !op->gpu->stable) ||
+        if (ir_has_effect(op, FX_ORDERED_ACCESS) ||
+            (ir_has_effect(op, FX_READ) && !op->gpu->stable && !ir_uses_scratch(op)) ||
             (op->code == IR_RING && op->gpu->fill != FILL_TMA))
             return false;
     return s->kernel->hints.num_ctas >= CLUSTER_BLOCKS && target_has(s->target, HAS_MULTICAST) &&

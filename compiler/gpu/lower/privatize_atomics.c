@@ -8,10 +8,10 @@ enum { MAX_BINS = 4096, MIN_TILE_ELEMENTS = 128, BIN_BYTES = 4 };
 
 static bool is_count(const struct survey *s, const struct ir_op *op)
 {
-    return op->code == IR_ATOMIC && op->as.access.atomic == ATOMIC_ADD && !access_gives_tile(s, op) &&
-           (access_dtype(op) == DT_I32 || access_dtype(op) == DT_U32) && ir_access_view(op)->as.view.rank == 1 &&
-           op->as.access.checked && !access_along(op, 0) && !is_uniform(access_index(op, 0)) &&
-           ir_shape_size(&op->as.access.shape) >= MIN_TILE_ELEMENTS;
+    return op->code == IR_ATOMIC && !ir_uses_scratch(op) && op->as.access.atomic == ATOMIC_ADD &&
+           !access_gives_tile(s, op) && (access_dtype(op) == DT_I32 || access_dtype(op) == DT_U32) &&
+           ir_access_view(op)->as.view.rank == 1 && op->as.access.checked && !access_along(op, 0) &&
+           !is_uniform(access_index(op, 0)) && ir_shape_size(&op->as.access.shape) >= MIN_TILE_ELEMENTS;
 }
 
 /* Whether nothing in the kernel can tell that the additions come late. */

@@ -37,7 +37,7 @@ static void describe_loads(const struct survey *s)
     bool is_ordered = s->kernel->gpu.synchronizes;
     IR_WALK(op, s->kernel->body) {
         last_load = op->code == IR_LOAD ? op->mark : last_load;
-        updated |= op->code == IR_ATOMIC ? ir_own_effects(op).written : 0;
+        updated |= op->code == IR_ATOMIC && !ir_uses_scratch(op) ? ir_own_effects(op).written : 0;
         is_ordered |= is_ordering_point(op);
     }
     IR_WALK(op, s->kernel->body) {

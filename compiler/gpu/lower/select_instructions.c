@@ -114,7 +114,8 @@ static bool spins_on_lock(const struct ir_op *loop)
 {
     int tries = 0;
     IR_WALK(op, loop->regions[0]) {
-        bool is_try = op->code == IR_ATOMIC && op->as.access.atomic >= ATOMIC_XCHG && is_uniform(op->results[0]);
+        bool is_try = op->code == IR_ATOMIC && !ir_uses_scratch(op) && op->as.access.atomic >= ATOMIC_XCHG &&
+                      is_uniform(op->results[0]);
         if (!is_try &&
             (ir_op_class(op) == IR_ACCESS || ir_is_loop(op) || (op->nresults && !is_uniform(op->results[0]))))
             return false;

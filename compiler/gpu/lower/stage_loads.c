@@ -68,6 +68,8 @@ static const char *why_producer_cannot_run(const struct survey *s, const struct 
 {
     if (s->thread_bits < WARPGROUP_BITS || s->thread_bits > WARPGROUP_BITS + 2)
         return "a pipeline needs 4 to 16 warps";
+    if (ir_uses_scratch(load))
+        return "scratch is in shared memory already";
     if (load->as.access.order != ORDER_WEAK || (ir_own_effects(load).read & written))
         return "its array may change while the kernel runs; keep inputs apart from outputs";
     for (int i = 0; i < load->noperands; i++)

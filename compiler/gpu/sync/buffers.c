@@ -22,6 +22,18 @@ static bool share_bytes(const struct ir_op *a, const struct ir_op *b)
     return a->gpu->offset < end_byte(b) && b->gpu->offset < end_byte(a);
 }
 
+static const char *check_scratch(const struct survey *s, const struct ir_op *access)
+{
+    const struct ir_kernel *kernel = s->kernel;
+    if (!ir_block_within(access->block, consumer_block(kernel)))
+        return "the producer uses scratch";
+    if (ir_has_effect(access, FX_ASYNC) || access->gpu->box || access->gpu->read_only)
+        return "scratch is taken for global memory";
+    return kernel->gpu.scratch_offset + kernel->scratch_bytes > kernel->gpu.shared_bytes
+               ? "scratch lies outside the kernel's shared memory"
+               : NULL;
+}
+
 static const char *check_place(const struct survey *s, const struct ir_op *op, int header_bytes)
 {
     if (op->code == IR_SHARED_TILE) {
@@ -30,9 +42,11 @@ static const char *check_place(const struct survey *s, const struct ir_op *op, i
         return fits ? NULL : "a tile lies outside its buffer or stage";
     }
     if (op->code != IR_SHARED_ALLOC && op->code != IR_RING)
-        return NULL;
+        return ir_uses_scratch(op) ? check_scratch(s, op) : NULL;
     if (op->gpu->offset < 0 || end_byte(op) > s->kernel->gpu.shared_bytes)
         return "it lies outside the kernel's shared memory";
+    if (s->kernel->scratch_bytes && end_byte(op) > s->kernel->gpu.scratch_offset)
+        return "it lies over scratch";
     if (op->gpu->align > 0 && op->gpu->offset % op->gpu->align)
         return "a buffer is not aligned";
     return op->gpu->offset < header_bytes ? "it lies over the mbarriers" : NULL;

@@ -232,12 +232,13 @@ static void visit(struct walker *w, struct state *state, struct ir_op *op, enum 
 
 static void walk(struct walker *w, struct state *state, struct ir_block *block, enum mode mode);
 
-/* Two blocks of the grid share no global memory but their hardware block's workspace. */
+/* Two blocks of the grid share no memory of arrays but their hardware block's workspace and scratch. */
 static struct state carried_round(const struct walker *w, const struct state *state, const struct ir_op *loop)
 {
     struct state carried = { 0 };
     for (const struct access *access = state->items; access < state->items + state->count; access++)
-        if (!loop->gpu->persistent || access->buffer || (ir_access_view(access->op)->as.view.aliases & WORKSPACE_ALIAS))
+        if (!loop->gpu->persistent || access->buffer || ir_uses_scratch(access->op) ||
+            (ir_access_view(access->op)->as.view.aliases & WORKSPACE_ALIAS))
             ARENA_PUSH(w->s->arena, carried.items, carried.count, *access);
     return carried;
 }

@@ -10,8 +10,19 @@
 #include <string.h>
 
 const struct builtin *const builtin_families[] = {
-    python_builtins, static_builtins, creation_builtins, shape_builtins,  elementwise_builtins, reduction_builtins,
-    matrix_builtins, memory_builtins, grid_builtins,     output_builtins, overlap_builtins,     NULL,
+    python_builtins,
+    static_builtins,
+    creation_builtins,
+    shape_builtins,
+    elementwise_builtins,
+    reduction_builtins,
+    matrix_builtins,
+    memory_builtins,
+    grid_builtins,
+    output_builtins,
+    overlap_builtins,
+    reorder_builtins,
+    NULL,
 };
 
 /* Names for dtypes, besides each scalar's own. */
@@ -171,7 +182,8 @@ const struct value *run_builtin(struct spec *s, const struct call *call)
         return map_fields(s, call, call->inputs[0].value);
     unsigned flags = call->builtin->flags;
     bool combines_items = flags & BUILTIN_ON_ITEMS && !value_is_numeric(call->inputs[0].value);
-    bool has_shadow = flags & (BUILTIN_ELEMENTWISE | BUILTIN_MOVES | BUILTIN_FOLDS) && !combines_items;
+    bool has_shadow =
+        flags & (BUILTIN_ELEMENTWISE | BUILTIN_MOVES | BUILTIN_FOLDS) && !(flags & BUILTIN_ON_BITS) && !combines_items;
     return has_shadow ? run_with_shadows(s, call) : call->builtin->run(s, call);
 }
 

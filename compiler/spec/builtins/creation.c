@@ -151,7 +151,7 @@ const struct builtin creation_builtins[] = {
     { "full", "shape, fill_value, dtype", builtin_full, FILL_GIVEN, 0 },
     { "zeros", "shape, dtype", builtin_full, FILL_ZEROS, 0 },
     { "ones", "shape, dtype", builtin_full, FILL_ONES, 0 },
-    { "arange", "size, /, *, dtype, start=0, step=1", builtin_arange, 0, 0 },
+    { "arange", "size, /, *, dtype=int32, start=0, step=1", builtin_arange, 0, 0 },
     { "astile", "value, /, *, dtype", builtin_astile, 0, 0 },
     { "astype", "x, dtype, /, *, rounding_mode=None", builtin_astype, 0, 0 },
     { "_implicit_cast", "x, dtype, /", builtin_implicit_cast, 0, 0 },

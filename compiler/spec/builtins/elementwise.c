@@ -209,14 +209,16 @@ static const struct value *builtin_both_widths(struct spec *s, const struct call
     return run_operation(s, OPERATION_CALLS, call_on_operands, call->inputs[1].value, call->inputs[0].value);
 }
 
-static const struct value *builtin_mul_high(struct spec *s, const struct call *call)
+static const struct value *builtin_on_bits(struct spec *s, const struct call *call)
 {
-    const struct value *x = call->inputs[0].value, *y = call->inputs[1].value;
-    enum dtype dtype = promote(s, x, y, "mul_high");
+    const struct value *x = call->inputs[0].value, *y = call->inputs[call->count - 1].value;
+    enum dtype dtype = promote(s, x, y, call->builtin->name);
     if (!dtype_is_integer(dtype))
-        fail(s, "'mul_high' takes integers, not %s", dtype_name(dtype));
-    struct ir_value *first = convert(s, x, dtype);
-    return value_tile(s, elementwise(s, IR_MUL_HIGH, (struct ir_value *[]){ first, convert(s, y, dtype) }, 2, NULL));
+        fail(s, "'%s' takes integers, not %s; use %s", call->builtin->name, dtype_name(dtype),
+             dtype == DT_BOOL ? ".astype(int32)" : "bitcast() for a float's bits");
+    struct ir_value *first = convert(s, x, dtype), *operands[] = { first, convert(s, y, dtype) };
+    const struct value *result = value_tile(s, elementwise(s, call->builtin->variant, operands, call->count, NULL));
+    return value_is_loose(x) && value_is_loose(y) ? value_loosen(s, result) : result;
 }
 
 /* `value` as a struct that can be selected against `model`. */
@@ -319,6 +321,9 @@ const struct builtin elementwise_builtins[] = {
       BUILTIN_ELEMENTWISE },
     { "abs", "x, /", builtin_abs, 0, BUILTIN_ELEMENTWISE },
     { "isnan", "x, /", builtin_isnan, 0, BUILTIN_ELEMENTWISE },
+    { "popcount", "x, /", builtin_on_bits, IR_POPCOUNT, BUILTIN_ELEMENTWISE | BUILTIN_ON_BITS },
+    { "count_leading_zeros", "x, /", builtin_on_bits, IR_LEADING_ZEROS, BUILTIN_ELEMENTWISE | BUILTIN_ON_BITS },
+    { "mul_high", "x, y, /", builtin_on_bits, IR_MUL_HIGH, BUILTIN_ELEMENTWISE | BUILTIN_ON_BITS },
     { "where", "cond, x, y, /", builtin_where, 0, BUILTIN_MOVES },
     { "assume_divisible_by", "x, divisor", builtin_assume_divisible_by, 0, 0 },
     SCALING("sqrt", "x, /" CONTROLS, SQRT),
@@ -355,6 +360,5 @@ const struct builtin elementwise_builtins[] = {
     { "_as_float", "x, other=None, /", builtin_as_float, 0, BUILTIN_ELEMENTWISE },
     /* Calls a function that settles its own dtypes, so that an untyped float gives an untyped one. */
     { "_both_widths", "function, /, *operands", builtin_both_widths, 0, BUILTIN_ON_STRUCTS },
-    { "_mul_high", "x, y, /", builtin_mul_high, 0, 0 },
     { 0 },
 };

@@ -54,17 +54,18 @@ static struct ir_value *want_matrix(struct spec *s, const struct input *input, i
 static const struct value *builtin_mma(struct spec *s, const struct call *call)
 {
     const struct input *in = call->inputs;
-    struct ir_value *x = want_matrix(s, &in[0], 2), *y = want_matrix(s, &in[1], 2), *acc = want_matrix(s, &in[2], 2);
-    if (x->dtype != y->dtype && !(is_byte(x->dtype) && is_byte(y->dtype)))
+    struct ir_value *x = want_matrix(s, &in[0], 2), *y = want_matrix(s, &in[1], 2);
+    if (!dtypes_multiply(x->dtype, y->dtype) || (x->dtype == DT_BOOL) != (y->dtype == DT_BOOL))
         fail(s, "mma does not promote: 'x' is %s and 'y' is %s; cast one with .astype()", dtype_name(x->dtype),
              dtype_name(y->dtype));
     enum dtype widest = widest_accumulator(s, call, x->dtype);
+    struct ir_shape shape = matmul_shape(s, &x->shape, &y->shape);
+    struct ir_value *acc = is_given(&in[2]) ? want_matrix(s, &in[2], 2) : ir_const(&s->b, widest, &shape, 0);
     bool is_fp8 = x->dtype == DT_E4M3 || x->dtype == DT_E5M2, allows_half = is_fp8 || x->dtype == DT_F16;
     if (acc->dtype != widest && !(allows_half && acc->dtype == DT_F16))
         fail_input(s, &in[2],
                    arena_printf(s->arena, "%s%s for %s operands", allows_half ? "float16 or " : "", dtype_name(widest),
                                 dtype_name(x->dtype)));
-    struct ir_shape shape = matmul_shape(s, &x->shape, &y->shape);
     if (!ir_shape_equal(&shape, &acc->shape))
         fail_input(s, &in[2], arena_printf(s->arena, "of the product's shape, %s", repr_shape(s, &shape)));
     struct ir_value *mma = build_mma(s, x, y, acc);
@@ -98,7 +99,7 @@ static const struct value *builtin_mma_scaled(struct spec *s, const struct call 
 }
 
 const struct builtin matrix_builtins[] = {
-    { "mma", "x, y, /, acc, *, use_fast_acc=False", builtin_mma, 0, 0 },
+    { "mma", "x, y, /, acc=None, *, use_fast_acc=False", builtin_mma, 0, 0 },
     { "matmul", "x, y, /", builtin_matmul, 0, 0 },
     { "mma_scaled", "x, x_scale, y, y_scale, /, acc", builtin_mma_scaled, 0, 0 },
     { 0 },

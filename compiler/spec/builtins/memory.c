@@ -2,6 +2,7 @@
 #include "compiler/spec/builtins/indexing.h"
 #include "compiler/spec/flow/flow.h"
 #include "compiler/spec/value/record.h"
+#include "compiler/spec/value/scratch.h"
 
 #include <math.h>
 
@@ -76,9 +77,11 @@ static const struct value *want_padding(struct spec *s, const struct call *call,
         [PAD_NEG_ZERO] = -0.0, [PAD_NAN] = NAN, [PAD_POS_INF] = INFINITY, [PAD_NEG_INF] = -INFINITY
     };
     const struct input *value = input_named(call, "padding_value"), *input = input_named(call, "padding_mode");
-    if (value)
+    enum padding mode = input ? want_member(s, input, "PaddingMode") : PAD_UNDETERMINED;
+    if (is_given(value) && mode != PAD_UNDETERMINED)
+        fail_at(s, value->span, "give 'padding_value' or 'padding_mode', not both");
+    if (is_given(value))
         return value->value->kind == VALUE_INT && !value->value->integer.count ? NULL : want_elements(s, access, value);
-    enum padding mode = want_member(s, input, "PaddingMode");
     if (mode <= PAD_ZERO)
         return NULL;
     const struct element_type *type = access->array->element;
@@ -171,9 +174,26 @@ static const struct value *builtin_atomic_at(struct spec *s, const struct call *
     return &none_value;
 }
 
+static const struct value *builtin_scratch(struct spec *s, const struct call *call)
+{
+    const struct value *shape = as_tuple(s, call->inputs[0].value);
+    if (shape->count > MAX_RANK)
+        fail_input(s, &call->inputs[0], arena_printf(s->arena, "of at most %d extents", MAX_RANK));
+    int64_t extents[MAX_RANK];
+    for (int axis = 0; axis < shape->count; axis++) {
+        struct input extent = input_part(&call->inputs[0], shape->items[axis]);
+        extents[axis] = want_int(s, &extent);
+        if (extents[axis] < 0 || extents[axis] > INT32_MAX)
+            fail_input(s, &extent, "made of extents from 0 to 2^31 - 1");
+    }
+    return scratch_array(s, want_dtype(s, &call->inputs[1]), extents, shape->count);
+}
+
 #define HINTS "latency=None, allow_tma=None"
-#define TILE_OPTIONS "check_bounds=True, " HINTS ", memory_order=MemoryOrder.WEAK, memory_scope=MemoryScope.NONE"
+#define TILE_OPTIONS                                                                                                   \
+    "mask=None, check_bounds=True, " HINTS ", memory_order=MemoryOrder.WEAK, memory_scope=MemoryScope.NONE"
 #define PADDING "padding_mode=PaddingMode.UNDETERMINED"
+#define LOAD_OPTIONS "order=\"C\", " PADDING ", padding_value=None, " TILE_OPTIONS
 #define ATOMIC_OPTIONS "mask=None, check_bounds=True, memory_order=MemoryOrder.ACQ_REL, memory_scope=MemoryScope.DEVICE"
 #define ACCESS(name, parameters, run, variant)                                                                         \
     {                                                                                                                  \
@@ -183,8 +203,8 @@ static const struct value *builtin_atomic_at(struct spec *s, const struct call *
     ACCESS(name, "array, indices, " operands ", /, *, " ATOMIC_OPTIONS, builtin_atomic, op)
 
 const struct builtin memory_builtins[] = {
-    ACCESS("load", "array, /, index, shape, *, order=\"C\", " PADDING ", " TILE_OPTIONS, builtin_load, BY_TILES),
-    ACCESS("load_at", "array, /, start, shape, *, order=\"C\", " PADDING ", " TILE_OPTIONS, builtin_load, BY_START),
+    ACCESS("load", "array, /, index, shape, *, " LOAD_OPTIONS, builtin_load, BY_TILES),
+    ACCESS("load_at", "array, /, start, shape, *, " LOAD_OPTIONS, builtin_load, BY_START),
     ACCESS("gather", "array, indices, /, *, mask=None, padding_value=0, check_bounds=True, latency=None", builtin_load,
            BY_ELEMENTS),
     ACCESS("load_advanced_indexing", "array, indices, /, *, " PADDING ", " HINTS, builtin_load, BY_ROWS),
@@ -201,6 +221,7 @@ const struct builtin memory_builtins[] = {
     ATOMIC("atomic_xor", "update", ATOMIC_XOR),
     ATOMIC("atomic_xchg", "update", ATOMIC_XCHG),
     ATOMIC("atomic_cas", "expected, desired", ATOMIC_CAS),
+    ACCESS("scratch", "shape, dtype", builtin_scratch, 0),
 
     ACCESS("_atomic_at", "array, index, update, operation", builtin_atomic_at, BY_START),
     { 0 },

@@ -41,8 +41,8 @@ static bool is_core_function(const struct ast_function *syntax, const char *name
 static const char *suggest_keyword(struct spec *s, const struct ast_function *syntax, const char *wanted)
 {
     enum { MAX_LISTED = 12 };
-    if (strcmp(wanted, "mask") == 0 && (is_core_function(syntax, "load") || is_core_function(syntax, "store")))
-        return "; it keeps within the array by itself, and gather() and scatter() take a mask";
+    if (strcmp(wanted, "other") == 0 && (is_core_function(syntax, "load") || is_core_function(syntax, "load_at")))
+        return "; did you mean 'padding_value'?";
     struct suggestion suggestion = { .wanted = wanted };
     const char *list = "";
     int count = 0;
@@ -103,7 +103,7 @@ static void bind_positional(struct spec *s, const struct ast_function *syntax, s
             hint = arena_printf(s->arena, "; '%s' is one tuple, so put parentheses around its items",
                                 syntax->parameters[i - 1].name);
         if (is_core_function(syntax, "arange"))
-            hint = "; it is a length, as in arange(8, dtype=int32, start=0)";
+            hint = "; it is a length, as in arange(8, start=0)";
         fail(s, "%s() takes %d positional argument%s, got %d%s", syntax->name, i, i == 1 ? "" : "s", count, hint);
     }
 }

@@ -7,7 +7,7 @@
 #include "compiler/spec/typing/overflow.h"
 #include "compiler/spec/typing/shadow.h"
 #include "compiler/spec/typing/typing.h"
-#include "compiler/spec/value/array.h"
+#include "compiler/spec/value/scratch.h"
 
 #include <limits.h>
 
@@ -36,6 +36,7 @@ struct loop {
     bool is_unrolled, breaks, continues;
 
     struct ir_op *op;
+    int first_scratch; /* the number that the body's first scratch array gets */
     struct counted_range range;
     struct tile_list yields;
     struct ir_value *next_round;           /* of a loop that watches for failures; else NULL */
@@ -110,7 +111,8 @@ static const struct value *conform(struct spec *s, struct loop *loop, struct loo
     if (now->kind == VALUE_UNUSABLE)
         fail(s, "'%s' is carried round the loop on line %d, but %s", name->variable->name, loop->op->location.line,
              now->string);
-    const struct value *inner = name->inner, *value = narrow_back(s, now, inner);
+    const struct value *inner = name->inner,
+                       *value = expire_scratch(s, narrow_back(s, now, inner), loop->first_scratch);
     if (!unify(s, &inner, &value))
         fail(s,
              "'%s' must keep its type in the loop on line %d, but it enters as %s and becomes %s; give it that type "
@@ -322,6 +324,7 @@ static void build_loop(struct spec *s, struct loop *loop)
     const struct stmt *syntax = loop->syntax;
     loop->op = ir_build(&s->b, loop->iterable ? IR_FOR : IR_LOOP, &loop->range.count, loop->iterable ? 1 : 0);
     loop->widened = false;
+    loop->first_scratch = s->scratch_count;
     struct ir_block *body = loop->op->regions[0];
     struct ir_builder outer = open_region(s, body);
     int mark = record_assignments(s);

@@ -4,6 +4,7 @@
 #include "compiler/spec/typing/shadow.h"
 #include "compiler/spec/typing/typing.h"
 #include "compiler/spec/value/record.h"
+#include "compiler/spec/value/scratch.h"
 #include "compiler/spec/value/view.h"
 
 static const struct value *materialize_number(struct spec *s, const struct value *number)
@@ -128,7 +129,7 @@ static bool unify_arrays(struct spec *s, const struct value **a, const struct va
 {
     const struct array *x = (*a)->array, *y = (*b)->array;
     if (x->rank != y->rank || !element_equal(x->element, y->element) ||
-        x->indexed_with_int64 != y->indexed_with_int64 || x->is_raw != y->is_raw)
+        x->indexed_with_int64 != y->indexed_with_int64 || x->is_raw != y->is_raw || is_scratch(x) != is_scratch(y))
         return false;
     *a = weaken_array(s, *a, y);
     *b = weaken_array(s, *b, x);

@@ -125,6 +125,55 @@ const struct value *optional_annotation(struct spec *s, const struct value *a, c
     return value_annotation(s, &annotation);
 }
 
+/* The number of the entry's parameter whose dtype `expr` is, or -1. */
+static int dtype_source(struct spec *s, const struct expr *expr)
+{
+    if (expr->kind != EXPR_ATTRIBUTE || expr->attribute.object->kind != EXPR_NAME ||
+        strcmp(expr->attribute.name, "dtype") != 0)
+        return -1;
+    charge(s, s->entry->parameter_count / 8);
+    for (int i = 0; i < s->entry->parameter_count; i++)
+        if (strcmp(s->entry->parameters[i].name, expr->attribute.object->name) == 0)
+            return i;
+    return -1;
+}
+
+/* For `x.dtype` and `x.dtype | None` on one of the entry's parameters; otherwise NULL. */
+static const struct annotation *borrowed_annotation(struct spec *s, const struct module *module,
+                                                    const struct ast_parameter *parameter)
+{
+    const struct expr *expr = parameter->annotation;
+    bool optional = expr->kind == EXPR_BINARY && expr->chain.count == 1 && expr->chain.links->op == AST_BITOR &&
+                    expr->chain.links->operand->kind == EXPR_NONE;
+    expr = optional ? expr->chain.first : expr;
+    const struct expr *inside = expr->kind == EXPR_SUBSCRIPT ? expr->subscript.index : expr;
+    inside = inside->kind == EXPR_TUPLE && inside->tuple.count ? inside->tuple.items[0] : inside;
+    int source = s->entry ? dtype_source(s, inside) : -1, own = 0;
+    while (source >= 0 && own < s->entry->parameter_count && &s->entry->parameters[own] != parameter)
+        own++;
+    if (source < 0 || own == s->entry->parameter_count ||
+        (source >= own && module_find(module, s->entry->parameters[source].name)))
+        return NULL;
+    const char *name = s->entry->parameters[source].name;
+    if (inside != expr)
+        fail_at(s, inside->span,
+                "only a run-time scalar can be annotated with a parameter's dtype; write @check(%s.dtype == %s.dtype)",
+                parameter->name, name);
+    enum parameter_kind kind =
+        source < own ? parameter_annotation(s, module, &s->entry->parameters[source])->accepts.kind : PARAMETER_SCALAR;
+    if (kind != PARAMETER_ANY && kind != PARAMETER_ARRAY)
+        fail_at(s, expr->span, "'%s' must be an array that comes before '%s', to give it its dtype", name,
+                parameter->name);
+    struct annotation *annotation = ARENA_NEW(s->arena, struct annotation);
+    annotation->accepts =
+        (struct spec_parameter){ .annotation = arena_printf(s->arena, "%s.dtype%s", name, optional ? " | None" : ""),
+                                 .kind = PARAMETER_SCALAR,
+                                 .rank = -1,
+                                 .optional = optional };
+    annotation->dtype_source = name;
+    return annotation;
+}
+
 const struct annotation *parameter_annotation(struct spec *s, const struct module *module,
                                               const struct ast_parameter *parameter)
 {
@@ -133,6 +182,9 @@ const struct annotation *parameter_annotation(struct spec *s, const struct modul
         fail_at(s, parameter->span, "a kernel or an extern def cannot take '*%s'; take a tuple", parameter->name);
     if (!parameter->annotation)
         return &none;
+    const struct annotation *borrowed = borrowed_annotation(s, module, parameter);
+    if (borrowed)
+        return borrowed;
     const struct value *value = eval_global(s, module, parameter->annotation);
     struct annotation *annotation = ARENA_NEW(s->arena, struct annotation);
     if (is_builtin(value, "tuple"))

@@ -154,6 +154,17 @@ static void check_named(struct spec *s, int parameter, const struct annotation *
                       annotation->accepts.annotation);
 }
 
+/* The launch has converted a number, but leaves a struct as it is. */
+static void check_borrowed_dtype(struct spec *s, int parameter, const char *source, const struct argument *argument)
+{
+    const struct value *array = ((const struct variable *)map_get(&s->frame->variables, source))->value;
+    if (array->kind != VALUE_ARRAY && array->kind != VALUE_LIST)
+        fail_argument(s, parameter, "takes its dtype from '%s', which is not an array", source);
+    if (!element_equal(array->array->element, argument->element))
+        fail_argument(s, parameter, "is %s, but the dtype of '%s' is %s", element_name(s->arena, argument->element),
+                      source, element_name(s->arena, array->array->element));
+}
+
 void bind_signature(struct spec *s, const struct signature *signature)
 {
     const struct ast_function *entry = s->entry;
@@ -173,6 +184,8 @@ void bind_signature(struct spec *s, const struct signature *signature)
         locate(s, parameter->span);
         const struct value *value = from_argument(s, i, annotation, argument);
         check_named(s, i, annotation, argument, value);
+        if (annotation->dtype_source && argument->kind == ARG_SCALAR)
+            check_borrowed_dtype(s, i, annotation->dtype_source, argument);
         assign_name(s, parameter->name, value);
         if (annotation->accepts.kind == PARAMETER_CONSTANT)
             text_printf(&constants, "%s%s=%s", constants.length ? ", " : "", parameter->name, repr(s, value));

@@ -2,6 +2,7 @@
 #include "compiler/spec/builtins/builtin.h"
 #include "compiler/spec/interface/interface.h"
 #include "compiler/spec/value/record.h"
+#include "compiler/spec/value/scratch.h"
 #include "compiler/spec/value/view.h"
 #include "runtime/tile.h"
 
@@ -10,7 +11,8 @@
 enum { ARG_WORDS = sizeof(tile_arg) / sizeof(int64_t) };
 
 struct host_call {
-    struct tile_list operands;
+    const struct input *inputs;
+    struct tile_list operands; /* the function's address, then one for each input */
     const struct element_type *returns;
     struct ir_shape shape;
     struct variable *result;
@@ -46,7 +48,8 @@ static int64_t public_dtype(struct spec *s, const struct input *input)
 static int64_t share_array(struct spec *s, const struct array *array)
 {
     int64_t flags = 0;
-    for (int i = 0; i < array->source_count; i++) {
+    require_current_scratch(s, array);
+    for (int i = 0; i < array->source_count && !is_scratch(array); i++) {
         const struct array_source *source = array->sources[i];
         s->read[source->parameter] = true;
         if (!source->facts->read_only)
@@ -124,6 +127,9 @@ static void emit_host_call(struct spec *s, void *context)
 {
     const struct host_call *call = context;
     struct ir_op *op = ir_build(&s->b, IR_CALL, call->operands.items, call->operands.count);
+    for (int i = 0; i < call->operands.count - 1; i++)
+        if (call->inputs[i].value->kind == VALUE_ARRAY)
+            note_scratch_use(s, call->inputs[i].value->array, op);
     if (call->returns)
         assign(s, call->result, value_tile(s, ir_add_result(s->b.kernel, op, call->returns->dtype, &call->shape)));
 }
@@ -134,7 +140,7 @@ const struct value *call_extern(struct spec *s, const struct function *function,
     require_running_kernel(s, syntax->name);
     if (s->target.kind != TARGET_CPU)
         fail(s, "'%s' is an extern def, which only kernels on the CPU device can call", syntax->name);
-    struct host_call call = { .result = hidden_variable(s, &absent_value) };
+    struct host_call call = { .inputs = inputs, .result = hidden_variable(s, &absent_value) };
     ARENA_PUSH(s->arena, call.operands.items, call.operands.count, host_address(s, syntax->name));
     for (int i = 0; i < syntax->parameter_count; i++) {
         struct ir_value *operand = pass_input(s, function, i, &inputs[i]);

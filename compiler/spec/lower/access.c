@@ -3,6 +3,7 @@
 #include "compiler/spec/lower/message.h"
 #include "compiler/spec/typing/typing.h"
 #include "compiler/spec/value/record.h"
+#include "compiler/spec/value/scratch.h"
 #include "compiler/spec/value/view.h"
 
 enum { MAX_INTERLEAVED = 16 };
@@ -22,6 +23,7 @@ struct parts {
 /* An access of the IR, before it is built. */
 struct lowered_access {
     enum ir_opcode code;
+    const struct array *array; /* or NULL */
     struct ir_view view;
     struct ir_value *address, *extents[IR_MAX_RANK], *strides[IR_MAX_RANK], *index[IR_MAX_RANK];
     struct ir_access how;
@@ -50,6 +52,8 @@ static struct ir_value *build_access(struct spec *s, const struct lowered_access
                                                    : ir_unbroadcast(&s->b, operands[i], NULL);
     struct ir_op *op = ir_build(&s->b, low->code, operands, ACCESS_FIRST_INDEX + rank);
     op->as.access = low->how;
+    if (low->array)
+        note_scratch_use(s, low->array, op);
     return low->code == IR_STORE ? NULL : ir_add_result(kernel, op, dtype, &low->how.shape);
 }
 
@@ -88,8 +92,9 @@ static struct ir_value *pinned(struct spec *s, struct ir_value *value)
 
 /* See struct ir_view. An empty array may have any address. The facts of an item's strides will also allow for an index
  * outside its list, so here it is that they must be fit for a tensor map. */
-static void find_anchor(const struct array *array, struct ir_view *view)
+static void find_anchor(const struct access *access, struct ir_view *view)
 {
+    const struct array *array = access->array;
     const struct array_source *source = array->sources[0];
     const struct array_facts *facts = source->facts;
     bool is_item = source->list_slot >= 0, is_whole = ir_defined_by(array->address, IR_PARAM);
@@ -102,6 +107,8 @@ static void find_anchor(const struct array *array, struct ir_view *view)
     for (int axis = 0; axis < facts->rank; axis++)
         can_anchor &= facts->extents[axis].min > 0 &&
                       (!is_item || (facts->strides[axis].min > 0 && !(facts->strides[axis].max >> IR_STRIDE_BITS)));
+    for (int axis = 0; axis < array->rank; axis++) /* a mask may become a bound */
+        is_whole &= access->how.along[axis] < 0 || !access->mask || !ir_spanned_bits(access->mask);
     if (is_whole || !can_anchor)
         return;
     view->anchor = 1 + (is_item ? source->list_slot : source->slot);
@@ -112,12 +119,19 @@ static struct lowered_access lower_access(struct spec *s, const struct access *a
 {
     const struct array *array = access->array;
     struct lowered_access low = { .code = access->code,
+                                  .array = array,
                                   .view = { .rank = array->rank, .name = array_name(s, array) },
                                   .address = array->address,
                                   .how = access->how,
                                   .mask = access->mask };
-    find_anchor(array, &low.view);
-    for (int i = 0; i < array->source_count; i++) {
+    if (is_scratch(array)) { /* no other block can see it, so there is nothing to order */
+        low.view.is_scratch = true;
+        low.how.order = ORDER_WEAK;
+        low.how.scope = SCOPE_NONE;
+    } else {
+        find_anchor(access, &low.view);
+    }
+    for (int i = 0; i < array->source_count && !is_scratch(array); i++) {
         low.view.aliases |= UINT64_C(1) << array->sources[i]->facts->alias_class % ALIAS_LIST_TABLES;
         low.view.self_overlap |= array->sources[i]->facts->self_overlap;
     }
@@ -278,7 +292,8 @@ static void check_bounds(struct spec *s, const struct access *access)
 
 static void note_use(struct spec *s, const struct array *array, enum ir_opcode code)
 {
-    for (int i = 0; i < array->source_count; i++) {
+    require_current_scratch(s, array);
+    for (int i = 0; i < array->source_count && !is_scratch(array); i++) {
         int parameter = array->sources[i]->parameter;
         if (code != IR_LOAD && array->sources[i]->facts->read_only)
             fail_argument(s, parameter, "is read-only, but %s:%d writes to it", s->b.location.file, s->b.location.line);

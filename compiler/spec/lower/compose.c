@@ -107,13 +107,13 @@ struct ir_value *take(struct spec *s, struct ir_value *table, struct ir_value *i
                        ir_build_value(&s->b, IR_TAKE, table->dtype, &indices->shape, operands, 2));
 }
 
-/* The tile whose element at p is that of `x` at p, but at `positions[p]` along `axis`. */
-static struct ir_value *take_along(struct spec *s, struct ir_value *x, int axis, struct ir_value *positions)
+struct ir_value *take_along(struct spec *s, struct ir_value *x, int axis, struct ir_value *positions)
 {
     struct ir_value *flat = ir_int(&s->b, DT_I32, 0);
     for (int i = 0; i < x->shape.rank; i++)
-        flat = ir_binary(&s->b, IR_ADD, with_number(s, IR_MUL, flat, x->shape.dims[i]),
-                         i == axis ? positions : ir_iota(&s->b, &positions->shape, i));
+        if (i == axis || x->shape.dims[i] > 1)
+            flat = ir_binary(&s->b, IR_ADD, with_number(s, IR_MUL, flat, x->shape.dims[i]),
+                             i == axis ? positions : ir_iota(&s->b, &positions->shape, i));
     return ir_build_value(&s->b, IR_TAKE, x->dtype, &positions->shape, (struct ir_value *[]){ flatten(s, x), flat }, 2);
 }
 

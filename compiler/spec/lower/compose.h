@@ -24,6 +24,8 @@ struct ir_value *extract_tile(struct spec *s, struct ir_value *x, const struct i
 struct ir_value *slice_along(struct spec *s, struct ir_value *x, int axis, int32_t start, int32_t step, int32_t count);
 /* table[indices], and zero out of range. */
 struct ir_value *take(struct spec *s, struct ir_value *table, struct ir_value *indices);
+/* The tile whose element at p is that of `x` at p, but at `positions[p]` along `axis`. Other axes of `x` broadcast. */
+struct ir_value *take_along(struct spec *s, struct ir_value *x, int axis, struct ir_value *positions);
 /* Repeats `x` along each axis until it fills `shape`. */
 struct ir_value *repeat(struct spec *s, struct ir_value *x, const struct ir_shape *shape);
 struct ir_value *concatenate(struct spec *s, struct ir_value *const *tiles, int count, int axis);

@@ -42,7 +42,7 @@ const struct value *value_array(struct spec *s, enum value_kind kind, const stru
 
 const char *array_name(struct spec *s, const struct array *array)
 {
-    return s->entry->parameters[array->sources[0]->parameter].name;
+    return array->sources[0]->scratch ? "scratch" : s->entry->parameters[array->sources[0]->parameter].name;
 }
 
 struct ir_value *next_slot(struct spec *s, enum dtype dtype, const struct ir_facts *facts)
@@ -72,7 +72,8 @@ const struct value *array_argument(struct spec *s, int parameter, const struct a
     bool is_list = argument->kind == ARG_LIST;
     int slot = s->b.kernel->slot_count;
     struct array_source *source = ARENA_NEW(s->arena, struct array_source);
-    *source = (struct array_source){ parameter, is_list ? 0 : slot, is_list ? slot : -1, facts };
+    *source = (struct array_source){ parameter, is_list ? 0 : slot, is_list ? slot : -1, facts, NULL };
+    s->alias_classes = facts->alias_class < s->alias_classes ? s->alias_classes : facts->alias_class + 1;
     struct array array = { .element = element,
                            .rank = facts->rank,
                            .address = next_slot(s, DT_I64, is_list ? NULL : &facts->address),

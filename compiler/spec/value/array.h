@@ -7,10 +7,11 @@
 /* Arrays' alias classes share the bits below these. */
 enum { ALIAS_LIST_TABLES = ALIAS_REPORTS - 1 };
 
-/* The argument that an array comes from. */
+/* The argument, or the call of scratch(), that an array comes from. */
 struct array_source {
     int parameter, slot, list_slot; /* as in struct spec_requirement */
     const struct array_facts *facts;
+    struct scratch *scratch; /* if not NULL, the rest says nothing */
 };
 
 struct axis_traits {

@@ -102,7 +102,8 @@ static const char *describe_array(struct spec *s, const struct value *value)
     const char *dtype = element_name(s->arena, value->array->element);
     if (value->kind == VALUE_LIST)
         return arena_printf(s->arena, "a list of %s arrays of rank %d", dtype, value->array->rank);
-    return arena_printf(s->arena, "%s %s array of rank %d%s", article(dtype), dtype, value->array->rank,
+    return arena_printf(s->arena, "%s %s %sarray of rank %d%s", article(dtype), dtype,
+                        value->array->sources[0]->scratch ? "scratch " : "", value->array->rank,
                         s->mode.at_launch && !value->array->rank ? ", whose element the host cannot read" : "");
 }
 

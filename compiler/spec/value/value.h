@@ -106,6 +106,7 @@ struct annotation {
     struct spec_parameter accepts;
     const struct enumeration *enumeration; /* of Constant[E] */
     const struct record *record;           /* of Array[S] */
+    const char *dtype_source;              /* the x of `x.dtype` */
     bool is_constant_kind;                 /* `str` and `DType`, which only Constant[...] takes */
 };
 

@@ -15,12 +15,16 @@ void check_global(struct thread *thread, int64_t address, int bytes)
                     (unsigned long long)address);
 }
 
+static uint8_t *shared_read(struct thread *thread, int64_t offset, int bytes);
+
 void *emu_global(struct emu_port *port, int64_t address, int64_t access, int64_t active)
 {
     struct thread *thread = port_thread(port);
     union emu_access how = { .bits = access };
     if (!active)
         return port->words;
+    if (how.is_shared)
+        return (how.writes ? shared_write : shared_read)(thread, address, how.bytes);
     check_global(thread, address, how.bytes);
     if (how.order != ORDER_WEAK)
         thread_yield(thread, how.reads ? address : 0);
@@ -58,9 +62,11 @@ uint64_t emu_atomic(struct emu_port *port, int64_t address, int64_t access, int6
         return expected;
     int bytes = dtype_size(dtype);
     union emu_access how = { .bits = access };
-    check_global(thread, address, bytes);
-    order_access(thread, address, how);
-    void *cell = (void *)(uintptr_t)address;
+    void *cell = how.is_shared ? shared_write(thread, address, bytes) : (void *)(uintptr_t)address;
+    if (!how.is_shared) {
+        check_global(thread, address, bytes);
+        order_access(thread, address, how);
+    }
     uint64_t old, next, seen = compare_and_swap(cell, bytes, 0, 0);
     do {
         old = seen;
@@ -68,7 +74,7 @@ uint64_t emu_atomic(struct emu_port *port, int64_t address, int64_t access, int6
         seen = compare_and_swap(cell, bytes, old, next);
     } while (seen != old);
     thread->machine->progress += next != old;
-    thread_yield(thread, how.reads && next == old ? address : 0);
+    thread_yield(thread, how.reads && next == old && !how.is_shared ? address : 0);
     return old;
 }
 
