@@ -50,9 +50,9 @@ def index_add(dtype: torch.dtype, n: int = 2048) -> Workload:
     return work
 
 
-def histogram(bins: int = 256) -> Workload:
+def histogram(bins: int = 256, name: str = "histogram") -> Workload:
     x, counts = randn(1 << 24, dtype=torch.float32), torch.empty(bins, dtype=torch.int32, device="cuda")
-    count, peer = kernel("histogram", EXAMPLES / "histogram.tile"), partial(torch.histc, x, bins, -4, 4)
+    count, peer = kernel(name, EXAMPLES / f"{name}.tile"), partial(torch.histc, x, bins, -4, 4)
     return Workload(
         lambda x, out: count(x, out.zero_(), -4.0, 4.0), (x,), counts, x.nbytes, "TB/s", peer, {"torch": peer}
     )
@@ -105,6 +105,7 @@ WORKLOADS: dict[str, Callable[[], Workload]] = {
     "index_add": partial(index_add, BF16),
     "index_add_float32": partial(index_add, torch.float32),
     "histogram": histogram,
+    "histogram_scratch": partial(histogram, name="block_histogram"),
     "int4_matmul_4096": partial(int4_matmul, 4096, 4096, 256, 128),
     "int4_matmul_16x8192x8192": partial(int4_matmul, 16, 8192, 16, 64),
     "conv3d": conv3d,

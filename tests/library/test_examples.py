@@ -260,10 +260,18 @@ def test_fp8_matmul(example, normal):
     assert_close(c, a_real @ w_real.T, 5e-2)  # tensor cores add fp8 products with fewer bits than float32
 
 
-def test_histogram(example, rng):
+@pytest.mark.parametrize("name", ["histogram", "block_histogram"])
+def test_histogram(example, rng, name):
     x, counts = (rng.integers(-200, 200, 5000) / 64 + 1 / 128).astype(np.float32), np.zeros(16, np.int32)
-    example("histogram").histogram(x, counts, -2.0, 2.0, grid=2)
+    example(name)[name](x, counts, -2.0, 2.0, grid=2)
     np.testing.assert_array_equal(counts, np.histogram(x, 16, (-2, 2))[0])
+
+
+def test_counting_sort(example, rng):
+    keys, order = rng.integers(0, 256, (3, 2500), dtype=np.uint8), np.zeros((3, 2500), np.int32)
+    example("counting_sort").counting_sort(keys, order)
+    np.testing.assert_array_equal(np.take_along_axis(keys, order, 1), np.sort(keys))
+    np.testing.assert_array_equal(np.sort(order), np.indices(keys.shape)[1])
 
 
 def test_stream_compaction(example, normal):
