@@ -42,13 +42,13 @@ const char *pack_describe(const struct pack *pack, const tile_arg *arg)
 static tile_dtype declared_dtype(const struct pack *pack)
 {
     const struct parameter *parameter = &pack->kernel->parameters[pack->parameter];
-    if (parameter->dtype_source < 0)
+    if (!parameter->dtype_source)
         return parameter->reflection.dtype;
-    const tile_arg *source = pack->given[parameter->dtype_source];
+    const tile_arg *source = pack->given[parameter->dtype_source - 1];
     source = source && source->kind == TILE_KIND_LIST ? source->as.sequence.items : source;
     if (!source || !arg_is_any_array(source))
         pack_refuse(pack, "takes its dtype from '%s', which is not an array",
-                    pack->kernel->info.parameters[parameter->dtype_source].name);
+                    pack->kernel->info.parameters[parameter->dtype_source - 1].name);
     if (source->kind != TILE_KIND_DLPACK)
         return source->kind == TILE_KIND_ARRAY ? source->as.array.dtype : source->as.abstract.dtype;
     struct array array;
@@ -62,7 +62,7 @@ static _Noreturn void refuse_kind(const struct pack *pack, const tile_arg *arg)
     if (constant_only && parameter->kind != PARAMETER_CONSTANT)
         pack_refuse(pack, "is %s, which only a Constant parameter accepts", pack_describe(pack, arg));
     const char *borrowed =
-        parameter->kind == PARAMETER_SCALAR && !parameter->element ? tile_dtype_name(declared_dtype(pack)) : NULL;
+        pack->kernel->parameters[pack->parameter].dtype_source ? tile_dtype_name(declared_dtype(pack)) : NULL;
     pack_refuse(pack, "is %s, but the parameter is declared as %s%s%s", pack_describe(pack, arg), parameter->annotation,
                 borrowed ? ", which is " : "", borrowed ? borrowed : "");
 }

@@ -39,7 +39,7 @@ struct tile_module {
 struct parameter {
     tile_param reflection;
     const tile_arg *fallback;                                     /* a constant default, or NULL */
-    int dtype_source;                                             /* the x of `s: x.dtype`, or -1 */
+    int dtype_source;                                             /* for `s: x.dtype`, one more than x's place */
     bool is_tuned;                                                /* @tune names it */
     bool takes_arrays, takes_constant_ints, takes_constant_bools; /* as they are, with no conversion */
     bool keeps_untyped, makes_untyped;                            /* a float that has no dtype; one that has */

@@ -56,8 +56,8 @@ static int dtype_source(const struct spec_kernel *info, int index)
     size_t length = strcspn(parameter->annotation, ".");
     for (int i = 0; i < index && parameter->kind == PARAMETER_SCALAR && !parameter->element; i++)
         if (strncmp(info->parameters[i].name, parameter->annotation, length) == 0 && !info->parameters[i].name[length])
-            return i;
-    return -1;
+            return i + 1;
+    return 0;
 }
 
 void kernel_reflect(tile_kernel *kernel)
