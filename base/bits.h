@@ -30,6 +30,22 @@ static inline int log2_of(uint64_t power)
     return __builtin_ctzll(power);
 }
 
+/* The least one that is at least `count`, which is positive. */
+static inline int64_t next_power_of_two(int64_t count)
+{
+    return count == 1 ? 1 : INT64_C(2) << (63 - __builtin_clzll((uint64_t)count - 1));
+}
+
+static inline int64_t ceil_div(int64_t count, int64_t size)
+{
+    return (count + size - 1) / size;
+}
+
+static inline int64_t round_up(int64_t count, int64_t size)
+{
+    return ceil_div(count, size) * size;
+}
+
 static inline int64_t lesser(int64_t a, int64_t b)
 {
     return a < b ? a : b;

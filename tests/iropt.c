@@ -23,6 +23,8 @@ static const struct {
     const char *name;
     bool (*run)(struct ir_kernel *kernel);
 } shared_passes[] = {
+    { "pad", opt_pad },
+    { "mask_padding", opt_mask_padding },
     { "dce", opt_dce },
     { "cse", opt_cse },
     { "refold", opt_refold },

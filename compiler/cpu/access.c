@@ -10,7 +10,7 @@ enum { PREFETCH_BYTES = 8192 };
 /* The values of a struct cpu_copy_axis, and the tile's axis that it runs along, or -1. */
 struct axis {
     int along;
-    int64_t count, buffer_stride;
+    int64_t count, padded, buffer_stride;
     LLVMValueRef start, extent, stride; /* `extent` is NULL if unchecked */
 };
 
@@ -53,9 +53,10 @@ static struct axis view_axis(struct generator *g, const struct ir_op *op, int ax
 {
     const struct ir_op *view = ir_access_view(op);
     int along = (int)op->as.access.along[axis];
-    int64_t count = along < 0 ? 1 : op->as.access.shape.dims[along];
-    return (struct axis){ .along = count > 1 ? along : -1,
-                          .count = count,
+    int64_t padded = along < 0 ? 1 : op->as.access.shape.dims[along];
+    return (struct axis){ .along = padded > 1 ? along : -1,
+                          .count = along < 0 ? 1 : ir_access_live(op)->dims[along],
+                          .padded = padded,
                           .start = uniform(g, op->operands[ACCESS_FIRST_INDEX + axis]),
                           .extent = op->as.access.checked >> axis & 1 ? uniform(g, ir_view_extent(view, axis)) : NULL,
                           .stride = uniform(g, ir_view_stride(view, axis)) };
@@ -66,9 +67,11 @@ static struct axis tile_axis(struct generator *g, const struct ir_op *op, int al
     for (int axis = 0; axis < op->noperands - ACCESS_FIRST_INDEX; axis++)
         if (op->as.access.along[axis] == along)
             return view_axis(g, op, axis);
-    return (struct axis){
-        .along = along, .count = op->as.access.shape.dims[along], .start = word(g, 0), .stride = word(g, 0)
-    };
+    return (struct axis){ .along = along,
+                          .count = ir_access_live(op)->dims[along],
+                          .padded = op->as.access.shape.dims[along],
+                          .start = word(g, 0),
+                          .stride = word(g, 0) };
 }
 
 /* An axis's stride if it is known to be a few elements, else 0. */
@@ -76,7 +79,7 @@ static int64_t short_stride(const struct window *w, const struct axis *axis)
 {
     int64_t stride = LLVMIsAConstantInt(axis->stride) ? LLVMConstIntGetSExtValue(axis->stride) : 0;
     int64_t size = dtype_size(w->dtype);
-    return axis->count > 1 && stride > 0 && stride <= MAX_GAP * size && stride % size == 0 ? stride : 0;
+    return axis->padded > 1 && stride > 0 && stride <= MAX_GAP * size && stride % size == 0 ? stride : 0;
 }
 
 /* Gives the buffer the array's innermost axis and its stride, so that the loops can count on both. */
@@ -94,7 +97,7 @@ static void lay_out_buffer(struct window *w)
     w->buffer_bytes = short_stride(w, &innermost) ? short_stride(w, &innermost) : dtype_size(w->dtype);
     for (int i = w->rank - 1; i >= 0; i--) {
         w->axes[i].buffer_stride = w->buffer_bytes;
-        w->buffer_bytes *= w->axes[i].count;
+        w->buffer_bytes *= w->axes[i].padded;
     }
 }
 
@@ -106,8 +109,9 @@ static void describe(struct generator *g, const struct ir_op *op, struct window 
     /* The mask is one more coordinate to check. */
     LLVMValueRef masked_out = choose(unit, uniform(g, op->operands[ACCESS_MASK]), word(g, 0), word(g, 1));
     if (!LLVMIsNull(masked_out))
-        w->axes[w->rank++] =
-            (struct axis){ .along = -1, .count = 1, .start = masked_out, .extent = word(g, 1), .stride = word(g, 0) };
+        w->axes[w->rank++] = (struct axis){
+            .along = -1, .count = 1, .padded = 1, .start = masked_out, .extent = word(g, 1), .stride = word(g, 0)
+        };
     for (int i = 0; i < op->noperands - ACCESS_FIRST_INDEX; i++) {
         struct axis axis = view_axis(g, op, i);
         if (axis.along < 0)
@@ -134,10 +138,26 @@ static LLVMValueRef is_interior(struct generator *g, const struct window *w)
     return all;
 }
 
+/* Loops may read the padding too. That does no harm if it lies between the array's first element and its last. */
+static LLVMValueRef padding_is_readable(struct generator *g, const struct ir_op *op)
+{
+    struct unit *unit = g->unit;
+    LLVMValueRef room = word(g, 0), forwards = LLVMConstAllOnes(unit->i1);
+    for (int i = 0; i < op->noperands - ACCESS_FIRST_INDEX; i++) {
+        struct axis axis = view_axis(g, op, i);
+        LLVMValueRef end = binary_int(unit, LLVMAdd, axis.start, axis.padded);
+        LLVMValueRef beyond = binary(unit, LLVMSub, uniform(g, ir_view_extent(ir_access_view(op), i)), end);
+        room = binary(unit, LLVMAdd, room, binary(unit, LLVMMul, beyond, axis.stride));
+        forwards = binary(unit, LLVMAnd, forwards, compare_int(unit, LLVMIntSGE, axis.stride, 0));
+    }
+    return binary(unit, LLVMAnd, forwards, compare_int(unit, LLVMIntSGE, room, 0));
+}
+
 static struct place *window_place(struct generator *g, const struct window *w, LLVMValueRef direct)
 {
     struct unit *unit = g->unit;
     struct place *place = place_row_major(g, w->array, w->dtype, &w->op->as.access.shape);
+    place->needed = *ir_access_live(w->op);
     for (int i = 0; i < w->rank; i++) {
         const struct axis *axis = &w->axes[i];
         place->base = offset_pointer(g, place->base, binary(unit, LLVMMul, axis->start, axis->stride));
@@ -197,6 +217,8 @@ static void load_window(struct generator *g, struct window *w)
     struct tile *tile = tile_of(g, w->op->results[0]);
     w->buffer = scratch_take(g, w->buffer_bytes, tile->last_use);
     LLVMValueRef direct = tile->in_place ? is_interior(g, w) : LLVMConstNull(g->unit->i1);
+    if (tile->in_place && w->op->as.access.live.rank)
+        direct = binary(g->unit, LLVMAnd, direct, padding_is_readable(g, w->op));
     copy_unless(g, w, direct, CPU_COPY_IN);
     tile->place = window_place(g, w, direct);
     explain(g, w->op,
@@ -208,10 +230,19 @@ static void store_window(struct generator *g, struct window *w)
 {
     w->buffer = scratch_take(g, w->buffer_bytes, g->now);
     LLVMValueRef direct = is_interior(g, w);
-    fill(g, window_place(g, w, direct), w->op->operands[ACCESS_VALUE]);
+    struct ir_value *value = w->op->operands[ACCESS_VALUE];
+    const struct place *place = window_place(g, w, direct);
+    bool is_exact = !w->op->as.access.live.rank || fill_is_exact(g, place, value);
+    if (!is_exact) {
+        direct = LLVMConstNull(g->unit->i1);
+        place = window_place(g, w, direct);
+    }
+    fill(g, place, value);
     unit_locate(g->unit, w->op->location);
     copy_unless(g, w, direct, CPU_COPY_OUT);
-    explain(g, w->op, "written in place, and through a buffer only at an edge");
+    explain(g, w->op,
+            is_exact ? "written in place, and through a buffer only at an edge"
+                     : "written through a buffer, since its extents are not whole vectors");
 }
 
 void emit_cpu_access(struct generator *g, const struct ir_op *op)

@@ -37,7 +37,7 @@ static void emit_take(struct generator *g, const struct ir_op *op)
     struct span lanes = choose_lanes(g, (struct span){ 0 }, index_bit_count(&result->shape));
     struct position position = position_of_lanes(lanes);
     struct nest nest = { 0 };
-    nest_open(g, &nest, &position, ~span_mask(lanes), &result->shape);
+    nest_open(g, &nest, &position, ~span_mask(lanes), &result->shape, &place->needed);
     LLVMValueRef indices = evaluate(g, op->operands[1], &position), taken[MAX_LANES];
     for (int lane = 0; lane < lane_count(indices); lane++) {
         struct position at = { 0 };
@@ -79,7 +79,9 @@ static struct carried carried_by(struct generator *g, const struct ir_op *op)
         }
         end = end ? end : end_time(g, op);
         int last_use = tile_of(g, result)->last_use;
-        c.places[i] = place_in_scratch(g, result->dtype, &result->shape, last_use > end ? last_use : end);
+        struct place *place = place_in_scratch(g, result->dtype, &result->shape, last_use > end ? last_use : end);
+        place->needed = *stored_part(g, result);
+        c.places[i] = place;
     }
     return c;
 }

@@ -26,7 +26,10 @@ void explain(struct generator *g, const struct ir_op *op, const char *format, ..
 struct generator generator_new(struct unit *unit)
 {
     int lanes = unit->job->target.kind == TARGET_PTX ? 1 : host_get()->vector_bytes / (int)sizeof(float);
-    return (struct generator){ .unit = unit, .tiles = plan_kernel(unit->job->kernel), .lane_bits = log2_of(lanes) };
+    return (struct generator){ .unit = unit,
+                               .tiles = plan_kernel(unit->job->kernel),
+                               .needed = opt_find_needed(unit->job->kernel),
+                               .lane_bits = log2_of(lanes) };
 }
 
 void cpu_generate(struct unit *unit)

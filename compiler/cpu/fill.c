@@ -41,8 +41,8 @@ static void fill_transposed(struct generator *g, const struct place *place, stru
     uint32_t near = loops & (rest_of_line(across, value->dtype) | rest_of_line(down, place->dtype));
     struct position read = position_of_lanes(across);
     struct nest nest = { 0 };
-    nest_open(g, &nest, &read, loops & ~near, &place->shape);
-    nest_open(g, &nest, &read, near, &place->shape);
+    nest_open(g, &nest, &read, loops & ~near, &place->shape, &place->needed);
+    nest_open(g, &nest, &read, near, &place->shape, &place->needed);
     int count = 1 << across.count;
     LLVMValueRef rows[MAX_LANES];
     for (int i = 0; i < count; i++) {
@@ -63,26 +63,44 @@ static void fill_transposed(struct generator *g, const struct place *place, stru
 
 /* Loops over all but the lanes, with the rest of their run innermost. */
 static struct position open_along(struct generator *g, struct nest *nest, struct span lanes,
-                                  const struct ir_shape *shape)
+                                  const struct ir_shape *shape, const struct ir_shape *needed)
 {
     struct position position = position_of_lanes(lanes);
     uint32_t below = span_mask((struct span){ 0, lanes.first });
-    nest_open(g, nest, &position, below, shape);
-    nest_open(g, nest, &position, all_index_bits(shape) & ~below & ~span_mask(lanes), shape);
+    nest_open(g, nest, &position, below, shape, needed);
+    nest_open(g, nest, &position, all_index_bits(shape) & ~below & ~span_mask(lanes), shape, needed);
     return position;
+}
+
+/* Returns whether the two sets of lanes are both to be used. */
+static bool choose_sides(struct generator *g, const struct place *place, struct ir_value *value, struct span *read,
+                         struct span *write)
+{
+    int bits = index_bit_count(&place->shape);
+    struct survey survey = survey_of(g, &value, 1);
+    *read = choose_lanes(g, survey.run, bits);
+    *write = choose_lanes(g, place_run(place), bits);
+    return read->count > 0 && !(span_mask(*read) & span_mask(*write)) && survey.weight <= MAX_TRANSPOSED_WEIGHT;
+}
+
+bool fill_is_exact(struct generator *g, const struct place *place, struct ir_value *value)
+{
+    struct span read, write;
+    uint32_t inner = choose_sides(g, place, value, &read, &write)
+                         ? span_mask(read) | rest_of_line(read, value->dtype) | rest_of_line(write, place->dtype)
+                         : 0;
+    return nest_is_exact(~inner & ~span_mask(write), &place->shape, &place->needed);
 }
 
 void fill(struct generator *g, const struct place *place, struct ir_value *value)
 {
-    int bits = index_bit_count(&place->shape);
-    struct survey survey = survey_of(g, &value, 1);
-    struct span read = choose_lanes(g, survey.run, bits), write = choose_lanes(g, place_run(place), bits);
-    if (read.count > 0 && !(span_mask(read) & span_mask(write)) && survey.weight <= MAX_TRANSPOSED_WEIGHT) {
+    struct span read, write;
+    if (choose_sides(g, place, value, &read, &write)) {
         fill_transposed(g, place, value, read, write);
         return;
     }
     struct nest nest = { 0 };
-    struct position position = open_along(g, &nest, write, &place->shape);
+    struct position position = open_along(g, &nest, write, &place->shape, &place->needed);
     place_write(g, place, &position, evaluate_for(g, place, value, &position));
     nest_close(g, &nest);
 }
@@ -91,7 +109,7 @@ void fill_from_place(struct generator *g, const struct place *to, const struct p
 {
     struct nest nest = { 0 };
     struct position position =
-        open_along(g, &nest, choose_lanes(g, place_run(to), index_bit_count(&to->shape)), &to->shape);
+        open_along(g, &nest, choose_lanes(g, place_run(to), index_bit_count(&to->shape)), &to->shape, &to->needed);
     place_write(g, to, &position, place_read(g, from, &position));
     nest_close(g, &nest);
 }
@@ -120,12 +138,29 @@ void fusion_add(struct generator *g, struct ir_value *value)
     tile_of(g, value)->is_fused = true;
 }
 
+/* What any of the places needs, of a tile of `shape`. */
+static struct ir_shape needed_by_any(const struct place *const *places, int count, const struct ir_shape *shape)
+{
+    struct ir_shape needed = { .rank = shape->rank };
+    for (int axis = 0; axis < shape->rank; axis++) {
+        needed.dims[axis] = 1;
+        for (int i = 0; i < count; i++) {
+            if (places[i] && !ir_shape_equal(&places[i]->shape, shape))
+                return *shape;
+            needed.dims[axis] = (int32_t)greater(needed.dims[axis], places[i] ? places[i]->needed.dims[axis] : 1);
+        }
+    }
+    return needed;
+}
+
 /* Everything is read before anything is written, so a result may take the place of a source. */
 static void fill_together(struct generator *g, const struct place *const *places, int count)
 {
     const struct ir_shape *shape = &g->fused[0]->shape;
+    struct ir_shape needed = needed_by_any(places, count, shape);
     struct nest nest = { 0 };
-    struct position position = open_along(g, &nest, choose_lanes(g, (struct span){ 0 }, index_bit_count(shape)), shape);
+    struct position position =
+        open_along(g, &nest, choose_lanes(g, (struct span){ 0 }, index_bit_count(shape)), shape, &needed);
     LLVMValueRef results[MAX_FUSED];
     evaluate_all(g, g->fused, count, &position, results);
     for (int i = 0; i < count; i++)

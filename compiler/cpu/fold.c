@@ -1,6 +1,7 @@
 /* Reductions and scans. */
 #include "compiler/ir/fold.h"
 #include "compiler/cpu/generator.h"
+#include "compiler/opt/live.h"
 
 #include <math.h>
 #include <string.h>
@@ -102,6 +103,15 @@ static const struct place **places_for_results(struct generator *g, const struct
     return places;
 }
 
+/* The part of the operands that the op has to go over. */
+static struct ir_shape needed_by_fold(const struct generator *g, const struct ir_op *op)
+{
+    struct ir_shape needed = *opt_needed_shape(op->nresults == 1 ? g->needed : NULL, op->results[0]);
+    if (op->code == IR_REDUCE || op->as.fold.reverse)
+        needed.dims[op->as.fold.axis] = fold_extent(op);
+    return needed;
+}
+
 static void combine_lanes(struct generator *g, const struct ir_op *op, LLVMValueRef *values, int lane_bit)
 {
     int lanes = lane_count(values[0]), picks[MAX_LANES];
@@ -137,15 +147,16 @@ void emit_reduce(struct generator *g, const struct ir_op *op)
     struct span unrolled = choose_unrolling(op, &survey, lanes);
     uint32_t folded = span_mask(axis), looped = ~(span_mask(lanes) | span_mask(unrolled));
     const struct place **places = places_for_results(g, op);
+    struct ir_shape needed = needed_by_fold(g, op);
     struct position position = position_of_lanes(lanes);
     struct nest outer = { 0 }, inner = { 0 };
     struct accumulator copies[1 << MAX_UNROLL_BITS] = { 0 };
     int count = 1 << unrolled.count, folded_copies = (int)(folded >> unrolled.first) & (count - 1);
 
-    nest_open(g, &outer, &position, looped & ~folded, shape);
+    nest_open(g, &outer, &position, looped & ~folded, shape, &needed);
     for (int copy = 0; copy < count; copy++)
         copies[copy] = accumulator_new(g, op, 1 << lanes.count);
-    nest_open(g, &inner, &position, looped & folded, shape);
+    nest_open(g, &inner, &position, looped & folded, shape, &needed);
     for (int copy = 0; copy < count; copy++) {
         position_set_constant(g, &position, span_mask(unrolled), copy);
         accumulate(g, op, &copies[copy], &position, is_first_round(g, &inner));
@@ -179,9 +190,10 @@ void emit_scan(struct generator *g, const struct ir_op *op)
     const struct place **places = places_for_results(g, op);
     struct position position = position_of_lanes(lanes);
     struct nest outer = { 0 };
-    nest_open(g, &outer, &position, ~(span_mask(lanes) | span_mask(axis)), shape);
+    struct ir_shape needed = needed_by_fold(g, op);
+    nest_open(g, &outer, &position, ~(span_mask(lanes) | span_mask(axis)), shape, &needed);
     struct accumulator a = accumulator_new(g, op, 1 << lanes.count);
-    int64_t length = shape->dims[op->as.fold.axis];
+    int64_t length = needed.dims[op->as.fold.axis];
     struct loop loop = loop_open(g, word(g, length), 1);
     position_set(&position, axis,
                  op->as.fold.reverse ? binary(g->unit, LLVMSub, word(g, length - 1), loop.counter) : loop.counter);

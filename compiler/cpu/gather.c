@@ -34,7 +34,11 @@ static struct elements locate(struct generator *g, const struct ir_op *op, const
             struct span span = axis_span(&access->shape, access->along[axis]);
             e.adjacent |= lane_count(index) == 1 && span.first == 0 && span.count >= position->lane_bits &&
                           stride == word(g, dtype_size(dtype));
-            index = combine(unit, LLVMAdd, index, position_numbers(g, position, span, unit->i64));
+            LLVMValueRef steps = position_numbers(g, position, span, unit->i64);
+            int live = ir_access_live(op)->dims[access->along[axis]];
+            if (live < 1 << span.count)
+                e.active = combine(unit, LLVMAnd, e.active, compare_int(unit, LLVMIntULT, steps, live));
+            index = combine(unit, LLVMAdd, index, steps);
         }
         varying_axes += lane_count(index) > 1;
         e.address = combine(unit, LLVMAdd, e.address, combine(unit, LLVMMul, index, stride));
@@ -210,7 +214,7 @@ void emit_gather_or_scatter(struct generator *g, const struct ir_op *op)
     const struct place *result = op->code == IR_STORE ? NULL : place_for(g, op->results[0]);
     struct position position = position_of_lanes(lanes);
     struct nest nest = { 0 };
-    nest_open(g, &nest, &position, ~span_mask(lanes), shape);
+    nest_open(g, &nest, &position, ~span_mask(lanes), shape, ir_access_live(op));
     struct elements e = locate(g, op, &position);
     LLVMValueRef got = lanes.count == 0 ? access_one(g, op, &e) : access_vector(g, op, e, 1 << lanes.count);
     if (result)

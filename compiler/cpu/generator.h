@@ -10,6 +10,7 @@
 #include "compiler/llvm/lanes.h"
 #include "compiler/llvm/lower.h"
 #include "compiler/opt/index_bits.h"
+#include "compiler/opt/opt.h"
 
 enum {
     MAX_TILE_BITS = 30,
@@ -33,6 +34,7 @@ struct buffer {
 struct place {
     enum dtype dtype;
     struct ir_shape shape;
+    struct ir_shape needed;                  /* the rest need not be written */
     LLVMValueRef base, strides[IR_MAX_RANK]; /* a pointer; bytes as i64 */
     struct buffer *buffer;                   /* if the tile fills one in row-major order */
     LLVMValueRef ahead; /* in an array with short rows: the bytes from one row to one that is some way further on */
@@ -54,6 +56,7 @@ struct tile {
 struct generator {
     struct unit *unit;
     struct tile *tiles; /* by id */
+    const struct ir_shape *needed;
     LLVMValueRef header, scratch;
     int lane_bits; /* log2 of the lanes in a vector */
     int now, stamp;
@@ -153,9 +156,12 @@ struct loop loop_open(struct generator *g, LLVMValueRef end, int64_t step);
 /* The same, with a step of 1 and a counter that starts at `first`. */
 struct loop loop_open_from(struct generator *g, LLVMValueRef first, LLVMValueRef end);
 void loop_close(struct generator *g, const struct loop *loop);
-/* Adds loops, within those that `nest` has, over the bits of `mask`. No loop crosses an axis of `shape`. */
+/* Adds loops, within those that `nest` has, over the bits of `mask`. No loop crosses an axis of `shape`, and one over
+ * an axis's top bit ends once it has covered `needed`. */
 void nest_open(struct generator *g, struct nest *nest, struct position *position, uint32_t mask,
-               const struct ir_shape *shape);
+               const struct ir_shape *shape, const struct ir_shape *needed);
+/* Whether such loops would cover no more than that. */
+bool nest_is_exact(uint32_t mask, const struct ir_shape *shape, const struct ir_shape *needed);
 void nest_close(struct generator *g, struct nest *nest);
 
 /* place.c */
@@ -175,6 +181,8 @@ struct place *place_row_major(struct generator *g, LLVMValueRef base, enum dtype
 struct place *place_in_scratch(struct generator *g, enum dtype dtype, const struct ir_shape *shape, int dies);
 /* The same, but one element gets a stack slot, which becomes a register. */
 struct place *place_new(struct generator *g, enum dtype dtype, const struct ir_shape *shape, int dies);
+/* The part of `value` that is to be stored. */
+const struct ir_shape *stored_part(const struct generator *g, const struct ir_value *value);
 /* A new place that lasts as long as `value`. */
 struct place *place_for(struct generator *g, const struct ir_value *value);
 /* Says that `value` is now to be found there. */
@@ -223,6 +231,8 @@ struct span choose_lanes(const struct generator *g, struct span run, int bits);
 
 /* Writes `value`, cast to the place's dtype. The place has the same size, in any shape. */
 void fill(struct generator *g, const struct place *place, struct ir_value *value);
+/* Whether that would write only what the place needs. */
+bool fill_is_exact(struct generator *g, const struct place *place, struct ir_value *value);
 void fill_from_place(struct generator *g, const struct place *to, const struct place *from);
 void fusion_add(struct generator *g, struct ir_value *value);
 void fusion_flush(struct generator *g);

@@ -23,6 +23,7 @@ struct operand {
 struct cpu_mma {
     enum dtype dtype; /* of the arithmetic */
     int batch_bits, m_bits, n_bits, k_bits;
+    int batches, m, n, k;             /* how many are needed */
     int lane_bits, vector_bits, rows; /* the block in registers */
     int depth_lane_bits;              /* if not zero, `lane_bits` is */
     struct operand a, acc;
@@ -113,12 +114,11 @@ static void step(struct generator *g, const struct cpu_mma *p, struct block *blo
 static void sum_products(struct generator *g, const struct cpu_mma *p, struct block *block)
 {
     LLVMBuilderRef builder = g->unit->builder;
-    int step_bits = p->k_bits - p->depth_lane_bits, unroll = 1 << smaller(UNROLL_BITS, step_bits),
-        vectors = 1 << p->vector_bits;
+    int steps = p->k >> p->depth_lane_bits, unroll = smaller(1 << UNROLL_BITS, steps), vectors = 1 << p->vector_bits;
     LLVMValueRef zero = lower_constant(g->unit, p->dtype, fold_from_double(p->dtype, -0.0));
     zero = lanes_splat(g->unit, zero, lanes_of_sum(p));
     LLVMBasicBlockRef before = LLVMGetInsertBlock(builder);
-    struct loop loop = loop_open(g, word(g, INT64_C(1) << step_bits), unroll);
+    struct loop loop = loop_open(g, word(g, steps - steps % unroll), unroll);
     for (int r = 0; r < block->rows; r++)
         for (int v = 0; v < vectors; v++)
             block->sums[r][v] = loop.body ? LLVMBuildPhi(builder, LLVMTypeOf(zero), "") : zero;
@@ -130,6 +130,8 @@ static void sum_products(struct generator *g, const struct cpu_mma *p, struct bl
             LLVMAddIncoming(carried.sums[r][v], (LLVMValueRef[]){ zero, block->sums[r][v] },
                             (LLVMBasicBlockRef[]){ before, loop.body }, 2);
     loop_close(g, &loop);
+    for (int k = steps - steps % unroll; k < steps; k++)
+        step(g, p, block, word(g, k));
 }
 
 static LLVMValueRef add_products(struct generator *g, const struct cpu_mma *p, LLVMValueRef acc, LLVMValueRef sum)
@@ -152,12 +154,16 @@ static void add_to_result(struct generator *g, const struct cpu_mma *p, const st
     }
 }
 
+static int panel_count(const struct cpu_mma *p)
+{
+    return (int)ceil_div(p->n, 1 << (p->lane_bits + p->vector_bits));
+}
+
 /* Each panel fetches its share of the next rows of A. */
 static void prefetch_rows(struct generator *g, const struct cpu_mma *p, const struct block *block)
 {
     const struct place *a = p->a_array;
-    int panels = 1 << (p->n_bits - p->lane_bits - p->vector_bits);
-    int64_t share = ((int64_t)dtype_size(a->dtype) << p->k_bits) / panels;
+    int64_t share = (int64_t)dtype_size(a->dtype) * p->k / panel_count(p);
     LLVMValueRef along = binary_int(g->unit, LLVMMul, block->panel, share);
     for (int r = 0; r < block->rows; r++) {
         struct position position = row_start(p, plus(g, block->first_row, block->rows + r), p->m_bits, p->k_bits, 0);
@@ -186,7 +192,7 @@ static void pack(struct generator *g, const struct place *place, struct ir_value
 
 static void multiply_rows(struct generator *g, const struct cpu_mma *p, LLVMValueRef first_row, int rows)
 {
-    struct loop panels = loop_open(g, word(g, INT64_C(1) << (p->n_bits - p->lane_bits - p->vector_bits)), 1);
+    struct loop panels = loop_open(g, word(g, panel_count(p)), 1);
     struct block block = { .first_row = first_row, .panel = panels.counter, .rows = rows };
     if (p->a_array)
         prefetch_rows(g, p, &block);
@@ -205,6 +211,7 @@ static const struct place *pack_b(struct generator *g, const struct cpu_mma *p, 
     int64_t panel_bytes = (row_bytes << p->k_bits) + (panels > 1 ? CACHE_LINE : 0);
     LLVMValueRef base = scratch_take(g, panels * panel_bytes << p->batch_bits, g->now);
     struct place *place = place_row_major(g, base, p->dtype, &shape);
+    place->needed = (struct ir_shape){ 4, { p->batches, p->k, panel_count(p), width } };
     place->strides[0] = word(g, panels * panel_bytes);
     place->strides[1] = word(g, row_bytes);
     place->strides[2] = word(g, panel_bytes);
@@ -222,7 +229,9 @@ static const struct buffer *prepare_a(struct generator *g, struct cpu_mma *p)
         p->a_array = survey.sources[0].aligned && !source->buffer ? source : NULL;
         return source->buffer;
     }
-    p->a.place = place_new(g, p->dtype, &a->shape, g->now);
+    struct place *packed = place_new(g, p->dtype, &a->shape, g->now);
+    packed->needed = *opt_needed_shape(g->needed, a);
+    p->a.place = packed;
     pack(g, p->a.place, a);
     return NULL;
 }
@@ -231,26 +240,33 @@ static void choose_block(struct cpu_mma *p)
 {
     const struct host *host = host_get();
     int vector_lane_bits = log2_of(host->vector_bytes / dtype_size(p->dtype));
-    if (p->n_bits + 2 <= vector_lane_bits && p->k_bits > vector_lane_bits) {
+    if (p->n_bits + 2 <= vector_lane_bits && p->k_bits > vector_lane_bits && !(p->k & low_bits(vector_lane_bits))) {
         p->depth_lane_bits = vector_lane_bits;
-        p->rows = smaller(DOT_ROWS, 1 << p->m_bits);
+        p->rows = smaller(DOT_ROWS, p->m);
         return;
     }
     p->lane_bits = smaller(vector_lane_bits, p->n_bits);
     p->vector_bits = smaller(host->vector_registers > 16 ? 2 : 1, p->n_bits - p->lane_bits);
+    if (p->vector_bits == 2 && round_up(p->n, 2 << p->lane_bits) < round_up(p->n, 4 << p->lane_bits))
+        p->vector_bits = 1;
     /* A quarter of the registers is left for the operands. */
-    p->rows = smaller(smaller(host->vector_registers * 3 / 4 >> p->vector_bits, MAX_ROWS), 1 << p->m_bits);
+    p->rows = smaller(smaller(host->vector_registers * 3 / 4 >> p->vector_bits, MAX_ROWS), p->m);
 }
 
-static struct cpu_mma describe(const struct ir_op *op)
+static struct cpu_mma describe(const struct generator *g, const struct ir_op *op)
 {
     const struct ir_shape *a = &op->operands[0]->shape, *b = &op->operands[1]->shape;
+    const struct ir_shape *needed = opt_needed_shape(g->needed, op->results[0]);
     enum dtype acc = op->operands[2]->dtype;
     struct cpu_mma p = { .dtype = acc == DT_F16 || acc == DT_BF16 ? DT_F32 : acc,
                          .batch_bits = a->rank == 3 ? log2_of(a->dims[0]) : 0,
                          .m_bits = log2_of(a->dims[a->rank - 2]),
                          .n_bits = log2_of(b->dims[b->rank - 1]),
                          .k_bits = log2_of(a->dims[a->rank - 1]),
+                         .batches = a->rank == 3 ? needed->dims[0] : 1,
+                         .m = needed->dims[a->rank - 2],
+                         .n = needed->dims[a->rank - 1],
+                         .k = ir_mma_depth(op),
                          .a = { op->operands[0], NULL },
                          .acc = { op->operands[2], NULL } };
     choose_block(&p);
@@ -259,7 +275,7 @@ static struct cpu_mma describe(const struct ir_op *op)
 
 void emit_cpu_mma(struct generator *g, const struct ir_op *op)
 {
-    struct cpu_mma p = describe(op);
+    struct cpu_mma p = describe(g, op);
     p.b = pack_b(g, &p, op->operands[1]);
     const struct buffer *a_buffer = prepare_a(g, &p);
     struct survey survey = survey_of(g, &p.acc.value, 1);
@@ -270,8 +286,8 @@ void emit_cpu_mma(struct generator *g, const struct ir_op *op)
     }
     unit_locate(g->unit, op->location);
 
-    int rest = (1 << p.m_bits) % p.rows, whole = (1 << p.m_bits) - rest;
-    struct loop batches = loop_open(g, word(g, INT64_C(1) << p.batch_bits), 1);
+    int rest = p.m % p.rows, whole = p.m - rest;
+    struct loop batches = loop_open(g, word(g, p.batches), 1);
     p.batch = batches.counter;
     struct loop rows = loop_open(g, word(g, whole), p.rows);
     multiply_rows(g, &p, rows.counter, p.rows);

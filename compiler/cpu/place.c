@@ -72,7 +72,7 @@ LLVMValueRef scratch_take(struct generator *g, int64_t bytes, int dies)
 struct place *place_row_major(struct generator *g, LLVMValueRef base, enum dtype dtype, const struct ir_shape *shape)
 {
     struct place *place = ARENA_NEW(g->unit->arena, struct place);
-    *place = (struct place){ .dtype = dtype, .shape = *shape, .base = base };
+    *place = (struct place){ .dtype = dtype, .shape = *shape, .needed = *shape, .base = base };
     for (int axis = 0; axis < shape->rank; axis++)
         place->strides[axis] = word(g, (int64_t)dtype_size(dtype) << axis_span(shape, axis).first);
     return place;
@@ -93,9 +93,17 @@ struct place *place_new(struct generator *g, enum dtype dtype, const struct ir_s
     return place_in_scratch(g, dtype, shape, dies);
 }
 
+/* Loops run on into the padding as far as suits them. An integer there must still meet its facts. */
+const struct ir_shape *stored_part(const struct generator *g, const struct ir_value *value)
+{
+    return opt_needed_shape(dtype_is_float(value->dtype) ? g->needed : NULL, value);
+}
+
 struct place *place_for(struct generator *g, const struct ir_value *value)
 {
-    return place_new(g, value->dtype, &value->shape, tile_of(g, value)->last_use);
+    struct place *place = place_new(g, value->dtype, &value->shape, tile_of(g, value)->last_use);
+    place->needed = *stored_part(g, value);
+    return place;
 }
 
 void place_bind(struct generator *g, const struct ir_value *value, const struct place *place)

@@ -122,20 +122,45 @@ void loop_close(struct generator *g, const struct loop *loop)
     LLVMPositionBuilderAtEnd(builder, after);
 }
 
+static struct span highest_run(uint32_t bits)
+{
+    struct span span = { 31 - __builtin_clz(bits), 1 };
+    for (; span.first > 0 && (bits >> (span.first - 1) & 1); span.first--)
+        span.count++;
+    return span;
+}
+
+/* How far along an axis one round of the loop over its top bit goes; the whole axis if there is no such loop. */
+static int64_t outer_step(uint32_t mask, const struct ir_shape *shape, int axis)
+{
+    uint32_t bits = ir_axis_bits(shape, axis);
+    return mask & highest_bit(bits) ? bit(highest_run(mask & bits).first) / lowest_bit(bits)
+                                    : (uint32_t)shape->dims[axis];
+}
+
 void nest_open(struct generator *g, struct nest *nest, struct position *position, uint32_t mask,
-               const struct ir_shape *shape)
+               const struct ir_shape *shape, const struct ir_shape *needed)
 {
     for (int axis = 0; axis < shape->rank; axis++) {
-        for (uint32_t left = mask & ir_axis_bits(shape, axis); left;) {
-            struct span span = { 31 - __builtin_clz(left), 1 };
-            for (; span.first > 0 && (left >> (span.first - 1) & 1); span.first--)
-                span.count++;
+        uint32_t bits = ir_axis_bits(shape, axis);
+        for (uint32_t left = mask & bits; left;) {
+            struct span span = highest_run(left);
+            int64_t rounds = left & highest_bit(bits) ? ceil_div(needed->dims[axis], outer_step(mask, shape, axis))
+                                                      : INT64_C(1) << span.count;
             struct loop *loop = &nest->loops[nest->depth++];
-            *loop = loop_open(g, word(g, INT64_C(1) << span.count), 1);
+            *loop = loop_open(g, word(g, rounds), 1);
             position_set(position, span, loop->counter);
             left &= ~span_mask(span);
         }
     }
+}
+
+bool nest_is_exact(uint32_t mask, const struct ir_shape *shape, const struct ir_shape *needed)
+{
+    for (int axis = 0; axis < shape->rank; axis++)
+        if (needed->dims[axis] % outer_step(mask, shape, axis))
+            return false;
+    return true;
 }
 
 void nest_close(struct generator *g, struct nest *nest)

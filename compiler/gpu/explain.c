@@ -160,7 +160,7 @@ static void explain_mma(const struct survey *s, const struct ir_op *op, struct t
     int depth = MMA_K_BYTES / dtype_size(dtype);
     explain_tile(op, "mma", op->results[0]->dtype, &op->results[0]->shape, text);
     if (op->gpu->unit == MMA_WGMMA) {
-        text_printf(text, ": wgmma m64n%dk%d on %s", op->gpu->count, depth, dtype_name(dtype));
+        text_printf(text, ": wgmma m64n%dk%d on %s", mma_form_of(op).width, depth, dtype_name(dtype));
         explain_overlap(s, op, text);
     } else if (op->gpu->unit == MMA_SYNC) {
         bool is_halved = dtype == DT_F64 && !target_has(s->target, HAS_F64_M16);

@@ -173,6 +173,7 @@ struct survey *survey_kernel(struct job *job, unsigned parts)
     };
     list_ops(s);
     find_residences(s);
+    s->needed = opt_find_needed(kernel);
     if (parts & SURVEY_FACTS) {
         s->facts = opt_find_facts(kernel);
         s->varying = opt_find_varying_bits(kernel, s->facts);

@@ -40,7 +40,8 @@ struct survey {
     /* By id. */
     struct ir_users *users;
     enum residence *residences;
-    const struct ir_facts *facts; /* with SURVEY_FACTS */
+    const struct ir_shape *needed; /* see opt_find_needed */
+    const struct ir_facts *facts;  /* with SURVEY_FACTS */
     const uint32_t *varying;
     unsigned *sources; /* with SURVEY_SOURCES */
     int *depths;       /* of the recursion that would make it on demand */
@@ -66,6 +67,18 @@ static inline bool is_uniform(const struct ir_value *value)
 static inline int tile_bytes(const struct ir_value *value)
 {
     return dtype_size(value->dtype) << index_bit_count(&value->shape);
+}
+
+/* The same without the padding that nothing needs. */
+static inline int needed_bytes(const struct ir_shape *needed, const struct ir_value *value)
+{
+    return dtype_size(value->dtype) * (int)ir_shape_size(opt_needed_shape(needed, value));
+}
+
+/* Whether any thread needs its element that has this index, thread bits aside. */
+static inline bool is_needed(const struct survey *s, const struct ir_value *value, uint32_t index)
+{
+    return !s->needed || index_is_within(&value->shape, opt_needed_shape(s->needed, value), index);
 }
 
 static inline int consumer_thread_bits(const struct ir_kernel *kernel)

@@ -1,6 +1,8 @@
 /* Shape ops in one form: a broadcast comes last, and constants and iotas absorb whatever they can. */
 #include "compiler/ir/build.h"
 
+#include "base/bits.h"
+
 #include <string.h>
 
 static const struct ir_shape scalar_shape;
@@ -20,8 +22,12 @@ uint32_t ir_spanned_bits(const struct ir_value *x)
         return 0;
     if (ir_defined_by(x, IR_IOTA))
         return ir_axis_bits(&x->shape, x->op->as.axis);
-    if (!ir_defined_by(x, IR_BROADCAST))
-        return (uint32_t)(ir_shape_size(&x->shape) - 1);
+    if (!ir_defined_by(x, IR_BROADCAST)) {
+        int64_t size = 1;
+        for (int axis = 0; axis < x->shape.rank; axis++)
+            size *= next_power_of_two(x->shape.dims[axis]);
+        return (uint32_t)(size - 1);
+    }
     const struct ir_shape *source = &x->op->operands[0]->shape;
     uint32_t bits = 0;
     for (int axis = 0; axis < source->rank; axis++)
@@ -92,6 +98,8 @@ struct ir_value *ir_reshape(struct ir_builder *b, struct ir_value *x, const stru
         return ir_const(b, x->dtype, shape, x->op->as.bits);
     if (!x->shape.rank)
         return ir_broadcast(b, x, shape);
+    if (ir_spanned_bits(x) && !ir_reshape_keeps_indices(&x->shape, shape))
+        return ir_build_value(b, IR_RESHAPE, x->dtype, shape, &x, 1);
     if (ir_defined_by(x, IR_IOTA))
         for (int axis = 0; axis < shape->rank; axis++)
             if (ir_axis_bits(shape, axis) == ir_spanned_bits(x))

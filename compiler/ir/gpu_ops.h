@@ -77,8 +77,10 @@ enum fence { FENCE_SHARED_PROXY, FENCE_GLOBAL_PROXY, FENCE_MBARRIER_INIT, FENCE_
     X(CHOICE, enum fence, kind)    /* of a fence */                                                                    \
     X(CHOICE, enum fill, fill)     /* of a ring, and of a copy into it */                                              \
     X(CHOICE, enum mma_unit, unit)                                                                                     \
-    X(NUMBER, int, count) /* see each op; for a wgmma, the columns of one instruction */                               \
-    X(NUMBER, int, bytes) /* of a buffer, or of one stage */                                                           \
+    X(NUMBER, int, count)       /* see each op; for a wgmma, the columns of one instruction */                         \
+    X(NUMBER, int, bytes)       /* of a buffer or one stage; of a shared tile, if fewer than all are filled */         \
+    X(NUMBER, int, needed_rows) /* of an MMA's result, or of TMA's box; zero for all */                                \
+    X(NUMBER, int, needed_columns)                                                                                     \
     X(NUMBER, int, align)                                                                                              \
     X(NUMBER, int, slots) /* how many of a ring's stages one step of a loop needs */                                   \
     X(NUMBER, int, stages)                                                                                             \

@@ -30,12 +30,18 @@ static void put_arith(struct ir_attribute_key *key, const struct ir_arith *arith
                  arith->unfused << 4);
 }
 
+static void put_shape(struct ir_attribute_key *key, const struct ir_shape *shape)
+{
+    put(key, shape->rank);
+    for (int axis = 0; axis < shape->rank; axis++)
+        put(key, shape->dims[axis]);
+}
+
 static void put_access(struct ir_attribute_key *key, const struct ir_op *op)
 {
     const struct ir_access *access = &op->as.access;
-    put(key, access->shape.rank);
-    for (int axis = 0; axis < access->shape.rank; axis++)
-        put(key, access->shape.dims[axis]);
+    put_shape(key, &access->shape);
+    put_shape(key, &access->live);
     for (int axis = 0; axis < op->noperands - ACCESS_FIRST_INDEX; axis++)
         put(key, access->along[axis]);
     put(key, access->checked);
@@ -74,9 +80,14 @@ void ir_attribute_key(const struct ir_op *op, struct ir_attribute_key *key)
     case IR_SCAN:
         put(key, op->as.fold.axis);
         put(key, op->as.fold.reverse);
+        put(key, op->as.fold.live);
         break;
     case IR_MMA:
         put(key, op->as.fast_accumulate);
+        put(key, op->as.live_depth);
+        break;
+    case IR_CALL:
+        put_shape(key, &op->as.live);
         break;
     case IR_VIEW:
         put(key, (int64_t)op->as.view.aliases);

@@ -14,7 +14,7 @@ struct ir_hash ir_hash(const struct ir_kernel *kernel, bool with_locations);
 /* An op's attributes without padding or names, so that they can be compared. A table's contents are left out. */
 struct ir_attribute_key {
     int count;
-    int64_t words[2 * IR_MAX_RANK + 8];
+    int64_t words[3 * IR_MAX_RANK + 8];
 };
 
 void ir_attribute_key(const struct ir_op *op, struct ir_attribute_key *key);

@@ -1,5 +1,6 @@
 #include "compiler/ir/ir.h"
 
+#include "base/bits.h"
 #include "compiler/ir/fold.h"
 
 #include <string.h>
@@ -18,11 +19,36 @@ int64_t ir_shape_size(const struct ir_shape *shape)
     return size;
 }
 
+struct ir_shape ir_padded_shape(const struct ir_shape *shape)
+{
+    struct ir_shape padded = { .rank = shape->rank };
+    for (int axis = 0; axis < shape->rank; axis++)
+        padded.dims[axis] = (int32_t)next_power_of_two(shape->dims[axis]);
+    return padded;
+}
+
+/* The elements in the axes from `*end` down to the next that has padding, which are a run with no gaps. */
+static int64_t next_run(const struct ir_shape *shape, int *end)
+{
+    int64_t size = 1;
+    while (*end && !(size & (size - 1)))
+        size *= shape->dims[--*end];
+    return size;
+}
+
+bool ir_reshape_keeps_indices(const struct ir_shape *from, const struct ir_shape *to)
+{
+    for (int from_end = from->rank, to_end = to->rank; from_end || to_end;)
+        if (next_run(from, &from_end) != next_run(to, &to_end))
+            return false;
+    return true;
+}
+
 uint32_t ir_axis_bits(const struct ir_shape *shape, int axis)
 {
-    uint32_t bits = (uint32_t)shape->dims[axis] - 1;
+    uint32_t bits = (uint32_t)next_power_of_two(shape->dims[axis]) - 1;
     for (int inner = axis + 1; inner < shape->rank; inner++)
-        bits *= (uint32_t)shape->dims[inner];
+        bits *= (uint32_t)next_power_of_two(shape->dims[inner]);
     return bits;
 }
 

@@ -1,5 +1,8 @@
-/* The tile IR: structured SSA over tiles whose extents are powers of two. A scalar is a tile of rank 0.
- * A region may use any value defined before its op. Everything lives in the kernel's arena. */
+/* The tile IR: structured SSA over tiles. A scalar is a tile of rank 0.
+ * A region may use any value defined before its op. Everything lives in the kernel's arena.
+ *
+ * The first pass pads every extent to a power of two, so that an element's row-major index is a string of bits. The
+ * padding may hold any values. Ops that must keep away from it say how much of each axis is `live`. */
 #ifndef TILE_IR_H
 #define TILE_IR_H
 
@@ -62,6 +65,7 @@ struct ir_arith {
 struct ir_fold {
     int axis;
     bool reverse;
+    int live; /* if not zero, the elements from this position on change nothing, and may be skipped */
 };
 
 /* Strided memory. Operands, all int64 scalars: the address, then each axis's extent, then each stride in bytes.
@@ -94,10 +98,11 @@ enum {
 };
 
 /* Tile loads and gathers are one op. At tile position p, the coordinate on view axis a is index[a][p], plus
- * p[along[a]] unless along[a] is -1. A position is active if its mask holds and every checked coordinate is
+ * p[along[a]] unless along[a] is -1. A position is active if it is live, its mask holds and every checked coordinate is
  * within its extent. A block's accesses take effect in program order. An atomic is weak only on scratch. */
 struct ir_access {
     struct ir_shape shape;
+    struct ir_shape live; /* of rank 0 if all is; beyond it, the result may hold anything */
     int8_t along[IR_MAX_RANK];
     uint32_t checked; /* a bit per view axis */
     enum ir_order order;
@@ -129,7 +134,11 @@ struct ir_op {
         struct ir_arith arith;
         int8_t axes[IR_MAX_RANK];
         struct ir_fold fold;
-        bool fast_accumulate;
+        struct {
+            bool fast_accumulate;
+            int live_depth; /* if not zero, an MMA takes only so many products for each element */
+        };
+        struct ir_shape live; /* of a call, as of an access */
         struct ir_view view;
         struct ir_access access;
     } as;
@@ -250,6 +259,18 @@ static inline bool ir_uses_scratch(const struct ir_op *op)
     return ir_op_class(op) == IR_ACCESS && ir_access_view(op)->as.view.is_scratch;
 }
 
+static inline const struct ir_shape *ir_access_live(const struct ir_op *access)
+{
+    return access->as.access.live.rank ? &access->as.access.live : &access->as.access.shape;
+}
+
+static inline int ir_mma_depth(const struct ir_op *mma)
+{
+    const struct ir_shape *left = &mma->operands[0]->shape;
+    int whole = left->dims[left->rank - 1];
+    return mma->as.live_depth && mma->as.live_depth < whole ? mma->as.live_depth : whole;
+}
+
 static inline bool ir_is_loop(const struct ir_op *op)
 {
     return op && (op->code == IR_FOR || op->code == IR_LOOP);
@@ -273,7 +294,11 @@ static inline struct ir_value **ir_yielded(const struct ir_block *region, int in
 }
 
 int64_t ir_shape_size(const struct ir_shape *shape);
-/* The bits of the row-major element index that hold the position along `axis`. */
+/* With each extent rounded up to a power of two. */
+struct ir_shape ir_padded_shape(const struct ir_shape *shape);
+/* Whether a reshape leaves every element at its index in the padded tile. */
+bool ir_reshape_keeps_indices(const struct ir_shape *from, const struct ir_shape *to);
+/* The bits of the padded tile's row-major element index that hold the position along `axis`. */
 uint32_t ir_axis_bits(const struct ir_shape *shape, int axis);
 bool ir_shape_equal(const struct ir_shape *a, const struct ir_shape *b);
 size_t ir_table_bytes(const struct ir_op *table);

@@ -78,7 +78,9 @@ enum ir_effect {
     X(RESHAPE, "reshape", IR_PURE, 1, 0, FX_NONE)        /* row-major order */                                         \
     X(PERMUTE, "permute", IR_PURE, 1, 0, FX_NONE)        /* result axis k is operand axis `axes[k]` */                 \
     X(BROADCAST, "broadcast", IR_PURE, 1, 0,                                                                           \
-      FX_NONE) /* of a scalar, or along the unit axes of a tile of equal rank */                                       \
+      FX_NONE)                            /* of a scalar, or along the unit axes of a tile of equal rank */            \
+    X(PAD, "pad", IR_PURE, 1, 0, FX_NONE) /* to ir_padded_shape, with any values; the first pass removes it */         \
+    /* The indices of the next two need only be within the padded tile, and an extract's count padded sub-tiles. */    \
     X(EXTRACT, "extract", IR_PURE, IR_MANY, 0,                                                                         \
       FX_NONE)                              /* tile, then per axis an int32 sub-tile index in range; same rank */      \
     X(TAKE, "take", IR_PURE, 2, 0, FX_NONE) /* 1-D tile, then int32 positions in range, of the result's shape */       \

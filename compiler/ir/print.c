@@ -118,7 +118,7 @@ static void print_flag(struct text *text, bool set, const char *name)
 static void print_fields(struct text *text, const struct ir_field *field, const void *object, const char *always)
 {
     for (; field->name; field++) {
-        const void *place = (const char *)object + field->offset; /* a map starts with an int too */
+        const void *place = (const char *)object + field->offset; /* maps and shapes start with an int too */
         int64_t value = field->kind == FIELD_BOOL   ? *(const bool *)place
                         : field->kind == FIELD_WIDE ? *(const int64_t *)place
                                                     : *(const int *)place;
@@ -127,6 +127,8 @@ static void print_fields(struct text *text, const struct ir_field *field, const 
         text_printf(text, " %s%s", field->name, field->kind > FIELD_FLAG ? "=" : "");
         if (field->kind == FIELD_MAP)
             print_map(text, place);
+        else if (field->kind == FIELD_SHAPE)
+            print_shape(text, place);
         else if (field->kind == FIELD_CHOICE)
             text_add(text, ir_field_choices(field)[value]);
         else if (field->kind > FIELD_FLAG)

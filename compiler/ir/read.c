@@ -1,5 +1,6 @@
 #include "compiler/ir/read.h"
 
+#include "base/bits.h"
 #include "base/map.h"
 #include "base/text.h"
 #include "compiler/ir/build.h"
@@ -132,9 +133,9 @@ static struct ir_shape shape(struct reader *r)
     result.rank = list(r, result.dims, IR_MAX_RANK);
     for (int axis = 0, bits = 0; axis < result.rank; axis++) {
         int32_t extent = result.dims[axis];
-        if (extent < 1 || (extent & (extent - 1)) || (bits += __builtin_ctz((unsigned)extent)) > MAX_SIZE_BITS) {
+        if (extent < 1 || (bits += log2_of(next_power_of_two(extent))) > MAX_SIZE_BITS) {
             r->at = start;
-            fail(r, "powers of two, with a product of at most 2^31,");
+            fail(r, "positive extents, with a padded product of at most 2^31,");
         }
     }
     return result;
@@ -266,6 +267,8 @@ static bool accept_field(struct reader *r, const struct ir_field *field, void *o
         *(int64_t *)place = number(r);
     else if (field->kind == FIELD_MAP)
         *(struct linear_map *)place = linear_map(r);
+    else if (field->kind == FIELD_SHAPE)
+        *(struct ir_shape *)place = shape(r);
     else if (field->kind == FIELD_CHOICE)
         *(int *)place = choice(r, ir_field_choices(field));
     else

@@ -49,14 +49,20 @@ static const struct ir_field arith_fields[] = {
     OP_FIELD("plain", BOOL, arith.plain),
     { 0 },
 };
-static const struct ir_field fold_fields[] = { OP_FIELD("reverse", BOOL, fold.reverse), { 0 } };
-static const struct ir_field mma_fields[] = { OP_FIELD("fast_accumulate", BOOL, fast_accumulate), { 0 } };
+static const struct ir_field fold_fields[] = { OP_FIELD("reverse", BOOL, fold.reverse),
+                                               OP_FIELD("live", NUMBER, fold.live),
+                                               { 0 } };
+static const struct ir_field mma_fields[] = { OP_FIELD("fast_accumulate", BOOL, fast_accumulate),
+                                              OP_FIELD("live_depth", NUMBER, live_depth),
+                                              { 0 } };
+static const struct ir_field call_fields[] = { OP_FIELD("live", SHAPE, live), { 0 } };
 static const struct ir_field view_fields[] = { OP_FIELD("self_overlap", BOOL, view.self_overlap),
                                                OP_FIELD("is_scratch", BOOL, view.is_scratch),
                                                OP_FIELD("anchor", NUMBER, view.anchor),
                                                OP_FIELD("item_words", NUMBER, view.item_words),
                                                { 0 } };
-static const struct ir_field access_fields[] = { OP_FIELD("scope", CHOICE, access.scope),
+static const struct ir_field access_fields[] = { OP_FIELD("live", SHAPE, access.live),
+                                                 OP_FIELD("scope", CHOICE, access.scope),
                                                  OP_FIELD("forbid_tma", BOOL, access.forbid_tma),
                                                  { 0 } };
 
@@ -67,6 +73,8 @@ const struct ir_field *ir_op_fields(const struct ir_op *op)
         return access_fields;
     if (ir_op_class(op) == IR_ELEMENTWISE && op->code != IR_ASSUME)
         return arith_fields;
+    if (op->code == IR_CALL)
+        return call_fields;
     if (op->code == IR_REDUCE || op->code == IR_SCAN || op->code == IR_WARP_SCAN)
         return fold_fields;
     return op->code == IR_MMA || op->code == IR_MMA_ASYNC ? mma_fields : op->code == IR_VIEW ? view_fields : none;

@@ -8,7 +8,16 @@
 extern const char *const ir_rounding_names[], *const ir_order_names[], *const ir_scope_names[],
                                                                            *const ir_atomic_names[];
 
-enum ir_field_kind { FIELD_BOOL, FIELD_FLAG, FIELD_NUMBER, FIELD_WIDE, FIELD_BITS, FIELD_CHOICE, FIELD_MAP };
+enum ir_field_kind {
+    FIELD_BOOL,
+    FIELD_FLAG,
+    FIELD_NUMBER,
+    FIELD_WIDE,
+    FIELD_BITS,
+    FIELD_CHOICE,
+    FIELD_MAP,
+    FIELD_SHAPE
+};
 
 /* An attribute that is spelt `name` or `name=value`, and is left out if it is zero. */
 struct ir_field {

@@ -1,6 +1,7 @@
 /* Each check returns NULL, or what is wrong. */
 #include "compiler/ir/verify.h"
 
+#include "base/bits.h"
 #include "compiler/ir/print.h"
 
 enum { MAX_SIZE_BITS = 31 };
@@ -18,9 +19,9 @@ static bool is_valid_shape(const struct ir_shape *shape)
         return false;
     int bits = 0;
     for (int axis = 0; axis < shape->rank; axis++) {
-        if (shape->dims[axis] < 1 || (shape->dims[axis] & (shape->dims[axis] - 1)))
+        if (shape->dims[axis] < 1)
             return false;
-        bits += __builtin_ctz((unsigned)shape->dims[axis]);
+        bits += log2_of(next_power_of_two(shape->dims[axis]));
     }
     return bits <= MAX_SIZE_BITS;
 }
@@ -165,6 +166,10 @@ static const char *check_rearrangement(const struct ir_op *op)
         return unless(is_permutation(op, from, to), "not a permutation of the operand's axes");
     case IR_BROADCAST:
         return unless(!from->rank || fits_within(from, to, true), "the operand does not broadcast to this shape");
+    case IR_PAD: {
+        struct ir_shape padded = ir_padded_shape(from);
+        return unless(ir_shape_equal(&padded, to), "not the operand's padded shape");
+    }
     case IR_EXTRACT:
         return unless(fits_within(to, from, false) && op->noperands == 1 + from->rank &&
                           all_scalars(op->operands + 1, from->rank, DT_I32),
@@ -244,8 +249,10 @@ static const char *check_access(const struct ir_op *op)
     const struct ir_op *view = op->noperands ? ir_defined_by(op->operands[ACCESS_VIEW], IR_VIEW) : NULL;
     if (!view || op->noperands != ACCESS_FIRST_INDEX + view->as.view.rank)
         return "not a view with an index for each axis";
-    if (!is_valid_shape(&access->shape))
-        return "an extent is not a power of two";
+    if (!is_valid_shape(&access->shape) || !is_valid_shape(&access->live))
+        return "a shape is malformed";
+    if (access->live.rank && !fits_within(&access->live, &access->shape, false))
+        return "what is live is no part of the tile";
     enum dtype element = view->results[0]->dtype;
     for (int i = ACCESS_MASK; i < op->noperands; i++) {
         const struct ir_value *operand = op->operands[i];

@@ -7,8 +7,11 @@ libopt_la_SOURCES = \
 	compiler/opt/guard_masks.c \
 	compiler/opt/hoist.c \
 	compiler/opt/index_bits.c compiler/opt/index_bits.h \
+	compiler/opt/live.c compiler/opt/live.h \
 	compiler/opt/mask_bounds.c \
+	compiler/opt/needed.c \
 	compiler/opt/opt.c compiler/opt/opt.h compiler/opt/passes.h \
+	compiler/opt/pad.c \
 	compiler/opt/refold.c \
 	compiler/opt/reroll.c \
 	compiler/opt/split/axis_ops.c \

@@ -48,10 +48,12 @@ bool opt_simplify(struct ir_kernel *kernel)
 
 void opt_canonicalize(struct job *job)
 {
+    opt_run(job, "pad", opt_pad);
     opt_run(job, "simplify", opt_simplify);
     /* Masks go first, while they still share their tiles with the indices. */
     bool changed = opt_run(job, "masks to bounds", opt_masks_to_bounds);
     changed |= opt_run(job, "simplify accesses", opt_simplify_accesses);
+    changed |= opt_run(job, "mask padding", opt_mask_padding);
     if (changed)
         opt_run(job, "simplify", opt_simplify);
     if (opt_run(job, "reroll", opt_reroll))

@@ -9,7 +9,7 @@ bool opt_run(struct job *job, const char *name, bool (*pass)(struct ir_kernel *)
 /* The same, for a pass that has just run. Returns `changed`. */
 bool opt_note(struct job *job, const char *name, bool changed);
 
-/* What every target wants first: folding, CSE, hoisting, affine gathers as tile accesses, and DCE. */
+/* What every target wants first: padding, folding, CSE, hoisting, affine gathers as tile accesses, and DCE. */
 void opt_canonicalize(struct job *job);
 
 /* The same but for the gathers: what to run after a pass that leaves naive code. */
@@ -35,5 +35,12 @@ bool opt_split_large_tiles(struct ir_kernel *kernel, const struct opt_tile_limit
 struct ir_facts *opt_find_facts(const struct ir_kernel *kernel);
 /* For each value, by id: a bit for each bit of the row-major element index that the value may depend on. */
 uint32_t *opt_find_varying_bits(const struct ir_kernel *kernel, const struct ir_facts *facts);
+/* For each value, by id: how much of each axis, from its start, anything depends on. NULL if nothing is padded. */
+struct ir_shape *opt_find_needed(const struct ir_kernel *kernel);
+
+static inline const struct ir_shape *opt_needed_shape(const struct ir_shape *needed, const struct ir_value *value)
+{
+    return needed && needed[value->id].rank ? &needed[value->id] : &value->shape;
+}
 
 #endif

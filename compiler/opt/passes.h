@@ -7,6 +7,10 @@
 #include "compiler/ir/uses.h"
 #include "compiler/opt/opt.h"
 
+/* Rounds every extent up to a power of two. All other passes need that. */
+bool opt_pad(struct ir_kernel *kernel);
+/* Masks the padding of those axes of an access that no axis of its view runs along. A generator bounds the others. */
+bool opt_mask_padding(struct ir_kernel *kernel);
 /* Folds again, now with what is known of integers. */
 bool opt_refold(struct ir_kernel *kernel);
 /* Removes branches and loops that are decided, and carried values that have a closed form. */

@@ -112,7 +112,7 @@ START_TEST(a_winner_that_does_not_compile_gives_way_to_the_defaults)
                                       "kernel k(x, N: Constant[int] = 16, LENGTH: Constant[int] = x.shape[0]):\n"
                                       "    assert N == 8 or x.shape[0] != 31\n"
                                       "    print(N)\n"
-                                      "    store(x, 0, full(3 if N == 8 and LENGTH == 29 else 4, 1, int32))\n");
+                                      "    store(x, 0, full(0 if N == 8 and LENGTH == 29 else 4, 1, int32))\n");
     tile_arg x = ints(31, NULL);
     OK(tile_tune(kernel, tile_default_grid(), &x, 1, NULL, NULL, &err));
     OK(tile_compile(kernel, ARGS(slice(x, 0, 29)), NULL, &err));
@@ -120,7 +120,7 @@ START_TEST(a_winner_that_does_not_compile_gives_way_to_the_defaults)
         ck_assert_int_eq(tile_size_on(kernel, tile_default_grid(), slice(x, 0, 29)), 16);
         ck_assert_int_eq(tile_size_on(kernel, tile_default_grid(), slice(x, 0, 30)), 8);
     }
-    REFUSED(LAUNCH(kernel, slice(x, 0, 29), tile_int(8)), TILE_ECOMPILE, "power of two");
+    REFUSED(LAUNCH(kernel, slice(x, 0, 29), tile_int(8)), TILE_ECOMPILE, "positive integer");
 }
 
 static const char copying[] = "@tune(N=(4,))\n"

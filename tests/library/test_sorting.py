@@ -103,8 +103,8 @@ def test_constants_fold_and_bad_arguments_are_named(device):
     module.fold(out)
     assert out.tolist() == [-1, 1, 3, 4]
     for call, message in [
-        ("top_k(x, 3)", "'k' must be a power of two"),
-        ("top_k(x, 16)", "at most 8"),
+        ("top_k(x, 0)", "'k' must be a constant from 1"),
+        ("top_k(x, 16)", "from 1 to 8"),
         ("sort(x, 1)", "'axis' must be from -1 to 0"),
         ("argsort(x * 1j)", "cannot sort"),
     ]:

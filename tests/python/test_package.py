@@ -258,8 +258,8 @@ def test_wrong_arguments(package, module):
 
 def test_other_errors(package, module):
     x = np.zeros(4, np.float32)
-    with pytest.raises(package.CompileError, match=r"(?s)<string>:\d+:\d+: error: .*power of two.*\^"):
-        module.add(x, x, x, N=3)
+    with pytest.raises(package.CompileError, match=r"(?s)<string>:\d+:\d+: error: .*positive integer.*\^"):
+        module.add(x, x, x, N=-3)
     with pytest.raises(package.CompileError, match=r"mine.tile:1:\d+: error"):
         package.loads("kernel (", name="mine.tile")
     with pytest.raises(FileNotFoundError, match="absent.tile"):

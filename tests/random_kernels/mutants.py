@@ -67,8 +67,8 @@ MUTANTS = {
     ),
     "no bounds check on stores": Mutant(
         "compiler/gpu/emit/accessor.c",
-        "if (!(a->op->as.access.checked & bit(axis->view_axis)))",
-        "if (a->op->code == IR_STORE || !(a->op->as.access.checked & bit(axis->view_axis)))",
+        "if (!(a->op->as.access.checked & bit(axis->view_axis)) && !axis->end)",
+        "if (a->op->code == IR_STORE || (!(a->op->as.access.checked & bit(axis->view_axis)) && !axis->end))",
     ),
 }
 

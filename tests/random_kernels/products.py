@@ -18,7 +18,8 @@ REACHES = {"float16": 2**11, "bfloat16": 2**8, "tfloat32": 2**11, "float32": 2**
 
 
 def product_size(w: Writer) -> int:
-    return w.pick(64, 64, 128, 32, 16, w.pick(1, 2, 4, 8, 256)) if w.size_bits > 6 else w.pick(2, 8, 16, 16, 32)
+    size = w.pick(64, 64, 128, 32, 16, w.pick(1, 2, 4, 8, 256)) if w.size_bits > 6 else w.pick(2, 8, 16, 16, 32)
+    return w.trimmed(2 * size if w.pads and w.chance(0.25) and size < 256 else size)
 
 
 def factor(w: Writer, dtype: str, shape: Shape, walk: tuple[int, str] | None = None, reach: int = 3) -> str:
@@ -65,7 +66,7 @@ def use_result(w: Writer, result: Value) -> None:
 def product(w: Writer) -> None:
     dtype, summed = w.pick(*PRODUCTS)
     summed = "float16" if "float8" in dtype and w.chance(0.2) else summed
-    batch = (w.pick(1, 2, 4),) if w.chance(0.15) else ()
+    batch = (w.trimmed(w.pick(1, 2, 4)),) if w.chance(0.15) else ()
     m, n, k = (product_size(w) for _ in range(3))
     shape, (left_reach, right_reach) = (*batch, m, n), reaches(w, dtype, summed)
     left = factor(w, dtype, (*batch, m, k), reach=left_reach)

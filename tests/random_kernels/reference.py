@@ -225,7 +225,7 @@ def scan(x: Any, axis: int, func: Callable[..., Any], identity: Any, reverse: bo
     """Doubles the reach at each step, which an associative `func` allows."""
     tiles = x if isinstance(x, tuple) else (x,)
     lines = [Tile(np.moveaxis(tile.data, axis, 0)[:: -1 if reverse else 1], tile.dtype) for tile in tiles]
-    for reach in 2 ** np.arange(tiles[0].shape[axis].bit_length() - 1):
+    for reach in 2 ** np.arange((tiles[0].shape[axis] - 1).bit_length()):
         joined = func(*(line[:-reach] for line in lines), *(line[reach:] for line in lines))
         for line, new in zip(lines, joined if isinstance(x, tuple) else (joined,), strict=True):
             line.data[reach:] = new.data

@@ -12,6 +12,11 @@ COMPOSE = "lambda a, b, c, d: (a * c, b * c + d)"  # nor does this
 BEST = "lambda a, i, b, j: (maximum(a, b), where((a > b) | ((a == b) & (i > j)), i, j))"
 
 
+def factors(number: int) -> list[int]:
+    prime = next((prime for prime in range(2, math.isqrt(number) + 1) if number % prime == 0), number)
+    return [prime, *factors(number // prime)] if number > 1 else []
+
+
 def rearrange(w: Writer) -> None:
     x = w.any_value(min_rank=1, any_dtype=True)
     if w.chance(0.5):
@@ -19,14 +24,29 @@ def rearrange(w: Writer) -> None:
         w.define(f"permute({x.text}, {axes})", x.dtype, tuple(x.shape[axis] for axis in axes), x.small)
         return
     dims = [1] * w.pick(1, 2, 2, 3)
-    while math.prod(dims) < math.prod(x.shape):
-        dims[w.random.randrange(len(dims))] *= 2
+    for prime in factors(math.prod(x.shape)):
+        dims[w.random.randrange(len(dims))] *= prime
     w.define(f"reshape({x.text}, {tuple(dims)})", x.dtype, tuple(dims), x.small)
 
 
-def cut_and_join(w: Writer) -> None:
+def slice_tile(w: Writer) -> None:
     x = w.any_value(min_rank=1, any_dtype=True)
-    part = tuple(max(1, size // w.pick(1, 1, 2, 4, size)) for size in x.shape)
+    parts = []
+    for size in x.shape:
+        first, last = sorted(w.pick(0, size // 2, size - 1, w.random.randrange(size)) for _ in range(2))
+        forwards = slice(first, last + 1, w.pick(1, 1, 1, 2, 3, 4))
+        backwards = slice(last, first - size - 1, w.pick(-1, -2))
+        parts.append(w.pick(slice(0, size, 1), forwards, forwards, forwards, backwards))
+    shape = tuple(len(range(size)[part]) for size, part in zip(x.shape, parts, strict=True))
+    w.define(f"{x.text}[{', '.join(f'{p.start}:{p.stop}:{p.step}' for p in parts)}]", x.dtype, shape, x.small)
+
+
+def cut_and_join(w: Writer) -> None:
+    if w.pads and w.chance(0.5):
+        slice_tile(w)
+        return
+    x = w.any_value(min_rank=1, any_dtype=True)
+    part = tuple(size // math.gcd(size, w.pick(1, 1, 2, 12 if w.pads else 4, size)) for size in x.shape)
     index = spell([w.below(size // piece) for size, piece in zip(x.shape, part, strict=True)])
     kind = w.pick("extract", "insert", "cat", "take")
     if kind == "insert":
@@ -37,8 +57,9 @@ def cut_and_join(w: Writer) -> None:
         w.define(f"reshape({x.text}, ({size},))[{positions}]", x.dtype, shape, x.small)
     elif kind == "cat" and math.prod(x.shape) < MAX_ELEMENTS:
         axis = w.random.randrange(len(x.shape))
-        shape = tuple(size * (1 + (at == axis)) for at, size in enumerate(x.shape))
-        w.define(f"cat(({x.text}, {w.operand(x.dtype, x.shape).text}), {axis})", x.dtype, shape)
+        other = tuple(w.trimmed(size) if at == axis else size for at, size in enumerate(x.shape))
+        shape = tuple(size + other[at] * (at == axis) for at, size in enumerate(x.shape))
+        w.define(f"cat(({x.text}, {w.operand(x.dtype, other).text}), {axis})", x.dtype, shape)
     else:
         w.define(f"extract({x.text}, {index}, {part})", x.dtype, part, x.small)
 

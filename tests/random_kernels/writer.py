@@ -55,6 +55,7 @@ class Writer:
         self.grain = self.pick(*[16] * 5, 8, 4, 2, 1)  # or nearly: tidy rows start at multiples of this many elements
         self.packed = self.chance(0.4)  # structs are
         self.rough = self.chance(0.5)  # floats that need not be small may be anything
+        self.pads = random.Random(f"{seed} pads").random() < 0.45  # extents need not be powers of two
         integers = [self.random.randrange(7), self.random.randrange(-9, 80), self.pick(*EDGE_SCALARS)]
         self.scalars = {f"s{at}": Tile(value, "int32") for at, value in enumerate(integers)}
         self.scalars["s3"] = Tile(self.pick(*EDGE_FLOATS), "float32")
@@ -102,7 +103,13 @@ class Writer:
         axes = [axis for axis in range(len(dims)) if self.chance(0.85)]
         for _ in range(self.random.randint(self.size_bits // 3, self.size_bits) if axes else 0):
             dims[self.random.choice(axes)] *= 2
-        return tuple(dims)
+        return tuple(map(self.trimmed, dims))
+
+    def trimmed(self, size: int) -> int:
+        """A power of two, or an extent that is padded to it."""
+        if not self.pads or size < 4 or self.chance(0.35):
+            return size
+        return self.pick(size * 3 // 4, -(-size * 5 // 8), size // 2 + 1, self.random.randint(size // 2 + 1, size - 1))
 
     def permutation(self, rank: int) -> Shape:
         return tuple(self.random.sample(range(rank), rank))

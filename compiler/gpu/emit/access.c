@@ -7,12 +7,15 @@ static LLVMValueRef *move_vectors(struct accessor *a, const struct vector *vecto
     struct emitter *e = a->e;
     enum dtype dtype = access_dtype(a->op);
     int count = layout_register_count(a->layout);
-    LLVMValueRef *registers = new_values(e, count), *packed = new_values(e, word_count(dtype, count));
+    LLVMValueRef *registers = arena_copy(e->arena, a->values, count, sizeof(LLVMValueRef));
+    LLVMValueRef *packed = new_values(e, word_count(dtype, count));
     uint32_t index = 0;
     reset_accessor(a);
     if (a->op->code == IR_ATOMIC && vector->count == 1)
         return update_elements(a, a->values, false);
     do {
+        if (!access_is_live(a->op, index))
+            continue;
         LLVMValueRef elements[VECTOR_BYTES], words[4];
         struct hw_access access = describe_access(a, index, vector->count);
         for (int i = 0; i < vector->count; i++)
@@ -49,6 +52,8 @@ static LLVMValueRef *load_inside_or_at_edge(struct accessor *a, const struct vec
     uint32_t index = 0;
     reset_accessor(a);
     do {
+        if (!access_is_live(a->op, index))
+            continue;
         all = both(e, all, both(e, in_bounds(a, index | vector.bits, index), mask_of(a, index)));
         any = compute(e, LLVMOr, any, or_true(e, both(e, in_bounds(a, index, index | vector.bits), mask_of(a, index))));
     } while ((index = next_subset(index, layout_register_bits(a->layout) & ~vector.bits)));

@@ -75,10 +75,13 @@ LLVMValueRef *load_realigned(struct accessor *a)
     struct realigner r = open_realigner(a);
     enum dtype dtype = access_dtype(a->op);
     int count = layout_register_count(a->layout);
-    LLVMValueRef *registers = new_values(r.e, count), *packed = new_values(r.e, word_count(dtype, count));
+    LLVMValueRef *registers = arena_copy(r.e->arena, a->values, count, sizeof(LLVMValueRef)),
+                 *packed = new_values(r.e, word_count(dtype, count));
     LLVMValueRef words[2 * VECTOR_WORDS], elements[VECTOR_BYTES];
     uint32_t index = 0;
     do {
+        if (!access_is_live(a->op, index))
+            continue;
         load_vector(&r, index, words);
         unpack_words(r.e, dtype, words, r.vector.count, elements);
         for (int i = 0; i < r.vector.count; i++)
@@ -287,7 +290,8 @@ void store_realigned(struct accessor *a)
 {
     struct realigner r = open_realigner(a);
     uint32_t first = 0;
-    do
-        store_run(&r, first);
-    while ((first = next_subset(first, layout_register_bits(a->layout) & ~r.vector.bits & ~a->op->gpu->run)));
+    do {
+        if (access_is_live(a->op, first))
+            store_run(&r, first);
+    } while ((first = next_subset(first, layout_register_bits(a->layout) & ~r.vector.bits & ~a->op->gpu->run)));
 }

@@ -77,15 +77,9 @@ static LLVMValueRef comparable_index(const struct emitter *e, const struct axis_
     return axis->is_narrow ? low_half(e, axis->index) : axis->index;
 }
 
-static void move_axis(const struct accessor *a, struct axis_state *axis)
+static void find_bounds(const struct accessor *a, struct axis_state *axis)
 {
     const struct emitter *e = a->e;
-    LLVMValueRef coordinate = axis->offset_is_u32
-                                  ? zero_extended(e, compute(e, LLVMAdd, low_half(e, axis->index), axis->thread_part))
-                                  : compute(e, LLVMAdd, axis->index, zero_extended(e, axis->thread_part));
-    axis->offset = compute(e, LLVMMul, coordinate, axis->stride);
-    if (!axis->along || !(a->op->as.access.checked & bit(axis->view_axis)))
-        return;
     LLVMValueRef index = comparable_index(e, axis), extent = axis->extent;
     if (e->s->facts[access_index(a->op, axis->view_axis)->id].min < 0) {
         index = larger(e, index, int_like(index, -FAR));
@@ -95,6 +89,22 @@ static void move_axis(const struct accessor *a, struct axis_state *axis)
                 choose(e->unit, compare_int(e->unit, LLVMIntSLT, index, 0), smaller(e, extent, int32(e, FAR)), extent);
     }
     axis->end = steps_until(a, axis, compute(e, LLVMSub, extent, index));
+}
+
+static void move_axis(const struct accessor *a, struct axis_state *axis)
+{
+    const struct emitter *e = a->e;
+    LLVMValueRef coordinate = axis->offset_is_u32
+                                  ? zero_extended(e, compute(e, LLVMAdd, low_half(e, axis->index), axis->thread_part))
+                                  : compute(e, LLVMAdd, axis->index, zero_extended(e, axis->thread_part));
+    axis->offset = compute(e, LLVMMul, coordinate, axis->stride);
+    axis->end = NULL;
+    if (axis->along && (a->op->as.access.checked & bit(axis->view_axis)))
+        find_bounds(a, axis);
+    if (access_is_padded(a->op, axis->view_axis)) {
+        LLVMValueRef live = compute(e, LLVMSub, int32(e, access_length(a->op, axis->view_axis)), axis->thread_part);
+        axis->end = axis->end ? smaller(e, axis->end, live) : live;
+    }
 }
 
 static void move_to(struct accessor *a, uint32_t index)
@@ -131,7 +141,7 @@ LLVMValueRef address_of(struct accessor *a, uint32_t index)
 
 static LLVMValueRef axis_covers(const struct accessor *a, const struct axis_state *axis, uint32_t low, uint32_t high)
 {
-    if (!(a->op->as.access.checked & bit(axis->view_axis)))
+    if (!(a->op->as.access.checked & bit(axis->view_axis)) && !axis->end)
         return NULL;
     if (!axis->along)
         return compare(a->e->unit, LLVMIntULT, comparable_index(a->e, axis), axis->extent);
@@ -215,6 +225,8 @@ LLVMValueRef vectors_are_whole(struct accessor *a, const struct vector *vector)
     LLVMValueRef whole = NULL;
     uint32_t index = 0;
     do {
+        if (!access_is_live(a->op, index))
+            continue;
         LLVMValueRef all = both(e, in_bounds(a, index | vector->bits, index), mask_of(a, index));
         LLVMValueRef any = or_true(e, mask_of(a, index));
         for (int i = 1; i < vector->count && mask_varies; i++) {

@@ -83,6 +83,8 @@ LLVMValueRef *update_elements(struct accessor *a, const LLVMValueRef *expected, 
         return old;
     }
     for (int reg = 0; reg < count; reg++) {
+        if (!access_is_live(a->op, layout_index_of(a->layout, reg)))
+            continue;
         struct hw_access access = describe_access(a, layout_index_of(a->layout, reg), 1);
         old[reg] =
             HW(a->e, global_atomic, &access, atomic, access_dtype(a->op), a->values[reg], expected[reg], want_old);

@@ -147,7 +147,7 @@ static void emit_roles(struct emitter *e, const struct ir_op *roles)
 
 static void emit_rounds(struct emitter *e, const struct ir_op *op)
 {
-    struct rolled_loop loop = begin_rolled(e, WARPGROUP_BITS, op->gpu->count, NULL, 0);
+    struct rolled_loop loop = begin_rolled(e, WARPGROUP_BITS, 1 << op->gpu->count, NULL, 0);
     emit_block(e, op->regions[0]);
     end_rolled(e, &loop, NULL);
 }

@@ -35,7 +35,12 @@ LLVMValueRef *divide_by_reciprocal(struct emitter *e, const struct ir_op *op)
     int count = layout_register_count(layout),
         distinct = layout_register_of(layout, e->s->varying[op->operands[1]->id]);
     LLVMValueRef *quick = new_values(e, count), *careful = new_values(e, count), *reciprocals = new_values(e, count);
-    LLVMValueRef safe = are_moderate(e, x, count, DIVIDEND_EXPONENT, true);
+    LLVMValueRef *needed = new_values(e, count);
+    int needed_count = 0;
+    for (int reg = 0; reg < count; reg++)
+        if (is_needed(e->s, op->results[0], layout_index_of(layout, reg)))
+            needed[needed_count++] = x[reg];
+    LLVMValueRef safe = are_moderate(e, needed, needed_count, DIVIDEND_EXPONENT, true);
     for (int reg = 0; reg < count; reg++) {
         if (reg & ~distinct)
             continue;

@@ -81,9 +81,9 @@ void define_scalar(const struct emitter *e, const struct ir_value *value, LLVMVa
 struct rolled_loop {
     struct cycle cycle;
     LLVMValueRef thread;
-    int bits;
+    int rounds;
 };
-struct rolled_loop begin_rolled(struct emitter *e, int thread_bits, int bits, LLVMValueRef *carried, int count);
+struct rolled_loop begin_rolled(struct emitter *e, int thread_bits, int rounds, LLVMValueRef *carried, int count);
 void end_rolled(struct emitter *e, const struct rolled_loop *loop, LLVMValueRef *carried);
 
 /* shared.c */
@@ -100,6 +100,7 @@ struct shared_tile shared_tile_of(const struct emitter *e, const struct ir_value
 struct selection {
     uint32_t mask, value, flip;
     uint32_t order[3];
+    const struct ir_value *read; /* if given, the registers that it does not need get zeros */
 };
 void shared_read(struct emitter *e, const struct shared_tile *tile, const struct layout *layout,
                  const struct selection *selection, LLVMValueRef *registers);

@@ -34,16 +34,11 @@ void operand_fragment(const struct emitter *e, const struct mma_form *form, enum
     }
 }
 
-static uint32_t depth_of(const struct multiplier *p)
-{
-    return bit(__builtin_popcount(p->form->axes[MMA_A].k));
-}
-
 static void read_fragments(struct multiplier *p, int role, uint32_t k, uint32_t depth)
 {
     const struct mma_axes *axes = &p->form->axes[role];
     uint32_t first = lowest_bit(axes->k), per_word = depth / 8;
-    struct selection step = { .mask = steps_from(axes->k, depth), .value = first * k };
+    struct selection step = { .mask = steps_from(axes->k, depth), .value = first * k, .read = p->op->operands[role] };
     step.order[0] = per_word == 2 ? first : 0;
     step.order[1] = step_along(axes->m, 8);
     step.order[2] = first * depth / 2;
@@ -57,11 +52,13 @@ static void multiply_on_tensor_cores(struct multiplier *p)
     enum dtype dtype = p->op->operands[MMA_A]->dtype;
     uint32_t depth = MMA_K_BYTES / dtype_size(dtype);
     uint32_t inner = step_along(axes->n, 1) | step_along(axes->m, 8), index = 0;
-    for (uint32_t k = 0; k < depth_of(p); k += depth) {
+    for (uint32_t k = 0; k < p->form->depth; k += depth) {
         for (int role = MMA_A; role <= MMA_B; role++)
             if (p->in_shared[role])
                 read_fragments(p, role, k, depth);
         do {
+            if (!mma_is_needed(p->form, index))
+                continue;
             LLVMValueRef words[2][4], acc[ACCUMULATORS];
             for (int role = MMA_A; role <= MMA_B; role++)
                 operand_fragment(p->e, p->form, p->op->operands[role]->dtype, role, p->registers[role],
@@ -104,7 +101,7 @@ static void multiply_step(struct multiplier *p, const struct layout *layouts, ui
             if ((layout_index_of(&layouts[role], reg) & step.mask) == step.value)
                 p->registers[role][reg] = lower_cast(p->e->unit, p->registers[role][reg], tile.dtype, dtype);
     }
-    for (uint32_t k = first; k < lesser(first + STEP_DEPTH, depth_of(p)); k++) {
+    for (uint32_t k = first; k < lesser(first + STEP_DEPTH, p->form->depth); k++) {
         for (int reg = 0; reg < layout_register_count(acc_layout); reg++) {
             LLVMValueRef factors[2], *sum = &p->registers[MMA_ACC][reg];
             for (int role = MMA_A; role <= MMA_B; role++) {
@@ -122,10 +119,10 @@ static void multiply_in_threads(struct multiplier *p)
     struct emitter *e = p->e;
     int count = layout_register_count(&p->form->layouts[MMA_ACC]);
     uint32_t unrolled =
-        (uint32_t)lesser(depth_of(p), greater(STEP_DEPTH, lesser(UNROLLED_PRODUCTS / count, UNROLLED_DEPTH)));
+        (uint32_t)lesser(p->form->depth, greater(STEP_DEPTH, lesser(UNROLLED_PRODUCTS / count, UNROLLED_DEPTH)));
     struct layout layouts[2];
     struct rolled_loop loop =
-        begin_rolled(e, e->s->thread_bits, log2_of(depth_of(p) / unrolled), p->registers[MMA_ACC], count);
+        begin_rolled(e, e->s->thread_bits, (int)(p->form->depth / unrolled), p->registers[MMA_ACC], count);
     for (int role = MMA_A; role <= MMA_B; role++) {
         layouts[role] = p->form->layouts[role];
         roll_register_bits(&layouts[role], steps_from(p->form->axes[role].k, unrolled));

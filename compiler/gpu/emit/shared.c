@@ -146,9 +146,11 @@ static void transfer(struct emitter *e, const struct shared_tile *tile, const st
         }
         LLVMValueRef offset = offset_of(e, tile, thread_offset, map_reach(&step.thread_offsets),
                                         (outer | selection->value) ^ selection->flip);
-        transfer_step(e, tile, &step, offset, elements, writes, predicate);
+        bool is_skipped = selection->read && !is_needed(e->s, selection->read, outer | selection->value);
+        if (!is_skipped)
+            transfer_step(e, tile, &step, offset, elements, writes, predicate);
         for (int i = 0; i < count; i++)
-            registers[places[i]] = elements[i];
+            registers[places[i]] = is_skipped ? lower_constant(e->unit, tile->dtype, 0) : elements[i];
     } while ((outer = next_subset(outer, usable & ~step.covered)));
 }
 

@@ -31,10 +31,10 @@ void define_scalar(const struct emitter *e, const struct ir_value *value, LLVMVa
     define(e, value, arena_copy(e->arena, &scalar, 1, sizeof(LLVMValueRef)));
 }
 
-struct rolled_loop begin_rolled(struct emitter *e, int thread_bits, int bits, LLVMValueRef *carried, int count)
+struct rolled_loop begin_rolled(struct emitter *e, int thread_bits, int rounds, LLVMValueRef *carried, int count)
 {
-    struct rolled_loop loop = { .thread = e->thread, .bits = bits };
-    if (!bits)
+    struct rolled_loop loop = { .thread = e->thread, .rounds = rounds };
+    if (rounds == 1)
         return loop;
     LLVMValueRef *first = new_values(e, count + 1);
     for (int i = 0; i <= count; i++)
@@ -48,12 +48,12 @@ struct rolled_loop begin_rolled(struct emitter *e, int thread_bits, int bits, LL
 
 void end_rolled(struct emitter *e, const struct rolled_loop *loop, LLVMValueRef *carried)
 {
-    if (!loop->bits)
+    if (loop->rounds == 1)
         return;
     int count = loop->cycle.count - 1;
     LLVMValueRef *next = new_values(e, count + 1);
     for (int i = 0; i <= count; i++)
         next[i] = i < count ? carried[i] : compute_const(e, LLVMAdd, loop->cycle.values[count], 1);
-    end_cycle(e, &loop->cycle, next, compare_int(e->unit, LLVMIntULT, next[count], bit(loop->bits)));
+    end_cycle(e, &loop->cycle, next, compare_int(e->unit, LLVMIntULT, next[count], loop->rounds));
     e->thread = loop->thread;
 }

@@ -10,38 +10,53 @@ static uint32_t instruction_bits(const struct mma_form *form)
            (axes->batch | steps_from(axes->m, WGMMA_M) | steps_from(axes->n, form->n_extent));
 }
 
+/* The part after the one at `index` that is needed; zero after the last. */
+static uint32_t next_part(const struct mma_form *form, uint32_t index)
+{
+    do
+        index = next_subset(index, instruction_bits(form));
+    while (!mma_is_needed(form, index));
+    return index;
+}
+
 static int part_count(const struct mma_form *form)
 {
-    return 1 << __builtin_popcount(instruction_bits(form));
+    int count = 1;
+    for (uint32_t index = next_part(form, 0); index; index = next_part(form, index))
+        count++;
+    return count;
 }
 
 /* The accumulator's registers: one instruction's part after another's, each in that instruction's order. */
 static LLVMValueRef *gather_accumulator(const struct emitter *e, const struct mma_form *form,
                                         const LLVMValueRef *registers)
 {
-    LLVMValueRef *acc = new_values(e, part_count(form) * form->n_extent / 2), *next = acc;
+    LLVMValueRef *acc = new_values(e, part_count(form) * form->width / 2), *next = acc;
     uint32_t index = 0;
     do {
-        for (int i = 0; i < form->n_extent / 2; i++)
+        for (int i = 0; i < form->width / 2; i++)
             *next++ = registers[mma_accumulator_register(form, index, i)];
-    } while ((index = next_subset(index, instruction_bits(form))));
+    } while ((index = next_part(form, index)));
     return acc;
 }
 
+/* The registers that no instruction has get zeros, which cost nothing to keep. */
 static void scatter_accumulator(const struct mma_form *form, LLVMValueRef *registers, const LLVMValueRef *acc)
 {
     uint32_t index = 0;
+    for (int reg = 0; reg < layout_register_count(&form->layouts[MMA_ACC]); reg++)
+        registers[reg] = LLVMConstNull(LLVMTypeOf(*acc));
     do {
-        for (int i = 0; i < form->n_extent / 2; i++)
+        for (int i = 0; i < form->width / 2; i++)
             registers[mma_accumulator_register(form, index, i)] = *acc++;
-    } while ((index = next_subset(index, instruction_bits(form))));
+    } while ((index = next_part(form, index)));
 }
 
 static void pin_accumulator(struct emitter *e, const struct mma_form *form, LLVMValueRef *registers)
 {
     LLVMValueRef *acc = gather_accumulator(e, form, registers);
     for (int part = 0; part < part_count(form); part++)
-        HW(e, pin, &acc[part * form->n_extent / 2], form->n_extent / 2);
+        HW(e, pin, &acc[part * form->width / 2], form->width / 2);
     scatter_accumulator(form, registers, acc);
 }
 
@@ -80,18 +95,24 @@ static LLVMValueRef descriptor_at(const struct emitter *e, const struct descript
 /* The index bits of A that tell one instruction's part from another's. */
 static uint32_t left_operand_steps(const struct ir_op *op, const struct mma_form *form)
 {
-    return steps_from(form->axes[MMA_A].k, MMA_K_BYTES / dtype_size(op->operands[MMA_A]->dtype)) |
+    return steps_from(form->axes[MMA_A].k, mma_depth_step(op)) |
            mma_translate(&form->axes[MMA_ACC], &form->axes[MMA_A], instruction_bits(form));
 }
 
-/* Packs the whole of A, an instruction's four words after another's, in the order that `issue` takes them. */
-static LLVMValueRef *pack_left_operand(struct emitter *e, const struct ir_op *op, const struct mma_form *form)
+/* Packs what is needed of A, an instruction's four words after another's, and says in `places` where each part's are.
+ */
+static LLVMValueRef *pack_left_operand(struct emitter *e, const struct ir_op *op, const struct mma_form *form,
+                                       int *places)
 {
     const LLVMValueRef *registers = registers_of(e, op->operands[MMA_A], &form->layouts[MMA_A]);
     uint32_t steps = left_operand_steps(op, form), index = 0;
     int count = 0;
     LLVMValueRef *words = new_values(e, 4 << __builtin_popcount(steps));
     do {
+        *places++ = count;
+        if (coordinate_of(index, form->axes[MMA_A].k) >= form->depth ||
+            coordinate_of(index, form->axes[MMA_A].m) >= form->rows)
+            continue;
         operand_fragment(e, form, op->operands[MMA_A]->dtype, MMA_A, registers, index, &words[count]);
         count += 4;
     } while ((index = next_subset(index, steps)));
@@ -103,28 +124,28 @@ static LLVMValueRef *pack_left_operand(struct emitter *e, const struct ir_op *op
 
 static void issue(struct emitter *e, const struct ir_op *op, const struct mma_form *form, LLVMValueRef *registers)
 {
-    const LLVMValueRef *a_words = shared_base(op->operands[MMA_A]) ? NULL : pack_left_operand(e, op, form);
+    int *a_places = ARENA_ARRAY(e->arena, int, bit(__builtin_popcount(left_operand_steps(op, form))));
+    const LLVMValueRef *a_words = shared_base(op->operands[MMA_A]) ? NULL : pack_left_operand(e, op, form, a_places);
     struct descriptor a = a_words ? (struct descriptor){ 0 } : describe(e, op, form, MMA_A),
                       b = describe(e, op, form, MMA_B);
-    uint32_t depth = MMA_K_BYTES / dtype_size(op->operands[MMA_A]->dtype), index = 0;
-    uint32_t total = bit(__builtin_popcount(form->axes[MMA_A].k));
+    uint32_t depth = mma_depth_step(op), index = 0;
     struct linear_map a_steps = map_keeping(form->layouts[MMA_A].bits, left_operand_steps(op, form));
     LLVMValueRef adds = op->gpu->starts_sum ? compare_int(e->unit, LLVMIntNE, scalar_of(e, op->block->args[0]), 0)
                                             : LLVMConstInt(e->unit->i1, !ir_is_zero(op->operands[MMA_ACC]), false);
     LLVMValueRef *acc = gather_accumulator(e, form, registers);
-    struct hw_mma *run = ARENA_ARRAY(e->arena, struct hw_mma, total / depth * part_count(form));
+    struct hw_mma *run = ARENA_ARRAY(e->arena, struct hw_mma, form->depth / depth * part_count(form));
     int count = 0;
     HW(e, signal, HW_WGMMA_FENCE);
-    for (uint32_t k = 0; k < total; k += depth) {
+    for (uint32_t k = 0; k < form->depth; k += depth) {
         do {
             uint32_t a_index = mma_operand_index(form, MMA_A, index, k);
             run[count] = (struct hw_mma){
                 .a_dtype = op->operands[MMA_A]->dtype,
                 .b_dtype = op->operands[MMA_B]->dtype,
                 .acc_dtype = op->results[0]->dtype,
-                .acc = &acc[count % part_count(form) * form->n_extent / 2],
-                .a = a_words ? &a_words[4 * map_apply(&a_steps, a_index)] : NULL,
-                .n = form->n_extent,
+                .acc = &acc[count % part_count(form) * form->width / 2],
+                .a = a_words ? &a_words[a_places[map_apply(&a_steps, a_index)]] : NULL,
+                .n = form->width,
                 .a_descriptor = a_words ? NULL : descriptor_at(e, &a, a_index),
                 .b_descriptor = descriptor_at(e, &b, mma_operand_index(form, MMA_B, index, k)),
                 .a_mn_major = a.mn_major,
@@ -132,7 +153,7 @@ static void issue(struct emitter *e, const struct ir_op *op, const struct mma_fo
                 .accumulate = k ? NULL : adds,
             };
             count++;
-        } while ((index = next_subset(index, instruction_bits(form))));
+        } while ((index = next_part(form, index)));
     }
     HW(e, wgmma, run, count);
     scatter_accumulator(form, registers, acc);

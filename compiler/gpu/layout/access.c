@@ -25,6 +25,17 @@ uint32_t access_along(const struct ir_op *access, int view_axis)
     return axis < 0 ? 0 : ir_axis_bits(&access->as.access.shape, axis);
 }
 
+int access_length(const struct ir_op *access, int view_axis)
+{
+    int axis = access->as.access.along[view_axis];
+    return axis < 0 ? 1 : ir_access_live(access)->dims[axis];
+}
+
+bool access_is_padded(const struct ir_op *access, int view_axis)
+{
+    return access_length(access, view_axis) < 1 << __builtin_popcount(access_along(access, view_axis));
+}
+
 int access_axis_of(const struct ir_op *access, uint32_t bits)
 {
     int found = -1;
@@ -114,7 +125,7 @@ static struct span span_of(const struct ir_op *access, int view_axis)
     int64_t offset;
     if (ir_const_int(sum ? sum->operands[1] : span.base, &offset) && offset == (int32_t)offset)
         span = (struct span){ .base = sum ? sum->operands[0] : NULL, .first = offset };
-    span.end = span.first + bit(__builtin_popcount(access_along(access, view_axis)));
+    span.end = span.first + access_length(access, view_axis);
     return span;
 }
 
@@ -170,7 +181,8 @@ bool access_is_ragged(const struct survey *s, const struct ir_op *access, int vi
 {
     int64_t known = lesser(divisor_of(s, access_index(access, view_axis)),
                            divisor_of(s, ir_view_extent(ir_access_view(access), view_axis)));
-    return (access->as.access.checked & bit(view_axis)) && known < vector_span(access, view_axis, vector_bits);
+    int64_t span = vector_span(access, view_axis, vector_bits);
+    return ((access->as.access.checked & bit(view_axis)) && known < span) || access_length(access, view_axis) % span;
 }
 
 /* An integer modulo a small power of two, which wrapping does not change; negative if it is not known. */

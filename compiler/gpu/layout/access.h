@@ -28,6 +28,16 @@ static inline struct layout access_layout_of(const struct ir_op *access)
 
 /* The index bits that `view_axis` runs along; zero if none. */
 uint32_t access_along(const struct ir_op *access, int view_axis);
+/* How many coordinates of `view_axis` its live elements span; and whether it has padding after them. */
+int access_length(const struct ir_op *access, int view_axis);
+bool access_is_padded(const struct ir_op *access, int view_axis);
+
+/* Whether any thread's element with this index, thread bits aside, is live. */
+static inline bool access_is_live(const struct ir_op *access, uint32_t index)
+{
+    return !access->as.access.live.rank || index_is_within(&access->as.access.shape, ir_access_live(access), index);
+}
+
 /* The one view axis that runs along any of these index bits, if it runs along all of them; else -1. */
 int access_axis_of(const struct ir_op *access, uint32_t bits);
 /* The index bit that moves an element on by exactly `bytes` in memory; zero if none is known to. */
@@ -67,7 +77,7 @@ void access_set_vector(struct ir_kernel *kernel, struct ir_op *access, const str
 struct vector access_vector_of(const struct ir_op *access, bool only_proven);
 /* The index of a vector's element, from that of its first. */
 uint32_t vector_index(const struct vector *vector, int element);
-/* Whether the bounds of `view_axis` may cut through a vector. */
+/* Whether the bounds of `view_axis`, or the end of what is live, may cut through a vector. */
 bool access_is_ragged(const struct survey *s, const struct ir_op *access, int view_axis, uint32_t vector_bits);
 int64_t access_alignment(const struct survey *s, const struct ir_op *access, uint32_t vector_bits);
 /* Whether a constant in an index keeps every such vector from being aligned. */

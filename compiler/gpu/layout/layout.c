@@ -164,3 +164,11 @@ uint32_t coordinate_of(uint32_t index, uint32_t axis)
 {
     return axis ? (index & axis) / lowest_bit(axis) : 0;
 }
+
+bool index_is_within(const struct ir_shape *shape, const struct ir_shape *part, uint32_t index)
+{
+    for (int axis = shape->rank - 1; axis >= 0; index /= shape->dims[axis--])
+        if (index % shape->dims[axis] >= (uint32_t)part->dims[axis])
+            return false;
+    return true;
+}

@@ -75,5 +75,7 @@ struct layout layout_attribute(const struct ir_op *op, const struct ir_shape *sh
 void roll_register_bits(struct layout *layout, uint32_t index_bits);
 /* The position along an axis that `index` has. */
 uint32_t coordinate_of(uint32_t index, uint32_t axis);
+/* Whether that element of a tile of `shape` lies in the `part` that starts where the tile does. */
+bool index_is_within(const struct ir_shape *shape, const struct ir_shape *part, uint32_t index);
 
 #endif

@@ -1,6 +1,6 @@
 #include "compiler/gpu/layout/mma.h"
 
-enum { WGMMA_MAX_N = 256, WARP_M = 16, WARP_N = 8 };
+enum { WGMMA_MAX_N = 256, WARP_M = 16, WARP_N = 8, INTEGER_WGMMA_N = 16, FMA_DEPTH_STEP = 32 };
 
 static int extent_from_end(const struct ir_value *value, int from_end)
 {
@@ -26,6 +26,24 @@ static uint32_t move_field(uint32_t index, uint32_t from, uint32_t to)
     return from && to ? (index & from) / lowest_bit(from) * lowest_bit(to) : 0;
 }
 
+int mma_depth_step(const struct ir_op *mma)
+{
+    return mma->gpu->unit == MMA_FMA ? FMA_DEPTH_STEP : MMA_K_BYTES / dtype_size(mma->operands[MMA_A]->dtype);
+}
+
+bool mma_is_needed(const struct mma_form *form, uint32_t index)
+{
+    const struct mma_axes *axes = &form->axes[MMA_ACC];
+    return coordinate_of(index, axes->m) < form->rows && coordinate_of(index, axes->n) < form->columns;
+}
+
+static int wgmma_width(const struct ir_op *mma)
+{
+    int step = dtype_is_integer(mma->results[0]->dtype) ? INTEGER_WGMMA_N : WARP_N;
+    return mma->gpu->needed_columns ? (int)lesser(mma->gpu->count, round_up(mma->gpu->needed_columns, step))
+                                    : mma->gpu->count;
+}
+
 uint32_t mma_translate(const struct mma_axes *from, const struct mma_axes *to, uint32_t index)
 {
     return move_field(index, from->batch, to->batch) | move_field(index, from->m, to->m) |
@@ -49,11 +67,15 @@ static void find_axes(const struct ir_op *op, struct mma_form *mma)
     mma->axes[MMA_A] = (struct mma_axes){ .batch = batches[MMA_A], .m = rows[MMA_A], .k = columns[MMA_A] };
     mma->axes[MMA_B] = (struct mma_axes){ .batch = batches[MMA_B], .k = rows[MMA_B], .n = columns[MMA_B] };
     mma->axes[MMA_ACC] = (struct mma_axes){ .batch = batches[MMA_ACC], .m = rows[MMA_ACC], .n = columns[MMA_ACC] };
+    mma->rows = op->gpu->needed_rows ? op->gpu->needed_rows : extent_from_end(op->results[0], 2);
+    mma->columns = op->gpu->needed_columns ? op->gpu->needed_columns : extent_from_end(op->results[0], 1);
+    mma->depth = ir_mma_depth(op);
 }
 
-static uint32_t take_highest(uint32_t *mask)
+/* One that is not `spared`, if there is any. */
+static uint32_t take_highest(uint32_t *mask, uint32_t spared)
 {
-    uint32_t highest = highest_bit(*mask);
+    uint32_t highest = highest_bit(*mask & ~spared ? *mask & ~spared : *mask);
     *mask &= ~highest;
     return highest;
 }
@@ -68,11 +90,11 @@ static void set_lanes(struct layout *layout, uint32_t quad_axis, uint32_t quad_s
 }
 
 /* Splits what is left of the accumulator among thread bits from `first` on: squarely, or by rows while it can. */
-static void split_among_threads(struct layout *acc, int first, struct mma_axes rest, int row_bias)
+static void split_among_threads(struct layout *acc, int first, struct mma_axes rest, int row_bias, uint32_t spared)
 {
     for (int i = first; i < acc->threads.bits; i++) {
         bool rows = rest.m && (!rest.n || __builtin_popcount(rest.m) + row_bias >= __builtin_popcount(rest.n));
-        acc->threads.image[i] = take_highest(rest.batch ? &rest.batch : rows ? &rest.m : &rest.n);
+        acc->threads.image[i] = take_highest(rest.batch ? &rest.batch : rows ? &rest.m : &rest.n, spared);
     }
 }
 
@@ -107,13 +129,16 @@ static void lay_out_accumulator(struct mma_form *mma, bool keep_rows)
     rest.n = steps_from(axes.n, WARP_N);
     if (mma->unit == MMA_SYNC) {
         rest.m = steps_from(axes.m, WARP_M);
-        split_among_threads(acc, LANE_BITS, rest, keep_rows ? MAP_MAX_BITS : 1);
+        /* The bits that tell padding from the rest stay in registers, so that all warps can skip it. */
+        uint32_t spared = steps_from(axes.m, lowest_bit(round_up(mma->rows, WARP_M))) |
+                          steps_from(axes.n, lowest_bit(round_up(mma->columns, WARP_N)));
+        split_among_threads(acc, LANE_BITS, rest, keep_rows ? MAP_MAX_BITS : 1, spared);
         return;
     }
     acc->threads.image[LANE_BITS] = step_along(axes.m, WARP_M);
     acc->threads.image[LANE_BITS + 1] = step_along(axes.m, 2 * WARP_M);
     rest.m = steps_from(axes.m, WGMMA_M);
-    split_among_threads(acc, WARPGROUP_BITS, rest, MAP_MAX_BITS);
+    split_among_threads(acc, WARPGROUP_BITS, rest, MAP_MAX_BITS, 0);
     mma->n_extent = (int)lesser(WGMMA_MAX_N, bit(__builtin_popcount(axes.n & ~layout_warp_bits(acc))));
 }
 
@@ -146,7 +171,7 @@ struct mma_form mma_choose_form(const struct target *target, const struct ir_op 
 
 struct mma_form mma_form_of(const struct ir_op *mma)
 {
-    struct mma_form form = { .unit = mma->gpu->unit, .n_extent = mma->gpu->count };
+    struct mma_form form = { .unit = mma->gpu->unit, .n_extent = mma->gpu->count, .width = wgmma_width(mma) };
     find_axes(mma, &form);
     form.layouts[MMA_ACC] = layout_attribute(mma, &mma->results[0]->shape);
     lay_out_operands(mma, &form);

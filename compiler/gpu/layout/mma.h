@@ -16,16 +16,22 @@ struct mma_form {
     enum mma_unit unit;
     struct mma_axes axes[3];
     struct layout layouts[3];
-    int n_extent; /* of one wgmma */
+    int n_extent, width;           /* the columns of one wgmma's part of the accumulator; those that it computes */
+    uint32_t rows, columns, depth; /* how many are needed */
 };
 
 /* With `transposed`, for the MMA that gives the result's transpose. */
 bool mma_fits_wgmma(const struct target *target, const struct ir_op *mma, int thread_bits, bool transposed);
 bool mma_fits_tensor_cores(const struct ir_op *mma);
-/* With `keep_rows`, whole rows stay in one warp where they can. */
+/* With `keep_rows`, whole rows stay in one warp where they can. Its attributes say what is needed of the result. */
 struct mma_form mma_choose_form(const struct target *target, const struct ir_op *mma, int thread_bits, bool keep_rows);
 /* The one that its attributes record. */
 struct mma_form mma_form_of(const struct ir_op *mma);
+
+/* The unit takes the depth in multiples of this. */
+int mma_depth_step(const struct ir_op *mma);
+/* Whether any thread needs its element of the result that has this index, thread bits aside. */
+bool mma_is_needed(const struct mma_form *form, uint32_t index);
 
 /* The index in one tile of an MMA that matches `index` in another. */
 uint32_t mma_translate(const struct mma_axes *from, const struct mma_axes *to, uint32_t index);

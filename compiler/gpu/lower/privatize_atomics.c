@@ -76,6 +76,7 @@ static void flush(struct ir_builder b, const struct ir_op *like, const struct ir
         &b, IR_ATOMIC, OPERANDS(like->operands[ACCESS_VIEW], is_used, counts, zero, ir_cast(&b, first, DT_I64)), NULL);
     add->as.access = like->as.access;
     add->as.access.shape = part->shape;
+    add->as.access.live.rank = 0;
     add->as.access.along[0] = 0;
     add_result_like(b.kernel, add, counts, NULL);
     ir_end_region(&b, NULL, 0);

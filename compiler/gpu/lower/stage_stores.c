@@ -54,7 +54,7 @@ static bool has_array_to_itself(const struct survey *s, const struct ir_op *stor
 
 static const char *why_not_tma_store(const struct survey *s, const struct ir_op *store, const struct launch_plan *maps)
 {
-    const char *why = why_not_tma(s, store, maps);
+    const char *why = store->as.access.live.rank ? "an extent is no power of two" : why_not_tma(s, store, maps);
     if (!why && store->code == IR_ATOMIC)
         why = why_not_tma_addition(s, store);
     if (why)

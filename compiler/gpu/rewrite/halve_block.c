@@ -9,6 +9,7 @@
 #include "compiler/gpu/rewrite/rewrite.h"
 #include "compiler/ir/build.h"
 #include "compiler/ir/effects.h"
+#include "compiler/opt/live.h"
 
 enum { MAX_HELD_REGISTERS = 200, MAX_HALVINGS = 3 };
 
@@ -168,6 +169,18 @@ static struct ir_value *shifted(struct ir_builder *b, struct ir_value *positions
     return ir_binary(b, IR_ADD, positions, offset);
 }
 
+static void halve_access(struct ir_builder *b, struct ir_op *access, int axis, struct ir_value *step)
+{
+    struct ir_shape live = *ir_access_live(access);
+    int half = access->as.access.shape.dims[axis] /= 2;
+    if (live.dims[axis] < 2 * half) {
+        struct ir_builder before = ir_builder_before(b->kernel, access);
+        limit_access(b->kernel, access, axis, shifted(&before, ir_int(&before, DT_I32, live.dims[axis]), step, -half));
+    }
+    live.dims[axis] = half;
+    set_access_live(access, &live);
+}
+
 static void halve_op(struct halver *h, struct ir_op *op, uint32_t wanted, struct ir_value *step)
 {
     struct ir_builder b = ir_builder_before(h->s->kernel, op);
@@ -187,7 +200,7 @@ static void halve_op(struct halver *h, struct ir_op *op, uint32_t wanted, struct
     for (int i = 0; i < op->noperands; i++)
         copy->operands[i] = operands[i];
     if (ir_op_class(op) == IR_ACCESS)
-        copy->as.access.shape = shape;
+        halve_access(&b, copy, axis, step);
     for (int i = 0; i < op->nresults; i++) {
         copy->results[i]->shape = shape;
         h->halves[op->results[i]->id] = copy->results[i];

@@ -1,8 +1,8 @@
 /* The ops that combine elements along an axis: an outer loop over the result, and an inner one along that axis. */
+#include "compiler/opt/live.h"
 #include "compiler/opt/split/split.h"
 
-/* Deep enough for tensor cores, and shallow enough to leave room for several stages. */
-enum { MMA_DEPTH = 64, MIN_MMA_DEPTH = 16 };
+enum { MIN_MMA_DEPTH = 16 };
 
 static struct ir_value **new_values(const struct splitter *s, int count)
 {
@@ -67,6 +67,9 @@ void split_reduce(struct splitter *s, const struct ir_op *op)
 
     struct ir_op *outer = split_open_results(s, &window, across & ~window.inside);
     struct ir_op *inner = split_open_loop(s, &window, along & ~window.inside);
+    struct ir_shape live = *shape;
+    live.dims[op->as.fold.axis] = fold_extent(op);
+    split_skip_padding(s, inner, along & ~window.inside, shape, &live);
     for (int i = 0; i < op->nresults; i++) {
         running[i] = split_carry(s, inner, op->results[i]->dtype, &piece);
         next[i] = split_piece(s, op->operands[i], &window);
@@ -164,7 +167,7 @@ static void halve_result(struct mma_extents *p)
 static struct mma_extents choose_piece(const struct splitter *s, const struct ir_op *mma)
 {
     struct mma_extents p = extents_of(mma);
-    p.depth = p.depth < MMA_DEPTH ? p.depth : MMA_DEPTH;
+    p.depth = p.depth < SPLIT_MMA_DEPTH ? p.depth : SPLIT_MMA_DEPTH;
     while (split_is_large(s, mma->results[0]) && (int64_t)p.batch * p.rows * p.columns > s->limits.piece_elements)
         halve_result(&p);
     while (!operands_fit(s, mma, p)) {
@@ -200,6 +203,9 @@ void split_mma(struct splitter *s, const struct ir_op *op)
     struct window b = { 0 };
     uint32_t depth_bits = ir_axis_bits(left, columns);
     struct ir_op *inner = split_open_loop(s, &a, depth_bits & ~a.inside);
+    struct ir_shape live = *left;
+    live.dims[columns] = ir_mma_depth(op);
+    split_skip_padding(s, inner, depth_bits & ~a.inside, left, &live);
     window_copy(&a, all_index_bits(left) & ~depth_bits, &result, all_index_bits(shape) & ~ir_axis_bits(shape, columns));
     window_copy(&b, ir_axis_bits(right, rows), &a, depth_bits);
     window_copy(&b, all_index_bits(right) & ~ir_axis_bits(right, rows), &result,

@@ -1,4 +1,5 @@
 /* The code for one window of a value. */
+#include "compiler/opt/live.h"
 #include "compiler/opt/split/split.h"
 
 enum { MAX_SMALL_DEPTH = 4, MAX_ACCESS_OPERANDS = ACCESS_FIRST_INDEX + IR_MAX_RANK };
@@ -52,6 +53,30 @@ static struct ir_value *index_offset(struct ir_builder *b, const struct ir_shape
     return window_positions(b, cut, window, axis);
 }
 
+/* What is live of an axis that the window cuts differs from piece to piece. */
+static void keep_padding_out(struct ir_builder *b, struct ir_op *op, const struct ir_access *whole,
+                             const struct window *window, const int *inner)
+{
+    struct ir_shape piece = window_shape(&whole->shape, window), live = op->as.access.shape;
+    struct ir_builder before = ir_builder_before(b->kernel, op);
+    for (int axis = 0; axis < whole->live.rank; axis++) {
+        if (whole->live.dims[axis] == whole->shape.dims[axis])
+            continue;
+        struct ir_value *end = ir_int(&before, DT_I32, whole->live.dims[axis]);
+        if (piece.dims[axis] == whole->shape.dims[axis]) {
+            live.dims[inner[axis]] = whole->live.dims[axis];
+        } else if (unbroken_length(&whole->shape, window, axis) == piece.dims[axis]) {
+            struct ir_value *start = window_start(&before, &whole->shape, window, axis);
+            limit_access(b->kernel, op, inner[axis], ir_binary(&before, IR_SUB, end, start));
+        } else {
+            struct ir_value *is_live =
+                ir_binary(&before, IR_LT, window_positions(&before, &whole->shape, window, axis), end);
+            mask_access(&before, op, ir_reshape(&before, is_live, &op->as.access.shape));
+        }
+    }
+    set_access_live(op, &live);
+}
+
 struct ir_value *split_access(struct ir_builder *b, enum ir_opcode code, const struct ir_access *access,
                               struct ir_value *const *operands, const struct window *window)
 {
@@ -71,6 +96,7 @@ struct ir_value *split_access(struct ir_builder *b, enum ir_opcode code, const s
     }
     struct ir_op *op = ir_build(b, code, pieces, count);
     op->as.access = part;
+    keep_padding_out(b, op, access, window, inner);
     if (code == IR_STORE)
         return NULL;
     struct ir_shape shape = window_shape(&access->shape, window);

@@ -2,12 +2,30 @@
  * values that regions yield, are then dead. */
 #include "compiler/opt/split/split.h"
 
+#include "base/bits.h"
+#include "compiler/opt/live.h"
+
 struct ir_op *split_open_loop(struct splitter *s, struct window *window, uint32_t bits)
 {
     struct ir_value *count = ir_int(&s->b, DT_I32, INT64_C(1) << __builtin_popcount(bits));
     struct ir_op *loop = ir_begin_loop(&s->b, count, NULL, 0);
     window_fix(window, bits, loop->regions[0]->args[0]);
     return loop;
+}
+
+void split_skip_padding(struct splitter *s, struct ir_op *loop, uint32_t bits, const struct ir_shape *shape,
+                        const struct ir_shape *live)
+{
+    int axis = 0;
+    while (axis < shape->rank && !(bits & ir_axis_bits(shape, axis)))
+        axis++;
+    if (!loop || axis == shape->rank || live->dims[axis] == shape->dims[axis])
+        return;
+    /* Windows keep the low bits of an axis, so the counter's high bits are those of this one. */
+    int own = __builtin_popcount(bits & ir_axis_bits(shape, axis));
+    int64_t pieces = ceil_div(live->dims[axis], shape->dims[axis] >> own);
+    struct ir_builder before = ir_builder_before(s->b.kernel, loop);
+    loop->operands[0] = ir_int(&before, DT_I32, pieces << (__builtin_popcount(bits) - own));
 }
 
 struct ir_value *split_carry(struct splitter *s, struct ir_op *loop, enum dtype dtype, const struct ir_shape *shape)
@@ -58,6 +76,8 @@ static void split_piecewise(struct splitter *s, const struct ir_op *op)
     int64_t elements = s->runs_mma_loop[op->mark] ? s->limits.max_elements : s->limits.piece_elements;
     struct window window = large ? window_choose(shape, elements) : window_whole(shape);
     struct ir_op *loop = split_open_results(s, &window, all_index_bits(shape) & ~window.inside);
+    if (ir_op_class(op) == IR_ACCESS)
+        split_skip_padding(s, loop, all_index_bits(shape) & ~window.inside, shape, ir_access_live(op));
     struct ir_value *piece = split_compute(s, op, &window);
     if (piece)
         split_set_result(s, 0, &window, piece);
@@ -187,6 +207,11 @@ static bool any_exceeds_limits(const struct splitter *s, const struct ir_kernel 
     return false;
 }
 
+static int depth_step(const struct ir_op *mma, const void *splitter)
+{
+    return exceeds_limits(splitter, mma) ? SPLIT_MMA_DEPTH : 1;
+}
+
 bool opt_split_large_tiles(struct ir_kernel *kernel, const struct opt_tile_limits *limits)
 {
     struct splitter s = { .limits = *limits };
@@ -194,6 +219,7 @@ bool opt_split_large_tiles(struct ir_kernel *kernel, const struct opt_tile_limit
     s.limits.piece_elements = INT64_C(1) << (63 - __builtin_clzll((uint64_t)piece));
     if (!any_exceeds_limits(&s, kernel))
         return false;
+    round_depths(kernel, depth_step, &s);
     opt_dce(kernel);
     split_plan(&s, kernel);
     for (struct ir_op *op = kernel->body->first; op;

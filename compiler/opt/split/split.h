@@ -6,6 +6,9 @@
 #include "compiler/opt/passes.h"
 #include "compiler/opt/split/window.h"
 
+/* Of a piece of an MMA: deep enough for tensor cores, and shallow enough to leave room for several stages. */
+enum { SPLIT_MMA_DEPTH = 64 };
+
 struct split_plan {
     bool rematerialized;
     bool is_mma_loop; /* of its result */
@@ -72,6 +75,9 @@ void split_place_buffers(struct splitter *s);
 /* split.c */
 /* Opens a loop that fixes `bits` of the window to each value in turn, and builds inside it. */
 struct ir_op *split_open_loop(struct splitter *s, struct window *window, uint32_t bits);
+/* Ends such a loop, over a tile of `shape`, before the pieces that lie wholly beyond `live`. */
+void split_skip_padding(struct splitter *s, struct ir_op *loop, uint32_t bits, const struct ir_shape *shape,
+                        const struct ir_shape *live);
 /* Adds a carried value that starts as zero, and gives the loop's argument for it. */
 struct ir_value *split_carry(struct splitter *s, struct ir_op *loop, enum dtype dtype, const struct ir_shape *shape);
 /* The loop over the pieces of the current op's results; none if there is one piece and so `bits` is zero. */

@@ -111,12 +111,9 @@ int32_t want_extent(struct spec *s, const struct input *input)
     if (value->kind == VALUE_INT && !value->integer.negative && (!fits || extent > MAX_TILE_ELEMENTS))
         fail_at(s, input->span, "a tile dimension of %s is too large: the limit is 2^20 (%d) elements", repr(s, value),
                 MAX_TILE_ELEMENTS);
-    if (extent < 1 || extent & (extent - 1))
-        fail_at(s, input->span, "tile dimension must be a constant power of two, got %s%s", repr(s, value),
-                extent > 0 ? arena_printf(s->arena, "; use %d, and let padding or a mask cover the rest",
-                                          1 << (64 - __builtin_clzll(extent)))
-                : value->kind == VALUE_FLOAT ? "; '/' gives a float, and '//' an integer"
-                                             : "");
+    if (extent < 1)
+        fail_at(s, input->span, "tile dimension must be a constant positive integer, got %s%s", repr(s, value),
+                value->kind == VALUE_FLOAT ? "; '/' gives a float, and '//' an integer" : "");
     return (int32_t)extent;
 }
 

@@ -253,7 +253,8 @@ static const struct value *builtin_custom_fold(struct spec *s, const struct call
         if (!operands->count || (operands->items[i]->kind != VALUE_TILE && operands->items[i]->kind != VALUE_STRUCT))
             fail_input(s, &in[0], "a tile, or a tuple of tiles");
     struct ir_shape shape = shape_of(s, operands);
-    struct ir_fold how = { want_axis(s, &in[1], shape.rank), want_bool(s, input_named(call, "reverse")) };
+    struct ir_fold how = { .axis = want_axis(s, &in[1], shape.rank),
+                           .reverse = want_bool(s, input_named(call, "reverse")) };
     check_identity(s, &in[3], operands);
     struct tile_list tiles = { 0 };
     for (int i = 0; i < operands->count; i++)

@@ -25,6 +25,7 @@ static const struct value *builtin_reshape(struct spec *s, const struct call *ca
     if (ir_shape_size(&shape) != ir_shape_size(&x->shape))
         fail(s, "cannot reshape %s to %s: the number of elements must stay %lld", repr_shape(s, &x->shape),
              repr(s, given), (long long)ir_shape_size(&x->shape));
+    check_shape(s, &shape);
     return value_tile(s, ir_reshape(&s->b, x, &shape));
 }
 
@@ -49,6 +50,17 @@ static const struct value *builtin_broadcast_to(struct spec *s, const struct cal
     const struct value *x = value_tile(s, want_tile(s, &call->inputs[0]));
     struct ir_shape shape = want_shape(s, &call->inputs[1]);
     return broadcast_value(s, x, &shape, "the tile");
+}
+
+static const struct value *builtin_pad(struct spec *s, const struct call *call)
+{
+    return value_tile(s, pad_tile(s, want_tile(s, &call->inputs[0])));
+}
+
+static const struct value *builtin_corner(struct spec *s, const struct call *call)
+{
+    struct ir_shape shape = want_shape(s, &call->inputs[1]);
+    return value_tile(s, corner(s, want_tile(s, &call->inputs[0]), &shape));
 }
 
 static const struct value *builtin_permute(struct spec *s, const struct call *call)
@@ -115,9 +127,6 @@ static const struct value *builtin_cat(struct spec *s, const struct call *call)
                  describe(s, tuple->items[0]), describe(s, tuple->items[i]));
         total += tiles[i]->shape.dims[axis];
     }
-    if (total & (total - 1))
-        fail(s, "the joined axis would have %lld elements, but a tile's extents must be powers of two",
-             (long long)total);
     struct ir_shape shape = tiles[0]->shape;
     struct input extent = input_part(&call->inputs[0], value_int(s, total));
     shape.dims[axis] = want_extent(s, &extent);
@@ -134,7 +143,7 @@ static struct ir_shape want_sub_tile(struct spec *s, const struct input *input, 
         shape.dims[axis] = part->rank ? part->dims[axis] : 1;
     bool divides = !part->rank || part->rank == whole->rank;
     for (int axis = 0; divides && axis < whole->rank; axis++)
-        divides = shape.dims[axis] <= whole->dims[axis];
+        divides = whole->dims[axis] % shape.dims[axis] == 0;
     if (!divides)
         fail(s, "the shape %s does not divide %s", repr_shape(s, part), repr_shape(s, whole));
     const struct value *items = as_tuple(s, input->value);
@@ -182,6 +191,8 @@ const struct builtin shape_builtins[] = {
     { "Tile.item", "self, /", builtin_item, 0, BUILTIN_FIELDWISE | BUILTIN_MOVES },
     { "expand_dims", "x, /, axis", builtin_expand_dims, 0, BUILTIN_FIELDWISE | BUILTIN_MOVES },
     { "broadcast_to", "x, /, shape", builtin_broadcast_to, 0, BUILTIN_FIELDWISE | BUILTIN_MOVES },
+    { "_pad", "x, /", builtin_pad, 0, BUILTIN_MOVES },
+    { "_corner", "x, shape, /", builtin_corner, 0, BUILTIN_MOVES },
     { "permute", "x, /, axes", builtin_permute, 0, BUILTIN_FIELDWISE | BUILTIN_MOVES },
     { "transpose", "x, /, axis0=None, axis1=None", builtin_transpose, 0, BUILTIN_FIELDWISE | BUILTIN_MOVES },
     { "cat", "tiles, /, axis", builtin_cat, 0, BUILTIN_MOVES },

@@ -83,8 +83,8 @@ static struct ir_value *subscript_axis(struct spec *s, struct ir_value *x, int a
         return extract_along(s, x, axis, 1, index);
     }
     struct resolved_slice taken = resolve_slice(s, item, extent);
-    if (!taken.count || taken.count & (taken.count - 1))
-        fail(s, "this slice has %lld elements, but a tile's extents must be powers of two", (long long)taken.count);
+    if (!taken.count)
+        fail(s, "this slice of an axis of %d elements is empty, but a tile has at least one element", extent);
     return slice_along(s, x, axis, (int32_t)taken.start, (int32_t)taken.step, (int32_t)taken.count);
 }
 

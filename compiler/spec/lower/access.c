@@ -172,10 +172,11 @@ static struct ir_value *move_bytes(struct spec *s, const struct lowered_access *
 static bool are_interleaved(const struct access *access, const struct parts *parts)
 {
     int size = dtype_size(parts->items[0].dtype);
+    struct ir_shape padded = ir_padded_shape(&access->how.shape);
     bool fit = parts->count > 1 && parts->count <= MAX_INTERLEAVED && !(parts->count & (parts->count - 1)) &&
                access->array->element->size == parts->count * size && access->array->alignment >= size &&
                access->code != IR_ATOMIC && access->how.shape.rank &&
-               ir_shape_size(&access->how.shape) * parts->count <= MAX_TILE_ELEMENTS;
+               ir_shape_size(&padded) * parts->count <= MAX_TILE_ELEMENTS;
     for (int i = 0; fit && i < parts->count; i++)
         fit = dtype_size(parts->items[i].dtype) == size && parts->items[i].offset == i * size;
     return fit;

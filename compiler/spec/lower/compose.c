@@ -1,5 +1,6 @@
 #include "compiler/spec/lower/compose.h"
 
+#include "base/bits.h"
 #include "compiler/spec/typing/typing.h"
 
 struct ir_shape shape_1d(int64_t extent)
@@ -50,10 +51,19 @@ struct ir_value *zero_unless(struct spec *s, struct ir_value *condition, struct 
     return ir_select(&s->b, condition, x, ir_const(&s->b, x->dtype, NULL, 0));
 }
 
-/* An index that is in range, and the same if it was already. `extent` is a power of two. */
+/* An index within the padded extent, and the same if it was already. */
 static struct ir_value *wrapped(struct spec *s, struct ir_value *index, int32_t extent)
 {
-    return with_number(s, IR_AND, ir_cast(&s->b, index, DT_I32), extent - 1);
+    return with_number(s, IR_AND, ir_cast(&s->b, index, DT_I32), next_power_of_two(extent) - 1);
+}
+
+struct ir_value *pad_tile(struct spec *s, struct ir_value *x)
+{
+    struct ir_shape padded = ir_padded_shape(&x->shape);
+    if (ir_shape_equal(&padded, &x->shape))
+        return x;
+    return ir_spanned_bits(x) ? ir_build_value(&s->b, IR_PAD, x->dtype, &padded, &x, 1)
+                              : ir_broadcast(&s->b, ir_unbroadcast(&s->b, x, NULL), &padded);
 }
 
 /* NULL unless `x` is a table, perhaps reshaped, and the element is at a constant place. */
@@ -65,28 +75,66 @@ static struct ir_value *table_element(struct spec *s, struct ir_value *x, const 
     if (!table || ir_shape_size(shape) != 1)
         return NULL;
     for (int axis = 0; axis < shape->rank; axis++) {
-        if (!ir_const_int(index[axis], &coordinate))
+        if (!ir_const_int(index[axis], &coordinate) || coordinate >= x->shape.dims[axis])
             return NULL;
         position = position * x->shape.dims[axis] + coordinate;
     }
     return ir_const(&s->b, x->dtype, shape, ir_table_element(table, position));
 }
 
+/* The indices are those of the IR's op. */
+static struct ir_value *build_extract(struct spec *s, struct ir_value *x, const struct ir_shape *shape,
+                                      struct ir_value *const *index)
+{
+    struct ir_value *part = ir_shape_equal(shape, &x->shape) ? x : table_element(s, x, shape, index);
+    if (part)
+        return part;
+    if (!ir_spanned_bits(x))
+        return ir_broadcast(&s->b, ir_unbroadcast(&s->b, x, NULL), shape);
+    part = ir_build_value(&s->b, IR_EXTRACT, x->dtype, shape, &x, 1);
+    for (int axis = 0; axis < shape->rank; axis++)
+        ir_add_operand(s->b.kernel, part->op, index[axis]);
+    return part;
+}
+
+struct ir_value *corner(struct spec *s, struct ir_value *x, const struct ir_shape *shape)
+{
+    struct ir_value *zeros[IR_MAX_RANK];
+    if (ir_shape_equal(shape, &x->shape))
+        return x;
+    for (int axis = 0; axis < shape->rank; axis++)
+        zeros[axis] = ir_int(&s->b, DT_I32, 0);
+    return build_extract(s, x, shape, zeros);
+}
+
+struct ir_value *take_along(struct spec *s, struct ir_value *x, int axis, struct ir_value *positions)
+{
+    x = pad_tile(s, x);
+    struct ir_value *flat = ir_int(&s->b, DT_I32, 0);
+    for (int i = 0; i < x->shape.rank; i++)
+        if (i == axis || x->shape.dims[i] > 1)
+            flat = ir_binary(&s->b, IR_ADD, with_number(s, IR_MUL, flat, x->shape.dims[i]),
+                             i == axis ? positions : ir_iota(&s->b, &positions->shape, i));
+    return ir_build_value(&s->b, IR_TAKE, x->dtype, &positions->shape, (struct ir_value *[]){ flatten(s, x), flat }, 2);
+}
+
 struct ir_value *extract_tile(struct spec *s, struct ir_value *x, const struct ir_shape *shape,
                               struct ir_value *const *index)
 {
-    struct ir_value *operands[1 + IR_MAX_RANK] = { x }, *in_range = ir_int(&s->b, DT_BOOL, 1);
+    struct ir_value *places[IR_MAX_RANK], *in_range = ir_int(&s->b, DT_BOOL, 1);
     for (int axis = 0; axis < shape->rank; axis++) {
-        int32_t count = x->shape.dims[axis] / shape->dims[axis];
-        in_range = ir_binary(&s->b, IR_AND, in_range, is_within(s, index[axis], count));
-        operands[1 + axis] = wrapped(s, index[axis], count);
+        int32_t extent = shape->dims[axis], whole = x->shape.dims[axis];
+        in_range = ir_binary(&s->b, IR_AND, in_range, is_within(s, index[axis], whole / extent));
+        places[axis] = wrapped(s, index[axis], whole / extent);
+        if (extent == next_power_of_two(extent) || ir_is_zero(places[axis]))
+            continue;
+        struct ir_shape part = x->shape;
+        part.dims[axis] = extent;
+        struct ir_value *start = with_number(s, IR_MUL, places[axis], extent);
+        x = take_along(s, x, axis, wrapped(s, ir_binary(&s->b, IR_ADD, ir_iota(&s->b, &part, axis), start), whole));
+        places[axis] = ir_int(&s->b, DT_I32, 0);
     }
-    struct ir_value *part = ir_shape_equal(shape, &x->shape) ? x : table_element(s, x, shape, operands + 1);
-    if (!part && !ir_spanned_bits(x))
-        part = ir_broadcast(&s->b, ir_unbroadcast(&s->b, x, NULL), shape);
-    if (!part)
-        part = ir_build_value(&s->b, IR_EXTRACT, x->dtype, shape, operands, 1 + shape->rank);
-    return zero_unless(s, in_range, part);
+    return zero_unless(s, in_range, build_extract(s, x, shape, places));
 }
 
 struct ir_value *extract_along(struct spec *s, struct ir_value *x, int axis, int32_t extent, struct ir_value *index)
@@ -107,32 +155,34 @@ struct ir_value *take(struct spec *s, struct ir_value *table, struct ir_value *i
                        ir_build_value(&s->b, IR_TAKE, table->dtype, &indices->shape, operands, 2));
 }
 
-struct ir_value *take_along(struct spec *s, struct ir_value *x, int axis, struct ir_value *positions)
-{
-    struct ir_value *flat = ir_int(&s->b, DT_I32, 0);
-    for (int i = 0; i < x->shape.rank; i++)
-        if (i == axis || x->shape.dims[i] > 1)
-            flat = ir_binary(&s->b, IR_ADD, with_number(s, IR_MUL, flat, x->shape.dims[i]),
-                             i == axis ? positions : ir_iota(&s->b, &positions->shape, i));
-    return ir_build_value(&s->b, IR_TAKE, x->dtype, &positions->shape, (struct ir_value *[]){ flatten(s, x), flat }, 2);
-}
-
-struct ir_value *slice_along(struct spec *s, struct ir_value *x, int axis, int32_t start, int32_t step, int32_t count)
+/* Of a tile whose extents are powers of two, as `count` is. The slice may run on past the end. */
+static struct ir_value *slice_padded(struct spec *s, struct ir_value *x, int axis, int32_t start, int32_t step,
+                                     int32_t count)
 {
     struct ir_builder *b = &s->b;
     struct ir_shape shape = x->shape;
     shape.dims[axis] = count;
-    step = count == 1 ? 1 : step;
     if (step == 1 && start % count == 0)
         return extract_along(s, x, axis, count, ir_int(b, DT_I32, start / count));
     if (step > 1 && !(step & (step - 1)) && start / step % count == 0) {
         struct ir_shape split = shape_with_axis(&x->shape, axis + 1, step);
         split.dims[axis] /= step;
         x = extract_along(s, ir_reshape(b, x, &split), axis + 1, 1, ir_int(b, DT_I32, start % step));
-        return ir_reshape(b, slice_along(s, x, axis, start / step, 1, count), &shape);
+        return ir_reshape(b, slice_padded(s, x, axis, start / step, 1, count), &shape);
     }
-    return take_along(s, x, axis,
-                      with_number(s, IR_ADD, with_number(s, IR_MUL, ir_iota(b, &shape, axis), step), start));
+    struct ir_value *positions = with_number(s, IR_ADD, with_number(s, IR_MUL, ir_iota(b, &shape, axis), step), start);
+    return take_along(s, x, axis, wrapped(s, positions, x->shape.dims[axis]));
+}
+
+struct ir_value *slice_along(struct spec *s, struct ir_value *x, int axis, int32_t start, int32_t step, int32_t count)
+{
+    struct ir_shape shape = x->shape;
+    shape.dims[axis] = count;
+    if (count == 1)
+        return extract_along(s, x, axis, 1, ir_int(&s->b, DT_I32, start));
+    if (start || step != 1)
+        x = slice_padded(s, pad_tile(s, x), axis, start, step, (int32_t)next_power_of_two(count));
+    return corner(s, x, &shape);
 }
 
 struct ir_value *repeat(struct spec *s, struct ir_value *x, const struct ir_shape *shape)
@@ -168,19 +218,20 @@ struct ir_value *concatenate(struct spec *s, struct ir_value *const *tiles, int 
         return concatenate(s, (struct ir_value *[]){ first, concatenate(s, tiles + half, count - half, axis) }, 2,
                            axis);
     }
-    struct ir_value *position = ir_iota(b, &shape, axis), *result = repeat(s, tiles[0], &shape);
+    struct ir_shape padded = ir_padded_shape(&shape);
+    struct ir_value *position = ir_iota(b, &padded, axis), *result = repeat(s, pad_tile(s, tiles[0]), &padded);
     int32_t offset = tiles[0]->shape.dims[axis];
     for (int i = 1; i < count; i++) {
         int32_t extent = tiles[i]->shape.dims[axis];
         struct ir_value *placed =
-            offset % extent == 0
-                ? repeat(s, tiles[i], &shape)
+            offset % next_power_of_two(extent) == 0
+                ? repeat(s, pad_tile(s, tiles[i]), &padded)
                 : take_along(s, tiles[i], axis, wrapped(s, with_number(s, IR_SUB, position, offset), extent));
         result = ir_select(b, with_number(s, IR_LT, position, offset), result, placed);
         offset += extent;
         charge(s, 1);
     }
-    return result;
+    return corner(s, result, &shape);
 }
 
 static void check_combiner(struct spec *s, const struct ir_block *region)
@@ -228,8 +279,8 @@ struct ir_value *emit_simple_fold(struct spec *s, struct ir_value *x, struct sim
 {
     for (int axis = x->shape.rank - 1; axis >= 0; axis--)
         if (fold.axes >> axis & 1)
-            emit_fold(s, fold.code, (struct ir_fold){ axis, fold.reverse }, (struct tile_list){ &x, 1 }, combine_simply,
-                      &fold);
+            emit_fold(s, fold.code, (struct ir_fold){ .axis = axis, .reverse = fold.reverse },
+                      (struct tile_list){ &x, 1 }, combine_simply, &fold);
     return x;
 }
 

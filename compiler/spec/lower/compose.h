@@ -15,6 +15,10 @@ struct ir_value *flat_positions(struct spec *s, const struct ir_shape *shape);
 struct ir_value *is_within(struct spec *s, struct ir_value *index, int64_t extent);
 struct ir_value *zero_unless(struct spec *s, struct ir_value *condition, struct ir_value *x);
 
+/* `x` with each extent rounded up to a power of two, and any values in the new elements. */
+struct ir_value *pad_tile(struct spec *s, struct ir_value *x);
+/* The part of `x` that starts where it does. */
+struct ir_value *corner(struct spec *s, struct ir_value *x, const struct ir_shape *shape);
 /* Sub-tile number `index` along `axis`, of `extent` elements. An index out of range gives zeros. */
 struct ir_value *extract_along(struct spec *s, struct ir_value *x, int axis, int32_t extent, struct ir_value *index);
 /* Likewise, with an index for each axis. */

@@ -179,12 +179,14 @@ void check_shape(struct spec *s, const struct ir_shape *shape)
 {
     if (shape->rank > MAX_RANK)
         fail(s, "a tile of rank %d is past the limit of %d", shape->rank, MAX_RANK);
+    struct ir_shape padded = ir_padded_shape(shape);
     int bits = 0;
     for (int axis = 0; axis < shape->rank; axis++)
-        bits += __builtin_ctz((unsigned)shape->dims[axis]);
+        bits += __builtin_ctz((unsigned)padded.dims[axis]);
     if (bits > __builtin_ctz(MAX_TILE_ELEMENTS))
-        fail(s, "a tile of shape %s is too large: the limit is 2^20 (%d) elements", repr_shape(s, shape),
-             MAX_TILE_ELEMENTS);
+        fail(s, "a tile of shape %s is too large: the limit is 2^20 (%d) elements%s", repr_shape(s, shape),
+             MAX_TILE_ELEMENTS,
+             ir_shape_equal(shape, &padded) ? "" : ", with each extent rounded up to a power of two");
 }
 
 struct ir_shape broadcast_shapes(struct spec *s, const struct ir_shape *a, const struct ir_shape *b)
