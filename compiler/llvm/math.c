@@ -152,6 +152,18 @@ static LLVMValueRef gpu_exp(struct unit *unit, LLVMValueRef x)
     return binary(unit, LLVMFMul, gpu_exp2(unit, f, true), lanes_convert(unit, LLVMBitCast, power, unit->f32));
 }
 
+/* 1 - 2^p(|x|) throughout, which gives 1 - erf(x) and 1 + erf(x) to 18 bits, but no small erf(x). */
+static LLVMValueRef gpu_erf_beside_one(struct unit *unit, LLVMValueRef x)
+{
+    static const double p[] = { -0x1.a0c294p+0, -0x1.d5e5fap-1, -0x1.34da42p-3,
+                                0x1.07c9d2p-5,  -0x1.1c4d8ap-8, 0x1.1859ap-12 };
+    LLVMValueRef size = lanes_intrinsic(unit, "llvm.fabs", &x, 1);
+    size = lanes_intrinsic(unit, "llvm.minimum", VALUES(size, real_like(x, 4.3)));
+    LLVMValueRef power = binary(unit, LLVMFMul, polynomial(unit, size, p, COUNT_OF(p)), size);
+    LLVMValueRef result = binary(unit, LLVMFSub, real_like(x, 1), gpu_exp2(unit, power, true));
+    return lanes_intrinsic(unit, "llvm.copysign", VALUES(result, x));
+}
+
 /* Away from zero it is 1 - 2^p(|x|), which keeps what digits 1 - erf(x) can have. */
 static LLVMValueRef gpu_erf(struct unit *unit, LLVMValueRef x)
 {
@@ -176,7 +188,7 @@ static LLVMValueRef gpu_instruction(struct unit *unit, const struct ir_arith *ar
     if (arith->function == MATH_EXP)
         return approximate ? gpu_exp2(unit, binary_real(unit, LLVMFMul, x, M_LOG2E), true) : gpu_exp(unit, x);
     if (arith->function == MATH_ERF)
-        return gpu_erf(unit, x);
+        return approximate ? gpu_erf_beside_one(unit, x) : gpu_erf(unit, x);
     if (arith->function == MATH_RSQRT)
         return ptx_instruction(unit, arith->flush_to_zero ? "rsqrt.approx.ftz.f32" : "rsqrt.approx.f32", unit->f32, &x,
                                1);

@@ -133,16 +133,30 @@ static void relax_exp(struct ir_kernel *kernel, struct ir_op *op)
     ir_op_erase(op);
 }
 
-static bool has_cheaper_form(const struct ir_op *op)
+static bool may_relax(const struct ir_op *op, enum ir_math function)
 {
-    return op->code == IR_MATH && op->as.arith.function == MATH_EXP && op->results[0]->dtype == DT_F32 &&
+    return op->code == IR_MATH && op->as.arith.function == function && op->results[0]->dtype == DT_F32 &&
            op->as.arith.rounding == ROUND_NEAREST && !op->as.arith.unfused && !op->as.arith.flush_to_zero &&
            !is_uniform(op->results[0]);
 }
 
+/* As in GELU. The digits of a small erf are lost there, so one formula serves for all arguments. */
+static bool only_meets_one(const struct relaxer *r, const struct ir_value *value)
+{
+    for (int i = 0; i < use_count(r->s, value); i++) {
+        const struct ir_op *sum = r->s->users[value->id].ops[i];
+        if ((sum->code != IR_ADD && sum->code != IR_SUB) || r->slacks[sum->results[0]->id] != NARROWED)
+            return false;
+        const struct ir_op *other = ir_defined_by(sum->operands[sum->operands[0] == value], IR_CONST);
+        if (!other || fabs(fold_to_double(DT_F32, other->as.bits)) != 1)
+            return false;
+    }
+    return true;
+}
+
 static bool is_relaxed(const struct relaxer *r, const struct ir_op *op)
 {
-    return op && has_cheaper_form(op) && r->slacks[op->results[0]->id] != EXACT;
+    return op && may_relax(op, MATH_EXP) && r->slacks[op->results[0]->id] != EXACT;
 }
 
 /* A quotient need not be correctly rounded if what it divides has a far larger error: e / sum, or x / (1 + e). */
@@ -160,7 +174,7 @@ bool gpu_relax_math(struct job *job)
     struct ir_kernel *kernel = job->kernel;
     bool has_candidate = false, changed = false;
     IR_WALK(op, kernel->body)
-        has_candidate |= has_cheaper_form(op);
+        has_candidate |= may_relax(op, MATH_EXP) || may_relax(op, MATH_ERF);
     if (!has_candidate)
         return false;
     const struct survey *s = survey_kernel(job, 0);
@@ -182,6 +196,9 @@ bool gpu_relax_math(struct job *job)
     for (int i = 0; i < s->op_count; i++) {
         if (is_relaxed(&r, s->ops[i])) {
             relax_exp(kernel, s->ops[i]);
+            changed = true;
+        } else if (may_relax(s->ops[i], MATH_ERF) && only_meets_one(&r, s->ops[i]->results[0])) {
+            s->ops[i]->as.arith.rounding = ROUND_APPROX;
             changed = true;
         }
     }
