@@ -9,6 +9,7 @@ enum {
     ENOUGH_REGISTERS = 232,
     TMA_PRODUCER_REGISTERS = 40,
     COPY_PRODUCER_REGISTERS = 72,
+    REALIGNING_REGISTERS = 104,
     WORKING_REGISTERS = 64, /* beside the accumulators */
 };
 
@@ -115,10 +116,11 @@ bool is_light_copy(const struct ir_op *load)
 
 int producer_registers(const struct ir_kernel *kernel)
 {
+    int registers = TMA_PRODUCER_REGISTERS;
     IR_WALK(op, roles_of(kernel)->regions[0])
         if (op->gpu->fill > FILL_TMA && !(op->gpu->fill == FILL_CP_ASYNC && is_light_copy(op)))
-            return COPY_PRODUCER_REGISTERS;
-    return TMA_PRODUCER_REGISTERS;
+            registers = (int)greater(registers, op->gpu->misaligned ? REALIGNING_REGISTERS : COPY_PRODUCER_REGISTERS);
+    return registers;
 }
 
 int consumer_registers(const struct survey *s, int blocks)

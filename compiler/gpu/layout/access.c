@@ -217,7 +217,7 @@ static bool can_realign(const struct survey *s, const struct ir_op *access, uint
     int64_t row_bytes = (int64_t)size << __builtin_popcount(access_along(access, axis));
     if (access->code == IR_STORE)
         return size <= 4 && row_bytes >= MIN_REALIGNED_STORE_BYTES;
-    return access->code == IR_LOAD && size < 4 && row_bytes >= MIN_REALIGNED_LOAD_BYTES;
+    return access->code != IR_ATOMIC && size < 4 && row_bytes >= MIN_REALIGNED_LOAD_BYTES;
 }
 
 static bool is_proven(const struct survey *s, const struct ir_op *access, const struct vector *vector,

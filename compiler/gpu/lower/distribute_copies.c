@@ -3,7 +3,7 @@
 #include "compiler/gpu/layout/access.h"
 #include "compiler/gpu/lower/edit.h"
 
-enum { UNROLLED_COPIES = 16, ELEMENTS_IN_FLIGHT = 32 };
+enum { UNROLLED_COPIES = 16, ELEMENTS_IN_FLIGHT = 32, REALIGNED_IN_FLIGHT = 8 };
 
 /* Its thread bits past the producer's count rounds. */
 static struct layout filling_layout(const struct survey *s, const struct ir_op *copy, const struct vector *vector)
@@ -15,6 +15,8 @@ static struct layout filling_layout(const struct survey *s, const struct ir_op *
 
     uint32_t rest = layout_register_bits(&layout) & ~vector->bits, rolled = 0;
     int unrolled = copy->gpu->fill == FILL_CP_ASYNC ? UNROLLED_COPIES : ELEMENTS_IN_FLIGHT / vector->count;
+    if (copy->gpu->misaligned)
+        unrolled = REALIGNED_IN_FLIGHT;
     for (int kept = log2_of(unrolled); rest; rest &= rest - 1)
         rolled |= kept-- > 0 ? 0 : lowest_bit(rest);
     roll_register_bits(&layout, rolled);
@@ -66,6 +68,10 @@ static void distribute(const struct survey *s, struct ir_op *copy)
     enum fill fill = copy->gpu->fill;
     uint32_t inner = access_inner_axis(s, copy);
     struct vector vector = access_vector(s, copy, inner, fill == FILL_CP_ASYNC ? VECTOR_PREFIX : VECTOR_PLAUSIBLE);
+    if (fill == FILL_REGISTERS && access_wants_realigning(s, copy)) {
+        vector = access_vector(s, copy, inner, VECTOR_REALIGNED);
+        ir_edit_gpu(s->kernel, copy)->misaligned = true;
+    }
     struct layout layout = filling_layout(s, copy, &vector);
     if (layout.threads.bits > WARPGROUP_BITS) {
         struct ir_builder b = ir_builder_before(s->kernel, copy);
