@@ -139,8 +139,10 @@ void emit_mma_wait(struct emitter *e, const struct ir_op *op);
 
 /* sync.c */
 LLVMValueRef full_mbarrier(const struct emitter *e, const struct ir_value *stage);
-/* For an op of the producer; NULL if all its threads run it. */
-LLVMValueRef is_its_thread(const struct emitter *e, const struct ir_op *op);
+/* For an op of the producer; NULL if all its threads run it. Tested apart, these let the assembler see that the code
+ * around them is uniform. */
+LLVMValueRef is_its_warp(const struct emitter *e, const struct ir_op *op);
+LLVMValueRef is_its_lane(struct emitter *e, const struct ir_op *op);
 void emit_sync_op(struct emitter *e, const struct ir_op *op);
 
 /* copy.c, tma.c */

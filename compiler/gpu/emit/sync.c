@@ -13,9 +13,14 @@ static LLVMValueRef is_first_thread(const struct emitter *e)
     return compare_int(e->unit, LLVMIntEQ, e->thread, 0);
 }
 
-LLVMValueRef is_its_thread(const struct emitter *e, const struct ir_op *op)
+LLVMValueRef is_its_warp(const struct emitter *e, const struct ir_op *op)
 {
-    return op->gpu->one_thread ? is_first_thread(e) : NULL;
+    return op->gpu->one_thread ? compare_int(e->unit, LLVMIntEQ, e->warp, e->s->kernel->gpu.warps) : NULL;
+}
+
+LLVMValueRef is_its_lane(struct emitter *e, const struct ir_op *op)
+{
+    return op->gpu->one_thread ? e->hw.call->elect(&e->hw) : NULL;
 }
 
 static LLVMValueRef mbarrier_of(const struct emitter *e, const struct ir_gpu *ring, LLVMValueRef stage, bool empty)
@@ -84,10 +89,12 @@ static void await_empty(struct emitter *e, const struct ir_gpu *ring, const LLVM
 static void emit_acquire(struct emitter *e, const struct ir_op *op)
 {
     const struct ir_value *stage = op->operands[0];
-    LLVMBasicBlockRef after = begin_when(e, is_its_thread(e, op));
+    LLVMBasicBlockRef after = begin_when(e, is_its_warp(e, op));
     await_empty(e, ring_of(stage)->gpu, e->values[stage->id]);
+    LLVMBasicBlockRef other_lanes = begin_when(e, is_its_lane(e, op));
     if (op->gpu->bytes)
         HW(e, mbarrier_expect, full_mbarrier(e, stage), op->gpu->bytes);
+    end_when(e, other_lanes);
     end_when(e, after);
 }
 

@@ -41,7 +41,7 @@ void emit_tma_load(struct emitter *e, const struct ir_op *copy)
     LLVMValueRef starts[TENSOR_MAP_MAX_RANK], offset = scalar_of(e, tile);
     uint32_t boxes = low_bits(offsets->bits) & ~tma.box, half = copy->gpu->multicast ? highest_bit(boxes) : 0,
              index = 0;
-    LLVMBasicBlockRef after = begin_when(e, is_its_thread(e, copy));
+    LLVMBasicBlockRef after = begin_when(e, is_its_warp(e, copy)), other_lanes = begin_when(e, is_its_lane(e, copy));
     find_starts(e, copy, &tma, starts);
     if (half) {
         LLVMValueRef rank = HW(e, read_register, HW_CLUSTER_RANK);
@@ -58,6 +58,7 @@ void emit_tma_load(struct emitter *e, const struct ir_op *copy)
         box.multicast = half ? (int)low_bits(CLUSTER_BLOCKS) : 0;
         HW(e, tma_load, &box);
     } while ((index = next_subset(index, boxes & ~half)));
+    end_when(e, other_lanes);
     end_when(e, after);
 }
 
