@@ -92,11 +92,11 @@ enum fence { FENCE_SHARED_PROXY, FENCE_GLOBAL_PROXY, FENCE_MBARRIER_INIT, FENCE_
     X(NUMBER, int, granule)   /* vectors that fail it are realigned to this many bytes */                              \
     X(NUMBER, int, producer_registers)                                                                                 \
     X(NUMBER, int, consumer_registers)                                                                                 \
-    X(BITS, uint32_t, box)  /* the index bits that one TMA instruction covers */                                       \
-    X(BITS, uint32_t, mask) /* a part of a tile is the elements whose index has `index` in these bits */               \
-    X(BITS, uint32_t, index)                                                                                           \
-    X(BITS, uint32_t, flip) /* a load reads the element whose index differs in these bits */                           \
-    X(BITS, uint32_t, run)  /* the index bits, of lanes and then registers, that join a realigned store's vectors */   \
+    X(BITS, uint32_t, box)   /* the index bits that one TMA instruction covers */                                      \
+    X(BITS, uint32_t, mask)  /* a part of a tile is the elements whose index has `index` in these bits */              \
+    X(BITS, uint32_t, index) /* of element-wise work, the bit along which halves are paired */                         \
+    X(BITS, uint32_t, flip)  /* a load reads the element whose index differs in these bits */                          \
+    X(BITS, uint32_t, run)   /* the index bits, of lanes and then registers, that join a realigned store's vectors */  \
     X(BITS, uint32_t, row_axes) /* the view axes that choose a row, whose address one lane finds for the others */     \
     X(FLAG, int, acquires)      /* the access's acquire cannot be left out */                                          \
     X(FLAG, int, by_itself)     /* and its instruction does that, with no fence */                                     \

@@ -98,17 +98,19 @@ static LLVMValueRef make_pair(const struct emitter *e, enum dtype dtype, const L
     return pair;
 }
 
-static void compute_pair(struct emitter *e, const struct ir_op *op, LLVMValueRef *const *operands, int reg,
+static void compute_pair(struct emitter *e, const struct ir_op *op, LLVMValueRef *const *operands, int reg, int partner,
                          LLVMValueRef *results)
 {
     enum dtype dtype = op->results[0]->dtype;
     LLVMValueRef pairs[IR_MAX_ELEMENTWISE_OPERANDS];
     for (int i = 0; i < op->noperands; i++)
-        pairs[i] = make_pair(e, op->operands[i]->dtype, &operands[i][reg]);
+        pairs[i] = make_pair(e, op->operands[i]->dtype, (LLVMValueRef[]){ operands[i][reg], operands[i][partner] });
     LLVMTypeRef bits = LLVMIntTypeInContext(e->unit->context, 16 * dtype_size(dtype));
     LLVMValueRef word = LLVMBuildBitCast(e->builder, lower_elementwise(e->unit, op, pairs), bits, "");
     word = LLVMBuildZExtOrBitCast(e->builder, word, e->unit->i32, "");
-    unpack_words(e, dtype, &word, 2, &results[reg]);
+    unpack_words(e, dtype, &word, 2, pairs);
+    results[reg] = pairs[0];
+    results[partner] = pairs[1];
 }
 
 void emit_elementwise(struct emitter *e, const struct ir_op *op)
@@ -123,11 +125,13 @@ void emit_elementwise(struct emitter *e, const struct ir_op *op)
     }
     int count = layout_register_count(layout), varying = layout_register_of(layout, e->s->varying[op->results[0]->id]);
     LLVMValueRef *registers = new_values(e, count);
+    int pair = op->gpu->index ? layout_register_of(layout, op->gpu->index) : 1;
     for (int reg = 0; reg < count; reg++) {
         if (reg & ~varying) {
             registers[reg] = registers[reg & varying];
-        } else if ((varying & 1) && works_on_pairs(e, op)) {
-            compute_pair(e, op, operands, reg++, registers);
+        } else if ((varying & pair) && works_on_pairs(e, op)) {
+            if (!(reg & pair))
+                compute_pair(e, op, operands, reg, reg | pair, registers);
         } else {
             for (int i = 0; i < op->noperands; i++)
                 scalars[i] = operands[i][reg];

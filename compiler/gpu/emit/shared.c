@@ -118,6 +118,8 @@ static void transfer_step(struct emitter *e, const struct shared_tile *tile, con
     }
     if (step->matrices)
         HW(e, matrix_load, offset, step->matrices, step->transposes, words);
+    else if (dtype_size(tile->dtype) == 8)
+        HW(e, shared_load_wide, offset, bytes, words);
     else
         HW(e, shared_load, offset, bytes, words);
     unpack_words(e, tile->dtype, words, count, elements);

@@ -17,6 +17,56 @@ static LLVMValueRef source_word(const struct emitter *e, LLVMValueRef element, u
     return is_shifted ? LLVMGetOperand(word, 0) : NULL;
 }
 
+/* A half that is `(word >> shift & mask) ^ flip`. */
+struct field {
+    LLVMValueRef word;
+    uint32_t shift, mask, flip;
+};
+
+static struct field field_of(const struct emitter *e, LLVMValueRef value, int depth)
+{
+    if (!LLVMIsAInstruction(value) || LLVMGetTypeKind(LLVMTypeOf(value)) != LLVMIntegerTypeKind || !depth)
+        return (struct field){ 0 };
+    unsigned width = LLVMGetIntTypeWidth(LLVMTypeOf(value));
+    LLVMOpcode opcode = LLVMGetInstructionOpcode(value);
+    if (opcode == LLVMSelect && LLVMIsAConstantInt(LLVMGetOperand(value, 0)))
+        return field_of(e, LLVMGetOperand(value, LLVMIsNull(LLVMGetOperand(value, 0)) ? 2 : 1), depth - 1);
+    LLVMValueRef constant = LLVMGetNumOperands(value) == 2 ? LLVMIsAConstantInt(LLVMGetOperand(value, 1)) : NULL;
+    uint32_t k = constant ? (uint32_t)LLVMConstIntGetZExtValue(constant) : 0;
+    bool is_step = opcode == LLVMTrunc || opcode == LLVMZExt ||
+                   (constant && (opcode == LLVMAnd || opcode == LLVMXor || (opcode == LLVMLShr && k < width)));
+    struct field x = is_step && width <= 32 ? field_of(e, LLVMGetOperand(value, 0), depth - 1) : (struct field){ 0 };
+    if (!x.word)
+        return (struct field){ width == 32 ? value : NULL, 0, UINT32_MAX, 0 };
+    if (opcode == LLVMLShr)
+        return (struct field){ x.shift + k < 32 ? x.word : NULL, x.shift + k, x.mask >> k, x.flip >> k };
+    if (opcode == LLVMXor)
+        return (struct field){ x.word, x.shift, x.mask, x.flip ^ k };
+    k = opcode == LLVMAnd ? k : UINT32_MAX >> (32 - width);
+    return (struct field){ x.word, x.shift, x.mask & k, x.flip & k };
+}
+
+/* Weights that were unpacked from bytes: one permute and one logic instruction make both halves. Else NULL. */
+static LLVMValueRef pack_fields(const struct emitter *e, const LLVMValueRef *halves)
+{
+    enum { MAX_STEPS = 12 };
+    struct field fields[2];
+    LLVMValueRef sources[2], picks[4];
+    for (int i = 0; i < 2; i++) {
+        fields[i] = field_of(e, halves[i], MAX_STEPS);
+        if (!fields[i].word || !fields[i].flip || fields[i].mask > UINT8_MAX)
+            return NULL;
+    }
+    for (int i = 0; i < 2; i++) {
+        LLVMValueRef word = compute_const(e, LLVMLShr, fields[i].word, fields[i].shift % 8);
+        sources[i] = LLVMBuildBitCast(e->builder, word, LLVMVectorType(e->unit->i8, 4), "");
+        picks[2 * i] = picks[2 * i + 1] = int32(e, 4 * i + fields[i].shift / 8);
+    }
+    LLVMValueRef bytes = LLVMBuildShuffleVector(e->builder, sources[0], sources[1], LLVMConstVector(picks, 4), "");
+    return e->hw.call->mask_and_flip((struct hw *)&e->hw, LLVMBuildBitCast(e->builder, bytes, e->unit->i32, ""),
+                                     fields[0].mask | fields[1].mask << 16, fields[0].flip | fields[1].flip << 16);
+}
+
 static LLVMValueRef pack_narrow(const struct emitter *e, enum dtype dtype, const LLVMValueRef *elements, int count)
 {
     unsigned width = 8 * dtype_size(dtype);
@@ -24,6 +74,8 @@ static LLVMValueRef pack_narrow(const struct emitter *e, enum dtype dtype, const
     for (int i = 1; i < count && whole; i++)
         if (source_word(e, elements[i], i * width) != whole)
             whole = NULL;
+    if (!whole && count == 2 && width == 16)
+        whole = pack_fields(e, elements);
     if (whole)
         return whole;
     if (count == 1)

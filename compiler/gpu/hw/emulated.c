@@ -309,6 +309,12 @@ static void pin(struct hw *hw, LLVMValueRef *registers, int count)
     }
 }
 
+static LLVMValueRef mask_and_flip(struct hw *hw, LLVMValueRef word, uint32_t mask, uint32_t flip)
+{
+    LLVMBuilderRef builder = hw->unit->builder;
+    return LLVMBuildXor(builder, LLVMBuildAnd(builder, word, hw_int(hw, (int)mask), ""), hw_int(hw, (int)flip), "");
+}
+
 static void mbarrier_init(struct hw *hw, LLVMValueRef offset, int arrivals)
 {
     CALL(hw, void_type, mbarrier_init, offset, wide(hw, arrivals));
@@ -393,6 +399,7 @@ const struct hw_primitives hw_emulated = {
     .any = any,
     .elect = elect,
     .shared_load = shared_load,
+    .shared_load_wide = shared_load,
     .shared_store = shared_store,
     .shared_add = shared_add,
     .matrix_load = matrix_load,
@@ -402,6 +409,7 @@ const struct hw_primitives hw_emulated = {
     .wgmma = wgmma,
     .pin = pin,
     .renew = renew,
+    .mask_and_flip = mask_and_flip,
     .mbarrier_init = mbarrier_init,
     .mbarrier_arrive = mbarrier_arrive,
     .mbarrier_expect = mbarrier_expect,

@@ -86,6 +86,8 @@ struct hw_primitives {
     void (*global_add)(struct hw *, const struct hw_access *, enum dtype, const LLVMValueRef *words);
 
     void (*shared_load)(struct hw *, LLVMValueRef offset, int bytes, LLVMValueRef *words);
+    /* The same, of elements of 64 bits. The assembler would copy each that it had to join from two words. */
+    void (*shared_load_wide)(struct hw *, LLVMValueRef offset, int bytes, LLVMValueRef *words);
     void (*shared_store)(struct hw *, LLVMValueRef offset, int bytes, const LLVMValueRef *words,
                          LLVMValueRef predicate);
     /* red.shared.add.u32 */
@@ -105,6 +107,8 @@ struct hw_primitives {
     void (*pin)(struct hw *, LLVMValueRef *registers, int count);
     /* Moves words to new registers, with instructions that the assembler can neither remove nor hoist. */
     void (*renew)(struct hw *, LLVMValueRef *words, int count);
+    /* lop3 for (word & mask) ^ flip, which the assembler would not make of two constants. */
+    LLVMValueRef (*mask_and_flip)(struct hw *, LLVMValueRef word, uint32_t mask, uint32_t flip);
 
     void (*mbarrier_init)(struct hw *, LLVMValueRef offset, int arrivals);
     /* Arrives in this block, or in that of `cluster_rank` if it is not NULL. */

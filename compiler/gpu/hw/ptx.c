@@ -192,6 +192,19 @@ static void shared_load(struct hw *hw, LLVMValueRef offset, int bytes, LLVMValue
                   assembly_shared(&load, offset));
 }
 
+static void shared_load_wide(struct hw *hw, LLVMValueRef offset, int bytes, LLVMValueRef *words)
+{
+    struct unit *unit = hw->unit;
+    LLVMValueRef pairs[2];
+    struct assembly load = { .hw = hw, .results = pairs, .result_count = bytes / 8, .result_type = unit->i64 };
+    assembly_emit(&load, "ld.shared%s.b64 %s, %s;", bytes > 8 ? ".v2" : "", assembly_results(&load),
+                  assembly_shared(&load, offset));
+    for (int i = 0; i < hw_word_count(bytes); i++) {
+        LLVMValueRef half = LLVMBuildLShr(unit->builder, pairs[i / 2], LLVMConstInt(unit->i64, i % 2 * 32, false), "");
+        words[i] = LLVMBuildTrunc(unit->builder, half, unit->i32, "");
+    }
+}
+
 static void shared_store(struct hw *hw, LLVMValueRef offset, int bytes, const LLVMValueRef *words,
                          LLVMValueRef predicate)
 {
@@ -314,9 +327,18 @@ static void renew(struct hw *hw, LLVMValueRef *words, int count)
 {
     LLVMValueRef zero;
     assembly_emit(&(struct assembly){ .hw = hw, .results = &zero, .result_count = 1, .result_type = hw->unit->i32 },
-                  "%s", "{ .reg .b32 lanes; activemask.b32 lanes; set.eq.u32.u32 $0, lanes, 0; }");
+                  "%s", "{ .reg .b32 lanes; activemask.b32 lanes; clz.b32 lanes, lanes; shr.u32 $0, lanes, 5; }");
     for (int i = 0; i < count; i++)
         words[i] = LLVMBuildXor(hw->unit->builder, words[i], zero, "");
+}
+
+static LLVMValueRef mask_and_flip(struct hw *hw, LLVMValueRef word, uint32_t mask, uint32_t flip)
+{
+    struct assembly logic = {
+        .hw = hw, .results = &word, .result_count = 1, .result_type = hw->unit->i32, .pure = true
+    };
+    assembly_emit(&logic, "lop3.b32 $0, %s, %u, %u, 0x6a;", assembly_input(&logic, word), mask, flip);
+    return word;
 }
 
 static void mbarrier_init(struct hw *hw, LLVMValueRef offset, int arrivals)
@@ -363,11 +385,25 @@ static void mbarrier_wait(struct hw *hw, LLVMValueRef offset, LLVMValueRef parit
                   hw_has(hw, HAS_TRY_WAIT) ? "try" : "test", mbarrier, assembly_integer(&wait, parity));
 }
 
+/* The condition of `c ? bytes : 0`, or NULL. */
+static LLVMValueRef all_or_nothing(LLVMValueRef valid_bytes, int bytes)
+{
+    LLVMValueRef all = LLVMIsASelectInst(valid_bytes) ? LLVMIsAConstantInt(LLVMGetOperand(valid_bytes, 1)) : NULL;
+    return all && LLVMConstIntGetSExtValue(all) == bytes && LLVMIsNull(LLVMGetOperand(valid_bytes, 2))
+               ? LLVMGetOperand(valid_bytes, 0)
+               : NULL;
+}
+
 static void copy_async(struct hw *hw, LLVMValueRef offset, LLVMValueRef address, int bytes, LLVMValueRef valid_bytes)
 {
     struct assembly copy = { .hw = hw };
     const char *target = assembly_shared(&copy, offset), *source = assembly_global(&copy, address);
     bool whole = LLVMIsAConstantInt(valid_bytes) && LLVMConstIntGetSExtValue(valid_bytes) == bytes;
+    LLVMValueRef reads = all_or_nothing(valid_bytes, bytes);
+    if (reads) { /* the instruction has a predicate for that, which a size would be turned back into */
+        unit_need_ptx(hw->unit, 75);
+        valid_bytes = LLVMBuildNot(hw->unit->builder, reads, "");
+    }
     assembly_emit(&copy, "cp.async.%s.shared.global %s, %s, %d%s%s;", bytes == 16 ? "cg" : "ca", target, source, bytes,
                   whole ? "" : ", ", whole ? "" : assembly_input(&copy, valid_bytes));
 }
@@ -455,6 +491,7 @@ const struct hw_primitives hw_ptx = {
     .any = any,
     .elect = elect,
     .shared_load = shared_load,
+    .shared_load_wide = shared_load_wide,
     .shared_store = shared_store,
     .shared_add = shared_add,
     .matrix_load = matrix_load,
@@ -464,6 +501,7 @@ const struct hw_primitives hw_ptx = {
     .wgmma = wgmma,
     .pin = pin,
     .renew = renew,
+    .mask_and_flip = mask_and_flip,
     .mbarrier_init = mbarrier_init,
     .mbarrier_arrive = mbarrier_arrive,
     .mbarrier_expect = mbarrier_expect,

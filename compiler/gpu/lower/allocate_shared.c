@@ -178,15 +178,25 @@ static bool has_several_slots(const struct ir_kernel *kernel)
     return true;
 }
 
-/* One warpgroup leaves the tensor cores idle during its other work, unless a second block fills in. */
+static bool unpacks_operands(const struct survey *s)
+{
+    IR_WALK(op, consumer_block(s->kernel))
+        if (op->code == IR_MMA && ir_enclosing_loop(op->block) && !shared_base(op->operands[0]) &&
+            !(s->sources[op->operands[0]->id] & FROM_MMA))
+            return true;
+    return false;
+}
+
+/* One warpgroup leaves the tensor cores idle during its other work, unless other blocks fill in. Unpacking takes the
+ * most. */
 static int choose_pipelined_blocks(const struct survey *s, int buffer_bytes)
 {
     int hint = s->kernel->hints.occupancy, mmas = 0;
-    bool wants_two = hint > 0 ? hint >= 2 : s->thread_bits == WARPGROUP_BITS;
+    int wanted = hint > 0 ? hint : s->thread_bits > WARPGROUP_BITS ? 1 : unpacks_operands(s) ? 4 : 2;
     IR_WALK(op, s->kernel->body)
         mmas += op->code == IR_MMA && (s->sources[op->operands[0]->id] & FROM_MMA);
     int least_depth = mmas && has_several_slots(s->kernel) ? 1 : hint > 0 ? 2 : ENOUGH_DEPTH;
-    int blocks = !wants_two ? 1 : hint > 0 ? (int)lesser(hint, LEAST_SM_THREADS / block_threads(s->kernel)) : 2;
+    int blocks = (int)lesser(wanted, LEAST_SM_THREADS / block_threads(s->kernel));
     while (blocks > 1 && !(registers_suffice(s, blocks) &&
                            fit_rings(s, buffer_bytes, blocks).inner >= (blocks > 2 ? ENOUGH_DEPTH : least_depth)))
         blocks--;

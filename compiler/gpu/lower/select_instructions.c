@@ -109,6 +109,33 @@ static void select_wgmma(const struct survey *s, struct ir_op *mma)
     ir_edit_gpu(s->kernel, mma)->starts_sum = true;
 }
 
+/* Halves are worked on in pairs, which had best be those that the MMA takes them in. */
+static void pair_along(const struct survey *s, struct ir_value *value, uint32_t index_bit, int *steps_left)
+{
+    struct ir_op *op = value->op;
+    if (!op || dtype_size(value->dtype) != 2 || !index_bit || is_uniform(value) || --*steps_left < 0)
+        return;
+    if (opt_is_shape_op(op)) {
+        struct linear_map map = map_to_operand(op);
+        pair_along(s, op->operands[0], map_apply(&map, index_bit), steps_left);
+    } else if (ir_op_class(op) == IR_ELEMENTWISE) {
+        struct layout layout = layout_of(value);
+        if (layout_register_of(&layout, index_bit) > 1)
+            ir_edit_gpu(s->kernel, op)->index = index_bit;
+        for (int i = 0; i < op->noperands; i++)
+            pair_along(s, op->operands[i], index_bit, steps_left);
+    }
+}
+
+static void select_mma_operands(const struct survey *s, struct ir_op *mma)
+{
+    int steps_left = OPT_SEARCH_BUDGET;
+    for (int role = MMA_A; role <= MMA_B; role++)
+        pair_along(s, mma->operands[role], lowest_bit(mma_form_of(mma).axes[role].k), &steps_left);
+    if (mma->gpu->unit == MMA_WGMMA)
+        select_wgmma(s, mma);
+}
+
 /* Whether the loop does nothing but try for a lock. Blocks that do so at full speed hold up the one that has it. */
 static bool spins_on_lock(const struct ir_op *loop)
 {
@@ -134,8 +161,8 @@ bool gpu_select_instructions(struct job *job)
             ir_edit_gpu(s->kernel, op)->by_reciprocal = true;
         else if (op->code == IR_LOOP && spins_on_lock(op))
             ir_edit_gpu(s->kernel, op)->backs_off = true;
-        else if (op->gpu->unit == MMA_WGMMA)
-            select_wgmma(s, op);
+        else if (op->gpu->unit >= MMA_SYNC)
+            select_mma_operands(s, op);
     }
     return true;
 }

@@ -1,4 +1,5 @@
 #include "compiler/gpu/layout/mma.h"
+#include "compiler/gpu/lower/edit.h"
 #include "compiler/gpu/rewrite/rewrite.h"
 #include "compiler/gpu/survey.h"
 #include "compiler/ir/build.h"
@@ -87,7 +88,9 @@ static bool legalize(struct job *job, struct ir_op *op, int thread_bits)
     if (swaps) {
         struct ir_value *flipped[] = { transposed(&b, operands[MMA_B]), transposed(&b, operands[MMA_A]),
                                        transposed(&b, operands[MMA_ACC]) };
-        result = transposed(&b, build_mma(&b, op, flipped));
+        result = build_mma(&b, op, flipped);
+        result->op->note = job->kernel;
+        result = transposed(&b, result);
     } else {
         result = build_mma(&b, op, operands);
     }
@@ -98,12 +101,44 @@ static bool legalize(struct job *job, struct ir_op *op, int thread_bits)
     return true;
 }
 
+/* A sum that each step transposes there and back is carried transposed, so that its wgmmas can follow each other. */
+static void carry_transposed(struct ir_kernel *kernel, struct ir_op *mma, const int *uses)
+{
+    const struct ir_op *there = ir_defined_by(mma->operands[MMA_ACC], IR_PERMUTE);
+    struct ir_value *arg = there ? there->operands[0] : NULL;
+    struct ir_op *loop = mma->block->owner;
+    if (!arg || arg->op || arg->block != mma->block || uses[arg->id] > 1 || mma->note != kernel)
+        return;
+    int place = arg->index - (loop->code == IR_FOR);
+    struct ir_value **yielded = ir_yielded(mma->block, place), *result = loop->results[place];
+    if (!ir_defined_by(*yielded, IR_PERMUTE) || (*yielded)->op->operands[0] != mma->results[0] ||
+        uses[there->results[0]->id] > 1 || uses[(*yielded)->id] > 1)
+        return;
+    struct ir_builder b = ir_builder_before(kernel, loop);
+    *ir_carried_first(loop, place) = transposed(&b, *ir_carried_first(loop, place));
+    *yielded = mma->results[0];
+    mma->operands[MMA_ACC] = arg;
+    b = builder_after(kernel, loop);
+    struct ir_op *back = ir_build(&b, IR_PERMUTE, NULL, 0);
+    back->as = there->as;
+    ir_add_operand(kernel, back, hand_down(kernel, result, back));
+    arg->shape = back->operands[0]->shape = mma->results[0]->shape;
+}
+
 bool gpu_legalize_mma(struct job *job)
 {
     bool changed = false;
-    IR_WALK(op, job->kernel->body)
+    IR_WALK(op, job->kernel->body) {
+        op->note = NULL;
         if (op->code == IR_MMA)
             changed |= legalize(job, op, consumer_thread_bits(job->kernel));
+    }
     ir_apply_replacements(job->kernel->body);
+    const int *uses = changed ? ir_count_uses(job->kernel) : NULL;
+    IR_WALK(op, job->kernel->body)
+        if (uses && op->code == IR_MMA)
+            carry_transposed(job->kernel, op, uses);
+    if (changed)
+        opt_dce(job->kernel);
     return changed;
 }
