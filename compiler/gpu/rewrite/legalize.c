@@ -104,7 +104,7 @@ static bool legalize(struct job *job, struct ir_op *op, int thread_bits)
 /* A sum that each step transposes there and back is carried transposed, so that its wgmmas can follow each other. */
 static void carry_transposed(struct ir_kernel *kernel, struct ir_op *mma, const int *uses)
 {
-    const struct ir_op *there = ir_defined_by(mma->operands[MMA_ACC], IR_PERMUTE);
+    struct ir_op *there = ir_defined_by(mma->operands[MMA_ACC], IR_PERMUTE);
     struct ir_value *arg = there ? there->operands[0] : NULL;
     struct ir_op *loop = mma->block->owner;
     if (!arg || arg->op || arg->block != mma->block || uses[arg->id] > 1 || mma->note != kernel)
@@ -116,6 +116,8 @@ static void carry_transposed(struct ir_kernel *kernel, struct ir_op *mma, const 
         return;
     struct ir_builder b = ir_builder_before(kernel, loop);
     *ir_carried_first(loop, place) = transposed(&b, *ir_carried_first(loop, place));
+    ir_op_erase(there);
+    ir_op_erase((*yielded)->op);
     *yielded = mma->results[0];
     mma->operands[MMA_ACC] = arg;
     b = builder_after(kernel, loop);
@@ -138,7 +140,5 @@ bool gpu_legalize_mma(struct job *job)
     IR_WALK(op, job->kernel->body)
         if (uses && op->code == IR_MMA)
             carry_transposed(job->kernel, op, uses);
-    if (changed)
-        opt_dce(job->kernel);
     return changed;
 }
