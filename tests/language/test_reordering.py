@@ -9,7 +9,7 @@ def taken(x, indices, axis):
     return np.where(inside, np.take_along_axis(x, np.where(inside, indices, 0).astype(int), axis), 0).astype(x.dtype)
 
 
-SHAPES = [(4, 2, 32)]
+SHAPES = [(4, 2, 32), (3, 5, 24)]
 
 
 @pytest.mark.parametrize("shape", SHAPES)

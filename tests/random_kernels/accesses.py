@@ -1,6 +1,8 @@
 """Random statements that read, write and update arrays."""
 
 import contextlib
+import math
+from collections.abc import Callable
 
 from random_kernels.case import Array
 from random_kernels.loops import MAX_DEPTH, loop
@@ -22,7 +24,7 @@ def observe(w: Writer, value: Value) -> None:
         tiles[by_block], index[by_block] = 2 * w.blocks, f"{w.block_id} * 2 + {w.counters[-1]} % 2"
     order = w.permutation(len(sizes)) if w.chance(0.15) else tuple(range(len(sizes)))
     extents = [w.extent(sizes[order.index(at)] * tiles[order.index(at)]) for at in range(len(sizes))]
-    array = w.array(value.dtype, extents)
+    array = w.viewed_array(value.dtype, extents)
     if value.shape and w.chance(0.25):
         places = [f"{w.ramp(sizes, at)} + ({index[at]}) * {sizes[at]}" for at in map(order.index, range(len(sizes)))]
         mask = f", mask={w.mask(sizes)}" if w.chance(0.3) else ""
@@ -30,6 +32,7 @@ def observe(w: Writer, value: Value) -> None:
     else:
         options = f", order={order}" if list(order) != sorted(order) else ""
         options += ", allow_tma=False" * w.chance(0.05)
+        options += f", mask={w.tile_mask(value.shape)}" if w.chance(0.08) else ""
         w.line(f"store({array}, {spell(index)}, {value.text}{options})")
 
 
@@ -65,7 +68,7 @@ def gather_indices(w: Writer, shape: Shape, rank: int) -> list[str]:
 def gather(w: Writer) -> None:
     shape, dtype, rank = w.shape(), w.dtype(), w.pick(1, 2, 2)
     extents, reach = [w.extent(w.pick(16, 64, 128) * (8 if rank == 1 else 1)) for _ in range(rank)], w.reach()
-    array = w.array(dtype, extents, True, reach)
+    array = w.viewed_array(dtype, extents, True, reach)
     indices = [w.name("i") for _ in range(rank)]
     for name, text in zip(indices, gather_indices(w, shape, rank), strict=True):
         w.line(f"{name} = {text}")
@@ -95,7 +98,7 @@ def atomic_options(w: Writer, shape: Shape) -> str:
 
 def update_atomically(w: Writer) -> None:
     shape, dtype, rank = w.shape(), w.pick(*WORDS, *FLOATS, "float32"), w.pick(1, 2)
-    array, function = w.array(dtype, [w.extent(64) for _ in range(rank)]), commuting_atomic(w, dtype)
+    array, function = w.viewed_array(dtype, [w.extent(64) for _ in range(rank)]), commuting_atomic(w, dtype)
     indices, value = spell(gather_indices(w, shape, rank)), w.operand(dtype, shape, small=function == "add")
     w.line(f"atomic_{function}({array}, {indices}, {value.text}{atomic_options(w, shape)})")
 
@@ -104,7 +107,7 @@ def accumulate(w: Writer, value: Value) -> None:
     """Blocks update whole tiles of one array, as a product that is split along K does."""
     shape, function = value.shape, commuting_atomic(w, value.dtype)
     tiles = [w.pick(1, 1, 2) for _ in shape]
-    array = w.array(value.dtype, [w.extent(size * count) for size, count in zip(shape, tiles, strict=True)])
+    array = w.viewed_array(value.dtype, [w.extent(size * count) for size, count in zip(shape, tiles, strict=True)])
     index = [w.below(count) for count in tiles]
     if w.chance(0.4):
         view = f"{array}.tiled_view({shape}, traversal_steps={shape})"
@@ -147,6 +150,29 @@ def reuse_memory(w: Writer) -> None:
     with loop(w, plain=True) if w.depth < MAX_DEPTH and w.chance(0.3) else contextlib.nullcontext():
         for step in w.pick("lsl", "sl", "ls", "lssl", "slsl"):
             touch_memory(w, w.pick(*names), dtype, shape, writes=step == "s")
+
+
+def use_scratch(w: Writer, statement: Callable[[Writer], None]) -> None:
+    """Reads, writes and updates one or two scratch arrays, with other work between."""
+    dtype, shape = w.pick(w.dtype(), w.pick(*WORDS, "float32")), w.shape(w.pick(1, 2))
+    shape = shape if math.prod(shape) <= 1024 else w.pick((32, 32), (64, 16), (1024,))
+    extents = tuple(w.pick(size, size + 1, w.extent(size * 3 // 2) or 1) for size in shape)
+    names = [w.name("m") for _ in range(w.pick(1, 1, 2))]
+    for name in names:
+        w.line(f"{name} = scratch({extents}, {dtype})")
+    with loop(w, plain=w.chance(0.7)) if w.depth < MAX_DEPTH and w.chance(0.4) else contextlib.nullcontext():
+        for step in w.pick("sl", "sol", "lsl", "aal", "salsl", "oslaol"):
+            array = w.pick(*names) + w.pick("", "", "", "[::-1]", "[..., 1:]", ".T", f"[None][{w.scalar()} // 4]")
+            if step == "o":
+                statement(w)
+            elif step == "a" and dtype in (*WORDS, "float32", "float64"):
+                function, indices = commuting_atomic(w, dtype), spell(gather_indices(w, shape, len(shape)))
+                value = w.operand(dtype, shape, small=True).text
+                w.line(f"atomic_{function}({array}, {indices}, {value}{atomic_options(w, shape)})")
+            else:
+                touch_memory(w, array, dtype, shape, writes=step != "l")
+        if w.chance(0.5):
+            w.line(f"{spell(names)} = {spell(names[::-1])}")
 
 
 def touch_memory(w: Writer, array: str, dtype: str, shape: Shape, writes: bool) -> None:

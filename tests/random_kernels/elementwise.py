@@ -43,6 +43,13 @@ def unary(w: Writer) -> None:
     w.define(form.format(x.text), "bool" if "isnan" in form else x.dtype, x.shape)
 
 
+def count_bits(w: Writer) -> None:
+    x = w.any_value()
+    x = w.cast(x, x.dtype if x.dtype in INTEGERS else w.pick(*INTEGERS))
+    y = w.operand(x.dtype, x.shape, may_broadcast=True).text
+    w.define(w.pick("popcount({})", "count_leading_zeros({})", "mul_high({}, {})").format(x.text, y), x.dtype, x.shape)
+
+
 def logic(w: Writer) -> None:
     shape = w.any_value(any_dtype=True).shape
     x, y = w.operand("bool", shape).text, w.pick(w.operand("bool", shape, may_broadcast=True).text, w.mask(shape))

@@ -25,6 +25,8 @@ def product_size(w: Writer) -> int:
 def factor(w: Writer, dtype: str, shape: Shape, walk: tuple[int, str] | None = None, reach: int = 3) -> str:
     if not is_float(dtype) and w.chance(0.2):
         dtype = w.pick("int8", "uint8")
+    if "float8" in dtype and w.chance(0.2):
+        dtype = w.pick("float8_e4m3fn", "float8_e5m2")
     if w.chance(0.2):
         return w.operand(dtype, shape, small=True).text
     if walk and w.chance(0.12):
@@ -75,7 +77,8 @@ def product(w: Writer) -> None:
         w.define(f"matmul({left}, {right})", dtype, shape)
         return
     first = w.operand(summed, shape, small=True).text if w.chance(0.3) else f"full({shape}, 0, {summed})"
-    use_result(w, w.define(f"mma({left}, {right}, {first})", summed, shape))
+    first = "" if first.startswith("full") and summed != "float16" and w.chance(0.5) else f", {first}"
+    use_result(w, w.define(f"mma({left}, {right}{first})", summed, shape))
 
 
 def product_loop(w: Writer, statement: Callable[[Writer], None]) -> None:

@@ -31,10 +31,35 @@ class DType(str):
 
 @dataclass
 class Memory:
-    """An array argument."""
+    """An array argument, scratch, or a view."""
 
     data: NDArray[Any]
     dtype: str
+    origin: tuple["Memory", Callable[[NDArray[Any]], NDArray[Any]]] | None = None  # and how it views that
+
+    def viewed(self, function: Callable[[NDArray[Any]], NDArray[Any]]) -> "Memory":
+        return Memory(function(self.data), self.dtype, (self, function))
+
+    def __getitem__(self, key: Any) -> Any:
+        """Only a loose constant counts from the end. The bounds of ranges are not negative at run time."""
+        items = list(key) if isinstance(key, tuple) else [key]
+        if all(isinstance(item, int | Tile) for item in items) and len(items) == self.data.ndim:
+            return gather(self, items)
+        if any(item is ... for item in items):
+            at = next(at for at, item in enumerate(items) if item is ...)
+            items[at : at + 1] = [slice(None)] * (self.data.ndim + 1 - sum(item is not None for item in items))
+        for item, extent in zip((item for item in items if item is not None), self.data.shape, strict=False):
+            if not isinstance(item, slice) and not -extent * isinstance(item, int) <= int(item) < extent:
+                rank = self.data.ndim + sum((it is None) - isinstance(it, int | Tile) for it in items)
+                return Memory(np.zeros((0,) * rank, self.data.dtype), self.dtype)
+        return self.viewed(lambda data: data[tuple(int(item) if isinstance(item, Tile) else item for item in items)])
+
+    def permute(self, axes: Shape) -> "Memory":
+        return self.viewed(lambda data: data.transpose(axes))
+
+    @property
+    def T(self) -> "Memory":  # noqa: N802
+        return self.viewed(np.transpose)
 
     def __getattr__(self, field: str) -> "Memory":
         return Memory(self.data[field], fields_of(self.dtype)[field])
@@ -42,7 +67,7 @@ class Memory:
     @functools.cached_property
     def magnitudes(self) -> NDArray[Any]:
         """Bounds what atomic additions can reach, in any order."""
-        return np.asarray(np.abs(self.data))
+        return self.origin[1](self.origin[0].magnitudes) if self.origin else np.asarray(np.abs(self.data))
 
     def tiled_view(self, shape: Shape, traversal_steps: Shape) -> SimpleNamespace:
         def places(index: Shape) -> list[Any]:
@@ -132,14 +157,20 @@ def tile_start(index: Sequence[Any], shape: Shape) -> list[int]:
     return [int(at) * size for at, size in zip(index, shape or (1,) * len(index), strict=True)]
 
 
-def load_at(array: Memory, start: Shape, shape: Shape, order: Shape | None = None, padding_mode: float = 0) -> Any:
-    return gather(array, tile_coordinates(start, shape, order), padding_value=padding_mode)
-
-
-def load(
-    array: Memory, index: Shape, shape: Shape, order: Shape | None = None, padding_mode: float = 0, **_: Any
+def load_at(
+    array: Memory,
+    start: Sequence[Any],
+    shape: Shape,
+    order: Shape | None = None,
+    mask: Tile | None = None,
+    **options: Any,
 ) -> Any:
-    return load_at(array, tuple(tile_start(index, shape)), shape, order, padding_mode)
+    padding = options.get("padding_value", options.get("padding_mode", 0))
+    return gather(array, tile_coordinates(start, shape, order), mask, padding)
+
+
+def load(array: Memory, index: Shape, shape: Shape, **options: Any) -> Any:
+    return load_at(array, tile_start(index, shape), shape, **options)
 
 
 def load_advanced_indexing(array: Memory, indices: Sequence[Any]) -> Any:
@@ -150,12 +181,30 @@ def shape_of(value: Any) -> Shape:
     return value.shape if isinstance(value, Tile) else shape_of(value.f0)
 
 
-def store_at(array: Memory, start: Sequence[Any], tile: Any, order: Shape | None = None) -> None:
-    scatter(array, tile_coordinates(start, shape_of(tile), order), tile)
+def store_at(
+    array: Memory, start: Sequence[Any], tile: Any, order: Shape | None = None, mask: Tile | None = None, **_: Any
+) -> None:
+    scatter(array, tile_coordinates(start, shape_of(tile), order), tile, mask)
 
 
-def store(array: Memory, index: Shape, tile: Any, order: Shape | None = None, **_: Any) -> None:
-    store_at(array, tile_start(index, shape_of(tile)), tile, order)
+def store(array: Memory, index: Shape, tile: Any, **options: Any) -> None:
+    store_at(array, tile_start(index, shape_of(tile)), tile, **options)
+
+
+def take_along_axis(x: Tile, indices: Tile, axis: int) -> Tile:
+    inside = (indices.data >= 0) & (indices.data < x.shape[axis])
+    taken = np.take_along_axis(x.data, np.where(inside, indices.data, 0), axis)
+    return Tile(np.where(inside, taken, x.like(0).data), x.dtype)
+
+
+def on_words(function: Callable[..., int]) -> Callable[..., Tile]:
+    """`function` takes the dtype's width, and Python's integers."""
+
+    def apply(x: Tile, *others: Any) -> Tile:
+        width, operands = 8 * x.data.itemsize, [tile.data.astype(object) for tile in (x, *map(x.like, others))]
+        return Tile(np.array(np.frompyfunc(function, 1 + len(operands), 1)(width, *operands), x.dtype), x.dtype)
+
+    return apply
 
 
 def sub_tile(index: Shape, shape: Shape) -> tuple[slice, ...]:
@@ -241,7 +290,9 @@ def reduce(x: Any, axis: int, func: Callable[..., Any], identity: Any, keepdims:
     return tuple(map(last, scanned)) if isinstance(x, tuple) else last(scanned)
 
 
-def mma(x: Tile, y: Tile, acc: Tile) -> Tile:
+def mma(x: Tile, y: Tile, acc: Tile | None = None) -> Tile:
+    if acc is None:
+        acc = Tile(0, "int32" if not is_float(x.dtype) else "float64" if x.dtype == "float64" else "float32")
     left, right = x.data.astype(np.float64), y.data.astype(np.float64)
     if is_float(acc.dtype):
         require_whole(acc.dtype, left, right, acc.data)
@@ -250,8 +301,7 @@ def mma(x: Tile, y: Tile, acc: Tile) -> Tile:
 
 
 def matmul(x: Tile, y: Tile) -> Tile:
-    summed = "int32" if not is_float(x.dtype) else "float64" if x.dtype == "float64" else "float32"
-    return mma(x, y, Tile(0, summed)).astype(x.dtype)
+    return mma(x, y).astype(x.dtype)
 
 
 def bitcast(x: Tile, dtype: str) -> Tile:
@@ -284,12 +334,13 @@ BUILTINS: dict[str, Any] = {
     "Slice": lambda start, length: int(start) + np.arange(length),
     "all": lambda x, axis, keepdims: Tile(x.data.all(axis, keepdims=keepdims), "bool"),
     "any": lambda x, axis, keepdims: Tile(x.data.any(axis, keepdims=keepdims), "bool"),
-    "arange": lambda size, dtype: Tile(np.arange(size), dtype),
+    "arange": lambda size, dtype="int32": Tile(np.arange(size), dtype),
     "argmax": position(extreme(np.fmax, np.maximum)),
     "argmin": position(extreme(np.fmin, np.minimum)),
     "assume_divisible_by": lambda x, divisor: x,
     "atomic_xchg": lambda array, indices, new, mask=None: atomic_update(array, indices, lambda _: new, mask),
     "cat": lambda tiles, axis: Tile(np.concatenate([tile.data for tile in tiles], axis), tiles[0].dtype),
+    "count_leading_zeros": on_words(lambda width, x: width - (x % 2**width).bit_length()),
     "cumprod": accumulating(np.multiply, multipliable),
     "cumsum": accumulating(np.add, summable),
     "extract": lambda x, index, shape: x[sub_tile(index, shape)],
@@ -299,11 +350,16 @@ BUILTINS: dict[str, Any] = {
     "maximum": operator(np.fmax),
     "min": extreme(np.fmin, np.minimum),
     "minimum": operator(np.fmin),
+    "mul_high": on_words(lambda width, x, y: x * y >> width),
     "permute": rearranging(np.transpose),
+    "popcount": on_words(lambda width, x: (x % 2**width).bit_count()),
     "prod": totalling(np.multiply, multipliable),
     "range": counted,
     "replace": lambda record, **changes: SimpleNamespace(**vars(record) | changes),
+    "roll": lambda x, shift, axis: Tile(np.roll(x.data, int(shift), axis), x.dtype),
+    "scratch": lambda shape, dtype: Memory(Tile(np.zeros(shape), dtype).data, dtype),
     "sum": totalling(np.add, summable),
+    "take_along_axis": take_along_axis,
 }
 
 

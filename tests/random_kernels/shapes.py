@@ -64,6 +64,18 @@ def cut_and_join(w: Writer) -> None:
         w.define(f"extract({x.text}, {index}, {part})", x.dtype, part, x.small)
 
 
+def reorder(w: Writer) -> None:
+    x = w.any_value(min_rank=1, any_dtype=True)
+    axis = w.random.randrange(len(x.shape))
+    if w.chance(0.5):
+        w.define(f"roll({x.text}, {w.pick('1', '-3', w.offset())}, {w.pick(axis, axis, None)})", x.dtype, x.shape, x.small)
+        return
+    shape = tuple(w.pick(1, size, size, 2) if at == axis else size for at, size in enumerate(x.shape))
+    given = tuple(size if at == axis else w.pick(1, size, size) for at, size in enumerate(shape))
+    indices = f"{w.operand('int32', given).text} % {x.shape[axis] + 2} - 1"
+    w.define(f"take_along_axis({x.text}, {indices}, {axis})", x.dtype, shape, x.small)
+
+
 def reduced(shape: Shape, axes: Axes, keep: bool) -> Shape:
     chosen = range(len(shape)) if axes is None else axes if isinstance(axes, tuple) else [axes]
     gone = {axis % len(shape) for axis in chosen}

@@ -47,7 +47,12 @@ def product_loop(w: Writer) -> None:
     products.product_loop(w, statement)
 
 
+def use_scratch(w: Writer) -> None:
+    accesses.use_scratch(w, w.pick(accesses.load, products.product, *[product_loop] * (not w.depth)))
+
+
 SIMPLE: list[Statement] = [check, products.product, shapes.cut_and_join, shapes.fold_by_function]
+SIMPLE += [use_scratch, use_scratch, shapes.reorder, elementwise.count_bits]
 SIMPLE += [accesses.load, accesses.records, accesses.gather_rows]
 SIMPLE += [accesses.update_atomically, accesses.update_tiles, accesses.count_atomically]
 SIMPLE += [elementwise.select, elementwise.divide, elementwise.unary, elementwise.logic, elementwise.reinterpret]
@@ -60,7 +65,7 @@ def statement(w: Writer) -> None:
     may_nest = w.depth < MAX_DEPTH
     if w.multiplies and w.chance(0.6):
         loops = [product_loop, product_loop, products.attention_loop, control] * 2
-        loops += [products.feedback_loop, products.recurrent_loop]
+        loops += [products.feedback_loop, products.recurrent_loop, use_scratch]
         w.pick(products.product, products.product, *loops * may_nest)(w)
     elif w.blocks == 1 and w.chance(0.15):
         accesses.reuse_memory(w)

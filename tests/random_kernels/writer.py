@@ -139,6 +139,33 @@ class Writer:
         self.arrays.append(Array(self.name("a"), dtype, slices, sizes, fortran, "", repeats, reach, self.packed))
         return self.arrays[-1].name
 
+    def subscript(self, extent: int) -> tuple[int, str]:
+        """A longer axis, and a range of it that has `extent` elements in every block."""
+        first = int(self.scalars["s0"]) * self.grain
+        ranges = [(extent + self.grain, f":{extent}"), (extent + self.grain, f":-{self.grain}")]
+        ranges += [(first + extent, f"int32(s0) * {self.grain}:")] * (first <= extent)
+        if not self.tidy:
+            ranges += [(extent, "::-1"), (2 * extent + 1, "1::2"), (3 * extent + 2, f"{3 * extent}:0:-3")]
+        return self.pick(*ranges) if self.chance(0.3) else (extent, ":")
+
+    def viewed_array(self, dtype: str, extents: Sequence[int], read_only: bool = False, reach: float = 3) -> str:
+        """A new array, or a view of one that has other axes, or more. One that may lie outside it has a minus sign."""
+        if self.chance(0.75) or len(extents) > 3:
+            return self.array(dtype, extents, read_only, reach)
+        order = self.permutation(len(extents)) if self.chance(0.3) else tuple(range(len(extents)))
+        axes = [self.subscript(extents[order.index(at)]) for at in range(len(extents))]
+        for _ in range(self.pick(0, 1, 1, 2) if math.prod(extents) < 2**16 else 0):
+            count = self.pick(1, 2, 3)
+            index = self.pick(*[self.below(count)] * 6, "-1", f"{self.scalar()} - 1")
+            axes.insert(self.pick(0, 0, self.random.randint(0, len(axes) - self.tidy)), (count, index))
+        unit = next((axis for axis in axes if axis == (1, ":")), None) if len(axes) > 1 and self.chance(0.7) else None
+        text = self.array(dtype, [axis[0] for axis in axes if axis is not unit], read_only, reach)
+        items = ["None" if axis is unit else axis[1] for axis in axes]
+        if ":" not in items[0] and not unit and self.chance(0.3):
+            text += f"[{items.pop(0)}]"
+        text += f"[{', '.join(['...', *items[1:]] if items[0] == ':' and self.chance(0.5) else items)}]"
+        return text if list(order) == sorted(order) else text + (".T" if order == (1, 0) else f".permute({order})")
+
     def one_of_last(self, count: int) -> str:
         """Makes a list of the latest arrays, and gives an item of it."""
         name = self.name("l")
@@ -165,7 +192,7 @@ class Writer:
     def ramp(self, shape: Shape, axis: int) -> str:
         """An int32 tile that counts along one axis, and has unit extents on the others."""
         units = ", ".join(":" if at == axis else "None" for at in range(len(shape)))
-        return f"arange({shape[axis]}, dtype=int32)" + (f"[{units}]" if len(shape) > 1 else "")
+        return f"arange({shape[axis]})" + (f"[{units}]" if len(shape) > 1 else "")
 
     def index(self, shape: Shape, axis: int | None = None) -> str:
         if not shape:
@@ -183,6 +210,15 @@ class Writer:
             text = f"({text} ^ full((), s5, bool))"
         return f"({text} {self.pick('&', '&', '|')} {self.mask(shape)})" if self.chance(0.25) else text
 
+    def tile_mask(self, shape: Shape) -> str:
+        """Mostly one that cuts the tile short."""
+        if not shape or self.chance(0.3):
+            return self.mask(shape)
+        axis = self.random.randrange(len(shape))
+        dtype = self.pick("int32", "int32", "int64")
+        start = self.pick("", "", f" + {dtype}({self.scalar()} * {shape[axis]})", f" + {dtype}({self.offset()})")
+        return f"{dtype}({self.ramp(shape, axis)}){start} {self.pick('<', '<', '<=')} {dtype}({self.offset()})"
+
     def reach(self) -> float:
         return math.inf if self.rough and self.chance(0.7) else 3
 
@@ -190,7 +226,7 @@ class Writer:
         """The counter, or what a page table holds for it."""
         if self.chance(0.85):
             return counter
-        page = self.define(f"load({self.array('int32', [6])}, ({counter},), ())", "int32", ())
+        page = self.define(f"{self.array('int32', [6])}[{counter}]", "int32", ())
         return f"{page.text} & 3"
 
     def load(self, dtype: str, shape: Shape, walk: tuple[int, str] | None = None, reach: float = 3) -> Value:
@@ -203,11 +239,18 @@ class Writer:
             tiles[walk[0]], index[walk[0]] = self.pick(2, 4, 7), self.step(walk[1])
         order = self.permutation(len(sizes)) if shape and self.chance(0.25) else tuple(range(len(sizes)))
         extents = [self.extent(sizes[order.index(at)] * tiles[order.index(at)]) for at in range(len(sizes))]
-        arrays = [self.array(dtype, extents, True, reach) for _ in range(self.pick(*[1] * 30, 2, 3))]
-        array, small = self.one_of_last(len(arrays)) if arrays[1:] else arrays[0], reach == 3
+        items = [self.array(dtype, extents, True, reach) for _ in range(self.pick(*[0] * 30, 2, 3))]
+        array = self.one_of_last(len(items)) if items else self.viewed_array(dtype, extents, True, reach)
+        small = reach == 3
         if self.chance(0.07):
             array += f".slice({self.random.randrange(len(sizes))}, {self.offset()}, {self.offset()} + 40)"
         options = f", order={order}" if list(order) != sorted(order) else ""
+        if not shape and self.chance(0.3):
+            return self.define(f"{array}[{', '.join(index)}]", dtype, shape, small)
+        if self.chance(0.08):
+            options += f", mask={self.tile_mask(shape)}"
+        if not fields_of(dtype) and self.chance(0.05):
+            options += f", padding_value=full((), {self.scalar()} % 4, {dtype})"
         if self.chance(0.1):
             starts = [f"({at}) * {size} + {self.pick(0, 0, 1, 8, -2)}" for at, size in zip(index, sizes, strict=True)]
             return self.define(f"load_at({array}, {spell(starts)}, {shape}{options})", dtype, shape, small)
@@ -221,7 +264,7 @@ class Writer:
         whole = math.prod(extents) == math.prod(sizes) * math.prod(tiles) and not walk
         if whole and not any(sign in text for sign in ("-", "slice")) and self.chance(0.2):
             text += ", check_bounds=False"
-        if dtype in FLOATS and self.chance(0.1):
+        if dtype in FLOATS and "padding" not in options and self.chance(0.1):
             mode, function = self.pick(*PADDINGS.items())
             text = f"{function}({text}, padding_mode=PaddingMode.{mode}), {5 if mode == 'POS_INF' else -5}"
         return self.define(text + ")", dtype, shape, small)
