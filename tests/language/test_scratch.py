@@ -93,6 +93,20 @@ def test_tickets_are_all_different(check):
     )
 
 
+def test_a_stack(check):
+    """Counts the nodes of a tree, with scalars that steer a loop."""
+    setup = """
+        stack, size, nodes = scratch(9, int32), scratch(1, int32), 0
+        store(stack, atomic_add(size, 0, 1), n)
+        while size[0] > 0:
+            depth = stack[atomic_add(size, 0, -1) - 1]
+            if depth > 0:
+                store_at(stack, atomic_add(size, 0, 2), full(2, depth - 1, int32))
+            nodes += 1
+    """
+    check({"nodes + sum(zeros(1024, int32) + stack[8])": np.int32(31)}, setup=setup, arrays={"n": 4})
+
+
 @pytest.mark.parametrize("n", [0, 1, 4])
 def test_arrays_pass_through_branches_loops_and_calls(check, n):
     x = np.arange(256, dtype=np.int32) ** 2

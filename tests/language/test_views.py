@@ -226,3 +226,34 @@ def test_views_keep_the_fast_paths(device, whole, view):
         opcodes = [sorted(re.findall(r"^\s*(?:@\S+ )?([a-z][\w.:]+)\s", code, re.M)) for code in codes]
         assert opcodes[0] == opcodes[1]
         assert ("cp.async.bulk.tensor" if device.target == "sm_90a" else "cp.async.cg") in codes[1]
+
+
+@pytest.mark.devices("emu:sm_90a", "cuda:sm_90a")
+@pytest.mark.parametrize(
+    "view", ["a[2][None][i - 1]", "a.T[:, :, i].T", "items[i][i]", "items[i][:, i].T[:48].T", "a[i][8:]", "a[i - 2]"]
+)
+def test_views_that_tma_takes(device, view):
+    a, b = numbered(3, 72, 80, dtype=np.float16) % 5, numbered(64, 64, dtype=np.float16) % 3
+    names, c = {"a": a, "items": [a[:, :8] + 1, a[:2, :40] + 2], "i": 1}, np.zeros((64, 64), np.float32)
+    kernel = device.load(f"""
+        kernel k(a, items, i, b, c):
+            store(c, (0, 0), mma(load({view}, (0, 0), (64, 64)), load(b[None], (i - 1, 0, 0), (1, 64, 64))[0]))
+    """).k
+    kernel(*names.values(), b, c, grid=1)
+    x = eval(view, names.copy())[:64, :64] * ("i - 2" not in view)
+    assert_array_equal(c, np.pad(x, [(0, 64 - extent) for extent in x.shape]).astype(np.float32) @ b)
+    assert kernel.emit("explain", *names.values(), b, c).count("TMA, by the producer") == 2
+
+
+@pytest.mark.devices("cpu")
+def test_views_of_a_long_axis(device):
+    a, out = np.broadcast_to(np.int8([[1], [2], [3]]), (3, 2**32)), np.zeros(3, np.int64)
+    source = """
+        kernel k(a{}, out):
+            store(out, 0, astile((a.T[-1].shape[0] + a[-1, -1], a[1:].size, {}.shape[0]), dtype=int64))
+    """
+    for annotation, view, extent in ("", "a[0, :7]", 7), (": IndexedWithInt64", "a[0, 5:]", 2**32 - 5):
+        device.load(source.format(annotation, view)).k(a, out, grid=1)
+        assert_array_equal(out, [6, 2**33, extent])
+    with pytest.raises(TileError, match=r"too large on axis 1: .* IndexedWithInt64"):
+        device.load(source.format("", "a[0]")).k(a, out, grid=1)

@@ -58,7 +58,7 @@ class Memory:
         return self.viewed(lambda data: data.transpose(axes))
 
     @property
-    def T(self) -> "Memory":  # noqa: N802
+    def T(self) -> "Memory":
         return self.viewed(np.transpose)
 
     def __getattr__(self, field: str) -> "Memory":

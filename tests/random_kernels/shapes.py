@@ -68,7 +68,9 @@ def reorder(w: Writer) -> None:
     x = w.any_value(min_rank=1, any_dtype=True)
     axis = w.random.randrange(len(x.shape))
     if w.chance(0.5):
-        w.define(f"roll({x.text}, {w.pick('1', '-3', w.offset())}, {w.pick(axis, axis, None)})", x.dtype, x.shape, x.small)
+        w.define(
+            f"roll({x.text}, {w.pick('1', '-3', w.offset())}, {w.pick(axis, axis, None)})", x.dtype, x.shape, x.small
+        )
         return
     shape = tuple(w.pick(1, size, size, 2) if at == axis else size for at, size in enumerate(x.shape))
     given = tuple(size if at == axis else w.pick(1, size, size) for at, size in enumerate(shape))

@@ -306,7 +306,8 @@ static void note_use(struct spec *s, const struct array *array, enum ir_opcode c
 
 const struct value *emit_access(struct spec *s, struct access access)
 {
-    access = access_to_whole(s, &access);
+    struct array whole;
+    access = access_to_whole(s, &access, &whole);
     const struct array *array = access.array;
     require_usable(s, array->element);
     note_use(s, array, access.code);

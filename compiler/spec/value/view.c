@@ -51,9 +51,18 @@ static void fold_axis(struct spec *s, struct array *view, struct axis axis)
     view->is_conditional = true;
 }
 
+/* Whether the axis is one that None added, and its index is that of its one element. */
+static bool is_idle(struct axis axis)
+{
+    int64_t extent;
+    return !axis.traits.origins && ir_const_int(axis.extent, &extent) && extent == 1 && ir_is_zero(axis.index);
+}
+
 static void drop_axis(struct spec *s, struct array *view, struct axis axis)
 {
-    if (axis.traits.origins && view->rank + view->dropped < MAX_RANK)
+    if (is_idle(axis))
+        return;
+    if (view->rank + view->dropped < MAX_RANK)
         set_axis(view, view->rank + view->dropped++, axis);
     else
         fold_axis(s, view, axis);
@@ -220,31 +229,27 @@ const struct value *subscript_array(struct spec *s, const struct array *array, c
     return rank || has_ellipsis || s->mode.at_launch ? value_array(s, VALUE_ARRAY, cut) : read_element(s, cut);
 }
 
-/* Whether the axis is one that None added, and the access stays on its one element. */
-static bool is_idle(const struct access *access, int axis)
-{
-    int64_t extent;
-    int along = access->how.along[axis];
-    return !access->array->traits[axis].origins && ir_const_int(access->array->extents[axis], &extent) && extent == 1 &&
-           ir_is_zero(access->index[axis]) && (along < 0 || access->how.shape.dims[along] == 1);
-}
-
-struct access access_to_whole(struct spec *s, const struct access *access)
+struct access access_to_whole(struct spec *s, const struct access *access, struct array *whole)
 {
     const struct array *array = access->array;
-    struct array *whole = array_copy(s, array);
     struct access moved = *access;
     moved.array = whole;
+    *whole = *array;
     whole->rank = whole->dropped = 0;
     for (int origin = 0; origin <= MAX_RANK; origin++) {
-        for (int axis = 0; axis < array->rank + array->dropped; axis++) {
-            bool is_dropped = axis >= array->rank;
-            if (__builtin_ctz(array->traits[axis].origins | 1U << MAX_RANK) != origin ||
-                (!is_dropped && is_idle(access, axis)))
+        for (int place = 0; place < array->rank + array->dropped; place++) {
+            if (__builtin_ctz(array->traits[place].origins | 1U << MAX_RANK) != origin)
                 continue;
-            moved.index[whole->rank] = is_dropped ? array->indices[axis] : access->index[axis];
-            moved.how.along[whole->rank] = (int8_t)(is_dropped ? -1 : access->how.along[axis]);
-            set_axis(whole, whole->rank++, axis_of(array, axis));
+            struct axis axis = axis_of(array, place);
+            int along = place < array->rank ? access->how.along[place] : -1;
+            axis.index = place < array->rank ? access->index[place] : axis.index;
+            if (is_idle(axis) && (along < 0 || access->how.shape.dims[along] == 1))
+                continue;
+            if (!axis.traits.origins) /* any stride will do, and a tensor map takes no zero */
+                axis.stride = int64(s, IR_ANCHOR_ALIGNMENT);
+            moved.index[whole->rank] = axis.index;
+            moved.how.along[whole->rank] = (int8_t)along;
+            set_axis(whole, whole->rank++, axis);
         }
     }
     for (int axis = whole->rank; axis < MAX_RANK; axis++)

@@ -17,8 +17,8 @@ struct array *slice_array(struct spec *s, const struct array *array, int axis, c
 /* The view as just an address, extents and strides. If an index was outside its axis, `present` is false and the
  * extents are zero, or at rank 0 the address. */
 struct array *plain_array(struct spec *s, const struct array *array);
-/* The same access, to an array that has no dropped axes, and has its axes in the order of the argument's. */
-struct access access_to_whole(struct spec *s, const struct access *access);
+/* The same access, to `whole`, which gets no dropped axes, and its axes in the order of the argument's. */
+struct access access_to_whole(struct spec *s, const struct access *access, struct array *whole);
 
 /* `array` with the axes of `other`, which has its rank, and assuming no more of them than holds for both. */
 bool weaken_axes(struct spec *s, struct array *array, const struct array *other);
