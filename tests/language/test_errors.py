@@ -164,7 +164,7 @@ DTYPES = [
     ("astype(i, int8, rounding_mode=RoundingMode.RZ)", "rounding_mode"),
 ]
 MEMORY = [
-    ("a[0, 0, 0]", "3 subscripts are too many for 'a'"),
+    ("a[0, 0, 0]", "3 subscripts are too many"),
     ("a[i]", "gather()"),
     ("line[i < 2]", "mask"),
     ("a[f]", "integers, slices, None and ..."),
@@ -174,6 +174,11 @@ MEMORY = [
     ("a[::0]", "cannot be zero"),
     ("a[(None,) * 7]", "limit of 8"),
     ("a.permute((0, 0))", "a permutation of 2 axes"),
+    ("store(a[0, 0], (), 1)", "a[i, ...] is a view"),
+    ("load(a[0], (0, 0), (1, 4))", "this view of 'a' has rank 1"),
+    ("for row in a: pass", "range(a.shape[0])"),
+    ("arange(4, step=0.5)", "'step'", "another 'dtype'"),
+    ("arange(4, start=int64(n))", "'start'", "another 'dtype'"),
     ("a[0] + 1", "load a tile"),
     ("load(t, (0, 0), (4, 4))", "array"),
     ("load(a, 0, (4, 4))", "index", "2"),

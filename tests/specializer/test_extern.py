@@ -20,6 +20,14 @@ kernel arrays(a, out):
     negate(a.slice(0, 0, 2))
     store(out, 0, load(a, (0, 0), ()))
 
+kernel views(a):
+    own = scratch((2, 2), int16)
+    store(own, (0, 0), load(a[0], (0, 0), (2, 2)))
+    store(scratch(4, int16), 0, 7)
+    for view in (own[:, 1:], a[1].T[1:], a[2]):
+        negate(view)
+    store(a[0], (0, 0), load(own, (0, 0), (2, 2)))
+
 kernel wrong(a):
     negate(a)
 """
@@ -64,6 +72,9 @@ def test_scalars_and_whole_arrays(device):
     a, seen = np.arange(12, dtype=np.int16).reshape(3, 4), np.zeros(1, np.int16)
     module.arrays(a[:, ::2], seen)
     assert a.tolist() == [[-5, 1, -2, 3], [-4, 5, -6, 7], [8, 9, 10, 11]] and seen[0] == -5
+    cube = np.arange(8, dtype=np.int16).reshape(2, 2, 2)
+    module.views(cube)
+    assert cube.tolist() == [[[0, -1], [2, -3]], [[4, -5], [6, -7]]]
     with pytest.raises(TileError, match=r"'a' must be Array\[int16, 2\], got a float32 array of rank 1"):
         module.wrong(x)
 

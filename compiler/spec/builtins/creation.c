@@ -31,7 +31,11 @@ static const struct value *builtin_arange(struct spec *s, const struct call *cal
 {
     struct ir_builder *b = &s->b;
     struct ir_shape shape = shape_1d(want_extent(s, &call->inputs[0]));
-    enum dtype dtype = want_scalar_dtype(s, &call->inputs[1]), wide = dtype_widened(dtype);
+    bool is_told = is_given(&call->inputs[1]);
+    enum dtype dtype = is_told ? want_scalar_dtype(s, &call->inputs[1]) : DT_I32, wide = dtype_widened(dtype);
+    for (const struct input *term = call->inputs + 2; term < call->inputs + call->count && !is_told; term++)
+        if (value_is_numeric(term->value) && !casts_implicitly(s, term->value, DT_I32))
+            fail_input(s, term, "an int32, unless arange is given another 'dtype'");
     if (dtype == DT_BOOL)
         fail_input(s, &call->inputs[1], "an integer or float dtype");
     const struct value *start = arange_scalar(s, &call->inputs[2], wide),
@@ -151,7 +155,7 @@ const struct builtin creation_builtins[] = {
     { "full", "shape, fill_value, dtype", builtin_full, FILL_GIVEN, 0 },
     { "zeros", "shape, dtype", builtin_full, FILL_ZEROS, 0 },
     { "ones", "shape, dtype", builtin_full, FILL_ONES, 0 },
-    { "arange", "size, /, *, dtype=int32, start=0, step=1", builtin_arange, 0, 0 },
+    { "arange", "size, /, *, dtype=None, start=0, step=1", builtin_arange, 0, 0 },
     { "astile", "value, /, *, dtype", builtin_astile, 0, 0 },
     { "astype", "x, dtype, /, *, rounding_mode=None", builtin_astype, 0, 0 },
     { "_implicit_cast", "x, dtype, /", builtin_implicit_cast, 0, 0 },

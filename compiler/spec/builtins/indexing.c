@@ -18,12 +18,22 @@ void want_order(struct spec *s, const struct input *order, int rank, int8_t *axe
         axes[axis] = (int8_t)(reversed ? rank - 1 - axis : axis);
 }
 
+/* "'a' has rank 2" */
+static const char *state_rank(struct spec *s, const struct array *array)
+{
+    bool is_view = array->dropped > 0;
+    for (int axis = 0; axis < array->rank; axis++)
+        is_view |= !array->traits[axis].origins;
+    return arena_printf(s->arena, "%s'%s' has rank %d", is_view ? "this view of " : "", array_name(s, array),
+                        array->rank);
+}
+
 const struct value *want_per_axis(struct spec *s, const struct input *input, const struct array *array)
 {
     const struct value *items = as_tuple(s, input->value);
     if (items->count != array->rank)
-        fail_at(s, input->span, "'%s' needs one item for each axis: '%s' has rank %d, but got %d", input->name,
-                array_name(s, array), array->rank, items->count);
+        fail_at(s, input->span, "'%s' needs one item for each axis: %s, but got %d", input->name, state_rank(s, array),
+                items->count);
     return items;
 }
 
@@ -55,10 +65,9 @@ void index_tile(struct spec *s, struct access *access, const struct call *call, 
 {
     const struct array *array = access->array;
     if (shape->rank && shape->rank != array->rank)
-        fail(s, "a tile of shape %s has rank %d, but '%s' has rank %d; %s", repr_shape(s, shape), shape->rank,
-             array_name(s, array), array->rank,
-             access->code == IR_LOAD ? "give 'shape' an extent for each axis, which may be 1"
-                                     : "add or drop unit axes with the tile's reshape()");
+        fail(s, "a tile of shape %s has rank %d, but %s; %s", repr_shape(s, shape), shape->rank, state_rank(s, array),
+             access->code == IR_LOAD ? "give 'shape' an extent for each axis, or load from a view such as a[i]"
+                                     : "reshape() the tile, or store to a view such as a[i]");
     const struct value *index = want_per_axis(s, &call->inputs[1], array);
     int8_t order[MAX_RANK];
     want_order(s, input_named(call, "order"), array->rank, order);

@@ -179,11 +179,14 @@ struct ir_value *want_integer_scalar(struct spec *s, const struct input *input)
 
 const struct array *want_array(struct spec *s, const struct input *input)
 {
-    if (input->value->kind != VALUE_ARRAY)
+    const struct value *value = input->value;
+    bool is_element = value->kind == VALUE_TILE && !value->tile->shape.rank && ir_defined_by(value->tile, IR_LOAD);
+    if (value->kind != VALUE_ARRAY)
         fail_input(s, input,
-                   input->value->kind == VALUE_NONE ? "an array (test an optional one with 'is not None')"
-                                                    : "an array");
-    return input->value->array;
+                   value->kind == VALUE_NONE ? "an array (test an optional one with 'is not None')"
+                   : is_element              ? "an array (a[i] reads an element, and a[i, ...] is a view of it)"
+                                             : "an array");
+    return value->array;
 }
 
 struct ir_arith want_controls(struct spec *s, const struct call *call, unsigned roundings)

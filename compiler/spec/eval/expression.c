@@ -48,7 +48,8 @@ const struct value *items_of(struct spec *s, const struct value *iterable)
     if (iterable->kind == VALUE_TUPLE)
         return iterable;
     if (iterable->kind != VALUE_RANGE && iterable->kind != VALUE_ENUM)
-        fail(s, "expected a tuple or a range here, got %s", describe(s, iterable));
+        fail(s, "expected a tuple or a range here, got %s%s", describe(s, iterable),
+             iterable->kind == VALUE_ARRAY ? "; write 'for i in range(a.shape[0])', and take a[i]" : "");
     const struct enumeration *enumeration = iterable->kind == VALUE_ENUM ? iterable->enumeration : NULL;
     int64_t count = enumeration ? enumeration->decl->record.member_count : range_length(s, iterable);
     if (count < 0)

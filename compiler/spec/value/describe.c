@@ -104,7 +104,7 @@ static const char *describe_array(struct spec *s, const struct value *value)
         return arena_printf(s->arena, "a list of %s arrays of rank %d", dtype, value->array->rank);
     return arena_printf(s->arena, "%s %s %sarray of rank %d%s", article(dtype), dtype,
                         value->array->sources[0]->scratch ? "scratch " : "", value->array->rank,
-                        s->mode.at_launch && !value->array->rank ? ", whose element the host cannot read" : "");
+                        s->mode.at_launch && !value->array->rank ? " (the host cannot read an element)" : "");
 }
 
 const char *describe(struct spec *s, const struct value *value)

@@ -191,8 +191,8 @@ static int count_named_axes(struct spec *s, const struct array *array, const str
         named += kind != VALUE_ELLIPSIS && kind != VALUE_NONE;
     }
     if (named > array->rank)
-        fail(s, "%d subscript%s too many for '%s', which has rank %d", named, named == 1 ? " is" : "s are",
-             array_name(s, array), array->rank);
+        fail(s, "%d subscript%s too many for %s", named, named == 1 ? " is" : "s are",
+             describe(s, value_array(s, VALUE_ARRAY, array)));
     return named;
 }
 
