@@ -53,6 +53,15 @@ def test_views_are_shared(module, wrap):
     assert not whole[:, ::2].any()
 
 
+@pytest.mark.parametrize("wrap", [np.asarray, Foreign])
+def test_a_scalar_takes_an_arrays_dtype(package, wrap):
+    fill = package.loads("kernel fill(x, s: x.dtype):\n    store(x, 0, s)").fill
+    for dtype, value in (np.float16, 0.1), (np.float64, 0.1), (np.int64, 2**40):
+        x = np.zeros(1, dtype)
+        fill(wrap(x), value)
+        assert x[0] == dtype(value)
+
+
 def test_structs_and_lists(package):
     module = package.loads("""
 kernel total(rows, outs):
