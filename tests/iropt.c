@@ -33,6 +33,7 @@ static const struct {
     { "masks_to_bounds", opt_masks_to_bounds },
     { "simplify_accesses", opt_simplify_accesses },
     { "reroll", opt_reroll },
+    { "reroll_runs", opt_reroll_runs },
     { "split", split },
 };
 

@@ -14,6 +14,8 @@ libopt_la_SOURCES = \
 	compiler/opt/pad.c \
 	compiler/opt/refold.c \
 	compiler/opt/reroll.c \
+	compiler/opt/reroll_runs.c \
+	compiler/opt/series.c compiler/opt/series.h \
 	compiler/opt/split/axis_ops.c \
 	compiler/opt/split/piece.c \
 	compiler/opt/split/plan.c \

@@ -21,6 +21,9 @@ bool opt_cse(struct ir_kernel *kernel);
  * when the mask holds everywhere. */
 bool opt_guard_masks(struct ir_kernel *kernel);
 
+/* Turns many steps that repeat the same ops back into a loop, if they would make very long code for a GPU. */
+bool opt_reroll_runs(struct ir_kernel *kernel);
+
 #define WORKSPACE_ALIAS (UINT64_C(1) << 62)
 
 /* Rewrites work on tiles of more than `max_elements` as loops over pieces of at most `piece_elements`, fusing what it

@@ -21,7 +21,7 @@ bool opt_hoist(struct ir_kernel *kernel);
 bool opt_masks_to_bounds(struct ir_kernel *kernel);
 /* Turns gathers whose indices count up along a tile axis into tile accesses, and uniform operands into scalars. */
 bool opt_simplify_accesses(struct ir_kernel *kernel);
-/* Turns a long chain of MMAs whose operands differ only in constant indices into a loop. */
+/* Turns a long chain of MMAs whose operands differ only in constants into a loop. */
 bool opt_reroll(struct ir_kernel *kernel);
 
 /* How many ops a pass looks through from any one place, which keeps its time linear and its stack shallow. */

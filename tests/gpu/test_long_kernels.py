@@ -30,10 +30,13 @@ kernel normalized(a, b, c):
     store(c, (bid(0), 0), weights * (1 / sum(weights, axis=1, keepdims=True)))
 
 kernel eliminate(a, N: Constant[int]):
-    x = load(a, (0, 0), (N, N))
+    x, pivots = load(a, (0, 0), (N, N)), ()
     for k in static_iter(range(N)):
+        pivots += (x[k, k],)  # needed later, so that the steps stay unrolled
         x = where(arange(N, dtype=int32)[:, None] > k, x - x[:, k][:, None] * x[k][None, :] / x[k, k], x)
     store(a, (0, 0), x)
+    for k, pivot in enumerate(pivots):
+        store(a, (k, k), pivot)
 """
 
 
@@ -100,25 +103,30 @@ kernel chain(a, b, c, at: int32):
         acc = mma({left}, load(b, (k, 0), (32, 64)), acc)
     store(c, (0, 0), acc)
 """
-CHAINS = {  # each step's left operand, where it starts, and whether the steps follow a rule
+CHAINS = {  # each step's left operand, where it starts, and whether the steps are alike
     "plain": ("load(a, (0, k), (64, 32))", lambda k: (0, 32 * k), True),
     "backwards": ("load(a, (at, 17 - k), (64, 32))", lambda k: (64, 32 * (17 - k)), True),
     "offset": ("load(a, (0, at + k - 1), (64, 32))", lambda k: (0, 32 * k), True),
     "taps": ("load_at(a, (at + k // 3 - 1, k % 3 * 8), (64, 32))", lambda k: (k // 3, k % 3 * 8), True),
     "past the end": ("load_at(a, (0, 40 * k), (64, 32))", lambda k: (0, 40 * k), True),
     "computed": ("-load(a, (0, k), (64, 32)) * -1", lambda k: (0, 32 * k), True),
-    "squares": ("load_at(a, (0, k * k), (64, 32))", lambda k: (0, k * k), False),
-    "one odd step": ("load(a, (int(k == 16), k), (64, 32))", lambda k: (64 * (k == 16), 32 * k), False),
-    "two odd steps": ("load(a, (int(k in (3, 16)), k), (64, 32))", lambda k: (64 * (k in (3, 16)), 32 * k), False),
+    "squares": ("load_at(a, (0, k * k), (64, 32))", lambda k: (0, k * k), True),
+    "one odd step": ("load(a, (int(k == 16), k), (64, 32))", lambda k: (64 * (k == 16), 32 * k), True),
+    "two odd steps": ("load(a, (int(k in (3, 16)), k), (64, 32))", lambda k: (64 * (k in (3, 16)), 32 * k), True),
+    "unlike": (
+        "load(a, (0, k), (64, 32)) if k != 9 else -(0 - load(a, (0, k), (64, 32)))",
+        lambda k: (0, 32 * k),
+        False,
+    ),
 }
 
 
 @pytest.mark.parametrize("variant", CHAINS)
-def test_a_chain_of_mmas_that_follows_a_rule_becomes_a_loop(device, variant):
+def test_a_chain_of_mmas_whose_steps_are_alike_becomes_a_loop(device, variant):
     left, start, is_rolled = CHAINS[variant]
     a, b, c = integers(0, 128, 576), integers(1, 576, 64), np.zeros((64, 64), np.float32)
     chain = device.load(CHAIN.format(before="pass", left=left)).chain
-    assert ("# after reroll" in chain.emit("passes", a, b, c, 1)) == is_rolled
+    assert ("# after reroll\n" in chain.emit("passes", a, b, c, 1)) == is_rolled
     chain(a, b, c, 1, grid=1)
     padded = np.pad(a.astype(np.float32), ((0, 0), (0, 200)))
     lefts = [padded[row : row + 64, column : column + 32] for row, column in map(start, range(18))]

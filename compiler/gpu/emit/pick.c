@@ -54,9 +54,9 @@ static LLVMValueRef *look_up(struct emitter *e, const struct ir_op *table, const
     for (int reg = 0; reg < count; reg++) {
         LLVMValueRef offset =
             LLVMBuildZExt(e->builder, compute_const(e, LLVMMul, positions[reg], size), e->unit->i64, "");
+        LLVMValueRef address = compute(e, LLVMAdd, base, offset);
         HW(e, global_load,
-           &(struct hw_access){ .address = compute(e, LLVMAdd, base, offset), .bytes = size, .read_only = true },
-           words);
+           &(struct hw_access){ .address = address, .bytes = size, .read_only = true, .is_table = true }, words);
         unpack_words(e, tile->dtype, words, 1, &registers[reg]);
     }
     return registers;

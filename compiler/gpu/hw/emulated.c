@@ -146,6 +146,7 @@ static LLVMValueRef access_bits(struct hw *hw, const struct hw_access *access, b
     constants.source_order = access->source_order;
     constants.is_observed = access->is_observed;
     constants.is_shared = access->is_shared;
+    constants.is_table = access->is_table;
     return wide(hw, constants.bits);
 }
 

@@ -31,7 +31,8 @@ union emu_mma {
 /* The constant parts of a struct hw_access. */
 union emu_access {
     struct {
-        uint8_t bytes, reads, writes, order, read_only, source_order, is_observed, is_shared;
+        uint8_t bytes, reads, writes, order, read_only, source_order, is_observed;
+        bool is_shared : 1, is_table : 1;
     };
     uint64_t bits;
 };

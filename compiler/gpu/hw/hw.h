@@ -22,6 +22,7 @@ struct hw_access {
     enum ir_scope scope;
     bool is_shared; /* the address is an offset in shared memory, though an i64; not for global_add */
     bool read_only; /* nothing writes it while the kernel runs: ld.global.nc */
+    bool is_table;  /* nothing ever does, so no order applies to it */
     /* What the source asked for, which the emulator holds the instructions around this one to. */
     enum ir_order source_order;
     bool is_observed; /* it is ordered, and its result is used */

@@ -28,7 +28,8 @@ void *emu_global(struct emu_port *port, int64_t address, int64_t access, int64_t
     check_global(thread, address, how.bytes);
     if (how.order != ORDER_WEAK)
         thread_yield(thread, how.reads ? address : 0);
-    order_access(thread, address, how);
+    if (!how.is_table)
+        order_access(thread, address, how);
     thread->machine->progress += how.writes;
     return (void *)(uintptr_t)address;
 }
