@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-enum { ASSEMBLER_BLOCK = 2500, IMPOSSIBLE_GRID_HEIGHT = 65536 };
+enum { LONGEST_WHOLE_BLOCK = 5000, ASSEMBLER_BLOCK = 1250, IMPOSSIBLE_GRID_HEIGHT = 65536 };
 
 /* Nothing is combined across a cut, so code that is optimized gets fewer. */
 static int longest_block(const struct unit *unit)
@@ -75,6 +75,8 @@ static void part_for_assembler(struct unit *unit, LLVMBasicBlockRef block, int *
     int left = 0;
     for (LLVMValueRef at = LLVMGetFirstInstruction(block); at; at = LLVMGetNextInstruction(at))
         left += takes_an_instruction(at);
+    if (left <= LONGEST_WHOLE_BLOCK)
+        return;
     int length = 0;
     for (LLVMValueRef at = LLVMGetFirstInstruction(block); left > ASSEMBLER_BLOCK; at = LLVMGetNextInstruction(at)) {
         if (!takes_an_instruction(at))

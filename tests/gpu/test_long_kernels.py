@@ -82,7 +82,7 @@ def test_strength_reduction_gets_few_sums_to_compare(tilec, tmp_path):
 
 def test_an_older_gpus_assembler_gets_no_long_block(tilec, tmp_path):
     pieces = llvm_of(tilec, tmp_path, "order", "a=int32[:]", target="sm_80").split("trap;")
-    assert len(pieces) > 2 and max(piece.count("\n") for piece in pieces) < 6000
+    assert len(pieces) > 2 and max(piece.count("\n") for piece in pieces) < 3000
 
 
 @pytest.mark.devices("sm_90a", "cuda")
