@@ -56,7 +56,7 @@ struct tile {
 struct generator {
     struct unit *unit;
     struct tile *tiles; /* by id */
-    const struct ir_shape *needed;
+    const struct needed *needed;
     LLVMValueRef header, scratch;
     int lane_bits; /* log2 of the lanes in a vector */
     int now, stamp;

@@ -101,7 +101,7 @@ static void explain_access(const struct survey *s, const struct ir_op *op, struc
                  op->code == IR_ATOMIC || op->gpu->adds ? "atomic"
                  : writes                               ? "store"
                                                         : "load",
-                 access_dtype(op), &op->as.access.shape, text);
+                 access_dtype(op), ir_access_live(op), text);
     text_printf(text, " %s %s: ", writes ? "to" : "from", array ? array : "memory");
     if (op->gpu->fill)
         explain_copy(s, op, text);
@@ -158,7 +158,7 @@ static void explain_mma(const struct survey *s, const struct ir_op *op, struct t
 {
     enum dtype dtype = op->operands[MMA_A]->dtype;
     int depth = MMA_K_BYTES / dtype_size(dtype);
-    explain_tile(op, "mma", op->results[0]->dtype, &op->results[0]->shape, text);
+    explain_tile(op, "mma", op->results[0]->dtype, opt_needed_shape(s->needed, op->results[0]), text);
     if (op->gpu->unit == MMA_WGMMA) {
         text_printf(text, ": wgmma m64n%dk%d on %s", mma_form_of(op).width, depth, dtype_name(dtype));
         explain_overlap(s, op, text);
@@ -237,7 +237,7 @@ static void explain_pressure(const struct survey *s, struct text *text)
     for (size_t i = 0; i < COUNT_OF(peak.largest) && peak.largest[i]; i++) {
         const struct ir_value *tile = peak.largest[i];
         text_add(text, i ? ", " : ": ");
-        explain_type(tile->dtype, &tile->shape, text);
+        explain_type(tile->dtype, opt_needed_shape(s->needed, tile), text);
         text_add(text, " of ");
         explain_nearby(&maker_of(tile)->location, &peak.op->location, text);
     }

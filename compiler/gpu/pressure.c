@@ -6,7 +6,13 @@ static int registers_for(const struct survey *s, const struct ir_value *value)
 {
     struct layout layout = layout_of(value);
     bool is_held = value->layout && s->residences[value->id] == IN_REGISTERS && value->dtype != DT_BOOL;
-    return is_held ? (layout_register_count(&layout) * dtype_size(value->dtype) + 3) / 4 : 0;
+    int count = is_held ? layout_register_count(&layout) : 0;
+    /* In front of a fold, the padding is only a constant. */
+    if (ir_defined_by(value, IR_SELECT) && ir_defined_by(value->op->operands[2], IR_CONST))
+        value = value->op->operands[1];
+    for (int reg = s->needed ? count : 0; reg--;)
+        count -= !is_needed(s, value, layout_index_of(&layout, reg));
+    return (count * dtype_size(value->dtype) + 3) / 4;
 }
 
 /* The position of its last use; a use in a loop that it comes from outside of lasts to that loop's end. */

@@ -17,18 +17,33 @@ struct sizes {
     int tile_bits, accumulator_bits, accumulator_rows;
 };
 
+/* A tile that is a quarter padding or more counts as half its size. */
+static int size_bits(const struct ir_shape *shape, const struct ir_shape *live)
+{
+    return index_bit_count(shape) - (4 * ir_shape_size(live) <= 3 * ir_shape_size(shape));
+}
+
+/* What a fold needs beyond the live part is only its identity. */
+static bool only_pads(const struct ir_op *op)
+{
+    return op->code == IR_SELECT || ir_op_class(op) == IR_LEAF || op->code == IR_BROADCAST ||
+           op->results[0]->dtype == DT_BOOL;
+}
+
 static struct sizes measure(const struct ir_kernel *kernel)
 {
+    const struct needed *needed = opt_find_needed(kernel);
     struct sizes sizes = { 0 };
     IR_WALK(op, kernel->body) {
         if (op->code == IR_STORE)
-            sizes.tile_bits = (int)greater(sizes.tile_bits, index_bit_count(&op->as.access.shape));
-        if (!op->nresults || op->code == IR_TABLE)
+            sizes.tile_bits = (int)greater(sizes.tile_bits, size_bits(&op->as.access.shape, ir_access_live(op)));
+        if (!op->nresults || op->code == IR_TABLE || (needed && only_pads(op)))
             continue;
         const struct ir_shape *shape = &op->results[0]->shape;
-        sizes.tile_bits = (int)greater(sizes.tile_bits, index_bit_count(shape));
+        int bits = size_bits(shape, opt_needed_shape(needed, op->results[0]));
+        sizes.tile_bits = (int)greater(sizes.tile_bits, bits);
         if (op->code == IR_MMA) {
-            int bits = index_bit_count(shape) + (op->results[0]->dtype == DT_F64);
+            bits += op->results[0]->dtype == DT_F64;
             sizes.accumulator_bits = (int)greater(sizes.accumulator_bits, bits);
             sizes.accumulator_rows = (int)greater(sizes.accumulator_rows, shape->dims[shape->rank - 2]);
         }
@@ -70,13 +85,14 @@ bool gpu_choose_warps(struct job *job)
     int before = job->kernel->gpu.warps;
     int bits = choose_thread_bits(job->kernel);
     struct sizes sizes = measure(job->kernel);
-    bool is_free = bits > 7 && job->kernel->hints.num_warps <= 0 && !sizes.accumulator_rows;
+    int least = opt_find_needed(job->kernel) ? LANE_BITS : WARPGROUP_BITS;
+    bool is_free = bits > least && job->kernel->hints.num_warps <= 0 && !sizes.accumulator_rows;
     const struct ir_op *store = is_free ? realigned_store_of_halves(job) : NULL;
     /* Each warp pays for the two ends of its run, so a thread takes 32 elements; in a loop, whose tiles are full, 64.
      */
     if (store)
-        bits =
-            (int)lesser(greater(sizes.tile_bits - (ir_enclosing_loop(store->block) ? 6 : 5), 7), MAX_THREAD_BITS - 1);
+        bits = (int)lesser(greater(sizes.tile_bits - (ir_enclosing_loop(store->block) ? 6 : 5), least),
+                           MAX_THREAD_BITS - 1);
     job->kernel->gpu.warps = 1 << (bits - LANE_BITS);
     return job->kernel->gpu.warps != before;
 }
@@ -142,7 +158,7 @@ static int accumulator_registers(const struct survey *s)
         if (op->code != IR_MMA)
             continue;
         bool chained = s->sources[op->operands[MMA_A]->id] & FROM_MMA;
-        int bytes = tile_bytes(op->results[0]) + (chained ? tile_bytes(op->operands[MMA_A]) : 0);
+        int bytes = held_bytes(s->needed, op->results[0]) + (chained ? held_bytes(s->needed, op->operands[MMA_A]) : 0);
         sum = (op->block == block ? sum : 0) + (bytes >> s->thread_bits) / 4;
         most = (int)greater(most, sum);
         block = op->block;
@@ -150,12 +166,12 @@ static int accumulator_registers(const struct survey *s)
     return most;
 }
 
-static int widest_accumulator(const struct ir_kernel *kernel)
+static int widest_accumulator(const struct survey *s)
 {
     int widest = 0;
-    IR_WALK(op, kernel->body)
+    IR_WALK(op, s->kernel->body)
         if (op->code == IR_MMA)
-            widest = (int)greater(widest, tile_registers(kernel, op->results[0]));
+            widest = (int)greater(widest, tile_registers(s->kernel, s->needed, op->results[0]));
     return widest;
 }
 
@@ -169,7 +185,7 @@ bool registers_suffice(const struct survey *s, int blocks)
     int working = s->has_producer ? WORKING_REGISTERS * 3 / 4 : WORKING_REGISTERS;
     return (!held && !s->has_producer) ||
            (limit >= held + working &&
-            registers_at_launch(s->kernel, blocks) >= widest_accumulator(s->kernel) + WORKING_REGISTERS / 2);
+            registers_at_launch(s->kernel, blocks) >= widest_accumulator(s) + WORKING_REGISTERS / 2);
 }
 
 bool fills_an_sm(const struct ir_kernel *kernel)

@@ -40,8 +40,8 @@ struct survey {
     /* By id. */
     struct ir_users *users;
     enum residence *residences;
-    const struct ir_shape *needed; /* see opt_find_needed */
-    const struct ir_facts *facts;  /* with SURVEY_FACTS */
+    const struct needed *needed;
+    const struct ir_facts *facts; /* with SURVEY_FACTS */
     const uint32_t *varying;
     unsigned *sources; /* with SURVEY_SOURCES */
     int *depths;       /* of the recursion that would make it on demand */
@@ -69,10 +69,12 @@ static inline int tile_bytes(const struct ir_value *value)
     return dtype_size(value->dtype) << index_bit_count(&value->shape);
 }
 
-/* The same without the padding that nothing needs. */
-static inline int needed_bytes(const struct ir_shape *needed, const struct ir_value *value)
+/* The same, less the columns that nothing needs. Rows mostly go to other warps, and their padding saves no register. */
+static inline int held_bytes(const struct needed *needed, const struct ir_value *value)
 {
-    return dtype_size(value->dtype) * (int)ir_shape_size(opt_needed_shape(needed, value));
+    int last = value->shape.rank - 1;
+    return last < 0 ? tile_bytes(value)
+                    : tile_bytes(value) / value->shape.dims[last] * opt_needed_shape(needed, value)->dims[last];
 }
 
 /* Whether any thread needs its element that has this index, thread bits aside. */
@@ -87,9 +89,10 @@ static inline int consumer_thread_bits(const struct ir_kernel *kernel)
 }
 
 /* For each consumer thread, if no two hold the same elements. */
-static inline int tile_registers(const struct ir_kernel *kernel, const struct ir_value *tile)
+static inline int tile_registers(const struct ir_kernel *kernel, const struct needed *needed,
+                                 const struct ir_value *tile)
 {
-    return (tile_bytes(tile) >> consumer_thread_bits(kernel)) / 4;
+    return (held_bytes(needed, tile) >> consumer_thread_bits(kernel)) / 4;
 }
 
 static inline const struct ir_value *before_shape_ops(const struct ir_value *value)

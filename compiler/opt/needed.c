@@ -5,6 +5,11 @@
 
 enum { MAX_SWEEPS = 8 };
 
+struct needed {
+    const struct ir_shape *shapes; /* by id */
+    int count;
+};
+
 struct analysis {
     struct ir_shape *needed; /* of rank 0 until something needs the value */
     bool grew;               /* for a value that the sweep has passed */
@@ -83,6 +88,8 @@ static struct ir_shape operand_part(const struct ir_op *op, int operand, struct 
         if (operand < 2)
             source.dims[part.rank - 1 - operand] = ir_mma_depth(op);
         return source;
+    case IR_SHARED_LOAD:
+        return op->gpu->flip || !ir_shape_equal(whole, &op->results[0]->shape) ? *whole : part;
     case IR_SELECT:
         if (operand == 1)
             keep_where_true(&source, op->operands[0]);
@@ -113,6 +120,8 @@ static void visit(struct analysis *a, const struct ir_op *op)
     } else if (op->code == IR_MMA_WAIT) {
         for (int i = 0; i < op->nresults; i++)
             need_alike(a, op->operands[i], op->results[i]);
+    } else if (op->code == IR_SHARED_STORE && a->needed[op->operands[0]->id].rank) {
+        need_alike(a, op->operands[1], op->operands[0]);
     } else if (ir_op_class(op) == IR_ACCESS) {
         for (int i = ACCESS_MASK; i < op->noperands; i++)
             need(a, op->operands[i], ir_access_live(op));
@@ -141,7 +150,7 @@ static bool is_padded(const struct ir_op *op)
     return ir_op_class(op) == IR_ACCESS && op->as.access.live.rank;
 }
 
-struct ir_shape *opt_find_needed(const struct ir_kernel *kernel)
+const struct needed *opt_find_needed(const struct ir_kernel *kernel)
 {
     bool has_padding = false;
     IR_WALK(op, kernel->body)
@@ -158,7 +167,14 @@ struct ir_shape *opt_find_needed(const struct ir_kernel *kernel)
         for (int i = count - 1; i >= 0; i--)
             visit(&a, ops[i]);
         if (!a.grew)
-            return a.needed;
+            return arena_copy(kernel->arena, &(struct needed){ a.needed, kernel->value_count }, 1,
+                              sizeof(struct needed));
     }
     return NULL;
+}
+
+const struct ir_shape *opt_needed_shape(const struct needed *needed, const struct ir_value *value)
+{
+    bool is_known = needed && value->id < needed->count && needed->shapes[value->id].rank;
+    return is_known ? &needed->shapes[value->id] : &value->shape;
 }

@@ -38,12 +38,10 @@ bool opt_split_large_tiles(struct ir_kernel *kernel, const struct opt_tile_limit
 struct ir_facts *opt_find_facts(const struct ir_kernel *kernel);
 /* For each value, by id: a bit for each bit of the row-major element index that the value may depend on. */
 uint32_t *opt_find_varying_bits(const struct ir_kernel *kernel, const struct ir_facts *facts);
-/* For each value, by id: how much of each axis, from its start, anything depends on. NULL if nothing is padded. */
-struct ir_shape *opt_find_needed(const struct ir_kernel *kernel);
 
-static inline const struct ir_shape *opt_needed_shape(const struct ir_shape *needed, const struct ir_value *value)
-{
-    return needed && needed[value->id].rank ? &needed[value->id] : &value->shape;
-}
+/* How much of each value anything depends on: so much of each axis, from its start. NULL if nothing is padded. */
+const struct needed *opt_find_needed(const struct ir_kernel *kernel);
+/* All of it, if `needed` is NULL or older than the value. */
+const struct ir_shape *opt_needed_shape(const struct needed *needed, const struct ir_value *value);
 
 #endif

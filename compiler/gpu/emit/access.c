@@ -14,7 +14,7 @@ static LLVMValueRef *move_vectors(struct accessor *a, const struct vector *vecto
     if (a->op->code == IR_ATOMIC && vector->count == 1)
         return update_elements(a, a->values, false);
     do {
-        if (!access_is_live(a->op, index))
+        if (!takes_vector(a, index))
             continue;
         LLVMValueRef elements[VECTOR_BYTES], words[4];
         struct hw_access access = describe_access(a, index, vector->count);
@@ -52,7 +52,7 @@ static LLVMValueRef *load_inside_or_at_edge(struct accessor *a, const struct vec
     uint32_t index = 0;
     reset_accessor(a);
     do {
-        if (!access_is_live(a->op, index))
+        if (!takes_vector(a, index))
             continue;
         all = both(e, all, both(e, in_bounds(a, index | vector.bits, index), mask_of(a, index)));
         any = compute(e, LLVMOr, any, or_true(e, both(e, in_bounds(a, index, index | vector.bits), mask_of(a, index))));
@@ -88,7 +88,7 @@ static LLVMValueRef *move_elements(struct accessor *a)
     if (!a->op->gpu->unproven || a->op->gpu->misaligned) {
         words = move_unaligned(a);
     } else {
-        LLVMValueRef whole = vectors_are_whole(a, &hoped);
+        LLVMValueRef whole = or_true(e, vectors_are_whole(a, &hoped));
         /* Realigning, and the loops of atomics, need a whole warp. */
         if (a->op->gpu->granule || (a->op->code == IR_ATOMIC && !hw_has_atomic(a->op->as.access.atomic, dtype)))
             whole = in_all_lanes(e, whole);
@@ -98,6 +98,22 @@ static LLVMValueRef *move_elements(struct accessor *a)
     }
     unpack_words(e, dtype, words, count, registers);
     return registers;
+}
+
+/* The end of what is live must not slow the rest of its row, so the vectors there are loaded apart. */
+static LLVMValueRef *load_in_two_parts(struct accessor *a)
+{
+    a->taken = INNER_VECTORS;
+    a->values = move_elements(a);
+    a->taken = LAST_VECTORS;
+    reset_accessor(a);
+    return move_elements(a);
+}
+
+static bool ends_in_padding(const struct ir_op *access)
+{
+    int axis = access->gpu->unproven ? access_axis_of(access, access_vector_of(access, false).bits) : -1;
+    return access->code == IR_LOAD && axis >= 0 && access_is_padded(access, axis);
 }
 
 LLVMValueRef *load_narrowly(struct accessor *a)
@@ -117,7 +133,7 @@ void emit_access(struct emitter *e, const struct ir_op *access)
     LLVMValueRef *results = one_by_one
                                 ? update_elements(&a, registers_of(e, access->operands[ACCESS_EXPECTED], &layout),
                                                   access_gives_tile(e->s, access))
-                                : move_elements(&a);
+                                : (ends_in_padding(access) ? load_in_two_parts : move_elements)(&a);
     if (access->nresults)
         define(e, access->results[0], results);
 }

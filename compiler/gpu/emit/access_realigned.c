@@ -80,7 +80,7 @@ LLVMValueRef *load_realigned(struct accessor *a)
     LLVMValueRef words[2 * VECTOR_WORDS], elements[VECTOR_BYTES];
     uint32_t index = 0;
     do {
-        if (!access_is_live(a->op, index))
+        if (!takes_vector(a, index))
             continue;
         load_vector(&r, index, words);
         unpack_words(r.e, dtype, words, r.vector.count, elements);
@@ -249,7 +249,7 @@ static void store_run(const struct realigner *r, uint32_t first)
     struct emitter *e = r->e;
     uint32_t run = r->a->op->gpu->run, registers = run & layout_register_bits(r->a->layout);
     int last_lane = (int)low_bits(__builtin_popcount(run & ~registers));
-    int length = r->bytes << __builtin_popcount(run), start = offset_in_row(r, first);
+    int length = 0, start = offset_in_row(r, first);
     LLVMValueRef lane = compute_const(e, LLVMAnd, e->thread, last_lane);
     LLVMValueRef is_first = compare_int(e->unit, LLVMIntEQ, lane, 0);
     LLVMValueRef is_last = compare_int(e->unit, LLVMIntEQ, lane, last_lane);
@@ -267,6 +267,8 @@ static void store_run(const struct realigner *r, uint32_t first)
         LLVMValueRef words[2 * VECTOR_WORDS], *granule = words + r->words;
         uint32_t before = step;
         step = next_subset(step, registers);
+        step = access_is_live(r->a->op, first | step) ? step : 0;
+        length += r->bytes * (last_lane + 1);
         pack_vector(r, first | before, words);
         pack_vector(r, first | step, granule);
         for (int i = 0; i < r->words; i++)

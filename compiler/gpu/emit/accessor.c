@@ -62,6 +62,15 @@ void reset_accessor(struct accessor *a)
         a->axes[i].index = NULL;
 }
 
+bool takes_vector(const struct accessor *a, uint32_t index)
+{
+    if (a->taken == ALL_VECTORS || !access_is_live(a->op, index))
+        return access_is_live(a->op, index);
+    uint32_t vector = access_vector_of(a->op, false).bits, row = access_along(a->op, access_axis_of(a->op, vector));
+    return access_is_live(a->op, (index | vector | map_reach(&a->layout->threads)) & row) ==
+           (a->taken == INNER_VECTORS);
+}
+
 static LLVMValueRef steps_until(const struct accessor *a, const struct axis_state *axis, LLVMValueRef distance)
 {
     const struct emitter *e = a->e;
@@ -225,7 +234,7 @@ LLVMValueRef vectors_are_whole(struct accessor *a, const struct vector *vector)
     LLVMValueRef whole = NULL;
     uint32_t index = 0;
     do {
-        if (!access_is_live(a->op, index))
+        if (!takes_vector(a, index))
             continue;
         LLVMValueRef all = both(e, in_bounds(a, index | vector->bits, index), mask_of(a, index));
         LLVMValueRef any = or_true(e, mask_of(a, index));

@@ -28,6 +28,7 @@ struct accessor {
     struct axis_state axes[IR_MAX_RANK];
     const LLVMValueRef *masks, *values;
     LLVMValueRef base, origin, owner;
+    enum { ALL_VECTORS, INNER_VECTORS, LAST_VECTORS } taken; /* the last are those that the end of a live row cuts */
 };
 
 /* Only the view axes in `axes` count towards addresses and bounds; there is no base, mask or value yet. */
@@ -35,6 +36,9 @@ struct accessor open_axes(struct emitter *e, const struct ir_op *op, const struc
 struct accessor open_accessor(struct emitter *e, const struct ir_op *op, const struct layout *layout);
 /* Values made in one arm of a branch are of no use in the other. */
 void reset_accessor(struct accessor *a);
+
+/* Whether the vector at `index` is live in any thread, and of the kind that is being taken. */
+bool takes_vector(const struct accessor *a, uint32_t index);
 
 /* These take indices of elements, without their thread bits. A NULL condition is true. */
 LLVMValueRef address_of(struct accessor *a, uint32_t index);

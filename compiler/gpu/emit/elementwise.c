@@ -129,6 +129,9 @@ void emit_elementwise(struct emitter *e, const struct ir_op *op)
     for (int reg = 0; reg < count; reg++) {
         if (reg & ~varying) {
             registers[reg] = registers[reg & varying];
+        } else if (dtype_is_float(op->results[0]->dtype) &&
+                   !is_needed(e->s, op->results[0], layout_index_of(layout, reg))) {
+            registers[reg] = lower_constant(e->unit, op->results[0]->dtype, 0);
         } else if ((varying & pair) && works_on_pairs(e, op)) {
             if (!(reg & pair))
                 compute_pair(e, op, operands, reg, reg | pair, registers);

@@ -39,8 +39,10 @@ void emit_tma_load(struct emitter *e, const struct ir_op *copy)
     struct tma_form tma = tma_form_of(copy);
     const struct linear_map *offsets = &tile->op->gpu->offsets;
     LLVMValueRef starts[TENSOR_MAP_MAX_RANK], offset = scalar_of(e, tile);
-    uint32_t boxes = low_bits(offsets->bits) & ~tma.box, half = copy->gpu->multicast ? highest_bit(boxes) : 0,
-             index = 0;
+    /* A cluster's blocks each load one half. Padding spoils the halves, so then they take the boxes in turn. */
+    bool takes_turns = copy->gpu->multicast && copy->as.access.live.rank;
+    uint32_t boxes = low_bits(offsets->bits) & ~tma.box, index = 0, turn = 0;
+    uint32_t half = copy->gpu->multicast && !takes_turns ? highest_bit(boxes) : 0;
     LLVMBasicBlockRef after = begin_when(e, is_its_warp(e, copy)), other_lanes = begin_when(e, is_its_lane(e, copy));
     find_starts(e, copy, &tma, starts);
     if (half) {
@@ -53,11 +55,16 @@ void emit_tma_load(struct emitter *e, const struct ir_op *copy)
     }
     do {
         struct hw_tma box = box_at(e, copy, &tma, starts, index);
-        box.offset = compute_const(e, LLVMAdd, offset, map_apply(offsets, index));
+        box.offset = compute_const(e, LLVMAdd, offset, panels_place(offsets, index));
         box.mbarrier = full_mbarrier(e, shared_base(tile));
-        box.multicast = half ? (int)low_bits(CLUSTER_BLOCKS) : 0;
+        box.multicast = copy->gpu->multicast ? (int)low_bits(CLUSTER_BLOCKS) : 0;
+        LLVMBasicBlockRef next =
+            begin_when(e, takes_turns ? compare_int(e->unit, LLVMIntEQ, HW(e, read_register, HW_CLUSTER_RANK),
+                                                    turn++ % CLUSTER_BLOCKS)
+                                      : NULL);
         HW(e, tma_load, &box);
-    } while ((index = next_subset(index, boxes & ~half)));
+        end_when(e, next);
+    } while ((index = tma_next_box(copy, index, boxes & ~half)));
     end_when(e, other_lanes);
     end_when(e, after);
 }
@@ -80,8 +87,12 @@ void emit_tma_store(struct emitter *e, const struct ir_op *store)
     find_starts(e, store, &tma, starts);
     for (int i = 0; i < tma.rank; i++) {
         struct linear_map along = map_keeping(index_bit_count(&tile->shape), access_along(store, tma.view_axes[i]));
-        starts[i] = compute(e, LLVMAdd, starts[i], at_warp_start(e, store, &along));
+        LLVMValueRef own = at_warp_start(e, store, &along);
+        starts[i] = compute(e, LLVMAdd, starts[i], own);
         signs = compute(e, LLVMOr, signs, starts[i]);
+        int last = access_length(store, tma.view_axes[i]) - 1 - (int)map_apply(&along, store->gpu->index);
+        if (access_is_padded(store, tma.view_axes[i]))
+            signs = compute(e, LLVMOr, signs, compute(e, LLVMSub, int32(e, last), own));
     }
     struct hw_tma box = box_at(e, store, &tma, starts, store->gpu->index);
     box.offset = compute(e, LLVMAdd, scalar_of(e, tile), at_warp_start(e, store, &tile->op->gpu->offsets));

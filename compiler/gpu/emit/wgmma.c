@@ -88,7 +88,7 @@ static struct descriptor describe(struct emitter *e, const struct ir_op *op, con
 
 static LLVMValueRef descriptor_at(const struct emitter *e, const struct descriptor *descriptor, uint32_t index)
 {
-    LLVMValueRef low = compute_const(e, LLVMAdd, descriptor->low, map_apply(descriptor->offsets, index) >> 4);
+    LLVMValueRef low = compute_const(e, LLVMAdd, descriptor->low, panels_place(descriptor->offsets, index) >> 4);
     return compute_const(e, LLVMOr, LLVMBuildZExt(e->builder, low, e->unit->i64, ""), (int64_t)descriptor->high);
 }
 

@@ -5,6 +5,7 @@ enum {
     MIN_REALIGNED_LOAD_BYTES = 64,
     MIN_REALIGNED_STORE_BYTES = 256,
     MIN_PADDED_ROW_BYTES = 8192,
+    MIN_LIVE_ROW_BYTES = 1024,
     MIN_RUN_LANE_BITS = 3,
     MAX_OFFSET_DEPTH = 4,
 };
@@ -81,17 +82,36 @@ uint32_t access_inner_axis(const struct survey *s, const struct ir_op *access)
     return index_bit_count(shape) ? ir_axis_bits(shape, axis_of_bit(shape, first ? first : 1)) : 0;
 }
 
-bool access_is_on_grid(const struct survey *s, const struct ir_op *access)
+static bool is_multiple(const struct ir_value *index, int length)
+{
+    const struct ir_op *product = ir_defined_by(index, IR_MUL);
+    int64_t factor;
+    return product && product->as.arith.no_wrap && ir_const_int(product->operands[1], &factor) && factor % length == 0;
+}
+
+static bool is_on_grid(const struct survey *s, const struct ir_op *access, bool of_live_extents)
 {
     uint32_t covered = 0;
     for (int axis = 0; axis < view_rank(access); axis++) {
         const struct ir_value *index = access_index(access, axis);
         uint32_t along = access_along(access, axis);
-        if (!is_uniform(index) || (covered & along) || divisor_of(s, index) < bit(__builtin_popcount(along)))
+        bool is_whole = divisor_of(s, index) >= bit(__builtin_popcount(along)) ||
+                        (of_live_extents && is_multiple(index, access_length(access, axis)));
+        if (!is_uniform(index) || (covered & along) || !is_whole)
             return false;
         covered |= along;
     }
     return covered == low_bits(index_bit_count(&access->as.access.shape));
+}
+
+bool access_is_on_grid(const struct survey *s, const struct ir_op *access)
+{
+    return is_on_grid(s, access, false);
+}
+
+bool access_is_tiled(const struct survey *s, const struct ir_op *access)
+{
+    return is_on_grid(s, access, true);
 }
 
 static bool is_fixed_in_loops(const struct ir_value *value, int *steps_left)
@@ -324,7 +344,8 @@ bool access_wants_realigning(const struct survey *s, const struct ir_op *access)
     /* A tile that always starts at one place is meant to take a whole row, and much of it may be padding. */
     int size = dtype_size(access_dtype(access)), axis = access_axis_of(access, vector.bits);
     bool takes_row = ir_defined_by(access_index(access, axis), IR_CONST) && (access->as.access.checked & bit(axis));
-    return size < 4 && (!takes_row || size << __builtin_popcount(access_along(access, axis)) >= MIN_PADDED_ROW_BYTES);
+    int least = access_is_padded(access, axis) ? MIN_LIVE_ROW_BYTES : MIN_PADDED_ROW_BYTES;
+    return size < 4 && (!takes_row || size * access_length(access, axis) >= least);
 }
 
 /* The index bits that walk through contiguous memory, as far as `max_bytes`. */
@@ -370,6 +391,18 @@ static uint32_t registers_of_long_runs(const struct survey *s, const struct ir_o
     return registers;
 }
 
+/* The top bits of a row with much padding, as far as they can be spared from the threads. All warps then skip it. */
+static uint32_t registers_of_padding(const struct survey *s, const struct ir_op *store, const struct layout *layout,
+                                     uint32_t unused)
+{
+    uint32_t row = access_inner_axis(s, store), top = highest_bit(row);
+    int axis = axis_of_bit(&store->as.access.shape, top), spare = __builtin_popcount(unused) - layout->threads.bits;
+    int half = store->as.access.shape.dims[axis] / 2, rest = ir_access_live(store)->dims[axis] - half;
+    if (spare < 1 || 2 * rest > half)
+        return 0;
+    return spare > 2 && 4 * rest > half ? top | top / 2 : top;
+}
+
 struct layout coalesced_layout(const struct survey *s, const struct ir_op *access, int thread_bits, int max_count,
                                const struct layout *near)
 {
@@ -388,8 +421,10 @@ struct layout coalesced_layout(const struct survey *s, const struct ir_op *acces
             layout.threads.image[i] = near->threads.image[i];
         unused &= ~layout_warp_bits(near);
     }
-    if (realigns && access->code == IR_STORE && count > 1)
+    if (realigns && access->code == IR_STORE && count > 1) {
+        unused &= ~registers_of_padding(s, access, &layout, unused);
         unused &= ~registers_of_long_runs(s, access, &layout, unused);
+    }
     for (int i = 0; i < step_count; i++)
         give_threads(&layout, &unused, steps[i], LANE_BITS);
     if (near)

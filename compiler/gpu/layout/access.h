@@ -46,6 +46,8 @@ uint32_t access_bit_at(const struct survey *s, const struct ir_op *access, int64
 uint32_t access_inner_axis(const struct survey *s, const struct ir_op *access);
 /* Whether each axis's start is a multiple of the tile's extent, so that any two such tiles coincide or are disjoint. */
 bool access_is_on_grid(const struct survey *s, const struct ir_op *access);
+/* The same of its live extents, which says nothing of the tiles of other accesses. */
+bool access_is_tiled(const struct survey *s, const struct ir_op *access);
 /* Whether its view is the same at every step of the loops around it, unlike a slice that moves. */
 bool access_has_fixed_view(const struct ir_op *access);
 /* Whether the two never touch the same element, in any iterations. */

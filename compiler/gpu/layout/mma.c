@@ -178,6 +178,18 @@ struct mma_form mma_form_of(const struct ir_op *mma)
     return form;
 }
 
+struct ir_shape wgmma_reach(const struct ir_op *mma, int role)
+{
+    struct mma_form form = mma_form_of(mma);
+    struct ir_shape reach = mma->operands[role]->shape;
+    uint32_t axis = role == MMA_A ? steps_from(form.axes[MMA_ACC].m, WGMMA_M) : form.axes[MMA_ACC].n;
+    reach.dims[reach.rank - 1 - role] = (int32_t)form.depth;
+    if (!(axis & layout_warp_bits(&form.layouts[MMA_ACC])))
+        reach.dims[reach.rank - 2 + role] =
+            (int32_t)(role == MMA_A ? round_up(form.rows, WGMMA_M) : round_up(form.columns, form.width));
+    return reach;
+}
+
 int mma_accumulator_register(const struct mma_form *form, uint32_t first_index, int position)
 {
     const struct mma_axes *axes = &form->axes[MMA_ACC];

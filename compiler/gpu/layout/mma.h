@@ -28,6 +28,8 @@ struct mma_form mma_choose_form(const struct target *target, const struct ir_op 
 /* The one that its attributes record. */
 struct mma_form mma_form_of(const struct ir_op *mma);
 
+/* How much of each axis of an operand in shared memory its wgmmas read. */
+struct ir_shape wgmma_reach(const struct ir_op *mma, int role);
 /* The unit takes the depth in multiples of this. */
 int mma_depth_step(const struct ir_op *mma);
 /* Whether any thread needs its element of the result that has this index, thread bits aside. */

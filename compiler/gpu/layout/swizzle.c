@@ -32,6 +32,20 @@ struct panels panels_row_major(int bits, int element_size)
     return (struct panels){ panels_new(bits, element_size, low_bits(bits), 0).plain, 0 };
 }
 
+uint32_t panels_place(const struct linear_map *plain, uint32_t index)
+{
+    uint32_t offset = 0;
+    for (; index; index &= index - 1)
+        offset += plain->image[log2_of(index)];
+    return offset;
+}
+
+void panels_close_up(struct panels *panels, uint32_t boxes, int bytes, int padded_bytes)
+{
+    for (; boxes; boxes &= boxes - 1)
+        panels->plain.image[log2_of(boxes)] = panels->plain.image[log2_of(boxes)] / padded_bytes * bytes;
+}
+
 struct linear_map panels_offsets(const struct panels *panels)
 {
     struct linear_map map = panels->plain;

@@ -17,6 +17,11 @@ struct panels {
 struct panels panels_new(int bits, int element_size, uint32_t along, uint32_t next);
 /* With no swizzle. */
 struct panels panels_row_major(int bits, int element_size);
+/* Where an element lies before the swizzle. Only here may panels be any distance apart: see panels_close_up. */
+uint32_t panels_place(const struct linear_map *plain, uint32_t index);
+/* Moves the boxes that the bits of `boxes` choose together, for their having `bytes` and not `padded_bytes`. Then only
+ * TMA and wgmma can use them. */
+void panels_close_up(struct panels *panels, uint32_t boxes, int bytes, int padded_bytes);
 struct linear_map panels_offsets(const struct panels *panels);
 
 /* Index to byte offset for a buffer that is written in one layout and read in another, with wide accesses and no

@@ -139,6 +139,46 @@ struct tma_form tma_form(const struct ir_op *access, int inner, uint32_t box)
     return form;
 }
 
+int tma_box_side(const struct ir_op *access, uint32_t box, int view_axis)
+{
+    uint32_t along = access_along(access, view_axis), outer = box & ~access_along(access, access->gpu->inner);
+    bool is_outermost = (along & highest_bit(outer)) && !(along & ~box);
+    return is_outermost ? access_length(access, view_axis) : 1 << __builtin_popcount(along & box);
+}
+
+uint32_t tma_next_box(const struct ir_op *access, uint32_t index, uint32_t bits)
+{
+    do
+        index = next_subset(index, bits);
+    while (!access_is_live(access, index));
+    return index;
+}
+
+int tma_box_bytes(const struct ir_op *copy)
+{
+    int bytes = dtype_size(access_dtype(copy));
+    for (int axis = 0; axis < ir_access_view(copy)->as.view.rank; axis++)
+        bytes *= tma_box_side(copy, copy->gpu->box, axis);
+    return bytes;
+}
+
+int tma_moved_bytes(const struct ir_op *copy)
+{
+    uint32_t boxes = all_index_bits(&copy->as.access.shape) & ~copy->gpu->box, index = 0;
+    int count = 1;
+    while ((index = tma_next_box(copy, index, boxes)))
+        count++;
+    return count * tma_box_bytes(copy);
+}
+
+int tma_spanned_bytes(const struct ir_op *copy, const struct panels *panels)
+{
+    uint32_t boxes = all_index_bits(&copy->as.access.shape) & ~copy->gpu->box, index = 0, last = 0;
+    while ((index = tma_next_box(copy, index, boxes)))
+        last = (uint32_t)greater(last, panels_place(&panels->plain, index));
+    return (int)last + tma_box_bytes(copy);
+}
+
 static enum tensor_map_type map_type(const struct ir_op *access, bool rounds_to_tf32)
 {
     if (!access->gpu->adds || dtype_is_integer(access_dtype(access)))
@@ -167,7 +207,7 @@ int tma_map_index(struct launch_plan *maps, const struct ir_op *access, const st
             recipe.extents[i].constant = -__builtin_popcount(access_along(access, form->view_axes[i]));
         if (!known_at_launch(ir_view_stride(view, form->view_axes[i]), &recipe.strides[i]))
             recipe.strides[i].constant = -form->view_axes[i];
-        recipe.box[i] = 1 << __builtin_popcount(access_along(access, form->view_axes[i]) & form->box);
+        recipe.box[i] = tma_box_side(access, form->box, form->view_axes[i]);
     }
     for (int i = 0; i < maps->tensor_map_count; i++)
         // NOLINTNEXTLINE(bugprone-suspicious-memory-comparison): recipes are zeroed first, padding included

@@ -42,6 +42,15 @@ static inline struct tma_form tma_form_of(const struct ir_op *access)
     return tma_form(access, access->gpu->inner, access->gpu->box);
 }
 
+/* The side of a box along a view axis. The outermost one leaves out the padding. */
+int tma_box_side(const struct ir_op *access, uint32_t box, int view_axis);
+/* The box after the one at `index`, among those that differ in `bits`, that is live; zero after the last. */
+uint32_t tma_next_box(const struct ir_op *access, uint32_t index, uint32_t bits);
+/* The bytes of a box; of all that a copy brings; and of its panels, up to the end of the last. */
+int tma_box_bytes(const struct ir_op *copy);
+int tma_moved_bytes(const struct ir_op *copy);
+int tma_spanned_bytes(const struct ir_op *copy, const struct panels *panels);
+
 /* The place of the access's tensor map among `maps`, which gain it if it is new. */
 int tma_map_index(struct launch_plan *maps, const struct ir_op *access, const struct tma_form *form,
                   bool rounds_to_tf32);

@@ -170,8 +170,12 @@ static struct ir_value *place_operand(struct converter *c, const struct ir_op *m
 {
     const struct ir_value *tile;
     struct panels panels;
-    if (find_in_stage(c, mma, role, &tile, &panels))
-        return build_shared_tile(&c->b, shared_base(tile), tile->op->gpu->offset, mma->operands[role], &panels);
+    if (find_in_stage(c, mma, role, &tile, &panels)) {
+        struct ir_value *renamed =
+            build_shared_tile(&c->b, shared_base(tile), tile->op->gpu->offset, mma->operands[role], &panels);
+        ir_edit_gpu(c->s->kernel, renamed->op)->bytes = tile->op->gpu->bytes;
+        return renamed;
+    }
     if (suits_registers(c, mma, role))
         return in_layout(c, mma->operands[role], layout);
     struct ir_value *copy = find_copy(c, mma, role);

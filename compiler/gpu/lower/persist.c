@@ -76,7 +76,7 @@ static void form_clusters(const struct survey *s, unsigned differing)
             continue;
         const struct ir_value *tile = copy->operands[ACCESS_EXPECTED];
         uint32_t box = copy->gpu->box, whole = low_bits(index_bit_count(&tile->shape));
-        if (box == whole && tile_bytes(tile) > PANEL_ALIGNMENT)
+        if (box == whole && tile_bytes(tile) > PANEL_ALIGNMENT && !copy->as.access.live.rank)
             box &= ~highest_bit(box & ~access_along(copy, copy->gpu->inner));
         if (box == whole)
             continue;

@@ -5,6 +5,7 @@
 #include "compiler/gpu/layout/mma.h"
 #include "compiler/gpu/layout/tma.h"
 #include "compiler/gpu/lower/edit.h"
+#include "compiler/opt/live.h"
 
 enum {
     MIN_INDIRECT_BYTES = 64,
@@ -21,6 +22,7 @@ struct staged_load {
     struct ir_op *load;
     struct panels panels;
     bool rounds_to_tf32;
+    int bytes; /* of its panels that are filled */
 };
 
 /* Loads that share a stage, since they are first and last used together. */
@@ -210,7 +212,7 @@ static void join_group(struct stager *t, struct staged_load staged)
     int steps_left = MAX_SEARCH_STEPS;
     group->is_decoded |= !staged.rounds_to_tf32 && feeds_mma(t->s, load->results[0], &steps_left) != FEEDS_DIRECTLY;
     ARENA_PUSH(t->s->arena, group->loads, group->count, staged);
-    group->bytes += (int)greater(tile_bytes(load->results[0]), PANEL_ALIGNMENT);
+    group->bytes += (int)round_up(staged.bytes, PANEL_ALIGNMENT);
 }
 
 static enum fill fill_without_tma(const struct survey *s, const struct ir_op *load, uint32_t inner)
@@ -225,16 +227,85 @@ static enum fill fill_without_tma(const struct survey *s, const struct ir_op *lo
     return is_wide ? FILL_TESTED : FILL_REGISTERS;
 }
 
-/* A row of at most 128 bytes, and at most 256 along each other axis. */
+/* A row of at most 128 bytes, or 64 if that leaves out more padding; and at most 256 along each other axis. */
 static uint32_t largest_box(const struct ir_op *load, int inner)
 {
+    int size = dtype_size(access_dtype(load)), bytes = access_length(load, inner) * size;
+    int row_bytes = round_up(bytes, BANK_ROW_BYTES / 2) % BANK_ROW_BYTES ? BANK_ROW_BYTES / 2 : BANK_ROW_BYTES;
     uint32_t box = 0;
     for (int axis = 0; axis < ir_access_view(load)->as.view.rank; axis++) {
         uint32_t along = access_along(load, axis);
-        int bits = axis == inner ? log2_of(BANK_ROW_BYTES / dtype_size(access_dtype(load))) : MAX_BOX_BITS;
+        int bits = axis == inner ? log2_of(row_bytes / size) : MAX_BOX_BITS;
         box |= along & (uint32_t)(((uint64_t)lowest_bit(along) << bits) - 1);
     }
     return box;
+}
+
+/* Widens `read`, of the loaded tile, by what a wgmma reads of an operand. `map` leads from that to the tile. */
+static void add_reach(struct ir_shape *read, const struct ir_shape *tile, const struct ir_op *mma, int role,
+                      const struct linear_map *map)
+{
+    struct ir_shape reach = wgmma_reach(mma, role);
+    uint32_t last = 0;
+    for (int axis = 0; axis < reach.rank; axis++) {
+        uint32_t bits = ir_axis_bits(&mma->operands[role]->shape, axis), step = map_apply(map, lowest_bit(bits));
+        bool keeps_order = bits && map_apply(map, bits) == ir_axis_bits(tile, axis_of_bit(tile, step));
+        for (uint32_t rest = bits; rest; rest &= rest - 1)
+            keeps_order &= map_apply(map, lowest_bit(rest)) == step * coordinate_of(lowest_bit(rest), bits);
+        last |= keeps_order ? step * (reach.dims[axis] - 1) : map_apply(map, bits);
+    }
+    for (int axis = 0; axis < tile->rank; axis++)
+        read->dims[axis] = (int32_t)greater(read->dims[axis], coordinate_of(last, ir_axis_bits(tile, axis)) + 1);
+}
+
+/* Returns false unless all the readers of `value` are wgmmas that take it as it lies. Threads may read any of it. */
+static bool find_read_part(const struct survey *s, const struct staged_load *staged, const struct ir_value *value,
+                           const struct linear_map *map, struct ir_shape *read)
+{
+    struct panels panels = { map_compose(&staged->panels.plain, map), staged->panels.width };
+    for (int i = 0; i < use_count(s, value); i++) {
+        const struct ir_op *user = s->users[value->id].ops[i];
+        if (user->nresults == 1 &&
+            (s->residences[user->results[0]->id] == RENAMED || (staged->rounds_to_tf32 && is_cast_to_tf32(user)))) {
+            struct linear_map step = map_to_operand(user), further = map_compose(map, &step);
+            if (!find_read_part(s, staged, user->results[0], &further, read))
+                return false;
+            continue;
+        }
+        if (user->gpu->unit != MMA_WGMMA || user->operands[MMA_ACC] == value)
+            return false;
+        for (int role = MMA_A; role <= MMA_B; role++) {
+            if (user->operands[role] != value)
+                continue;
+            if (!mma_descriptor_form(user, role, &panels, &(struct descriptor_form){ 0 }))
+                return false;
+            add_reach(read, &staged->load->as.access.shape, user, role, map);
+        }
+    }
+    return true;
+}
+
+/* TMA stays within the array, so it may bring padding too. What is live of the copy becomes what will be read. */
+static void choose_boxes(const struct survey *s, struct staged_load *staged)
+{
+    struct ir_op *load = staged->load;
+    const struct ir_shape *shape = &load->as.access.shape;
+    struct ir_gpu *gpu = ir_edit_gpu(s->kernel, load);
+    struct linear_map same = map_identity(index_bit_count(shape));
+    struct ir_shape read = { .rank = shape->rank };
+    set_access_live(load, opt_needed_shape(s->needed, load->results[0]));
+    gpu->box = largest_box(load, gpu->inner);
+    staged->panels = tma_form_of(load).panels;
+    bool is_trimmed = load->as.access.live.rank && find_read_part(s, staged, load->results[0], &same, &read);
+    set_access_live(load, is_trimmed ? &read : shape);
+    if (!is_trimmed) {
+        gpu->box = largest_box(load, gpu->inner);
+        staged->panels = tma_form_of(load).panels;
+    }
+    if (s->thread_bits <= WARPGROUP_BITS + 1) /* the offsets of more warpgroups would be combined by XOR */
+        panels_close_up(&staged->panels, all_index_bits(shape) & ~gpu->box, tma_box_bytes(load),
+                        dtype_size(access_dtype(load)) << __builtin_popcount(gpu->box));
+    staged->bytes = tma_spanned_bytes(load, &staged->panels);
 }
 
 static struct staged_load choose_fill(struct stager *t, struct ir_op *load)
@@ -249,13 +320,14 @@ static struct staged_load choose_fill(struct stager *t, struct ir_op *load)
         gpu->fill = fill_without_tma(s, load, inner);
         return (struct staged_load){ .load = load,
                                      .panels =
-                                         panels_new(bits, dtype_size(tile->dtype), inner, ~inner & low_bits(bits)) };
+                                         panels_new(bits, dtype_size(tile->dtype), inner, ~inner & low_bits(bits)),
+                                     .bytes = tile_bytes(tile) };
     }
     gpu->fill = FILL_TMA;
     gpu->inner = contiguous_view_axis(s, load);
-    gpu->box = largest_box(load, gpu->inner);
+    struct staged_load staged = { .load = load, .rounds_to_tf32 = only_becomes_tf32(s, tile) };
+    choose_boxes(s, &staged);
     struct tma_form form = tma_form_of(load);
-    struct staged_load staged = { load, form.panels, only_becomes_tf32(s, tile) };
     tma_map_index(&t->maps, load, &form, staged.rounds_to_tf32);
     return staged;
 }
@@ -302,7 +374,7 @@ static void build_copies(const struct survey *s, const struct group *group)
     struct ir_builder b = ir_builder_before(s->kernel, group->loads[0].load);
     int bytes = 0, offset = 0;
     for (int i = 0; i < group->count && group->ring->gpu->fill == FILL_TMA; i++)
-        bytes += tile_bytes(group->loads[i].load->results[0]);
+        bytes += tma_moved_bytes(group->loads[i].load);
     struct ir_value *stage = build_handle(&b, IR_STAGE_TAKE, OPERANDS(group->ring->results[0]), NULL);
     build_op(&b, IR_STAGE_ACQUIRE, OPERANDS(stage), WITH(.bytes = bytes));
     for (const struct staged_load *staged = group->loads; staged < group->loads + group->count; staged++) {
@@ -313,10 +385,12 @@ static void build_copies(const struct survey *s, const struct group *group)
         b = ir_builder_before(s->kernel, copy);
         copy->operands[ACCESS_EXPECTED] = build_shared_tile(&b, stage, offset, loaded, &staged->panels);
         copy->operands[ACCESS_EXPECTED]->name = loaded->name;
+        if (staged->bytes < tile_bytes(loaded))
+            ir_edit_gpu(s->kernel, copy->operands[ACCESS_EXPECTED]->op)->bytes = staged->bytes;
         ir_replace(loaded, copy->operands[ACCESS_EXPECTED]);
         copy->code = IR_ASYNC_COPY;
         copy->nresults = 0;
-        offset += (int)greater(tile_bytes(loaded), PANEL_ALIGNMENT);
+        offset += (int)round_up(staged->bytes, PANEL_ALIGNMENT);
         b = builder_after(s->kernel, copy);
     }
     build_op(&b, IR_STAGE_COMMIT, OPERANDS(stage), NULL);

@@ -5,25 +5,36 @@
 
 enum { MIN_ROW_BYTES = 32, BOX_BYTES = 2048, BOXES_FOR_A_WARP = 2 };
 
+/* The index bits of an axis that no box may have, since some box would then be part padding. */
+static uint32_t padding_bits(const struct ir_op *store)
+{
+    const struct ir_access *access = &store->as.access;
+    uint32_t bits = 0;
+    for (int axis = 0; axis < access->live.rank; axis++)
+        bits |= steps_from(ir_axis_bits(&access->shape, axis), lowest_bit(access->live.dims[axis]));
+    return bits;
+}
+
 /* A box of at most `most_bytes` that one warp holds whole, or zero if there is none of a useful size. */
 static uint32_t warp_box(const struct survey *s, const struct ir_op *store, const struct layout *layout, int most_bytes)
 {
     uint32_t inner = access_inner_axis(s, store), lanes = map_apply(&layout->threads, low_bits(LANE_BITS));
-    uint32_t warps = layout_warp_bits(layout), box = 0;
+    uint32_t barred = layout_warp_bits(layout) | padding_bits(store), box = 0;
     if (layout_copy_bits(layout) || !(lanes & ~inner))
         return 0;
     const struct ir_shape *shape = &store->as.access.shape;
     uint32_t rows = ir_axis_bits(shape, axis_of_bit(shape, lowest_bit(lanes & ~inner)));
     int bytes = dtype_size(access_dtype(store));
-    for (; inner && bytes < BANK_ROW_BYTES && !(lowest_bit(inner) & warps); inner &= inner - 1, bytes *= 2)
+    for (; inner && bytes < BANK_ROW_BYTES && !(lowest_bit(inner) & barred); inner &= inner - 1, bytes *= 2)
         box |= lowest_bit(inner);
     if (bytes < MIN_ROW_BYTES)
         return 0;
-    for (; rows && bytes < most_bytes && !(lowest_bit(rows) & warps); rows &= rows - 1, bytes *= 2)
+    for (; rows && bytes < most_bytes && !(lowest_bit(rows) & barred); rows &= rows - 1, bytes *= 2)
         box |= lowest_bit(rows);
     return lanes & ~box ? 0 : box;
 }
 
+static const char *const UNEVEN = "its rows are not a multiple of 32 bytes long, or of 8 in number";
 static const char *const DEPENDED_ON = "other accesses depend on its order";
 
 /* TMA's additions are relaxed, at device scope. */
@@ -54,7 +65,7 @@ static bool has_array_to_itself(const struct survey *s, const struct ir_op *stor
 
 static const char *why_not_tma_store(const struct survey *s, const struct ir_op *store, const struct launch_plan *maps)
 {
-    const char *why = store->as.access.live.rank ? "an extent is no power of two" : why_not_tma(s, store, maps);
+    const char *why = why_not_tma(s, store, maps);
     if (!why && store->code == IR_ATOMIC)
         why = why_not_tma_addition(s, store);
     if (why)
@@ -65,7 +76,7 @@ static const char *why_not_tma_store(const struct survey *s, const struct ir_op 
     bool may_start_before = false;
     for (int axis = 0; axis < ir_access_view(store)->as.view.rank; axis++)
         may_start_before |= s->facts[access_index(store, axis)->id].min < 0;
-    if ((may_start_before || ir_enclosing_loop(store->block)) && !access_is_on_grid(s, store))
+    if ((may_start_before || ir_enclosing_loop(store->block)) && !access_is_tiled(s, store))
         return "its start is not known to be a multiple of the tile";
     bool is_ordered = store->code == IR_STORE && store->as.access.order != ORDER_WEAK;
     return is_ordered || ir_access_view(store)->as.view.self_overlap ? DEPENDED_ON : NULL;
@@ -115,7 +126,7 @@ static void propose(const struct survey *s, struct ir_op *store, struct launch_p
     const char *why = why_not_tma_store(s, store, maps);
     uint32_t box = why ? 0 : warp_box(s, store, &layout, box_bytes);
     store->note = ir_edit_gpu(s->kernel, store);
-    ((struct ir_gpu *)store->note)->remark = why ? why : box ? DEPENDED_ON : NULL;
+    ((struct ir_gpu *)store->note)->remark = why ? why : box ? DEPENDED_ON : store->as.access.live.rank ? UNEVEN : NULL;
     if (!box)
         return;
     struct ir_gpu *gpu = ir_edit_gpu(s->kernel, store);

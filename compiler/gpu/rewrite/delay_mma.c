@@ -84,7 +84,7 @@ static const char *try_to_delay(struct delay *d, struct ir_op *mma, int place)
     bool is_shared = false;
     for (int i = 0; i < d->handed_count; i++)
         is_shared |= d->handed[i] == mma->operands[MMA_A];
-    int registers = d->registers + (is_shared ? 0 : tile_registers(g->job->kernel, mma->operands[MMA_A]));
+    int registers = d->registers + (is_shared ? 0 : tile_registers(g->job->kernel, g->needed, mma->operands[MMA_A]));
     if (why || registers > g->register_budget)
         return why ? why : "its left operand would not fit the registers; use smaller tiles";
 

@@ -11,14 +11,14 @@ int graph_carried_registers(const struct graph *g)
 {
     int registers = 0;
     for (int i = 0; i < g->loop->nresults; i++)
-        registers += tile_registers(g->job->kernel, g->loop->results[i]);
+        registers += tile_registers(g->job->kernel, g->needed, g->loop->results[i]);
     return registers;
 }
 
 int graph_fresh_registers(const struct graph *g, const struct node *mma)
 {
     const struct ir_value *acc = mma->op->operands[MMA_ACC];
-    return ir_defined_by(acc, IR_CONST) ? tile_registers(g->job->kernel, acc) : 0;
+    return ir_defined_by(acc, IR_CONST) ? tile_registers(g->job->kernel, g->needed, mma->op->results[0]) : 0;
 }
 
 /* Steps through an op and all in its regions. */
@@ -90,6 +90,7 @@ struct graph *graph_of(struct job *job, struct ir_op *loop)
     for (int i = 0; i < g.count; i++)
         g.nodes[i].op->note = &g.nodes[i];
     g.uses = ir_count_uses(kernel);
+    g.needed = opt_find_needed(kernel);
     g.effects = ir_block_effects(body);
     add_edges(&g);
     return arena_copy(kernel->arena, &g, 1, sizeof g);

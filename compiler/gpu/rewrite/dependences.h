@@ -19,6 +19,7 @@ struct graph {
     struct node *nodes; /* in the body's order, without its yield */
     int count;
     const int *uses; /* by id */
+    const struct needed *needed;
     struct ir_effects effects;
     int register_budget; /* for the accumulators and other tiles that live long */
 };

@@ -29,12 +29,13 @@ struct halver {
 /* An MMA's loop that carries more than one lone sum, which splitting large tiles deals with, and has no room for it. */
 static const struct ir_op *crowded_mma(const struct ir_kernel *kernel)
 {
+    const struct needed *needed = opt_find_needed(kernel);
     int word_bits = choose_thread_bits(kernel) + 2;
     IR_WALK(mma, kernel->body) {
         const struct ir_op *loop = mma->code == IR_MMA ? ir_enclosing_loop(mma->block) : NULL;
-        int own = loop ? tile_bytes(mma->results[0]) >> word_bits : 0, held = 0;
+        int own = loop ? held_bytes(needed, mma->results[0]) >> word_bits : 0, held = 0;
         for (int i = 0; loop && i < loop->nresults; i++)
-            held += tile_bytes(loop->results[i]) >> word_bits;
+            held += held_bytes(needed, loop->results[i]) >> word_bits;
         held += loop && ir_defined_by(mma->operands[MMA_ACC], IR_CONST) ? own : 0;
         if (held > MAX_HELD_REGISTERS && held > own)
             return mma;

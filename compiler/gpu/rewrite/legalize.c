@@ -56,6 +56,26 @@ static bool computes_right_operand(const struct ir_op *op)
            !acc->op && acc->block == op->block;
 }
 
+/* The elements that wgmmas compute. Rows go to the warpgroups by their top bits, and so come in powers of two. */
+static int64_t computed_elements(int64_t rows, int64_t columns, int thread_bits)
+{
+    int64_t padded = next_power_of_two(rows), groups = bit(thread_bits - WARPGROUP_BITS);
+    if (groups == 1)
+        return round_up(rows, WGMMA_M) * columns;
+    return padded * (padded >= groups * WGMMA_M ? columns : next_power_of_two(columns));
+}
+
+/* A wgmma may have almost any number of columns. */
+static bool pads_less_transposed(const struct ir_op *op, const struct needed *needed, int thread_bits)
+{
+    const struct ir_value *a = op->operands[MMA_A], *b = op->operands[MMA_B], *acc = op->operands[MMA_ACC];
+    const struct ir_shape *part = opt_needed_shape(needed, op->results[0]);
+    int last = part->rank - 1, rows = part->dims[last - 1], columns = part->dims[last];
+    return is_loaded(a) && is_loaded(b) && !acc->op && acc->block == op->block &&
+           (dtype_size(a->dtype) == 2 || (is_contiguous_along(a, last) && is_contiguous_along(b, last - 1))) &&
+           computed_elements(columns, rows, thread_bits) < computed_elements(rows, columns, thread_bits);
+}
+
 static struct ir_value *build_mma(struct ir_builder *b, const struct ir_op *like, struct ir_value *const *operands)
 {
     const struct ir_value *acc = operands[MMA_ACC];
@@ -64,13 +84,14 @@ static struct ir_value *build_mma(struct ir_builder *b, const struct ir_op *like
     return result;
 }
 
-static bool legalize(struct job *job, struct ir_op *op, int thread_bits)
+static bool legalize(struct job *job, struct ir_op *op, const struct needed *needed, int thread_bits)
 {
     bool on_wgmma = mma_fits_wgmma(&job->target, op, thread_bits, false);
     bool takes_fp8 = on_wgmma || (target_has(&job->target, HAS_FP8_MMA_SYNC) && mma_fits_tensor_cores(op));
     bool widens_operands = is_fp8(op->operands[MMA_A]->dtype) && !takes_fp8;
     bool swaps = (on_wgmma && is_better_transposed(op)) ||
-                 (computes_right_operand(op) && mma_fits_wgmma(&job->target, op, thread_bits, true));
+                 (mma_fits_wgmma(&job->target, op, thread_bits, true) &&
+                  (computes_right_operand(op) || (needed && pads_less_transposed(op, needed, thread_bits))));
     /* Tensor cores may add fp8 products with only 14 bits, so a long sum is kept outside them. */
     bool adds_outside = is_fp8(op->operands[MMA_A]->dtype) && takes_fp8 && !op->as.fast_accumulate &&
                         !ir_is_zero(op->operands[MMA_ACC]);
@@ -129,11 +150,12 @@ static void carry_transposed(struct ir_kernel *kernel, struct ir_op *mma, const 
 
 bool gpu_legalize_mma(struct job *job)
 {
+    const struct needed *needed = opt_find_needed(job->kernel);
     bool changed = false;
     IR_WALK(op, job->kernel->body) {
         op->note = NULL;
         if (op->code == IR_MMA)
-            changed |= legalize(job, op, consumer_thread_bits(job->kernel));
+            changed |= legalize(job, op, needed, consumer_thread_bits(job->kernel));
     }
     ir_apply_replacements(job->kernel->body);
     const int *uses = changed ? ir_count_uses(job->kernel) : NULL;

@@ -49,7 +49,7 @@ static bool may_be_negative(const struct relaxer *r, const struct ir_op *op)
 {
     enum ir_opcode code = op->code == IR_REDUCE ? combiner_of(op) : op->code;
     if (code == IR_CONST)
-        return op->results[0]->dtype != DT_F32 || op->as.bits >> 31;
+        return op->results[0]->dtype != DT_F32 || fold_to_double(DT_F32, op->as.bits) < 0;
     if (is_exponential(op) || code == IR_ABS)
         return op->results[0]->dtype != DT_F32;
     return !(only_moves(op) || code == IR_ADD || code == IR_MUL || code == IR_DIV) || has_negative_operand(r, op);

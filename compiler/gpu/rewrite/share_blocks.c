@@ -37,7 +37,7 @@ static bool writes_a_tiling(struct job *job, const struct ir_op *write)
 {
     const struct survey *s = survey_kernel(job, SURVEY_FACTS);
     const struct ir_view *view = &ir_access_view(write)->as.view;
-    return access_is_on_grid(s, write) && access_has_fixed_view(write) && !view->self_overlap &&
+    return access_is_tiled(s, write) && access_has_fixed_view(write) && !view->self_overlap &&
            write->as.access.checked == low_bits(view->rank);
 }
 

@@ -38,7 +38,8 @@ static const char *check_place(const struct survey *s, const struct ir_op *op, i
 {
     if (op->code == IR_SHARED_TILE) {
         const struct ir_op *home = ring_of(op->operands[0]) ? ring_of(op->operands[0]) : op->operands[0]->op;
-        bool fits = op->gpu->offset >= 0 && (int64_t)op->gpu->offset + map_reach(&op->gpu->offsets) < home->gpu->bytes;
+        int64_t last = op->gpu->bytes ? op->gpu->bytes - 1 : (int64_t)map_reach(&op->gpu->offsets);
+        bool fits = op->gpu->offset >= 0 && op->gpu->offset + last < home->gpu->bytes;
         return fits ? NULL : "a tile lies outside its buffer or stage";
     }
     if (op->code != IR_SHARED_ALLOC && op->code != IR_RING)

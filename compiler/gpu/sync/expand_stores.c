@@ -20,7 +20,10 @@ static uint32_t round_bits(const struct ir_op *store)
 
 static int round_count(const struct ir_op *store)
 {
-    return 1 << __builtin_popcount(round_bits(store));
+    int count = 1;
+    for (uint32_t index = 0; (index = tma_next_box(store, index, round_bits(store)));)
+        count++;
+    return count;
 }
 
 static struct pending own_operands(const struct ir_op *store)
@@ -46,11 +49,10 @@ static struct ir_value *view_here(struct ir_builder *b, const struct ir_op *stor
 static void build_round(struct ir_builder *b, const struct ir_op *store, struct ir_value *view,
                         const struct pending *pending, int round)
 {
-    int bits = index_bit_count(&store->as.access.shape);
-    struct linear_map numbering = map_keeping(bits, round_bits(store)), to_index = map_inverse(&numbering, bits);
     struct ir_gpu part = *store->gpu;
     part.mask = round_bits(store);
-    part.index = map_apply(&to_index, round);
+    for (int i = 0; i < round; i++)
+        part.index = tma_next_box(store, part.index, part.mask);
     const struct ir_value *staging = store->operands[ACCESS_EXPECTED];
     struct ir_value *buffer = shared_base(staging);
     struct panels panels = panels_of(staging);
@@ -93,7 +95,8 @@ static void send_pending(struct ir_builder *b, const struct ir_op *store, const 
 static int thread_bytes(const struct ir_op *store)
 {
     struct layout layout = access_layout_of(store);
-    return layout_register_count(&layout) * dtype_size(access_dtype(store));
+    return (layout_register_count(&layout) >> __builtin_popcount(round_bits(store))) * round_count(store) *
+           dtype_size(access_dtype(store));
 }
 
 /* The nearest loop before the store, if its MMAs run on from step to step and it hides no other store. A store

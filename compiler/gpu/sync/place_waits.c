@@ -211,14 +211,14 @@ static bool registers_last(const struct waiter *w, const struct ir_op *wait)
     const struct ir_block *body = wait->block;
     int registers = SPARE_REGISTERS;
     for (int i = 0; i < body->nargs; i++)
-        registers += tile_registers(w->s->kernel, body->args[i]);
+        registers += tile_registers(w->s->kernel, w->s->needed, body->args[i]);
     for (int i = 0; i < w->running_count; i++)
         registers += shared_base(w->running[i].op->operands[MMA_A])
                          ? 0
-                         : tile_registers(w->s->kernel, w->running[i].op->operands[MMA_A]);
+                         : tile_registers(w->s->kernel, w->s->needed, w->running[i].op->operands[MMA_A]);
     for (const struct ir_op *op = body->first; op != wait; op = op->next)
         if (op->code == IR_MMA_ASYNC && op->operands[MMA_ACC]->op)
-            registers += tile_registers(w->s->kernel, op->results[0]);
+            registers += tile_registers(w->s->kernel, w->s->needed, op->results[0]);
     return registers + SPARE_REGISTERS / 2 <= register_limit(w->s->kernel);
 }
 

@@ -1,6 +1,6 @@
 /* Checks the synchronization of a lowered kernel, on every path. Each check returns NULL, or what is wrong. */
-#include "compiler/gpu/layout/access.h"
 #include "compiler/gpu/layout/mma.h"
+#include "compiler/gpu/layout/tma.h"
 #include "compiler/gpu/lower/edit.h"
 #include "compiler/gpu/resources.h"
 #include "compiler/gpu/sync/buffers.h"
@@ -67,7 +67,7 @@ static const char *check_stages(struct verifier *v, const struct ir_op *op, cons
         return NULL;
     case IR_ASYNC_COPY:
         if (op->gpu->fill == FILL_TMA)
-            v->bytes_due[shared_base(op->operands[ACCESS_EXPECTED])->id] -= tile_bytes(op->operands[ACCESS_EXPECTED]);
+            v->bytes_due[shared_base(op->operands[ACCESS_EXPECTED])->id] -= tma_moved_bytes(op);
         return NULL;
     case IR_STAGE_ACQUIRE:
         v->bytes_due[op->operands[0]->id] = op->gpu->bytes;

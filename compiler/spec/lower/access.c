@@ -109,6 +109,8 @@ static void find_anchor(const struct access *access, struct ir_view *view)
                       (!is_item || (facts->strides[axis].min > 0 && !(facts->strides[axis].max >> IR_STRIDE_BITS)));
     for (int axis = 0; axis < array->rank; axis++) /* a mask may become a bound */
         is_whole &= access->how.along[axis] < 0 || !access->mask || !ir_spanned_bits(access->mask);
+    struct ir_shape padded = ir_padded_shape(&access->how.shape);
+    is_whole &= ir_shape_equal(&padded, &access->how.shape); /* and so may the end of what is live */
     if (is_whole || !can_anchor)
         return;
     view->anchor = 1 + (is_item ? source->list_slot : source->slot);
