@@ -45,6 +45,7 @@ class Work:
     expected: Callable[[], Any]
     peers: Mapping[str, Callable[[], Any]]
     repeats: int = 1
+    kernel: bytes | None = None  # needed if the module has several
 
 
 class Operand(ctypes.Structure):
@@ -63,7 +64,7 @@ class Launcher:
     def bind(self, work: Work, threads: int, constants: Mapping[str, int]) -> Callable[[], None]:
         os.environ["TILE_NUM_THREADS"] = str(threads)
         kernel = ctypes.c_void_p()
-        if error := self.library.launcher_open(work.module.encode(), ctypes.byref(kernel)):
+        if error := self.library.launcher_open(work.module.encode(), work.kernel, ctypes.byref(kernel)):
             raise SystemExit(error.decode())
         arrays = (Operand * len(work.arrays))(*(Operand(a.ctypes.data, a.ctypes.shape, a.ndim) for a in work.arrays))
         names = (ctypes.c_char_p * len(constants))(*(name.encode() for name in constants))
@@ -120,6 +121,15 @@ def against_torch(name: str, function: Callable[..., Any], arrays: Sequence[Arra
     return Work(name, f"kernels.{name}", arrays, lambda: function(*(t.double() for t in tensors)).numpy(), peers)
 
 
+def exact_softmax(launcher: Launcher, threads: int, columns: int) -> Work:
+    """A tile exactly as long as a row, against the same kernel with a power of two."""
+    x, out = (random(SIDE * SIDE // columns, columns) for _ in range(2))
+    name, module = f"softmax {columns}", str(SOURCE / "bench/extents.tile")
+    work = Work(name, module, [x, out], lambda: numpy_softmax(x.astype(float)), {}, kernel=b"softmax")
+    work.peers = {"padded": launcher.bind(work, threads, {"N": 1 << columns.bit_length()})}
+    return work
+
+
 def small_add() -> Work:
     x, y, out, theirs = (random(64) for _ in range(4))
     timer = timeit.Timer("add(x, y, out)", globals={"add": np.add, "x": x, "y": y, "out": theirs})
@@ -127,9 +137,10 @@ def small_add() -> Work:
     return Work("launch", "kernels.add", [x, y, out], lambda: x + y, peers, SMALL_LAUNCHES)
 
 
-def all_work() -> Iterator[Work]:
+def all_work(launcher: Launcher, threads: int) -> Iterator[Work]:
     yield from (matmul(1024), matmul(2048))
     yield from row_work()
+    yield from (exact_softmax(launcher, threads, columns) for columns in (1025, 5120))
     heads = [random(1, 8, 1024, 64) for _ in range(4)]
     tensors = [torch.from_numpy(array) for array in heads[:3]]
     yield against_torch("attention", functional.scaled_dot_product_attention, heads, tensors)
@@ -204,7 +215,7 @@ def main() -> None:
     kernels = ", ".join(f"OpenBLAS {pool['version']} ({pool['architecture']} kernels)" for pool in blas)
     print(f"{options.threads} thread(s); NumPy {np.__version__}, PyTorch {torch.__version__}, {kernels}")
     launcher = Launcher((options.prefix / "lib" if options.prefix else options.build / ".libs").resolve())
-    for work in all_work():
+    for work in all_work(launcher, options.threads):
         if not options.only or any(word in work.name for word in options.only):
             measure(launcher, work, options)
     if "compile" in options.only:

@@ -11,13 +11,13 @@ struct operand {
 };
 
 /* The arguments are arrays, then integer Constants by name. Both give NULL, or what went wrong. */
-TILE_API const char *launcher_open(const char *path, tile_kernel **kernel);
+TILE_API const char *launcher_open(const char *path, const char *name, tile_kernel **kernel);
 TILE_API const char *launcher_run(tile_kernel *kernel, const struct operand *arrays, int array_count,
                                   const char *const *names, const int64_t *values, int name_count, int repeats);
 
 static _Thread_local tile_error error;
 
-const char *launcher_open(const char *path, tile_kernel **kernel)
+const char *launcher_open(const char *path, const char *name, tile_kernel **kernel)
 {
     tile_device *device = NULL;
     tile_module *module = NULL; /* kept until the process ends */
@@ -25,7 +25,7 @@ const char *launcher_open(const char *path, tile_kernel **kernel)
         return error.message;
     tile_status status = tile_module_load(device, path, NULL, &module, &error);
     tile_device_close(device);
-    return status == TILE_OK && tile_module_kernel(module, NULL, kernel, &error) == TILE_OK ? NULL : error.message;
+    return status == TILE_OK && tile_module_kernel(module, name, kernel, &error) == TILE_OK ? NULL : error.message;
 }
 
 const char *launcher_run(tile_kernel *kernel, const struct operand *arrays, int array_count, const char *const *names,

@@ -24,6 +24,7 @@ import torch
 import triton
 
 import cutile_peers
+import extent_workloads
 import mma_workloads
 import model_workloads
 import packed_workloads
@@ -33,7 +34,7 @@ import workloads
 from workloads import Run, Workload
 
 WORKLOADS = workloads.WORKLOADS | model_workloads.WORKLOADS | mma_workloads.WORKLOADS | packed_workloads.WORKLOADS
-WORKLOADS |= stream_workloads.WORKLOADS
+WORKLOADS |= stream_workloads.WORKLOADS | extent_workloads.WORKLOADS
 TOLERANCE = 1e-2
 
 
