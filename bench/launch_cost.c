@@ -5,7 +5,9 @@
  *   new sizes    other extents each time, which rules out every short cut
  *   DLPack       as the first, with DLPack tensors
  *   bare         cuLaunchKernel of the very same kernel, with parameters that are ready made
- *   empty        cuLaunchKernel of a kernel that does nothing */
+ *   empty        cuLaunchKernel of a kernel that does nothing
+ *
+ * Then the same for tile_call of a host function, beside making its two launches by hand. */
 #include "runtime/device/cuda/driver.h"
 #include "runtime/launch/array.h"
 
@@ -27,7 +29,14 @@ static const char source[] =
     "    acc = zeros((128, 128), float32)\n"
     "    for k in range(cdiv(a.shape[1], 64)):\n"
     "        acc = mma(load(a, (bid(0), k), (128, 64)), load(b, (k, bid(1)), (64, 128)), acc)\n"
-    "    store(c, (bid(0), bid(1)), acc.astype(c.dtype))\n";
+    "    store(c, (bid(0), bid(1)), acc.astype(c.dtype))\n"
+    "host def add_twice(x, y):\n"
+    "    assert x.shape == y.shape, 'x and y must be alike'\n"
+    "    blocks = min(cdiv(x.size, 1024), 4 * multiprocessors())\n"
+    "    part, out = empty_like(x), empty_like(x)\n"
+    "    add(x.reshape(-1), y[:], part, grid=blocks)\n"
+    "    add(part, y, out, tag=blocks // 1024)\n"
+    "    return out\n";
 
 struct bench {
     tile_device *device;
@@ -221,6 +230,63 @@ static void measure_work(struct bench *bench, const char *name, bool matrices)
     tile_module_free(module);
 }
 
+static double time_by_hand(struct bench *bench, tile_kernel *add)
+{
+    double started = microseconds();
+    for (int i = 0; i < BATCH; i++) {
+        tile_arg args[4];
+        for (int k = 0; k < 4; k++)
+            args[k] = tile_vector((float *)bench->memory[k % 3] + 1024 * (k / 3), TILE_FLOAT32, 1024);
+        check(bench, tile_launch(add, tile_blocks(1, 1, 1), args, 3, &bench->options, &bench->err));
+        args[0] = args[2];
+        args[2] = args[3];
+        args[3] = tile_int(0);
+        check(bench, tile_launch(add, tile_default_grid(), args, 4, &bench->options, &bench->err));
+    }
+    return finish_batch(bench, started);
+}
+
+static void *ready_memory(void *bench, size_t bytes, const tile_result *result)
+{
+    return (char *)((struct bench *)bench)->memory[2] + (result ? bytes : 0);
+}
+
+static double time_call(struct bench *bench, tile_kernel *function, bool from_pool)
+{
+    tile_call_opts options = { .size = sizeof options,
+                               .stream = bench->options.stream,
+                               .allocator = { from_pool ? NULL : ready_memory, NULL, bench } };
+    double started = microseconds();
+    for (int i = 0; i < BATCH; i++) {
+        tile_arg args[] = { tile_vector(bench->memory[0], TILE_FLOAT32, 1024),
+                            tile_vector(bench->memory[1], TILE_FLOAT32, 1024) };
+        tile_result result;
+        check(bench, tile_call(function, args, 2, &options, &result, &(size_t){ 1 }, &bench->err));
+        tile_results_free(bench->device, &result, 1, options.stream);
+    }
+    return finish_batch(bench, started);
+}
+
+static void measure_call(struct bench *bench)
+{
+    tile_module *module;
+    tile_kernel *add, *function;
+    check(bench, tile_module_load_data(bench->device, source, strlen(source), NULL, &module, &bench->err));
+    check(bench, tile_module_kernel(module, "add", &add, &bench->err));
+    check(bench, tile_module_kernel(module, "add_twice", &function, &bench->err));
+    double by_hand[ROUNDS], called[ROUNDS], pooled[ROUNDS], extra[ROUNDS];
+    for (int round = 0; round < ROUNDS; round++) {
+        by_hand[round] = time_by_hand(bench, add);
+        called[round] = time_call(bench, function, false);
+        pooled[round] = time_call(bench, function, true);
+        extra[round] = called[round] - by_hand[round];
+    }
+    printf("\n%-26s %11s %10s %8s %13s\n", "", "tile_call", "by hand", "over it", "with the pool");
+    printf("%-26s %11.3f %10.3f %+8.3f %13.3f\n", "two launches, two arrays", median(called), median(by_hand),
+           median(extra), median(pooled));
+    tile_module_free(module);
+}
+
 int main(int argc, char **argv)
 {
     struct bench bench = { .options.size = sizeof bench.options };
@@ -239,6 +305,7 @@ int main(int argc, char **argv)
     measure_work(&bench, "add", false);
     if (bench.driver)
         measure_work(&bench, "matmul", true);
+    measure_call(&bench);
     tile_device_close(bench.device);
     return EXIT_SUCCESS;
 }

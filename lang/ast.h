@@ -185,7 +185,7 @@ struct ast_parameter {
     struct expr *annotation, *fallback; /* each may be NULL */
 };
 
-/* A kernel, def, extern def, method or lambda. */
+/* A kernel, host def, def, extern def, method or lambda. */
 struct ast_function {
     const char *name; /* "<lambda>" for a lambda */
     struct span span; /* of the name */
@@ -260,6 +260,7 @@ struct ast_member {
 
 enum decl_kind {
     DECL_KERNEL,   /* function */
+    DECL_HOST,     /* function */
     DECL_DEF,      /* function */
     DECL_EXTERN,   /* function */
     DECL_CONSTANT, /* value, after any -D */

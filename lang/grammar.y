@@ -53,7 +53,7 @@ static _Noreturn void yyerror(const struct span *span, struct parser *p, const c
 %token NAME "a name" INTEGER FLOAT IMAGINARY STRING RESERVED AUGMENTED
 %token AND AS ASSERT BREAK CONTINUE DEF "'def'" ELIF ELSE "'else'" FALSE FOR FROM IF IMPORT "'import'" IN "'in'"
 %token IS LAMBDA NONE NOT OR PASS RETURN TRUE WHILE
-%token ENUM EXTERN KERNEL "'kernel'" STRUCT
+%token ENUM EXTERN HOST KERNEL "'kernel'" STRUCT
 %token POW FLOORDIV SHL SHR LE GE EQ NE ARROW ELLIPSIS
 
 %type <struct expr *> expressions expression optional_expression item choices lambda disjunction ors conjunction ands
@@ -83,11 +83,13 @@ start: START_FILE declarations
 declarations: %empty | declarations declaration
 
 declaration: top_simples optional_semicolon NEWLINE
-           | definition                 { declare_function(p, DECL_DEF, $1); }
-           | KERNEL function            { declare_function(p, DECL_KERNEL, $2); }
-           | decorators KERNEL function { declare_function(p, DECL_KERNEL, function_decorate(p, $3, $1)); }
-           | EXTERN DEF heading NEWLINE { declare_function(p, DECL_EXTERN, $3); }
-           | record_heading record_body { check_record(p); }
+           | definition                   { declare_function(p, DECL_DEF, $1); }
+           | KERNEL function              { declare_function(p, DECL_KERNEL, $2); }
+           | decorators KERNEL function   { declare_function(p, DECL_KERNEL, function_decorate(p, $3, $1)); }
+           | HOST DEF function            { declare_function(p, DECL_HOST, $3); }
+           | decorators HOST DEF function { declare_function(p, DECL_HOST, function_decorate(p, $4, $1)); }
+           | EXTERN DEF heading NEWLINE   { declare_function(p, DECL_EXTERN, $3); }
+           | record_heading record_body   { check_record(p); }
 
 top_simples: top_simple | top_simples ';' top_simple
 
@@ -300,7 +302,7 @@ atom: name                { $$ = expr_name(p, @1); }
 strings: STRING         { $$ = (struct span_list){ 0 }; ARENA_PUSH(p->arena, $$.items, $$.count, @1); }
        | strings STRING { $$ = $1; ARENA_PUSH(p->arena, $$.items, $$.count, @2); }
 
-name: NAME | ENUM | EXTERN | KERNEL | STRUCT
+name: NAME | ENUM | EXTERN | HOST | KERNEL | STRUCT
 optional_comma: %empty | ','
 optional_semicolon: %empty | ';'
 

@@ -28,6 +28,19 @@ const struct decl *module_find(const struct module *module, const char *name)
     return map_get(&module->names, name);
 }
 
+const char *decl_full_name(struct arena *arena, const struct decl *decl)
+{
+    return *decl->module->label ? arena_printf(arena, "%s.%s", decl->module->label, decl->name) : decl->name;
+}
+
+const struct decl *program_find(struct arena *arena, const struct program *program, const char *full_name)
+{
+    const char *dot = strrchr(full_name, '.');
+    const struct module *module =
+        dot ? map_get(&program->labels, arena_string(arena, full_name, (size_t)(dot - full_name))) : program->main;
+    return module ? module_find(module, dot ? dot + 1 : full_name) : NULL;
+}
+
 void module_suggest(const struct module *module, struct suggestion *suggestion)
 {
     for (int i = 0; i < module->decls.count; i++)
@@ -137,12 +150,24 @@ static void resolve_import(struct loader *l, struct search_path search, struct d
         check_member(l, decl);
 }
 
+static void add_module(struct loader *l, struct module *module)
+{
+    struct program *program = l->program;
+    bool is_main = program->core && !l->in_progress;
+    module->label = is_main ? "" : module->name;
+    for (int copy = 2; map_get(&program->labels, module->label); copy++)
+        module->label = arena_printf(l->arena, "%s_%d", module->name, copy);
+    map_put(l->arena, &program->labels, module->label, module);
+    ARENA_PUSH(l->arena, program->modules, program->module_count, module);
+}
+
 static const struct module *load_source(struct loader *l, struct module_file file, const char *name,
                                         const struct source *source)
 {
     struct module *module = ARENA_NEW(l->arena, struct module);
     module->name = name;
     module->source = source;
+    add_module(l, module);
     struct loading *loading = ARENA_NEW(l->arena, struct loading);
     *loading = (struct loading){ module, l->in_progress, l->in_progress ? l->in_progress->depth + 1 : 0, false };
     if (file.path)

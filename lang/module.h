@@ -10,7 +10,8 @@
 
 /* `import a.b` binds `a` to a module that has no source, and whose one name is `b`. */
 struct module {
-    const char *name; /* as first imported; for the main file, its name without folder or extension */
+    const char *name;  /* as first imported; for the main file, its name without folder or extension */
+    const char *label; /* that name, made distinct across the program; "" for the main file */
     const struct source *source;
     struct decl_list decls; /* in the order written; a name is bound once */
     struct map names;       /* of struct decl */
@@ -21,6 +22,9 @@ struct program {
     const struct module *core; /* the library's core.tile, which is always loaded */
     const char **files;        /* the path of every file that was read, once each, the main file's first */
     int file_count;
+    const struct module **modules; /* those that have a source */
+    int module_count;
+    struct map labels; /* of the same */
     int decl_count;
 };
 
@@ -40,6 +44,10 @@ const struct program *program_load_text(struct diag *diag, const char *name, con
 
 /* NULL when the module does not bind `name`. */
 const struct decl *module_find(const struct module *module, const char *name);
+/* What stands for a declaration anywhere in its program: its name, after its module's label and a dot. */
+const char *decl_full_name(struct arena *arena, const struct decl *decl);
+/* NULL if there is none of that full name. */
+const struct decl *program_find(struct arena *arena, const struct program *program, const char *full_name);
 /* Offers each name that the module binds. */
 void module_suggest(const struct module *module, struct suggestion *suggestion);
 

@@ -57,6 +57,7 @@ while     return TOKEN_WHILE;
 
 enum      return TOKEN_ENUM;
 extern    return TOKEN_EXTERN;
+host      return TOKEN_HOST;
 kernel    return TOKEN_KERNEL;
 struct    return TOKEN_STRUCT;
 

@@ -162,6 +162,8 @@ static const char *diagnose_first_word(struct parser *p, struct span *place)
     const char *message = NULL;
     if (word.kind >= TOKEN_ENUM && word.kind <= TOKEN_STRUCT && p->stream.level) {
         message = arena_printf(p->arena, "'%s' declarations must be at the top level of the file", text);
+    } else if (word.kind == TOKEN_HOST) {
+        message = "a host function is declared as 'host def NAME(...):'";
     } else if (word.kind == TOKEN_NAME && !strcmp(text, "print")) {
         message = "print is a function; write print(...)";
     } else if (word.kind == TOKEN_NAME) {

@@ -132,3 +132,15 @@ tile_dtype tile_dtype_from_dlpack(int code, int bits, int lanes)
 {
     return dtype_from_dlpack(code, bits, lanes);
 }
+
+bool dtype_equal(tile_dtype a, tile_dtype b)
+{
+    const tile_struct *x = tile_dtype_struct(a), *y = tile_dtype_struct(b);
+    if (!x || !y || x->size != y->size || x->nfields != y->nfields)
+        return a == b;
+    for (size_t i = 0; i < x->nfields; i++)
+        if (x->fields[i].offset != y->fields[i].offset || strcmp(x->fields[i].name, y->fields[i].name) != 0 ||
+            !dtype_equal(x->fields[i].dtype, y->fields[i].dtype))
+            return false;
+    return true;
+}

@@ -48,7 +48,8 @@ void element_classify(struct element_type *element);
 
 /* What is wrong with a caller's dtype, or NULL. */
 const char *dtype_problem(tile_dtype dtype);
-/* Of a dtype with no problem. */
+/* These two take dtypes with no problem. Structs are compared by their layouts and the names of their fields. */
+bool dtype_equal(tile_dtype a, tile_dtype b);
 int64_t dtype_alignment(tile_dtype dtype);
 
 #endif

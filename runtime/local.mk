@@ -18,6 +18,7 @@ libruntime_la_SOURCES = \
 	runtime/stack.c runtime/stack.h \
 	runtime/task.c runtime/task.h \
 	runtime/bundle/bundle.h \
+	runtime/bundle/launches.c \
 	runtime/bundle/match.c \
 	runtime/bundle/migrate.c \
 	runtime/bundle/read.c \
@@ -44,6 +45,12 @@ libruntime_la_SOURCES = \
 	runtime/device/cuda/program.c \
 	runtime/device/cuda/tensor_map.c runtime/device/cuda/tensor_map.h \
 	runtime/device/emu/device.c \
+	runtime/host/call.c runtime/host/call.h \
+	runtime/host/inspect.c \
+	runtime/host/plan.c runtime/host/plan.h \
+	runtime/host/program.c runtime/host/program.h \
+	runtime/host/reshape.c runtime/host/reshape.h \
+	runtime/host/sample.c runtime/host/sample.h \
 	runtime/launch/array.c runtime/launch/array.h \
 	runtime/launch/array_layout.c runtime/launch/array_layout.h \
 	runtime/launch/grid.h \
@@ -61,7 +68,7 @@ libruntime_la_SOURCES = \
 	runtime/module/compile.c runtime/module/compile.h \
 	runtime/module/emit.c \
 	runtime/module/format.c \
-	runtime/module/host_functions.c \
+	runtime/module/c_functions.c \
 	runtime/module/module.c runtime/module/module.h \
 	runtime/module/reflect.c \
 	runtime/module/value.c runtime/module/value.h \
@@ -94,6 +101,8 @@ check_PROGRAMS += tests/api/test_bundle
 tests_api_test_bundle_LDADD = $(HOST_TEST_LIBS)
 check_PROGRAMS += tests/api/test_cache
 tests_api_test_cache_LDADD = $(HOST_TEST_LIBS)
+check_PROGRAMS += tests/api/test_call
+tests_api_test_call_LDADD = $(HOST_TEST_LIBS)
 check_PROGRAMS += tests/api/test_constants
 tests_api_test_constants_LDADD = $(HOST_TEST_LIBS)
 check_PROGRAMS += tests/api/test_interrupt
@@ -117,8 +126,8 @@ check_PROGRAMS += tests/unit/test_bundle_format
 tests_unit_test_bundle_format_LDADD = $(HOST_TEST_LIBS)
 check_PROGRAMS += tests/unit/test_disk
 tests_unit_test_disk_LDADD = $(HOST_TEST_LIBS)
-check_PROGRAMS += tests/unit/test_host_functions
-tests_unit_test_host_functions_LDADD = $(HOST_TEST_LIBS)
+check_PROGRAMS += tests/unit/test_c_functions
+tests_unit_test_c_functions_LDADD = $(HOST_TEST_LIBS)
 check_PROGRAMS += tests/unit/test_placement
 tests_unit_test_placement_LDADD = libruntime.la $(UNIT_LIBS)
 check_PROGRAMS += tests/unit/test_host_expr

@@ -32,7 +32,7 @@ typedef enum tile_status {
     TILE_ENOMEM,    /* host or device memory ran out */
     TILE_EDEVICE,   /* the device is missing, or failed */
     TILE_EIO,       /* a file is missing, unreadable or damaged */
-    TILE_EASSERT,   /* a running kernel failed an assert or a check */
+    TILE_EASSERT,   /* a running kernel, or a host function, failed an assert or a check */
     TILE_EINTERRUPT /* the function given to tile_set_interrupt stopped the call */
 } tile_status;
 
@@ -461,7 +461,7 @@ TILE_API tile_status tile_prefetch(tile_device *device, const void *memory, size
 /* ---- Modules and kernels ---- */
 
 typedef struct tile_module tile_module;
-typedef struct tile_kernel tile_kernel; /* owned by its module */
+typedef struct tile_kernel tile_kernel; /* a kernel or a host function; owned by its module */
 
 typedef struct tile_module_opts {
     size_t size;
@@ -485,9 +485,10 @@ TILE_API void tile_module_free(tile_module *module);
 
 /* The files that were read for the module, itself first; NULL past the last. */
 TILE_API const char *tile_module_file(const tile_module *module, size_t index);
-/* The module's kernels in order; NULL past the last. */
+/* The module's kernels and host functions in order; NULL past the last. */
 TILE_API tile_kernel *tile_module_kernel_at(tile_module *module, size_t index);
-/* `name` may be NULL if the module has just one kernel. */
+/* `name` may be NULL if the module has just one host function, or else just one kernel. One of an imported file is
+ * named after that: "kernels.matmul.matmul". */
 TILE_API tile_status tile_module_kernel(tile_module *module, const char *name, tile_kernel **kernel, tile_error *err);
 /* The value of a constant expression in the module's scope. What `value` points at lives as long as the module.
  * A bundle has no scope: there it takes literals, dtypes, and the members and functions that its instances use. */
@@ -587,6 +588,78 @@ typedef struct tile_tune_opts {
 TILE_API tile_status tile_tune(tile_kernel *kernel, tile_grid grid, const tile_arg *args, size_t nargs,
                                const tile_tune_opts *opts, tile_buffer *table, tile_error *err);
 
+/* ---- Host functions ----
+ *
+ * tile_launch, tile_time and tile_tune take one too, with tile_default_grid, and drop its results. tile_compile,
+ * tile_tune and tile_emit then deal with each kernel that it launches for these arguments. */
+
+TILE_API int tile_kernel_is_host(const tile_kernel *kernel);
+/* The name of its @backward, for tile_module_kernel; or NULL. */
+TILE_API const char *tile_kernel_backward(const tile_kernel *function);
+
+/* An array or a None that a host function returns, or a value that it keeps for its backward. */
+typedef struct tile_result {
+    const char *name; /* "result", or "result0" and so on, or a parameter of the backward; the module owns it */
+    tile_kind kind;   /* ARRAY or NONE; what is kept may be of any */
+    int rank;
+    tile_dtype dtype;
+    void *data;
+    int64_t shape[TILE_MAX_RANK], strides[TILE_MAX_RANK]; /* in elements */
+    /* An array lies `offset` bytes into one of the caller's, or into new memory that several may share. */
+    const tile_arg *argument; /* within `args`, or NULL; also set for any argument that is kept */
+    int64_t owner;            /* the index of the first result in that new memory, or -1 */
+    int64_t offset;
+    size_t bytes;   /* of all that new memory */
+    void *memory;   /* for tile_results_free, if libtile allocated it for this result; else NULL */
+    tile_arg value; /* unless it is an array */
+} tile_result;
+
+/* With its name, as the backward takes it. The argument points at `result`. */
+static inline tile_arg tile_result_named(const tile_result *result)
+{
+    if (result->kind != TILE_KIND_ARRAY)
+        return tile_named(result->name, result->value);
+    return tile_named(result->name,
+                      tile_array(result->data, result->dtype, result->rank, result->shape, result->strides));
+}
+
+/* Unless `allocate` is NULL, both are called on the calling thread, and may run any code but libtile's. */
+typedef struct tile_allocator {
+    /* Memory on the device for the call's stream, best aligned to 256 bytes; NULL if there is none. `bytes` is not
+     * zero. `result` is the first that will lie there, with all but its address; or NULL for all the temporaries
+     * together. */
+    void *(*allocate)(void *context, size_t bytes, const tile_result *result);
+    /* For the temporaries once their last use is queued, and for the results of a call that fails. May be NULL. */
+    void (*release)(void *context, void *memory);
+    void *context;
+} tile_allocator;
+
+typedef struct tile_call_opts {
+    size_t size;
+    void *stream; /* as in tile_launch_opts */
+    tile_write_observer writes;
+    tile_allocator allocator; /* in place of the device's pool */
+    /* Where the first results are to go. Each is None, to have it allocated, or an array that overlaps no other and has
+     * the dtype, shape and strides that tile_call_shapes gives. A view of an argument, or of a part, cannot be
+     * supplied. */
+    const tile_arg *supplied;
+    size_t nsupplied;
+    int64_t keep; /* after the results, give all that the @backward names, but for the gradients */
+} tile_call_opts;
+
+/* Runs a host function: works out all that it will do, allocates, and launches each kernel as tile_launch would.
+ * `*count` is the room in `results`, and becomes their number; if that is more, the call fails before it does anything.
+ * Both may be NULL for a function that returns nothing. A failed assert of its own gives TILE_EASSERT, with nothing
+ * launched. After any failure, nothing is left allocated. */
+TILE_API tile_status tile_call(tile_kernel *function, const tile_arg *args, size_t nargs, const tile_call_opts *opts,
+                               tile_result *results, size_t *count, tile_error *err);
+/* The same results with no addresses, and with nothing allocated, compiled or launched. An array's own address may be
+ * NULL, and the device may be "none". Of the options only `keep` counts. */
+TILE_API tile_status tile_call_shapes(tile_kernel *function, const tile_arg *args, size_t nargs,
+                                      const tile_call_opts *opts, tile_result *results, size_t *count, tile_error *err);
+/* Gives their `memory` back to the device's pool, after the work on `stream`, and does not wait. */
+TILE_API void tile_results_free(tile_device *device, tile_result *results, size_t count, void *stream);
+
 /* ---- Compiling ahead of time, for the device's target ---- */
 
 typedef enum tile_format {
@@ -607,12 +680,12 @@ typedef struct tile_instance {
     size_t nargs;
 } tile_instance;
 
-/* A bundle of instances of one module's kernels. Code for a target such as sm_90a, which later GPUs cannot run,
- * gets sm_80 code beside it. */
+/* A bundle of instances of one module's kernels, and of its host functions with what they launch. Code for a target
+ * such as sm_90a, which later GPUs cannot run, gets sm_80 code beside it. */
 TILE_API tile_status tile_emit_bundle(const tile_instance *instances, size_t count, tile_buffer *output,
                                       tile_error *err);
 
-/* ---- Functions shared with the host ---- */
+/* ---- Functions shared with C ---- */
 
 typedef void (*tile_callback)(void);
 

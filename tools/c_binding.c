@@ -263,7 +263,8 @@ struct bindings bind_arguments(struct tool *tool, const char *prefix, const stru
             TOOL_PUSH(tool, bindings.items, bindings.count, binding);
     }
     for (const tile_instance *at = instances->items; at < instances->items + instances->count; at++) {
-        for (const tile_arg *arg = at->args; at->kernel == kernel && arg < at->args + at->nargs; arg++) {
+        for (const tile_arg *arg = at->args;
+             at->kernel == kernel && !tile_kernel_is_host(kernel) && arg < at->args + at->nargs; arg++) {
             if (kernel_param_named(kernel, arg->name) || arg != first_use(instances, kernel, arg->name))
                 continue;
             struct binding hint = bind(tool, prefix, instances, kernel, arg);

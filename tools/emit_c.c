@@ -27,15 +27,33 @@ static void put(const struct unit *unit, FILE *out, const char *text)
     }
 }
 
-static void put_signature(const struct unit *unit, FILE *out, const struct entry *entry)
+/* What a generated function stands for. */
+struct form {
+    const char *verb, *before, *after; /* its name, and its parameters around the arguments */
+    const char *call;                  /* the function of tile.h */
+};
+
+#define RESULTS "const tile_call_opts *opts, tile_result *results, size_t *nresults, tile_error *err"
+
+static const struct form forms[] = {
+    { "launch", " tile_grid grid,", "const tile_launch_opts *opts, tile_error *err", "tile_launch" },
+    { "call", "", RESULTS, "tile_call" },
+    { "shapes", "", RESULTS, "tile_call_shapes" },
+};
+
+static bool has_form(const struct entry *entry, const struct form *form)
 {
-    fprintf(out, "tile_status %s_launch_%s(\n", unit->prefix,
-            c_identifier(unit->tool, tile_kernel_name(entry->kernel)));
-    put(unit, out, "    const @_module *module, tile_grid grid,\n");
+    return tile_kernel_is_host(entry->kernel) ? form != forms : form == forms;
+}
+
+static void put_signature(const struct unit *unit, FILE *out, const struct entry *entry, const struct form *form)
+{
+    fprintf(out, "tile_status %s_%s_%s(\n    const %s_module *module,%s\n", unit->prefix, form->verb,
+            c_identifier(unit->tool, tile_kernel_name(entry->kernel)), unit->prefix, form->before);
     for (const struct binding *b = entry->bindings.items; b < entry->bindings.items + entry->bindings.count; b++)
         if (b->variable)
             fprintf(out, "    %s%s%s,\n", b->type, strchr(b->type, '*') ? "" : " ", b->variable);
-    fputs("    const tile_launch_opts *opts, tile_error *err)", out);
+    fprintf(out, "    %s)", form->after);
 }
 
 static void put_array_types(const struct unit *unit, FILE *out)
@@ -69,13 +87,15 @@ static tile_buffer header(const struct unit *unit)
         "tile_status @_load(tile_device *device, @_module *module, tile_error *err);\n"
         "void @_free(@_module *module);\n\n");
     put_array_types(unit, out);
-    fputs(
-        "/* Each is as tile_launch, less the Constants that are fixed. A zeroed tile_arg stands for the default. */\n",
-        out);
-    for (size_t i = 0; i < unit->count; i++) {
-        put_signature(unit, out, &unit->entries[i]);
-        fputs(";\n\n", out);
-    }
+    fputs("/* Each is as tile_launch, tile_call or tile_call_shapes, less the Constants that are fixed.\n"
+          " * A zeroed tile_arg stands for the default. */\n",
+          out);
+    for (size_t i = 0; i < unit->count; i++)
+        for (const struct form *form = forms; form < forms + LENGTH(forms); form++)
+            if (has_form(&unit->entries[i], form)) {
+                put_signature(unit, out, &unit->entries[i], form);
+                fputs(";\n\n", out);
+            }
     fputs("#ifdef __cplusplus\n}\n#endif\n\n#endif\n", out);
     return memstream_text(unit->tool, memstream);
 }
@@ -97,11 +117,11 @@ static void put_loader(const struct unit *unit, FILE *out)
         "    if (module->module)\n        tile_module_free(module->module);\n    module->module = NULL;\n}\n");
 }
 
-static void put_launcher(const struct unit *unit, FILE *out, size_t index)
+static void put_launcher(const struct unit *unit, FILE *out, size_t index, const struct form *form)
 {
     const struct bindings *bindings = &unit->entries[index].bindings;
     fputc('\n', out);
-    put_signature(unit, out, &unit->entries[index]);
+    put_signature(unit, out, &unit->entries[index], form);
     fprintf(out, "\n{\n    tile_arg args[%zu];\n    size_t count = 0;\n", bindings->count + !bindings->count);
     for (const struct binding *b = bindings->items; b < bindings->items + bindings->count; b++) {
         if (b->positional) {
@@ -112,8 +132,8 @@ static void put_launcher(const struct unit *unit, FILE *out, size_t index)
             fprintf(out, "    if (%s.kind)\n    ", b->variable);
         fprintf(out, "    args[count++] = tile_named(%s, %s);\n", c_string(unit->tool, b->name), b->expression);
     }
-    fprintf(out, "    return tile_launch(module->kernels[%zu], grid, count ? args : NULL, count, opts, err);\n}\n",
-            index);
+    fprintf(out, "    return %s(module->kernels[%zu], %scount ? args : NULL, count, opts, %serr);\n}\n", form->call,
+            index, form == forms ? "grid, " : "", form == forms ? "" : "results, nresults, ");
 }
 
 static tile_buffer source(const struct unit *unit, const char *header_name, tile_buffer bundle)
@@ -127,7 +147,9 @@ static tile_buffer source(const struct unit *unit, const char *header_name, tile
     fputs("\n};\n\n", out);
     put_loader(unit, out);
     for (size_t i = 0; i < unit->count; i++)
-        put_launcher(unit, out, i);
+        for (const struct form *form = forms; form < forms + LENGTH(forms); form++)
+            if (has_form(&unit->entries[i], form))
+                put_launcher(unit, out, i, form);
     return memstream_text(unit->tool, memstream);
 }
 
@@ -145,7 +167,9 @@ void emit_c(struct output_set *outputs, const char *path, const struct instances
         size_t earlier = 0;
         while (earlier < unit.count && unit.entries[earlier].kernel != kernel)
             earlier++;
-        if (earlier == unit.count)
+        bool is_internal =
+            !tile_kernel_is_host(kernel) && strchr(tile_kernel_name(kernel), '.'); /* an imported file's */
+        if (earlier == unit.count && !is_internal)
             TOOL_PUSH(tool, unit.entries, unit.count,
                       ((struct entry){ kernel, bind_arguments(tool, unit.prefix, instances, kernel) }));
     }

@@ -1,4 +1,4 @@
-/* A kernel and its arguments, ready on one device. */
+/* A kernel or a host function and its arguments, ready on one device. */
 #ifndef TILE_TOOLS_LAUNCH_H
 #define TILE_TOOLS_LAUNCH_H
 
@@ -14,6 +14,10 @@ struct launch {
     tile_arg *args;
     struct storage **copied; /* to the device */
     size_t ncopied;
+    /* A host function's. The last of `arguments` stand for these, and are not in `args`. */
+    tile_result *results;
+    struct storage **result_storages; /* of those that have new memory of their own */
+    size_t nargs, nresults;
 };
 
 struct launch *launch_prepare(struct tool *tool, const struct command *command, tile_device *device, tile_grid grid,

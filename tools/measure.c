@@ -18,8 +18,7 @@ void launch_tune(struct launch *launch)
     struct tool *tool = launch->tool;
     tile_tune_opts opts = { .size = sizeof opts, .progress = show_progress };
     tile_buffer *table = tool_buffer(tool);
-    tool_check(
-        tool, tile_tune(launch->kernel, launch->grid, launch->args, launch->arguments.count, &opts, table, &tool->err));
+    tool_check(tool, tile_tune(launch->kernel, launch->grid, launch->args, launch->nargs, &opts, table, &tool->err));
     fwrite(table->data, 1, table->size, stdout);
 }
 
@@ -110,8 +109,7 @@ void launch_bench(struct launch *launch, const char *flops)
     struct tool *tool = launch->tool;
     double operations = flops ? count_flops(launch, flops) : 0, bytes = bytes_moved(launch);
     tile_timing timing = { .size = sizeof timing };
-    tool_check(tool, tile_time(launch->kernel, launch->grid, launch->args, launch->arguments.count, NULL, &timing,
-                               &tool->err));
+    tool_check(tool, tile_time(launch->kernel, launch->grid, launch->args, launch->nargs, NULL, &timing, &tool->err));
     printf("%s on %s: median %s (%s to %s, %d runs), %s", tile_kernel_name(launch->kernel),
            tile_device_name(launch->device), with_unit(tool, timing.median, "s"), with_unit(tool, timing.fastest, "s"),
            with_unit(tool, timing.slowest, "s"), (int)timing.runs, with_unit(tool, bytes / timing.median, "B/s"));

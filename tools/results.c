@@ -10,7 +10,7 @@ struct value result_named(struct arguments *arguments, const char *name)
     const char *end = skip_name(name, false);
     const struct argument *argument = arguments_find(arguments, tool_substring(tool, name, end));
     if (!argument)
-        tool_fail(tool, "no argument of that name was given");
+        tool_fail(tool, "no argument of that name was given, and no result has it");
     if (*find_outside(end, ":")) /* the copy would be made before the launch */
         tool_fail(tool, "a result can be a view, but cannot be converted");
     return *end ? value_read(arguments, name) : argument->value;

@@ -188,8 +188,9 @@ static tile_buffer explanation(const struct job *job, const tile_instance *insta
     const char *words = emit(tool, instance, TILE_FORMAT_EXPLANATION).data;
     fputs(words, memstream->stream);
     struct assembled assembled;
-    if (!targets_cpu(job) && ptxas_assemble(tool, emit(tool, instance, TILE_FORMAT_ASSEMBLY),
-                                            tile_device_target(job->device), false, &assembled)) {
+    if (!targets_cpu(job) && !tile_kernel_is_host(instance->kernel) &&
+        ptxas_assemble(tool, emit(tool, instance, TILE_FORMAT_ASSEMBLY), tile_device_target(job->device), false,
+                       &assembled)) {
         quote_figures(memstream->stream, assembled.log.data, "registers");
         quote_figures(memstream->stream, assembled.log.data, "spill stores");
         if (strstr(assembled.log.data, "spill stores") && !strstr(assembled.log.data, " 0 bytes spill stores") &&
@@ -233,6 +234,8 @@ static void compile_kernels(const struct job *job)
         write_output(job, explanation(job, instances.items));
         return;
     }
+    if (s->format == CUBIN && tile_kernel_is_host(instances.items->kernel))
+        tool_fail(job->tool, "a host function has no cubin of its own; name a kernel, or use --emit bundle");
     if (s->format == BUNDLE || s->format == C_SOURCE)
         write_bundle(job, &instances);
     else if (s->format == PASSES)

@@ -3,7 +3,8 @@
 #include "tools/npy.h"
 #include "tools/results.h"
 
-static const char help[] = "Runs a kernel. With no option for output, shows the arrays that it wrote.\n"
+static const char help[] = "Runs a kernel or a host function, whose results are named result, or result0 and so on.\n"
+                           "With no option for output, shows the arrays that it wrote.\n"
                            "\n"
                            "      --device DEVICE   auto, cpu, cuda, cuda:N or emu (default: $TILE_DEVICE, else auto)\n"
                            "      --target TARGET   which GPU code to run, such as sm_80 or sm_90a\n"
@@ -225,7 +226,7 @@ void tilerun(struct tool *tool, int argc, char **argv)
 
     if (settings.tune)
         launch_tune(launch);
-    launch_run(launch, settings.repeat - settings.tune);
+    launch_run(launch, settings.repeat - (settings.tune && !launch->nresults)); /* tuning drops results */
     command_report_stats(&command, launch->device);
 
     for (size_t i = 0; i < settings.nrequests; i++)

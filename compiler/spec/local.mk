@@ -33,6 +33,14 @@ libspec_la_SOURCES = \
 	compiler/spec/flow/merge.c \
 	compiler/spec/flow/range.c compiler/spec/flow/range.h \
 	compiler/spec/flow/statement.c \
+	compiler/spec/host/action.c \
+	compiler/spec/host/arrays.c \
+	compiler/spec/host/call.c \
+	compiler/spec/host/function.c \
+	compiler/spec/host/host.h \
+	compiler/spec/host/launch.c \
+	compiler/spec/host/recipe.c \
+	compiler/spec/host/syntax.c compiler/spec/host/syntax.h \
 	compiler/spec/interface/annotation.c \
 	compiler/spec/interface/argument.c \
 	compiler/spec/interface/decorator.c \

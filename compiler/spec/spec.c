@@ -3,6 +3,7 @@
 #include "compiler/ir/uses.h"
 
 #include "compiler/spec/builtins/builtin.h"
+#include "compiler/spec/host/host.h"
 #include "compiler/spec/interface/interface.h"
 #include "compiler/spec/lower/compose.h"
 #include "compiler/spec/lower/message.h"
@@ -27,13 +28,21 @@ static _Noreturn void refuse(struct spec *s, const char *message)
     fail_at(s, (struct span){ 0 }, "%s", message);
 }
 
+static bool is_entry(const struct decl *decl)
+{
+    return decl->kind == DECL_KERNEL || (decl_origin(decl) && decl_origin(decl)->kind == DECL_HOST);
+}
+
+/* DECL_KERNEL stands for host functions too. */
 static const struct decl *find_entry(struct spec *s, const char *name, enum decl_kind kind)
 {
     const struct module *module = s->program->main;
-    const struct decl *decl = module_find(module, name);
-    const struct decl *origin = kind == DECL_DEF ? decl_origin(decl) : decl;
-    if (origin && origin->kind == kind) {
+    const struct decl *decl = kind == DECL_DEF ? module_find(module, name) : program_find(s->arena, s->program, name);
+    const struct decl *origin = decl_origin(decl);
+    bool is_found = origin && (kind == DECL_DEF ? origin->kind == kind : is_entry(decl));
+    if (is_found) {
         s->entry = origin->function;
+        s->home = kind == DECL_DEF ? module : origin->module;
         s->span = origin->span;
         return origin;
     }
@@ -45,10 +54,12 @@ static const struct decl *find_entry(struct spec *s, const char *name, enum decl
                            name, suggestion_text(s->arena, &suggestion)));
 }
 
-static void open_kernel(struct spec *s, const char *name)
+static const struct decl *open_kernel(struct spec *s, const char *name)
 {
-    find_entry(s, name, DECL_KERNEL);
-    check_kernel_decorators(s);
+    const struct decl *decl = find_entry(s, name, DECL_KERNEL);
+    if (decl->kind == DECL_KERNEL)
+        check_kernel_decorators(s);
+    return decl;
 }
 
 static void require_arguments(struct spec *s, const struct signature *signature)
@@ -88,7 +99,7 @@ static void list_kernels(struct spec *s, void *result)
     const struct decl_list *decls = &s->program->main->decls;
     check_imports(s, s->program->main, ARENA_ARRAY(s->arena, bool, s->program->decl_count));
     for (int i = 0; i < decls->count; i++)
-        if (decls->items[i]->kind == DECL_KERNEL)
+        if (is_entry(decls->items[i]))
             ARENA_PUSH(s->arena, list->names, list->count, decls->items[i]->name);
 }
 
@@ -125,14 +136,22 @@ static const char *default_source(struct spec *s, const struct expr *fallback)
 }
 
 static struct spec_parameter reflect_parameter(struct spec *s, const struct ast_parameter *syntax,
-                                               const struct map *earlier)
+                                               const struct map *earlier, bool is_host)
 {
-    struct spec_parameter parameter = parameter_annotation(s, s->program->main, syntax)->accepts;
+    struct spec_parameter parameter = parameter_annotation(s, s->home, syntax)->accepts;
     parameter.name = syntax->name;
+    bool is_int = parameter.element == element_scalar(DT_I32) && !strstr(parameter.annotation, "int32");
+    if (is_int && is_host && parameter.kind == PARAMETER_SCALAR)
+        parameter.element = element_scalar(DT_I64);
     parameter.has_default = syntax->fallback != NULL;
     if (!syntax->fallback || may_use_parameters(s, syntax->fallback, earlier))
         return parameter;
-    const struct value *value = eval_global(s, s->program->main, syntax->fallback);
+    bool asks_device = false;
+    s->asks_device = &asks_device;
+    const struct value *value = eval_global(s, s->home, syntax->fallback);
+    s->asks_device = NULL;
+    if (asks_device)
+        return parameter;
     s->span = syntax->fallback->span;
     struct argument argument = to_argument(s, value, default_source(s, syntax->fallback), NULL);
     parameter.default_value = arena_copy(s->arena, &argument, 1, sizeof argument);
@@ -142,12 +161,13 @@ static struct spec_parameter reflect_parameter(struct spec *s, const struct ast_
 static void reflect(struct spec *s, void *data)
 {
     const struct task *task = data;
-    open_kernel(s, task->name);
+    const struct decl *decl = open_kernel(s, task->name);
+    const struct decl *backward = decl->kind == DECL_HOST ? find_backward(s, decl) : NULL;
     const struct ast_function *entry = s->entry;
     struct spec_parameter *parameters = ARENA_ARRAY(s->arena, struct spec_parameter, entry->parameter_count);
     struct map earlier = { 0 };
     for (int i = 0, dependent = 0; i < entry->parameter_count; i++) {
-        parameters[i] = reflect_parameter(s, &entry->parameters[i], &earlier);
+        parameters[i] = reflect_parameter(s, &entry->parameters[i], &earlier, decl->kind == DECL_HOST);
         dependent += parameters[i].has_default && !parameters[i].default_value;
         if (dependent > MAX_DEPENDENT_DEFAULTS)
             fail_at(s, entry->parameters[i].span, "at most %d defaults can depend on earlier arguments",
@@ -155,11 +175,13 @@ static void reflect(struct spec *s, void *data)
         map_put(s->arena, &earlier, parameters[i].name, &parameters[i]);
     }
     struct spec_kernel *kernel = task->result;
-    *kernel = (struct spec_kernel){ .name = entry->name,
+    *kernel = (struct spec_kernel){ .name = task->name,
                                     .doc = entry->doc,
                                     .parameter_count = entry->parameter_count,
                                     .parameters = parameters,
-                                    .has_grid = find_decorator(s, "grid") != NULL };
+                                    .has_grid = find_decorator(s, "grid") != NULL,
+                                    .is_host = decl->kind == DECL_HOST,
+                                    .backward = backward ? decl_full_name(s->arena, backward) : NULL };
     reflect_tunables(s, kernel);
 }
 
@@ -189,6 +211,23 @@ static void begin_launch_program(struct spec *s, const struct signature *signatu
     bind_signature(s, signature);
 }
 
+static void require_scalar_work(struct spec *s, const struct ir_kernel *program)
+{
+    IR_WALK(op, program->body) {
+        enum ir_class class = ir_op_class(op);
+        bool is_scalar = class == IR_ELEMENTWISE || class == IR_CONTROL || op->code == IR_CONST ||
+                         op->code == IR_PARAM || op->code == IR_CALL || op->code == IR_YIELD;
+        for (int i = 0; i < op->nresults; i++)
+            is_scalar &= !op->results[i]->shape.rank;
+        if (!is_scalar && s->mode.in_host)
+            fail(s, "a host function has no tiles, but line %d works on one; move that into a kernel",
+                 op->location.line);
+        if (!is_scalar)
+            fail(s, "the host works this out at launch, so it can use scalars and shapes, but not tiles or the items "
+                    "of a list");
+    }
+}
+
 static struct ir_kernel *end_launch_program(struct spec *s, struct tile_list *yields, struct spec_refusals *refusals)
 {
     *refusals = (struct spec_refusals){ 0 };
@@ -200,16 +239,7 @@ static struct ir_kernel *end_launch_program(struct spec *s, struct tile_list *yi
     if (!yields->count)
         return NULL;
     struct ir_kernel *program = end_program(s, yields->items, yields->count);
-    IR_WALK(op, program->body) {
-        enum ir_class class = ir_op_class(op);
-        bool is_scalar = class == IR_ELEMENTWISE || class == IR_CONTROL || op->code == IR_CONST ||
-                         op->code == IR_PARAM || op->code == IR_CALL || op->code == IR_YIELD;
-        for (int i = 0; i < op->nresults; i++)
-            is_scalar &= !op->results[i]->shape.rank;
-        if (!is_scalar)
-            fail(s, "the host works this out at launch, so it can use scalars and shapes, but not tiles or the items "
-                    "of a list");
-    }
+    require_scalar_work(s, program);
     return program;
 }
 
@@ -317,7 +347,7 @@ static void specialize_kernel(struct spec *s, void *data)
     s->watches_failures = task->watches_failures;
     s->b.kernel->name = s->entry->name;
     bind_signature(s, &request->signature);
-    enter_frame(s, NULL, s->program->main, s->frame);
+    enter_frame(s, NULL, s->home, s->frame);
     s->b.kernel->hints = kernel_hints(s, request->hints);
     leave_frame(s);
     run_block(s, &s->entry->body);
@@ -377,4 +407,23 @@ enum spec_status spec_function(struct spec_context *context, const struct spec_r
                                struct spec_instance *result)
 {
     return spec_run(context, specialize_function, &(struct task){ .request = request, .result = result });
+}
+
+static void specialize_host_function(struct spec *s, void *data)
+{
+    const struct task *task = data;
+    const struct decl *decl = open_kernel(s, task->name);
+    require_arguments(s, task->signature);
+    s->mode = (struct mode){ .at_launch = true, .in_host = true };
+    struct spec_host_function *result = task->result;
+    run_host_function(s, decl, task->signature, result);
+    s->span = decl->span;
+    require_scalar_work(s, result->program);
+}
+
+enum spec_status spec_host_function(struct spec_context *context, const char *name, const struct signature *signature,
+                                    struct spec_host_function *result)
+{
+    return spec_run(context, specialize_host_function,
+                    &(struct task){ .name = name, .signature = signature, .result = result });
 }

@@ -74,17 +74,23 @@ struct spec_kernel {
     int parameter_count;
     const struct spec_parameter *parameters;
     bool has_grid;
+    bool is_host;
+    const char *backward; /* the full name of a host function's, or NULL */
     int tunable_count;
     const struct spec_tunable *tunables;
 };
 
-/* The names of the main file's kernels, in order. Fails if a file imports a name that the library does not offer. */
+/* The names of the main file's kernels and host functions, in order, with the host functions that it imports by name.
+ * Fails if a file imports a name that the library does not offer. Below, any module's is found by its full name. */
 enum spec_status spec_list_kernels(struct spec_context *context, const char *const **names, int *count);
 enum spec_status spec_reflect(struct spec_context *context, const char *kernel, struct spec_kernel *result);
 /* A constant expression in the main file's scope. A struct's name gives ARG_DTYPE. */
 enum spec_status spec_evaluate(struct spec_context *context, const char *expression, struct argument *result);
 
 /* Values that the host works out at launch */
+
+/* The address of a `call` in such a program. Those from the last on are a host function's actions. */
+enum { CALL_OVERLAPS, CALL_MULTIPROCESSORS, CALL_FIRST_ACTION };
 
 /* The asserts that a program can fail. If it has any, it yields one more int64, last: 0, or the place of the first
  * failed one's message, counted from 1. The launch is then refused. */
@@ -125,7 +131,7 @@ struct spec_requirement {
     const char *message;
 };
 
-/* A grid's program may also hold a `call` of address 0, which is overlaps(x, y). Its arguments are these int64, then
+/* A grid's program may also hold a CALL_OVERLAPS, which is overlaps(x, y). Its arguments are these int64, then
  * the slots of x and of y. The length is 0 unless y is a list, of whose slots only the first is then given. */
 enum {
     OVERLAP_PAIRED,
@@ -158,5 +164,45 @@ enum spec_status spec_kernel(struct spec_context *context, const struct spec_req
 /* A def on ARG_SCALAR arguments and Constants. The IR reads slots, and yields each scalar of the result in order. */
 enum spec_status spec_function(struct spec_context *context, const struct spec_request *request,
                                struct spec_instance *result);
+
+/* Host functions */
+
+/* What a host function does beyond arithmetic. Each comment has the call's arguments, and after an arrow its results.
+ * "Slots" are those of `values`, as a kernel would be given them. */
+enum action_kind {
+    ACTION_ALLOCATE,  /* element size, extents -> address. It is zeroed if `number` is 1 */
+    ACTION_RESHAPE,   /* element size, `number` extents, as many strides, new extents -> is a view, extents, strides */
+    ACTION_READ_LIST, /* a list's slots, an index -> that item's slots, which are zero outside the list */
+    ACTION_LAUNCH,    /* the LAUNCH_OPTIONS, slots. `text` is the kernel's full name */
+    ACTION_PRINT,     /* the fields of `text`, a message as in report.h */
+    ACTION_FAIL,      /* likewise; the call ends */
+    ACTION_RETURN,    /* slots; the call ends. After `number` results comes what the backward names, but gradients */
+    /* Recursion at run time. The body lies between the first and the last; `number` is the action that enters it. */
+    ACTION_ENTER,   /* parameters -> the same */
+    ACTION_RECURSE, /* parameters -> results */
+    ACTION_LEAVE,   /* results -> the same */
+};
+
+enum { LAUNCH_DEPENDENT = GRID_RANK, LAUNCH_OPTIONS }; /* the grid comes first, and is INT64_MIN if left out */
+
+struct spec_action {
+    enum action_kind kind;
+    int number;
+    const char *text;
+    const char *place; /* "FILE:LINE:COLUMN" */
+    int count;
+    const char *const *names;      /* "" for an argument that goes by position */
+    const struct argument *values; /* an array's facts give only its rank; an ARG_SCALAR is never untyped */
+};
+
+/* `program` is as in spec_host_expr, and yields nothing. */
+struct spec_host_function {
+    struct ir_kernel *program;
+    int action_count;
+    const struct spec_action *actions;
+};
+
+enum spec_status spec_host_function(struct spec_context *context, const char *name, const struct signature *signature,
+                                    struct spec_host_function *result);
 
 #endif

@@ -60,6 +60,7 @@ enum spec_status spec_run(struct spec_context *context, void (*work)(struct spec
 {
     struct run run = { .state = { .arena = context->arena,
                                   .program = context->program,
+                                  .home = context->program->main,
                                   .target = context->target,
                                   .diag = { .arena = context->arena },
                                   .failure = SPEC_BAD_SOURCE },
@@ -139,6 +140,7 @@ void fail_argument(struct spec *s, int parameter, const char *format, ...)
 void require_running_kernel(struct spec *s, const char *function)
 {
     const char *place = s->mode.is_static   ? "a constant, or what is evaluated while compiling"
+                        : s->mode.in_host   ? "a host function, which never reads or writes an element"
                         : s->mode.at_launch ? "what the host works out at launch"
                         : s->is_function    ? "a def compiled alone"
                                             : NULL;
@@ -163,7 +165,7 @@ void charge(struct spec *s, int64_t steps)
 void locate(struct spec *s, struct span span)
 {
     s->span = span;
-    if (!span.source || (span.source->in_library && s->frame && s->frame->module != s->program->main))
+    if (!span.source || (span.source->in_library && s->frame && s->frame->module != s->home))
         return;
     int line = span_line(span);
     uint32_t offset = span.start - span.source->line_starts[line - 1];

@@ -26,6 +26,7 @@ struct mode {
     bool is_static;     /* loops over constants run now, and memory is out of reach */
     bool at_launch;     /* on the host, where numbers have 64 bits */
     bool in_grid;       /* that, for @grid and @check, which belong to one instance */
+    bool in_host;       /* or for a host function */
     bool in_combiner;   /* of a reduction or scan, where branches become selects */
     bool in_float64;    /* for the shadow of an untyped float, where floats are float64 by default */
     bool unfused;       /* within a struct's operator that was given a rounding mode */
@@ -66,7 +67,10 @@ struct spec {
     int named_constant_count;
 
     const struct ast_function *entry; /* the kernel or def in hand */
+    const struct module *home;        /* where it is declared */
+    struct host_state *host;          /* if it is a host function */
     const struct signature *signature;
+    bool *asks_device;    /* while a default is tried as a constant: set if only a launch can work it out */
     bool is_function;     /* a def compiled alone */
     bool has_long_axis;   /* some array may have an extent that int32 cannot hold */
     bool *written, *read; /* by parameter */

@@ -1,44 +1,11 @@
 /* Kernels. Calling one launches it, on the device that its arrays are on. */
+#include "kernel.h"
+
 #include "tensor.h"
 
 #include <structmember.h>
 
 #define FORMS "'ir', 'passes', 'llvm', 'ptx', 'asm' or 'explanation'"
-
-enum { INLINE_ARGUMENTS = 16 };
-enum option { OPTION_GRID, OPTION_STREAM, OPTION_DEPENDENT, OPTION_COUNT };
-
-struct handle {
-    tile_kernel *kernel;
-    const tile_device *device;
-};
-
-struct kernel {
-    PyObject ob_base;
-    vectorcallfunc vectorcall;
-    PyObject *name, *parameters;
-    PyObject *loader; /* the package's _Loader, which keeps modules alive */
-    const char *option_names[OPTION_COUNT];
-    struct handle handles[MAX_GPUS - PLACE_HOST]; /* by place, once used */
-};
-
-struct call;
-
-/* Runs without the interpreter's lock. */
-typedef tile_status method(struct call *call, tile_error *err);
-
-struct call {
-    method *method;
-    void *result;
-    const tile_device *checks_itself; /* for failed asserts, or NULL */
-    struct arguments converted;
-    tile_kernel *kernel;
-    tile_grid grid;
-    tile_launch_opts opts;
-    tile_arg *args;
-    size_t count;
-    tile_arg few[INLINE_ARGUMENTS];
-};
 
 static bool convert_grid(PyObject *object, tile_grid *grid)
 {
@@ -292,13 +259,17 @@ static inline bool run(const struct kernel *self, struct call *call, bool launch
     return false;
 }
 
-static inline bool perform(PyObject *object, PyObject *const *objects, Py_ssize_t positional, PyObject *names,
-                           const char *form, method *act, void *result)
+bool kernel_perform(PyObject *object, PyObject *const *objects, Py_ssize_t positional, PyObject *names,
+                    const char *form, const struct verb *verb, void *result)
 {
     struct kernel *self = (struct kernel *)object;
     struct call call;
     arguments_start(&call.converted);
-    call.method = act;
+    call.self = self;
+    call.objects = objects;
+    call.names = names;
+    call.positional = positional;
+    call.method = verb->method;
     call.result = result;
     call.grid = tile_default_grid();
     call.opts = (tile_launch_opts){ .size = sizeof call.opts };
@@ -307,31 +278,98 @@ static inline bool perform(PyObject *object, PyObject *const *objects, Py_ssize_
     if (convert_all(self, &call, objects, positional, names))
         handle = find_handle(self, call.converted.place, form);
     call.kernel = handle.kernel;
-    call.checks_itself = act == do_launch ? handle.device : NULL;
+    call.checks_itself = verb->checks_itself ? handle.device : NULL;
     bool done = call.kernel && (call.converted.place != PLACE_ANY || follow_current_stream(self, &call.converted)) &&
-                run(self, &call, !form && act != do_compile);
+                (!verb->prepare || verb->prepare(&call)) && run(self, &call, verb->runs) &&
+                (!verb->finish || verb->finish(&call));
     Py_XDECREF(call.converted.kept);
     return done;
 }
 
+/* NULL, with no exception, if `wanted` is not within `arg`. */
+static PyObject *find_object(PyObject *object, const tile_arg *arg, const tile_arg *wanted)
+{
+    if (arg == wanted)
+        return Py_NewRef(object);
+    bool is_sequence = arg->kind == TILE_KIND_TUPLE || arg->kind == TILE_KIND_LIST;
+    PyObject *found = NULL;
+    for (size_t i = 0; is_sequence && !found && i < arg->as.sequence.count && (Py_ssize_t)i < Py_SIZE(object); i++)
+        found = find_object(PySequence_Fast_GET_ITEM(object, i), &arg->as.sequence.items[i], wanted);
+    return found;
+}
+
+PyObject *call_object_of(const struct call *call, const tile_arg *arg)
+{
+    const tile_arg *next = call->args;
+    for (Py_ssize_t i = 0; next < call->args + call->count; i++) {
+        if (i >= call->positional &&
+            next->name != PyUnicode_AsUTF8(PyTuple_GET_ITEM(call->names, i - call->positional)))
+            continue; /* an option */
+        PyObject *found = find_object(call->objects[i], next++, arg);
+        if (found)
+            return found;
+    }
+    return raise_argument_error("a list changed during the call of '%U'", call->self->name);
+}
+
 static PyObject *kernel_call(PyObject *self, PyObject *const *objects, size_t flagged_count, PyObject *names)
 {
-    return perform(self, objects, PyVectorcall_NARGS(flagged_count), names, NULL, do_launch, NULL) ? Py_NewRef(Py_None)
-                                                                                                   : NULL;
+    static const struct verb verb = { do_launch, .runs = true, .checks_itself = true };
+    return kernel_perform(self, objects, PyVectorcall_NARGS(flagged_count), names, NULL, &verb, NULL)
+               ? Py_NewRef(Py_None)
+               : NULL;
 }
 
 static PyObject *kernel_compile(PyObject *self, PyObject *const *objects, Py_ssize_t count, PyObject *names)
 {
     tile_compile_info info = { .size = sizeof info };
-    if (!perform(self, objects, count, names, NULL, do_compile, &info))
+    if (!kernel_perform(self, objects, count, names, NULL, &(struct verb){ .method = do_compile }, &info))
         return NULL;
+    if (Py_IS_TYPE(self, &function_type))
+        Py_RETURN_NONE;
     return Py_BuildValue("(LLL)", (long long)info.grid.x, (long long)info.grid.y, (long long)info.grid.z);
+}
+
+struct writes {
+    tile_compile_info info; /* first, for do_compile */
+    PyObject *names;
+};
+
+static bool make_room_for_access(struct call *call)
+{
+    struct writes *writes = call->result;
+    writes->info.access = (unsigned char *)arguments_allocate(&call->converted, (Py_ssize_t)call->count);
+    return writes->info.access;
+}
+
+static bool name_written(struct call *call)
+{
+    struct writes *writes = call->result;
+    writes->names = PyFrozenSet_New(NULL);
+    for (size_t i = 0; writes->names && i < call->count; i++) {
+        if (!(writes->info.access[i] & TILE_WRITES))
+            continue;
+        const char *given = call->args[i].name;
+        PyObject *name = PyUnicode_FromString(given ? given : tile_kernel_param(call->kernel, i)->name);
+        if (!name || PySet_Add(writes->names, name))
+            Py_CLEAR(writes->names);
+        Py_XDECREF(name);
+    }
+    return writes->names;
+}
+
+static PyObject *kernel_writes(PyObject *self, PyObject *const *objects, Py_ssize_t count, PyObject *names)
+{
+    static const struct verb verb = { do_compile, .prepare = make_room_for_access, .finish = name_written };
+    struct writes writes = { .info.size = sizeof writes.info };
+    return kernel_perform(self, objects, count, names, NULL, &verb, &writes) ? writes.names : NULL;
 }
 
 static PyObject *kernel_time(PyObject *self, PyObject *const *objects, Py_ssize_t count, PyObject *names)
 {
     tile_timing timing = { .size = sizeof timing };
-    return perform(self, objects, count, names, NULL, do_time, &timing) ? PyFloat_FromDouble(timing.median) : NULL;
+    bool done = kernel_perform(self, objects, count, names, NULL, &(struct verb){ do_time, .runs = true }, &timing);
+    return done ? PyFloat_FromDouble(timing.median) : NULL;
 }
 
 static PyObject *take_text(tile_buffer *buffer, bool done)
@@ -344,7 +382,7 @@ static PyObject *take_text(tile_buffer *buffer, bool done)
 static PyObject *kernel_tune(PyObject *self, PyObject *const *objects, Py_ssize_t count, PyObject *names)
 {
     tile_buffer table = { 0 };
-    bool done = perform(self, objects, count, names, NULL, do_tune, &table);
+    bool done = kernel_perform(self, objects, count, names, NULL, &(struct verb){ do_tune, .runs = true }, &table);
     const char *warning = done ? strstr(table.data, "\nwarning: ") : NULL; /* few callers read the table */
     if (warning)
         done = PyErr_WarnFormat(PyExc_RuntimeWarning, 1, "%s", warning + strlen("\nwarning: ")) == 0;
@@ -374,7 +412,8 @@ static PyObject *kernel_emit(PyObject *self, PyObject *const *objects, Py_ssize_
         struct emission emission = { .format = forms[i].format };
         if (PyUnicode_CompareWithASCIIString(objects[0], forms[i].name) != 0)
             continue;
-        bool done = perform(self, objects + 1, count - 1, names, forms[i].name, do_emit, &emission);
+        bool done = kernel_perform(self, objects + 1, count - 1, names, forms[i].name,
+                                   &(struct verb){ .method = do_emit }, &emission);
         return take_text(&emission.output, done);
     }
     return raise_argument_error("emit first takes " FORMS);
@@ -401,7 +440,7 @@ static PyObject *kernel_new(PyTypeObject *type, PyObject *args, PyObject *keywor
     struct kernel *self = (struct kernel *)type->tp_alloc(type, 0);
     if (!self)
         return NULL;
-    self->vectorcall = kernel_call;
+    self->vectorcall = type == &function_type ? function_call : kernel_call;
     self->name = Py_NewRef(name);
     self->parameters = Py_NewRef(parameters);
     self->loader = Py_NewRef(loader);
@@ -412,7 +451,8 @@ static PyObject *kernel_new(PyTypeObject *type, PyObject *args, PyObject *keywor
             taken |=
                 PyUnicode_Check(parameter) && PyUnicode_CompareWithASCIIString(parameter, option_names[option][0]) == 0;
         }
-        self->option_names[option] = option_names[option][taken];
+        self->option_names[option] =
+            type != &function_type || option == OPTION_STREAM ? option_names[option][taken] : "";
     }
     return (PyObject *)self;
 }
@@ -428,21 +468,21 @@ static void kernel_dealloc(PyObject *object)
 
 static PyObject *kernel_repr(PyObject *self)
 {
-    return PyUnicode_FromFormat("<tilec.Kernel %U>", ((struct kernel *)self)->name);
+    return PyUnicode_FromFormat("<%s %U>", Py_TYPE(self)->tp_name, ((struct kernel *)self)->name);
 }
 
 static PyObject *kernel_reduce(PyObject *object, PyObject *unused)
 {
     (void)unused;
     const struct kernel *self = (struct kernel *)object;
-    return Py_BuildValue("O(OOO)", &kernel_type, self->name, self->parameters, self->loader);
+    return Py_BuildValue("O(OOO)", Py_TYPE(object), self->name, self->parameters, self->loader);
 }
-
-#define FAST_METHOD(function) (PyCFunction)(void (*)(void))(function), METH_FASTCALL | METH_KEYWORDS
 
 static PyMethodDef kernel_methods[] = {
     { "compile", FAST_METHOD(kernel_compile),
       "Does all that a launch would, short of running the kernel. Returns the default grid." },
+    { "writes", FAST_METHOD(kernel_writes),
+      "Compiles likewise, and returns the names of the arguments that may be written." },
     { "time", FAST_METHOD(kernel_time),
       "Launches many times with cold caches, and returns the median time in seconds." },
     { "tune", FAST_METHOD(kernel_tune),

@@ -35,8 +35,8 @@ PyObject *raise_argument_error(const char *format, ...)
 static PyObject *set_hooks(PyObject *module, PyObject *args)
 {
     (void)module;
-    if (!PyArg_ParseTuple(args, "OOOOOOO!", &hooks.adapt, &hooks.stream_handle, &hooks.make_error, &hooks.before,
-                          &hooks.after, &hooks.release, &PyDict_Type, &hooks.held))
+    if (!PyArg_ParseTuple(args, "OOOOOOOO!", &hooks.adapt, &hooks.stream_handle, &hooks.make_error, &hooks.before,
+                          &hooks.after, &hooks.maker, &hooks.release, &PyDict_Type, &hooks.held))
         return NULL;
     Py_INCREF(args); /* for good */
     Py_RETURN_NONE;
@@ -236,24 +236,43 @@ static PyObject *list_kernels(PyObject *module, PyObject *capsule)
     PyObject *kernels = loaded ? PyDict_New() : NULL;
     for (size_t i = 0; kernels && tile_module_kernel_at(loaded, i); i++) {
         const tile_kernel *kernel = tile_module_kernel_at(loaded, i);
-        PyObject *names = parameter_names(kernel);
-        if (!names || PyDict_SetItemString(kernels, tile_kernel_name(kernel), names))
+        PyObject *row =
+            Py_BuildValue("(ON)", tile_kernel_is_host(kernel) ? &function_type : &kernel_type, parameter_names(kernel));
+        if (!row || PyDict_SetItemString(kernels, tile_kernel_name(kernel), row))
             Py_CLEAR(kernels);
-        Py_XDECREF(names);
+        Py_XDECREF(row);
     }
     return kernels;
 }
 
+/* Its name and its parameters' names, or None. */
+static PyObject *find_backward(PyObject *module, PyObject *args)
+{
+    (void)module;
+    PyObject *capsule;
+    const char *name;
+    tile_module *loaded =
+        PyArg_ParseTuple(args, "Os", &capsule, &name) ? PyCapsule_GetPointer(capsule, MODULE_CAPSULE) : NULL;
+    if (!loaded)
+        return NULL;
+    tile_kernel *function;
+    tile_error err;
+    PyThreadState *thread = PyEval_SaveThread();
+    tile_status status = tile_module_kernel(loaded, name, &function, &err);
+    if ((name = tile_kernel_backward(function)))
+        status = tile_module_kernel(loaded, name, &function, &err);
+    PyEval_RestoreThread(thread);
+    if (status != TILE_OK)
+        return raise_tile_error(&err);
+    return name ? Py_BuildValue("(sN)", name, parameter_names(function)) : Py_NewRef(Py_None);
+}
+
 static PyMethodDef functions[] = {
-    { "set_hooks", set_hooks, METH_VARARGS, NULL },
-    { "open_device", open_device, METH_VARARGS, NULL },
-    { "synchronize", synchronize, METH_VARARGS, NULL },
-    { "record_event", record_event, METH_VARARGS, NULL },
-    { "event_done", event_done, METH_O, NULL },
-    { "device_stats", device_stats, METH_O, NULL },
-    { "load_module", load_module, METH_VARARGS, NULL },
-    { "list_kernels", list_kernels, METH_O, NULL },
-    { 0 },
+    { "set_hooks", set_hooks, METH_VARARGS, NULL },     { "open_device", open_device, METH_VARARGS, NULL },
+    { "synchronize", synchronize, METH_VARARGS, NULL }, { "record_event", record_event, METH_VARARGS, NULL },
+    { "event_done", event_done, METH_O, NULL },         { "device_stats", device_stats, METH_O, NULL },
+    { "load_module", load_module, METH_VARARGS, NULL }, { "find_backward", find_backward, METH_VARARGS, NULL },
+    { "list_kernels", list_kernels, METH_O, NULL },     { 0 },
 };
 
 static PyModuleDef definition = { PyModuleDef_HEAD_INIT, .m_name = "tilec._native", .m_size = -1,
@@ -264,11 +283,11 @@ PyMODINIT_FUNC PyInit__native(void);
 PyMODINIT_FUNC PyInit__native(void)
 {
     PyObject *module = PyModule_Create(&definition);
-    if (module &&
-        (PyModule_AddFunctions(module, value_functions) || PyModule_AddFunctions(module, tensor_functions) ||
-         PyModule_AddFunctions(module, failure_functions) || PyModule_AddType(module, &value_type) ||
-         PyModule_AddType(module, &kernel_type) || PyModule_AddIntMacro(module, PLACE_ANY) ||
-         PyModule_AddIntMacro(module, PLACE_HOST) || PyModule_AddStringConstant(module, "VERSION", tile_version())))
+    if (module && (PyModule_AddFunctions(module, value_functions) || PyModule_AddFunctions(module, tensor_functions) ||
+                   PyModule_AddFunctions(module, failure_functions) || PyModule_AddType(module, &value_type) ||
+                   PyModule_AddType(module, &kernel_type) || PyModule_AddType(module, &function_type) ||
+                   PyModule_AddIntMacro(module, PLACE_ANY) || PyModule_AddIntMacro(module, PLACE_HOST) ||
+                   PyModule_AddStringConstant(module, "VERSION", tile_version())))
         Py_CLEAR(module);
     return module;
 }

@@ -18,6 +18,7 @@ extern struct hooks {
     PyObject *make_error;    /* (status, message) -> exception */
     PyObject *before;        /* (kernel's name, arrays read, arrays written) */
     PyObject *after;         /* (loader, place, stream, arrays read, arrays written, what owns their memory) */
+    PyObject *maker;         /* (loader, the first array or None, place, stream, only shapes) -> a _results.Maker */
     PyObject *release;       /* (), for when `held` is not empty */
     PyObject *held;          /* a dict of what queued kernels are using */
 } hooks;
@@ -51,8 +52,11 @@ struct value {
     int64_t shape[TILE_MAX_RANK], strides[TILE_MAX_RANK];
 };
 
-extern PyTypeObject value_type, kernel_type;
+extern PyTypeObject value_type, kernel_type, function_type;
 extern PyMethodDef value_functions[], tensor_functions[], failure_functions[];
+
+/* A new reference to the Python object for a constant. */
+PyObject *value_from_constant(const tile_arg *arg);
 
 /* An array whose library may need to hear of the launch. */
 struct use {

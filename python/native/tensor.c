@@ -19,6 +19,11 @@ static struct torch {
     void *const *(*version_counter)(const void *tensor); /* one pointer, which is NULL in an inference tensor */
     void (*bump_version)(const void *tensor);
     bool (*key_is_included)(uint16_t key);
+    int32_t (*empty)(int64_t rank, const int64_t *shape, const int64_t *strides, int32_t dtype, int32_t device,
+                     int32_t ordinal, void **tensor);
+    int32_t (*address)(void *tensor, void **address), (*drop)(void *tensor);
+    PyObject *(*wrap)(const void *tensor);
+    int32_t (*dtypes[TILE_COMPLEX128 + 1])(void); /* each gives PyTorch's number; NULL where it has none */
 } torch;
 
 static bool bind_symbols(const char *path)
@@ -34,11 +39,20 @@ static bool bind_symbols(const char *path)
         { "_ZN5torch8autograd4impl15version_counterERKN2at6TensorE", offsetof(struct torch, version_counter) },
         { "_ZN5torch8autograd4impl12bump_versionERKN2at6TensorE", offsetof(struct torch, bump_version) },
         { "_ZN3c104impl28tls_is_dispatch_key_includedENS_11DispatchKeyE", offsetof(struct torch, key_is_included) },
+        { "aoti_torch_empty_strided", offsetof(struct torch, empty) },
+        { "aoti_torch_get_data_ptr", offsetof(struct torch, address) },
+        { "aoti_torch_delete_tensor_object", offsetof(struct torch, drop) },
+        { "_Z16THPVariable_WrapRKN2at10TensorBaseE", offsetof(struct torch, wrap) },
     };
     void *library = dlopen(path, RTLD_LAZY | RTLD_NOLOAD), *address = library;
     for (size_t i = 0; address && i < Py_ARRAY_LENGTH(symbols); i++) {
         address = dlsym(library, symbols[i].name);
         memcpy((char *)&torch + symbols[i].offset, &address, sizeof address);
+    }
+    for (tile_dtype dtype = TILE_BOOL; address && dtype < Py_ARRAY_LENGTH(torch.dtypes); dtype++) {
+        char name[64];
+        snprintf(name, sizeof name, "aoti_torch_dtype_%s", tile_dtype_name(dtype));
+        memcpy(&torch.dtypes[dtype], &(void *){ dlsym(library, name) }, sizeof(void *));
     }
     return address;
 }
@@ -108,6 +122,32 @@ void tensor_note_write(PyObject *tensor)
     const void *inner = (char *)tensor + torch.offset;
     if (*torch.version_counter(inner))
         torch.bump_version(inner);
+}
+
+void *tensor_new(tile_dtype dtype, int rank, const int64_t *shape, const int64_t *strides, int place)
+{
+    enum { TORCH_CPU, TORCH_CUDA };
+    void *handle;
+    if (dtype >= Py_ARRAY_LENGTH(torch.dtypes) || !torch.dtypes[dtype])
+        return NULL;
+    int32_t device = place == PLACE_HOST ? TORCH_CPU : TORCH_CUDA;
+    return torch.empty(rank, shape, strides, torch.dtypes[dtype](), device, place, &handle) ? NULL : handle;
+}
+
+void *tensor_address(void *handle)
+{
+    void *address;
+    return torch.address(handle, &address) ? NULL : address;
+}
+
+void tensor_drop(void *handle)
+{
+    torch.drop(handle);
+}
+
+PyObject *tensor_wrap(void *handle)
+{
+    return torch.wrap(handle);
 }
 
 bool tensors_are_watched(void)

@@ -13,6 +13,13 @@ bool tensor_read(PyObject *tensor, tile_arg *arg, int *place);
 bool tensor_current_stream(int gpu, void **stream);
 /* Lets autograd know that the values that it saved are gone. */
 void tensor_note_write(PyObject *tensor);
+/* These three need no interpreter. The first gives NULL if it cannot make the tensor, which is on the current stream.
+ */
+void *tensor_new(tile_dtype dtype, int rank, const int64_t *shape, const int64_t *strides, int place);
+void *tensor_address(void *handle);
+void tensor_drop(void *handle);
+/* A new reference to its Python object. */
+PyObject *tensor_wrap(void *handle);
 /* Whether a tracer or a dispatch mode may be following this thread's operations. */
 bool tensors_are_watched(void);
 

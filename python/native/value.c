@@ -126,6 +126,95 @@ static PyObject *function_value(PyObject *module, PyObject *args)
     return named_value(args, tile_function);
 }
 
+static PyObject *dtype_name(PyObject *module, PyObject *args)
+{
+    (void)module;
+    unsigned long long dtype;
+    if (!PyArg_ParseTuple(args, "K", &dtype))
+        return NULL;
+    return tile_dtype_struct(dtype) ? Py_NewRef(Py_None) : Py_BuildValue("z", tile_dtype_name(dtype));
+}
+
+/* Its text is the owner's. */
+static PyObject *owning_value(tile_arg arg, const char *text, size_t length)
+{
+    PyObject *owner = PyUnicode_FromStringAndSize(text, (Py_ssize_t)length);
+    if (!owner || arg.kind == TILE_KIND_STR)
+        return owner;
+    if (arg.kind != TILE_KIND_DTYPE)
+        arg.as.text.chars = PyUnicode_AsUTF8(owner);
+    PyObject *value = PyErr_Occurred() ? NULL : value_new(arg, PLACE_ANY, owner);
+    Py_DECREF(owner);
+    return value;
+}
+
+static PyObject *tuple_from_constant(const tile_arg *arg)
+{
+    PyObject *tuple = PyTuple_New((Py_ssize_t)arg->as.sequence.count);
+    for (size_t i = 0; tuple && i < arg->as.sequence.count; i++) {
+        PyObject *item = value_from_constant(&arg->as.sequence.items[i]);
+        if (item)
+            PyTuple_SET_ITEM(tuple, i, item);
+        else
+            Py_CLEAR(tuple);
+    }
+    return tuple;
+}
+
+PyObject *value_from_constant(const tile_arg *arg)
+{
+    switch (arg->kind) {
+    case TILE_KIND_NONE:
+        Py_RETURN_NONE;
+    case TILE_KIND_BOOL:
+        return PyBool_FromLong(arg->as.integer != 0);
+    case TILE_KIND_INT:
+        return arg->flags & TILE_ARG_UNSIGNED ? PyLong_FromUnsignedLongLong(arg->as.integer)
+                                              : PyLong_FromLongLong(arg->as.integer);
+    case TILE_KIND_FLOAT:
+        return PyFloat_FromDouble(arg->as.real);
+    case TILE_KIND_COMPLEX:
+        return PyComplex_FromDoubles(arg->as.parts[0], arg->as.parts[1]);
+    case TILE_KIND_TUPLE:
+        return tuple_from_constant(arg);
+    case TILE_KIND_SCALAR:
+        return value_new(*arg, PLACE_ANY, Py_None);
+    case TILE_KIND_DTYPE:
+        return owning_value(*arg, tile_dtype_name(arg->as.dtype), strlen(tile_dtype_name(arg->as.dtype)));
+    default:
+        return owning_value(*arg, arg->as.text.chars, arg->as.text.length);
+    }
+}
+
+static bool read_integers(PyObject *tuple, int64_t *integers)
+{
+    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(tuple) && !PyErr_Occurred(); i++)
+        integers[i] = PyLong_AsLongLong(PyTuple_GET_ITEM(tuple, i));
+    return !PyErr_Occurred();
+}
+
+static PyObject *placeholder_value(PyObject *module, PyObject *args)
+{
+    (void)module;
+    struct value *dtype;
+    PyObject *shape, *strides;
+    int place;
+    if (!PyArg_ParseTuple(args, "O!O!O!i", &value_type, &dtype, &PyTuple_Type, &shape, &PyTuple_Type, &strides, &place))
+        return NULL;
+    Py_ssize_t rank = PyTuple_GET_SIZE(shape);
+    if (dtype->arg.kind != TILE_KIND_DTYPE || rank > TILE_MAX_RANK || rank != PyTuple_GET_SIZE(strides) ||
+        place < PLACE_ANY || place >= MAX_GPUS)
+        return raise_argument_error("a placeholder needs a dtype, and a stride for each of at most %d axes",
+                                    TILE_MAX_RANK);
+    struct value *value = (struct value *)value_new(tile_none(), place, args);
+    if (!value)
+        return NULL;
+    value->arg = tile_array(NULL, dtype->arg.as.dtype, (int)rank, value->shape, value->strides);
+    if (!read_integers(shape, value->shape) || !read_integers(strides, value->strides))
+        Py_CLEAR(value);
+    return (PyObject *)value;
+}
+
 static bool read_axes(struct value *value, const Py_buffer *view)
 {
     if (view->ndim > TILE_MAX_RANK)
@@ -206,6 +295,8 @@ static PyObject *dlpack_value(PyObject *module, PyObject *args)
 
 PyMethodDef value_functions[] = {
     { "dtype_code", dtype_code, METH_VARARGS, NULL },
+    { "dtype_name", dtype_name, METH_VARARGS, NULL },
+    { "placeholder", placeholder_value, METH_VARARGS, NULL },
     { "dtype", dtype_value, METH_VARARGS, NULL },
     { "scalar", scalar_value, METH_VARARGS, NULL },
     { "member", member_value, METH_VARARGS, "An enum member, spelt as the kernel's module would: 'Color.RED'." },

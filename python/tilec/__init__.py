@@ -4,20 +4,23 @@ module = tilec.load("kernels.matmul")
 module.matmul(a, b, c, TM=128)
 """
 
-from tilec import _arguments, _dtypes, _errors, _held, _launches, _native, _streams
+from tilec import _arguments, _dtypes, _errors, _held, _launches, _native, _results, _streams
 from tilec._devices import Stats, stats, synchronize
 from tilec._errors import ArgumentError, CompileError, DeviceError, Error, KernelAssertionError
 from tilec._module import Module, load, loads
-from tilec._native import Kernel, Value, function, member
+from tilec._native import HostFunction, Kernel, Value, function, member
+from tilec._results import Placeholder
 
 __all__ = [
     "ArgumentError",
     "CompileError",
     "DeviceError",
     "Error",
+    "HostFunction",
     "Kernel",
     "KernelAssertionError",
     "Module",
+    "Placeholder",
     "Stats",
     "Value",
     "function",
@@ -35,6 +38,7 @@ _native.set_hooks(
     _errors.make_error,
     _launches.before,
     _launches.after,
+    _results.Maker,
     _held.release,
     _held.queues,
 )

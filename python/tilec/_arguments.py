@@ -7,7 +7,9 @@ from collections.abc import Callable
 from typing import Any
 
 from tilec import _dlpack, _dtypes, _native, _torch
+from tilec._devices import place_of
 from tilec._errors import ArgumentError
+from tilec._results import Placeholder, dense_strides
 
 _BUILTINS: tuple[type, ...] = (int, float, complex, str)
 
@@ -22,7 +24,7 @@ def adapt(value: object, stream: int | None) -> object:
 
 @functools.lru_cache(maxsize=256)
 def _adapter(kind: type) -> _Adapter:
-    adapters: list[tuple[type, _Adapter]] = [(enum.Enum, _member), (type, _scalar_type)]
+    adapters: list[tuple[type, _Adapter]] = [(enum.Enum, _member), (type, _scalar_type), (Placeholder, _placeholder)]
     if numpy := sys.modules.get("numpy"):
         adapters += [(numpy.ndarray, _numpy_array), (numpy.dtype, _numpy_dtype)]
         adapters += [(numpy.str_, _builtin), (numpy.generic, _numpy_scalar)]
@@ -52,6 +54,12 @@ def _scalar_type(value: type, stream: int | None) -> object:
     if numpy and (issubclass(value, numpy.generic) or isinstance(getattr(value, "dtype", None), numpy.dtype)):
         return _numpy_dtype(numpy.dtype(value), stream)
     raise ArgumentError(f"the class {value.__name__} is not a dtype; use one such as tilec.float32")
+
+
+def _placeholder(value: Placeholder, stream: int | None) -> object:
+    dtype = value.dtype if isinstance(value.dtype, _native.Value) else adapt(value.dtype, stream)
+    strides = dense_strides(value.shape) if value.strides is None else value.strides
+    return _native.placeholder(dtype, tuple(value.shape), tuple(strides), place_of(value.device))
 
 
 def _numpy_dtype(value: Any, _stream: int | None) -> object:

@@ -70,6 +70,13 @@ def device_to_str(device: object) -> str | None:
     return f"cuda:{gpu}" if str(device) == "cuda" and gpu is not None else str(device)
 
 
+def place_of(device: object) -> int:
+    name = device_to_str(device)
+    if name is None or not name.startswith("cuda"):
+        return _native.PLACE_ANY if name is None else _native.PLACE_HOST
+    return int(name.partition(":")[2] or 0)
+
+
 def device_name(place: int) -> str:
     """The device for arrays in this place, or for no arrays at all."""
     chosen = os.environ.get("TILE_DEVICE")

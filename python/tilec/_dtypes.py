@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import importlib
 from typing import Any
 
 from tilec import _native
@@ -39,6 +40,21 @@ def numpy_code(dtype: Any) -> int:
     layout = _Struct(name, dtype.itemsize, len(fields), (_Field * len(fields))(*fields))
     _layouts.append(layout)
     return ctypes.addressof(layout)
+
+
+def to_numpy(code: int) -> Any:
+    numpy = importlib.import_module("numpy")
+    if name := _native.dtype_name(code):
+        try:
+            return numpy.dtype("float32" if name == "tfloat32" else name)
+        except TypeError:
+            raise ArgumentError(f"NumPy has no dtype {name}; importing ml_dtypes adds bfloat16 and fp8") from None
+    layout = _Struct.from_address(code)
+    if not layout.nfields:
+        return numpy.dtype(layout.name.decode())
+    fields = {one.name.decode(): (to_numpy(one.dtype), one.offset) for one in layout.fields[: layout.nfields]}
+    formats, offsets = zip(*fields.values(), strict=True)
+    return numpy.dtype({"names": list(fields), "formats": formats, "offsets": offsets, "itemsize": layout.size})
 
 
 @functools.cache

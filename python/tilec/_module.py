@@ -7,7 +7,7 @@ import textwrap
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from tilec import _native
 from tilec._devices import Device, device_name, device_to_str, open_device
@@ -37,6 +37,7 @@ class _Loader:
     line_info: bool
     checked: bool
     loaded: dict[str, _native.ModuleHandle] = field(default_factory=dict)
+    backwards: dict[str, _native.HostFunction | None] = field(default_factory=dict)
 
     def __reduce__(self) -> tuple[object, ...]:
         options = self.device, self.target, self.include_dirs, self.defines, self.line_info, self.checked
@@ -81,6 +82,12 @@ class _Loader:
             raise ArgumentError(f"the arrays are on {where}, but the module was loaded for {device.name}")
         return self.load_on(device)
 
+    def backward_of(self, name: str) -> _native.HostFunction | None:
+        if name not in self.backwards:
+            found = _native.find_backward(self.load_first(), name)
+            self.backwards[name] = None if found is None else _native.HostFunction(*found, self)
+        return self.backwards[name]
+
     def current_stream(self) -> int:
         """For a launch with no arrays."""
         place = self.open(_native.PLACE_ANY).place
@@ -88,19 +95,19 @@ class _Loader:
 
 
 class Module:
-    """Its kernels are its attributes, and its items by name. Iterating gives them in order."""
+    """Its kernels and host functions are its attributes, and its items by name. Iterating gives them in order."""
 
     def __init__(self, loader: _Loader) -> None:
         _native.check_gpus(False)
         listed = _native.list_kernels(loader.load_first())
         self.__loader = loader
-        self.__kernels = {name: _native.Kernel(name, names, loader) for name, names in listed.items()}
+        self.__kernels = {name: kind(name, names, loader) for name, (kind, names) in listed.items()}
         for name, kernel in self.__kernels.items():
             setattr(self, name, kernel)
 
     if TYPE_CHECKING:  # at run time this would slow every lookup
 
-        def __getattr__(self, name: str) -> _native.Kernel: ...
+        def __getattr__(self, name: str) -> Any: ...
 
     def __reduce__(self) -> tuple[object, ...]:
         return Module, (self.__loader,)

@@ -4,6 +4,9 @@
 
 #include "runtime/module/compile.h"
 
+/* A host function's request may name this: how many random sets of extents to find its launches on. */
+#define DRAWS_OPTION "_draws"
+
 #define BUNDLE_MAGIC "\x89TILEB\r\n"
 
 enum { BUNDLE_MAGIC_SIZE = sizeof BUNDLE_MAGIC - 1, BUNDLE_VERSION = 2, SECTION_TARGET = 1 };
@@ -33,7 +36,8 @@ struct stored_instance {
     struct contract contract;
     struct report_table reports;
     struct code code;
-    struct ir_hash hash; /* of its record, once read */
+    struct ir_hash hash;     /* of its record, once read */
+    struct host_source host; /* for a host function, in place of the hints and all that follows the defaults */
 };
 
 struct stored_kernel {
@@ -44,7 +48,25 @@ struct stored_kernel {
 /* The records, in either direction. */
 void wire_target(struct wire *wire, struct stored_target *target);
 void wire_kernel(struct wire *wire, struct spec_kernel *kernel);
-void wire_instance(struct wire *wire, struct stored_instance *instance, int parameter_count);
+void wire_instance(struct wire *wire, struct stored_instance *instance, const struct spec_kernel *kernel);
+
+/* An instance that a host function may launch. */
+struct launched {
+    tile_kernel *kernel;
+    struct signature signature;
+    uint64_t hints;
+};
+
+struct launches {
+    struct launched *items; /* the host function's own signatures too */
+    int count;
+    int sure_count; /* of the first, which arguments that are not abstract need on this device */
+};
+
+/* For a request of a host function. */
+struct launches bundle_find_launches(struct task *task, const tile_instance *given);
+/* With each array's layout as loose as mere extents can make it. */
+const struct argument *for_any_extents(struct arena *arena, const struct argument *arguments, int count);
 
 /* What code for the device asks of a machine, beyond its target. */
 const char *bundle_needs(struct task *task, const tile_device *device);
@@ -56,10 +78,12 @@ void bundle_choose_floats(tile_kernel *kernel);
 /* For an instance that was read from a bundle of that version. */
 void bundle_migrate(struct arena *arena, int version, struct target target, struct stored_instance *instance);
 
-/* What stands in for spec_evaluate, compile_default and compile_instance. */
+/* What stands in for spec_evaluate, compile_default, compile_instance and compile_host_source. */
 struct argument bundle_evaluate(struct task *task, const tile_module *module, const char *expression);
 struct fallback bundle_default(struct task *task, const tile_kernel *kernel, const struct signature *earlier);
 struct instance bundle_instance(struct task *task, const tile_kernel *kernel, const struct signature *signature,
                                 uint64_t hints);
+struct host_source bundle_host_source(struct task *task, const tile_kernel *function,
+                                      const struct signature *signature);
 
 #endif

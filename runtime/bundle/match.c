@@ -231,6 +231,14 @@ struct instance bundle_instance(struct task *task, const tile_kernel *kernel, co
     return instance;
 }
 
+struct host_source bundle_host_source(struct task *task, const tile_kernel *function, const struct signature *signature)
+{
+    for (int i = 0; i < function->stored->count; i++)
+        if (common_start(&function->stored->instances[i], signature) == signature->count)
+            return function->stored->instances[i].host;
+    refuse(task, function, signature);
+}
+
 static bool same_but_for_spaces(const char *a, const char *b)
 {
     for (;; a++, b++) {

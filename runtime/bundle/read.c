@@ -6,13 +6,15 @@ static void read_kernel(struct wire *section, int version, struct target target,
 {
     struct wire record = wire_read_record(section);
     wire_kernel(&record, &kernel->info);
+    kernel->name = kernel->info.name;
     kernel_reflect(kernel);
     struct stored_kernel *stored = ARENA_NEW(section->arena, struct stored_kernel);
     for (int left = wire_count(section, 0); left > 0; left--) {
         record = wire_read_record(section);
         struct stored_instance instance = { .hash = hash_bytes(record.next, record.end - record.next) };
-        wire_instance(&record, &instance, kernel->info.parameter_count);
-        bundle_migrate(section->arena, version, target, &instance);
+        wire_instance(&record, &instance, &kernel->info);
+        if (!kernel->info.is_host)
+            bundle_migrate(section->arena, version, target, &instance);
         for (int i = 0; i < instance.contract.extern_count; i++)
             module_declare_extern(kernel->module, instance.contract.externs[i]);
         ARENA_PUSH(section->arena, stored->instances, stored->count, instance);
@@ -47,6 +49,17 @@ static const char *unmet_need(struct task *task, const tile_device *device, cons
     return lacking ? arena_string(&task->arena, lacking, strcspn(lacking, " ,")) : NULL;
 }
 
+/* They follow the kernels, where a libtile that has none does not look. */
+static int count_host_functions(struct wire section, int kernel_count)
+{
+    for (; kernel_count; kernel_count--) {
+        wire_read_record(&section);
+        for (int left = wire_count(&section, 0); left > 0; left--)
+            wire_read_record(&section);
+    }
+    return section.next < section.end ? wire_count(&section, 0) : 0;
+}
+
 /* Returns NULL, or what the section is for if the module's device cannot use it. */
 static const char *read_section(struct wire *section, int version, tile_module *module)
 {
@@ -60,9 +73,13 @@ static const char *read_section(struct wire *section, int version, tile_module *
     if (unmet)
         return arena_printf(&task->arena, "%s (with %s)", target, unmet);
     module->checked = head.checked;
-    module_make_kernels(module, head.kernel_count);
-    for (int i = 0; i < head.kernel_count; i++)
+    module_make_kernels(module, head.kernel_count + count_host_functions(*section, head.kernel_count));
+    for (int i = 0; i < module->kernel_count; i++) {
+        if (i == head.kernel_count)
+            wire_count(section, 0);
+        module->kernels[i].info.is_host = i >= head.kernel_count;
         read_kernel(section, version, head.target, &module->kernels[i]);
+    }
     return NULL;
 }
 

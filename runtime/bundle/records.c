@@ -2,6 +2,7 @@
 #include "runtime/bundle/bundle.h"
 #include "runtime/cache/key.h"
 #include "runtime/dtype.h"
+#include "runtime/host/program.h"
 
 enum { MAX_DEPTH = 200, STORED_STRUCT = -1, STORED_UNTYPED = ARG_LIST + 1 };
 
@@ -14,8 +15,11 @@ static const struct numbering parameter_kinds =
 static const struct numbering constant_kinds =
     NUMBERING(CONSTANT_ANY, CONSTANT_INT, CONSTANT_FLOAT, CONSTANT_BOOL, CONSTANT_STRING, CONSTANT_DTYPE,
               CONSTANT_TUPLE, CONSTANT_ENUM);
-static const struct numbering step_kinds =
-    NUMBERING(STEP_COMPUTE, STEP_SLOT, STEP_MOVE, STEP_JUMP, STEP_JUMP_UNLESS, STEP_OVERLAPS);
+static const struct numbering step_kinds = NUMBERING(STEP_COMPUTE, STEP_SLOT, STEP_MOVE, STEP_JUMP, STEP_JUMP_UNLESS,
+                                                     STEP_OVERLAPS, STEP_MULTIPROCESSORS, STEP_ACT);
+static const struct numbering action_kinds =
+    NUMBERING(ACTION_ALLOCATE, ACTION_RESHAPE, ACTION_READ_LIST, ACTION_LAUNCH, ACTION_PRINT, ACTION_FAIL,
+              ACTION_RETURN, ACTION_ENTER, ACTION_RECURSE, ACTION_LEAVE);
 static const struct numbering target_kinds = NUMBERING(TARGET_CPU, TARGET_PTX, TARGET_EMULATOR);
 
 /* `element` may be NULL. */
@@ -113,19 +117,53 @@ static void wire_computation(struct wire *wire, struct step *step)
     step->arith.propagate_nan = wire_bool(wire, step->arith.propagate_nan);
 }
 
-static void wire_step(struct wire *wire, struct step *step, int step_count, int slot_count)
+/* Only a host function has `lists`, and it is for its program to say whether an action suits its step. */
+static void wire_step(struct wire *wire, struct step *step, const struct host_expr *expr, int slot_count)
 {
     enum step_kind kind = step->kind > STEP_JUMP_UNLESS ? STEP_COMPUTE : step->kind;
+    int registers = expr->register_count;
     step->kind = kind = wire_enum(wire, &step_kinds, kind);
     step->result = wire_enum(wire, &stored_dtypes, step->result);
-    step->target = wire_ranged(wire, step->target, 0, kind >= STEP_JUMP ? step_count : HOST_EXPR_MAX_REGISTERS - 1);
-    for (int i = 0; i < (kind == STEP_COMPUTE ? 3 : 1); i++)
-        step->operands[i] =
-            wire_ranged(wire, step->operands[i], 0, (kind == STEP_SLOT ? slot_count : HOST_EXPR_MAX_REGISTERS) - 1);
-    wire_require(wire, kind != STEP_OVERLAPS || step->operands[0] <= HOST_EXPR_MAX_REGISTERS - OVERLAP_WORDS);
+    step->target =
+        wire_ranged(wire, step->target, 0, kind >= STEP_JUMP ? expr->step_count : registers - (kind != STEP_ACT));
+    int64_t limit = kind == STEP_SLOT ? slot_count : kind == STEP_ACT ? INT32_MAX : registers;
+    for (int i = 0; i < (kind == STEP_COMPUTE || kind == STEP_ACT ? 3 : 1); i++)
+        step->operands[i] = wire_ranged(wire, step->operands[i], 0, limit - 1);
+    wire_require(wire, kind != STEP_OVERLAPS || (int)step->operands[0] <= registers - OVERLAP_WORDS);
+    wire_require(wire, kind != STEP_ACT ||
+                           (expr->lists && step->operands[1] + step->operands[2] <= (size_t)expr->list_length));
     if (kind == STEP_COMPUTE)
         wire_computation(wire, step);
     step_speed_up(step);
+}
+
+static void wire_steps(struct wire *wire, struct host_expr *expr, int slot_count)
+{
+    uint64_t *constants = wire_array(wire, expr->constants, &expr->constant_count, sizeof *constants);
+    for (int i = 0; i < expr->constant_count; i++)
+        constants[i] = wire_number(wire, (int64_t)constants[i]);
+    wire_require(wire, expr->constant_count <= expr->register_count);
+    struct step *steps = wire_array(wire, expr->steps, &expr->step_count, sizeof *steps);
+    for (int i = 0; i < expr->step_count; i++)
+        wire_step(wire, &steps[i], expr, slot_count);
+    steps_fuse(steps, expr->step_count, constants, expr->constant_count);
+    expr->constants = constants;
+    expr->steps = steps;
+}
+
+/* The format does not say. */
+static int count_registers(const struct host_expr *expr)
+{
+    int count = expr->constant_count;
+    for (int i = 0; i < expr->result_count; i++)
+        count = MAX(count, expr->results[i] + 1);
+    for (const struct step *step = expr->steps; step < expr->steps + expr->step_count; step++) {
+        if (step->kind != STEP_JUMP && step->kind != STEP_JUMP_UNLESS)
+            count = MAX(count, (int)step->target + 1);
+        for (int i = 0; step->kind != STEP_SLOT && i < 3; i++)
+            count = MAX(count, (int)step->operands[i] + (step->kind == STEP_OVERLAPS ? OVERLAP_WORDS : 1));
+    }
+    return count;
 }
 
 /* `given` may be NULL. */
@@ -134,24 +172,50 @@ static const struct host_expr *wire_host_expr(struct wire *wire, const struct ho
     if (!wire_bool(wire, given))
         return NULL;
     struct host_expr *expr = arena_copy(wire->arena, given ? given : &(struct host_expr){ 0 }, 1, sizeof *expr);
-    uint64_t *constants = wire_array(wire, expr->constants, &expr->constant_count, sizeof *constants);
-    for (int i = 0; i < expr->constant_count; i++)
-        constants[i] = wire_number(wire, (int64_t)constants[i]);
-    struct step *steps = wire_array(wire, expr->steps, &expr->step_count, sizeof *steps);
-    for (int i = 0; i < expr->step_count; i++)
-        wire_step(wire, &steps[i], expr->step_count, slot_count);
-    steps_fuse(steps, expr->step_count, constants, expr->constant_count);
+    expr->register_count = HOST_EXPR_MAX_REGISTERS;
+    wire_steps(wire, expr, slot_count);
     uint16_t *results = wire_array(wire, expr->results, &expr->result_count, sizeof *results);
     for (int i = 0; i < expr->result_count; i++)
         results[i] = wire_ranged(wire, results[i], 0, HOST_EXPR_MAX_REGISTERS - 1);
-    wire_require(wire, expr->constant_count <= HOST_EXPR_MAX_REGISTERS && expr->step_count <= HOST_EXPR_MAX_STEPS &&
-                           expr->result_count <= HOST_EXPR_MAX_RESULTS);
+    wire_require(wire, expr->step_count <= HOST_EXPR_MAX_STEPS && expr->result_count <= HOST_EXPR_MAX_RESULTS);
     expr->refusals.messages = wire_strings(wire, expr->refusals.messages, &expr->refusals.count);
     wire_require(wire, expr->result_count || !expr->refusals.count);
-    expr->constants = constants;
-    expr->steps = steps;
     expr->results = results;
+    expr->register_count = count_registers(expr);
     return expr;
+}
+
+static void wire_action(struct wire *wire, struct spec_action *action)
+{
+    action->kind = wire_enum(wire, &action_kinds, action->kind);
+    action->number = (int)wire_ranged(wire, action->number, 0, INT32_MAX);
+    action->text = wire_string(wire, action->text);
+    action->place = wire_string(wire, action->place);
+    action->names = wire_strings(wire, action->names, &action->count);
+    struct argument *values = ARENA_ARRAY(wire->arena, struct argument, action->count);
+    for (int i = 0; i < action->count; i++) {
+        values[i] = action->values ? action->values[i] : values[i];
+        wire_argument(wire, &values[i], ARG_LIST, 0);
+    }
+    action->values = values;
+}
+
+static void wire_host_source(struct wire *wire, struct host_source *source, int slot_count)
+{
+    struct host_expr *expr =
+        arena_copy(wire->arena, source->expr ? source->expr : &(struct host_expr){ 0 }, 1, sizeof *expr);
+    expr->register_count = (int)wire_ranged(wire, expr->register_count, 1, HOST_FUNCTION_MAX_REGISTERS);
+    uint32_t *lists = wire_array(wire, expr->lists, &expr->list_length, sizeof *lists);
+    for (int i = 0; i < expr->list_length; i++)
+        lists[i] = wire_ranged(wire, lists[i], 0, expr->register_count - 1);
+    expr->lists = lists;
+    wire_steps(wire, expr, slot_count);
+    struct spec_action *actions = wire_array(wire, source->actions, &source->action_count, sizeof *actions);
+    for (int i = 0; i < source->action_count; i++)
+        wire_action(wire, &actions[i]);
+    source->expr = expr;
+    source->actions = actions;
+    wire_require(wire, host_source_is_sound(wire->arena, source));
 }
 
 static int count_results(const struct argument *value)
@@ -219,8 +283,9 @@ static uint64_t wire_hints(struct wire *wire, uint64_t given)
     return hints;
 }
 
-void wire_instance(struct wire *wire, struct stored_instance *instance, int parameter_count)
+void wire_instance(struct wire *wire, struct stored_instance *instance, const struct spec_kernel *kernel)
 {
+    int parameter_count = kernel->parameter_count;
     struct argument *arguments =
         wire_array(wire, instance->signature.arguments, &instance->signature.count, sizeof *arguments);
     wire_require(wire, instance->signature.count == parameter_count);
@@ -232,6 +297,10 @@ void wire_instance(struct wire *wire, struct stored_instance *instance, int para
         wire_argument(wire, &arguments[i], ARG_LIST, 0);
         wire_default(wire, &instance->defaults[i], slot_count);
         slot_count += argument_slot_count(&arguments[i]);
+    }
+    if (kernel->is_host) {
+        wire_host_source(wire, &instance->host, slot_count);
+        return;
     }
     instance->hints = wire_hints(wire, instance->hints);
     wire_contract(wire, &instance->contract, &instance->signature, slot_count);
@@ -269,6 +338,8 @@ void wire_kernel(struct wire *wire, struct spec_kernel *kernel)
     for (int i = 0; i < kernel->parameter_count; i++)
         wire_parameter(wire, &parameters[i]);
     kernel->parameters = parameters;
+    const char *backward = kernel->is_host ? wire_string(wire, kernel->backward) : "";
+    kernel->backward = *backward ? backward : NULL;
 }
 
 void wire_target(struct wire *wire, struct stored_target *target)

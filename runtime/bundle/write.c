@@ -1,5 +1,6 @@
 /* Making a bundle. An abstract argument promises any extents, so it may take several instances to keep that promise. */
 #include "runtime/bundle/bundle.h"
+#include "runtime/host/sample.h"
 #include "runtime/launch/pack.h"
 #include "runtime/module/value.h"
 #include "runtime/stack.h"
@@ -40,17 +41,21 @@ static void encode_instance(struct task *task, void *context)
     struct encoding *encoding = context;
     struct stored_instance *stored = &encoding->instance;
     const struct spec_kernel *info = &encoding->kernel->info;
-    struct instance instance =
-        compile_instance_for(task, encoding->kernel, &stored->signature, stored->hints, encoding->small_shared);
-    stored->contract = instance.contract;
-    stored->reports = instance.code->reports;
-    stored->code = instance.code->code;
+    if (info->is_host) {
+        stored->host = compile_host_source(task, encoding->kernel, &stored->signature);
+    } else {
+        struct instance instance =
+            compile_instance_for(task, encoding->kernel, &stored->signature, stored->hints, encoding->small_shared);
+        stored->contract = instance.contract;
+        stored->reports = instance.code->reports;
+        stored->code = instance.code->code;
+    }
     stored->defaults = ARENA_ARRAY(&task->arena, struct stored_default, info->parameter_count);
     for (; encoding->parameter < info->parameter_count; encoding->parameter++)
         if (info->parameters[encoding->parameter].has_default && !info->parameters[encoding->parameter].default_value)
             task_try(task, store_default, encoding);
     struct wire wire = wire_writer(task);
-    wire_instance(&wire, stored, info->parameter_count);
+    wire_instance(&wire, stored, info);
     task_output(task, wire.out->chars, wire.out->length, &encoding->record);
 }
 
@@ -83,7 +88,8 @@ static bool add_instance(struct section *section, const tile_kernel *kernel, str
 {
     struct task *task = section->task;
     struct kernel_records *records = &section->kernels[kernel - section->module->kernels];
-    const char *line = format_instance(&task->arena, &kernel->info, &signature, hints);
+    const char *line = kernel->info.is_host ? format_types(&task->arena, &kernel->info, &signature)
+                                            : format_instance(&task->arena, &kernel->info, &signature, hints);
     const void *known = map_get(&records->lines, line);
     if (known && (optional || known != &records->lines))
         return known != &records->lines;
@@ -98,7 +104,7 @@ static bool add_instance(struct section *section, const tile_kernel *kernel, str
     return shared_bytes >= 0;
 }
 
-static const struct argument *for_any_extents(struct arena *arena, const struct argument *arguments, int count)
+const struct argument *for_any_extents(struct arena *arena, const struct argument *arguments, int count)
 {
     struct argument *copies = arena_copy(arena, arguments, count, sizeof *arguments);
     for (struct argument *copy = copies; copy < copies + count; copy++) {
@@ -145,8 +151,10 @@ static void find_variants(struct task *task, struct variants *variants)
     probe(task, variants);
     uint64_t hints = pack->hints;
     pack->sampler->value = 0;
-    for (int left = pack->guessed ? PROBES : 0; left > 0 && variants->count <= MAX_VARIANTS; left--)
+    for (int left = pack->guessed ? PROBES : 0; left > 0 && variants->count <= MAX_VARIANTS; left--) {
+        pack->multiprocessors = sample_multiprocessors(pack->kernel->module->device, &pack->sampler->seed);
         task_try(task, probe, variants);
+    }
     pack->hints = hints;
     if (variants->count > MAX_VARIANTS)
         task_fail(task, TILE_EARG,
@@ -160,12 +168,28 @@ struct addition {
     const tile_instance *request;
 };
 
+/* Any instance that was only drawn may fail to compile, as long as its kernel has some other. */
+static void add_host_function(struct section *section, const tile_instance *request)
+{
+    struct launches launches = bundle_find_launches(section->task, request);
+    const struct launched *end = launches.items + launches.count;
+    for (const struct launched *one = launches.items; one < end; one++)
+        add_instance(section, one->kernel, one->signature, one->hints, one >= launches.items + launches.sure_count);
+    for (const struct launched *one = launches.items; one < end; one++)
+        if (!section->kernels[one->kernel - section->module->kernels].count) /* for its error */
+            add_instance(section, one->kernel, one->signature, one->hints, false);
+}
+
 static void add_request(struct task *task, void *context)
 {
     const struct addition *addition = context;
     struct section *section = addition->section;
     const tile_kernel *requested = addition->request->kernel;
-    tile_kernel *kernel = &section->module->kernels[requested - requested->module->kernels];
+    tile_kernel *kernel = module_kernel_named(task, section->module, requested->name);
+    if (kernel->info.is_host) {
+        add_host_function(section, &(tile_instance){ kernel, addition->request->args, addition->request->nargs });
+        return;
+    }
     struct variants variants = { .pack = pack_new(task, kernel), .request = addition->request };
     find_variants(task, &variants);
     uint64_t hints = variants.pack->hints;
@@ -189,6 +213,34 @@ struct bundle_call {
     tile_buffer *output;
 };
 
+static bool has_records(const struct section *section, int index, bool is_host)
+{
+    return section->kernels[index].count && section->module->kernels[index].info.is_host == is_host;
+}
+
+static int count_kernels(const struct section *section, bool is_host)
+{
+    int count = 0;
+    for (int i = 0; i < section->module->kernel_count; i++)
+        count += has_records(section, i, is_host);
+    return count;
+}
+
+static void write_kernels(struct wire *wire, const struct section *section, bool is_host)
+{
+    for (int i = 0; i < section->module->kernel_count; i++) {
+        const struct kernel_records *records = &section->kernels[i];
+        if (!has_records(section, i, is_host))
+            continue;
+        struct wire record = wire_writer(section->task);
+        struct spec_kernel info = section->module->kernels[i].info;
+        wire_kernel(&record, &info);
+        wire_write_record(wire, &record);
+        wire_count(wire, records->count);
+        text_append(wire->out, records->wire.out->chars, records->wire.out->length);
+    }
+}
+
 static void write_section(struct wire *bundle, const struct bundle_call *call, tile_module *module, bool optional)
 {
     struct task *task = bundle->task;
@@ -203,21 +255,14 @@ static void write_section(struct wire *bundle, const struct bundle_call *call, t
             task_check(task, task_attempt(task, add_request, &addition));
     }
 
-    struct stored_target head = { module->device->target, bundle_needs(task, module->device), module->checked, 0 };
-    for (int i = 0; i < module->kernel_count; i++)
-        head.kernel_count += section.kernels[i].count > 0;
+    struct stored_target head = { module->device->target, bundle_needs(task, module->device), module->checked,
+                                  count_kernels(&section, false) };
     struct wire wire = wire_writer(task);
     wire_target(&wire, &head);
-    for (int i = 0; i < module->kernel_count; i++) {
-        const struct kernel_records *records = &section.kernels[i];
-        if (!records->count)
-            continue;
-        struct wire record = wire_writer(task);
-        struct spec_kernel info = module->kernels[i].info;
-        wire_kernel(&record, &info);
-        wire_write_record(&wire, &record);
-        wire_count(&wire, records->count);
-        text_append(wire.out, records->wire.out->chars, records->wire.out->length);
+    write_kernels(&wire, &section, false);
+    if (count_kernels(&section, true)) {
+        wire_count(&wire, count_kernels(&section, true));
+        write_kernels(&wire, &section, true);
     }
     wire_number(bundle, SECTION_TARGET);
     wire_write_record(bundle, &wire);

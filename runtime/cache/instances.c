@@ -144,10 +144,9 @@ struct entry *generation_publish(struct task *task, tile_kernel *kernel, struct 
 {
     struct entry *earlier = generation_find(generation, entry->key);
     if (!earlier) {
-        if (entry->key.kind == ENTRY_INSTANCE) {
+        if (entry->key.kind == ENTRY_INSTANCE)
             code_cache_retain(entry->instance.code);
-            generation->instance_count++;
-        }
+        generation->instance_count += entry->key.kind == ENTRY_INSTANCE || entry->key.kind == ENTRY_PROGRAM;
         place(generation->table, entry);
         generation->entry_count++;
         retire_if_full(kernel, generation);

@@ -29,8 +29,16 @@ struct instance {
 };
 
 /* ENTRY_UNFIT says only that a tuning result chose this instance, and that it could not be had.
- * The last two belong to tune/select.c. */
-enum entry_kind { ENTRY_DEFAULT, ENTRY_CONFIGS, ENTRY_INSTANCE, ENTRY_UNFIT, ENTRY_VALIDATED, ENTRY_REPORTED_GRID };
+ * ENTRY_PROGRAM is a host function's instance. The last two belong to tune/select.c. */
+enum entry_kind {
+    ENTRY_DEFAULT,
+    ENTRY_CONFIGS,
+    ENTRY_INSTANCE,
+    ENTRY_PROGRAM,
+    ENTRY_UNFIT,
+    ENTRY_VALIDATED,
+    ENTRY_REPORTED_GRID
+};
 
 struct entry_key {
     uint64_t hash;
@@ -48,6 +56,7 @@ struct entry {
             const struct tuned_config *configs; /* copies of those for one tuning key */
             atomic_int validations;
         };
+        const struct host_program *program;
         bool agrees;
         struct {
             const tile_arg *value;        /* each KIND_RESULT in it comes from `expr` */

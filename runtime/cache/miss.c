@@ -1,5 +1,6 @@
 /* What happens when a launch does not find an entry: the work is done with no lock held, then copied in. */
 #include "runtime/bundle/bundle.h"
+#include "runtime/host/program.h"
 #include "runtime/module/compile.h"
 #include "runtime/module/value.h"
 #include "runtime/stack.h"
@@ -72,7 +73,9 @@ static void record(struct pack *pack, const struct signature *signature)
 {
     const tile_device *device = pack->kernel->module->device;
     struct arena *arena = &pack->task->arena;
-    const char *line = arena_printf(arena, "%s\n", format_instance(arena, &pack->kernel->info, signature, pack->hints));
+    const char *line =
+        arena_printf(arena, "%s%s\n", format_instance(arena, &pack->kernel->info, signature, pack->hints),
+                     pack->kernel->info.is_host ? " " DRAWS_OPTION "=0" : "");
     int file = open(device->record_path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
     if (file < 0 || write(file, line, strlen(line)) < 0)
         device_log(device, "cannot record in %s: %s", device->record_path, strerror(errno));
@@ -117,6 +120,36 @@ static struct entry *add_instance(struct pack *pack, const struct entry_key *key
     return generation_publish(task, kernel, pack->generation, entry);
 }
 
+/* A program does not depend on layouts, so it is also kept under a key that has only types and Constants. */
+static struct entry *add_program(struct pack *pack, const struct entry_key *key)
+{
+    struct task *task = pack->task;
+    tile_kernel *kernel = pack->kernel;
+    struct generation *generation = pack->generation;
+    struct signature signature = pack_signature(pack);
+    const char *types = format_types(&task->arena, &kernel->info, &signature);
+    struct words words = { (uint64_t[1]){ 0 }, 0, 1, &task->arena };
+    key_add_text(&words, ARG_STRING, types, strlen(types));
+    words_add(&words, UINT64_MAX); /* no key of arguments ends so */
+    struct entry_key by_types = entry_key(NULL, ENTRY_PROGRAM, words.items, words.count);
+    struct entry *shared = generation_find(generation, by_types);
+    if (!shared) {
+        double started = seconds_now();
+        struct host_source source =
+            (kernel->stored ? bundle_host_source : compile_host_source)(task, kernel, &signature);
+        struct host_links links = host_source_resolve(task, kernel, &source);
+        if (kernel->module->device->record_path)
+            record(pack, &signature);
+        device_log(kernel->module->device, "%s: specialize %.1f ms", types, 1e3 * (seconds_now() - started));
+        shared = generation_reserve(task, kernel, generation, &by_types);
+        shared->program = host_program_new(&generation->arena, kernel, &source, links);
+        shared = generation_publish(task, kernel, generation, shared);
+    }
+    struct entry *entry = generation_reserve(task, kernel, generation, key);
+    entry->program = shared->program;
+    return generation_publish(task, kernel, generation, entry);
+}
+
 struct attempt {
     struct pack *pack;
     const struct entry_key *key;
@@ -151,6 +184,8 @@ static struct entry *add_entry(struct pack *pack, const struct entry_key *key)
         return add_default(pack, key);
     if (key->kind == ENTRY_CONFIGS)
         return add_configs(pack, key);
+    if (key->kind == ENTRY_PROGRAM)
+        return add_program(pack, key);
     return pack->config ? add_tuned_instance(pack, key) : add_instance(pack, key);
 }
 

@@ -9,7 +9,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { DEFAULT_MAX_INSTANCES = 16384 };
+enum { DEFAULT_MAX_INSTANCES = 16384, TYPICAL_SMS = 132, TYPICAL_THREADS = 16 };
 
 static const struct target hopper = { .kind = TARGET_PTX, .sm = HOPPER_SM, .arch_specific = true };
 
@@ -88,7 +88,9 @@ static tile_status set_up(tile_device *device, const char *name, const tile_devi
     if (!name || !*name || strcmp(name, "auto") == 0)
         name = choose_device(wanted);
     TRY(open_backend(device, name, wanted, err));
+    device->multiprocessors = device->target.kind == TARGET_CPU ? TYPICAL_THREADS : TYPICAL_SMS;
     if (device->backend) {
+        device->multiprocessors = device->backend->multiprocessors;
         device->backend->verbose = device->verbose;
         device->target = device->backend->target;
         device->memory = device->backend->memory;

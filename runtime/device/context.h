@@ -14,6 +14,7 @@ struct tile_device {
     struct device *backend;          /* NULL for "none" */
     const struct memory_ops *memory; /* NULL if the host's memory serves */
     int ordinal;                     /* of a GPU, else -1 */
+    int multiprocessors;
     struct target target;
     char name[24], target_name[TARGET_NAME_SIZE];
     tile_device_opts options; /* with defaults filled in, and no strings */
@@ -22,7 +23,8 @@ struct tile_device {
     struct disk disk;
     struct failure_poll failure_poll;
     atomic_int pinned_count;
-    atomic_int references; /* the caller's, and each module's */
+    _Atomic(struct spare_block *) spare; /* in the host's memory: see memory_borrow */
+    atomic_int references;               /* the caller's, and each module's */
 
     pthread_mutex_t lock; /* for all that follows; taken after a kernel's lock */
     struct code_cache code_cache;

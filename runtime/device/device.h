@@ -12,10 +12,11 @@ struct device {
     const struct device_ops *ops;
     const struct memory_ops *memory; /* NULL if the host's memory serves and launches finish before they return */
     struct target target;
-    char model[128];    /* stored tuning results are found by this, so its spelling cannot change */
-    size_t cache_bytes; /* of the last level; only a device with memory_ops sets it */
-    int shared_bytes;   /* the most that a block can have; only a GPU sets it */
-    bool verbose;       /* TILE_LOG */
+    char model[128];     /* stored tuning results are found by this, so its spelling cannot change */
+    size_t cache_bytes;  /* of the last level; only a device with memory_ops sets it */
+    int shared_bytes;    /* the most that a block can have; only a GPU sets it */
+    int multiprocessors; /* or threads */
+    bool verbose;        /* TILE_LOG */
 };
 
 /* One piece of a grid. It is not empty, has fewer than 2^31 blocks, and at most 65,535 on axes 1 and 2. */
@@ -50,7 +51,10 @@ struct memory_ops {
     /* A copy of `words` for the work queued on `stream` from now until `discard`. A graph can capture both. */
     tile_status (*upload)(struct device *device, const uint64_t *words, size_t count, void *stream, uint64_t *address,
                           tile_error *err);
+    /* Memory for the work queued on `stream` from now until `discard`, from a pool that keeps what it has once had. */
+    tile_status (*borrow)(struct device *device, size_t bytes, void *stream, void **memory, tile_error *err);
     void (*discard)(struct device *device, uint64_t address, void *stream);
+    tile_status (*zero)(struct device *device, void *memory, size_t bytes, void *stream, tile_error *err);
     /* Writes the tensor map of each of the `count` items in a list's table. */
     tile_status (*map_items)(struct device *device, const struct tensor_map_recipe *recipe, const uint64_t *table,
                              size_t count, void *maps, void *stream, tile_error *err);

@@ -132,6 +132,47 @@ void *memory_scratch(struct task *task, tile_device *device, size_t bytes)
     return allocation->memory;
 }
 
+/* What precedes borrowed memory on the host. The last block to come back is kept, since malloc maps large ones afresh
+ * each time, and each of their pages then faults. */
+struct spare_block {
+    alignas(BASE_ALIGNMENT) size_t bytes;
+};
+
+tile_status memory_borrow(tile_device *device, size_t bytes, void *stream, void **memory, tile_error *err)
+{
+    if (device->memory)
+        return device->memory->borrow(device->backend, bytes, stream, memory, err);
+    struct spare_block *block = atomic_exchange(&device->spare, NULL);
+    if (block && block->bytes > 2 * bytes + BASE_ALIGNMENT) { /* a result could hold on to it */
+        free(atomic_exchange(&device->spare, block));
+        block = NULL;
+    }
+    if (!block || block->bytes < bytes) {
+        free(block);
+        if (!(block = aligned_alloc(BASE_ALIGNMENT, sizeof *block + roundup(bytes, BASE_ALIGNMENT))))
+            return FAIL(err, TILE_ENOMEM, "cannot allocate %zu bytes: out of memory", bytes);
+        block->bytes = bytes;
+    }
+    *memory = block + 1;
+    return TILE_OK;
+}
+
+void memory_give_back(tile_device *device, void *memory, void *stream)
+{
+    if (device->memory)
+        device->memory->discard(device->backend, (uintptr_t)memory, stream);
+    else
+        free(atomic_exchange(&device->spare, (struct spare_block *)memory - 1));
+}
+
+tile_status memory_zero(tile_device *device, void *memory, size_t bytes, void *stream, tile_error *err)
+{
+    if (device->memory)
+        return device->memory->zero(device->backend, memory, bytes, stream, err);
+    memset(memory, 0, bytes);
+    return TILE_OK;
+}
+
 /* After a reset of the context, a GPU's address may have become somebody else's. */
 static void forget(void *context)
 {
@@ -144,6 +185,7 @@ static void forget(void *context)
 void memory_close(tile_device *device)
 {
     tdestroy(device->allocations, forget);
+    free(device->spare);
 }
 
 tile_status tile_copy_async(tile_device *device, void *to, const void *from, size_t bytes, void *stream,

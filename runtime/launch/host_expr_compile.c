@@ -13,6 +13,9 @@ struct assembler {
     int step_count;
     int first_reusable; /* no step from here on is a jump, a move or the target of a jump */
     int overlap_words;  /* the first of the registers that every overlap test reads, or 0 */
+    bool is_function;   /* whose program has nothing dead in it */
+    uint32_t *lists;
+    int list_length;
 };
 
 /* Every expression starts with these two constants. */
@@ -25,7 +28,7 @@ static bool is_live(const struct assembler *assembler, const struct ir_op *op)
     for (int i = 0; i < op->nresults; i++)
         if (assembler->live[op->results[i]->id])
             return true;
-    return op->code == IR_YIELD;
+    return op->code == IR_YIELD || (assembler->is_function && ir_op_class(op) != IR_LEAF);
 }
 
 static int constant_register(struct assembler *assembler, uint64_t bits)
@@ -44,7 +47,7 @@ static void find_live(struct assembler *assembler, const struct ir_block *block)
             continue;
         for (int i = 0; i < op->nregions; i++)
             find_live(assembler, op->regions[i]);
-        for (int i = 0; i < op->noperands; i++)
+        for (int i = op->code == IR_CALL; i < op->noperands; i++)
             assembler->live[op->operands[i]->id] = true;
         if (op->code == IR_CONST)
             assembler->registers[op->results[0]->id] = constant_register(assembler, op->as.bits);
@@ -203,6 +206,27 @@ static void assemble_overlap_test(struct assembler *assembler, const struct ir_o
     emit_simple(assembler, STEP_OVERLAPS, define(assembler, op->results[0]), assembler->overlap_words);
 }
 
+static void assemble_call(struct assembler *assembler, const struct ir_op *op)
+{
+    uint64_t address = op->operands[0]->op->as.bits;
+    if (address == CALL_OVERLAPS) {
+        assemble_overlap_test(assembler, op);
+        return;
+    }
+    struct step step = { .kind = STEP_MULTIPROCESSORS, .result = DT_I64, .target = assembler->register_count };
+    if (address >= CALL_FIRST_ACTION) {
+        step.kind = STEP_ACT;
+        step.operands[0] = address - CALL_FIRST_ACTION;
+        step.operands[1] = assembler->list_length;
+        step.operands[2] = op->noperands - 1;
+    }
+    for (int i = 1; i < op->noperands; i++)
+        ARENA_PUSH(assembler->arena, assembler->lists, assembler->list_length, register_of(assembler, op->operands[i]));
+    for (int i = 0; i < op->nresults; i++)
+        define(assembler, op->results[i]);
+    emit(assembler, step);
+}
+
 static void assemble_block(struct assembler *assembler, const struct ir_block *block)
 {
     IR_FOR_EACH_OP(op, block) {
@@ -215,41 +239,57 @@ static void assemble_block(struct assembler *assembler, const struct ir_block *b
         else if (op->code == IR_LOOP)
             assemble_loop(assembler, op);
         else if (op->code == IR_CALL)
-            assemble_overlap_test(assembler, op);
+            assemble_call(assembler, op);
         else
             assemble_scalar(assembler, op);
     }
 }
 
-const struct host_expr *host_expr_compile(struct arena *arena, const struct ir_kernel *program,
-                                          struct spec_refusals refusals)
+static struct host_expr *assemble(struct arena *arena, const struct ir_kernel *program, bool is_function)
 {
     struct assembler assembler = { .arena = arena,
                                    .live = ARENA_ARRAY(arena, bool, program->value_count),
-                                   .registers = ARENA_ARRAY(arena, int, program->value_count) };
+                                   .registers = ARENA_ARRAY(arena, int, program->value_count),
+                                   .is_function = is_function };
     for (uint64_t value = REGISTER_ZERO; value <= REGISTER_ONE; value++)
         ARENA_PUSH(arena, assembler.constants, assembler.constant_count, value);
     find_live(&assembler, program->body);
     assembler.register_count = assembler.constant_count;
     assemble_block(&assembler, program->body);
+    steps_fuse(assembler.steps, assembler.step_count, assembler.constants, assembler.constant_count);
 
     const struct ir_op *yield = program->body->last;
-    if (assembler.register_count > HOST_EXPR_MAX_REGISTERS || assembler.step_count > HOST_EXPR_MAX_STEPS ||
-        yield->noperands > HOST_EXPR_MAX_RESULTS || program->slot_count > UINT16_MAX)
-        return NULL;
-    steps_fuse(assembler.steps, assembler.step_count, assembler.constants, assembler.constant_count);
     uint16_t *results = ARENA_ARRAY(arena, uint16_t, yield->noperands);
     for (int i = 0; i < yield->noperands; i++)
         results[i] = register_of(&assembler, yield->operands[i]);
     struct host_expr *expr = ARENA_NEW(arena, struct host_expr);
-    *expr = (struct host_expr){ assembler.constant_count,
-                                assembler.constants,
-                                assembler.step_count,
-                                assembler.steps,
-                                yield->noperands,
-                                results,
-                                refusals };
+    *expr = (struct host_expr){ .constant_count = assembler.constant_count,
+                                .constants = assembler.constants,
+                                .step_count = assembler.step_count,
+                                .steps = assembler.steps,
+                                .result_count = yield->noperands,
+                                .results = results,
+                                .register_count = assembler.register_count,
+                                .list_length = assembler.list_length,
+                                .lists = assembler.lists };
     return expr;
+}
+
+const struct host_expr *host_expr_compile(struct arena *arena, const struct ir_kernel *program,
+                                          struct spec_refusals refusals)
+{
+    struct host_expr *expr = assemble(arena, program, false);
+    expr->refusals = refusals;
+    bool fits = expr->register_count <= HOST_EXPR_MAX_REGISTERS && expr->step_count <= HOST_EXPR_MAX_STEPS &&
+                expr->result_count <= HOST_EXPR_MAX_RESULTS && program->slot_count <= UINT16_MAX;
+    return fits ? expr : NULL;
+}
+
+const struct host_expr *host_expr_compile_function(struct arena *arena, const struct ir_kernel *program)
+{
+    const struct host_expr *expr = assemble(arena, program, true);
+    return expr->register_count <= HOST_FUNCTION_MAX_REGISTERS && expr->step_count <= HOST_FUNCTION_MAX_STEPS ? expr
+                                                                                                              : NULL;
 }
 
 const struct host_expr *host_expr_copy(struct arena *arena, const struct host_expr *expr)
@@ -260,6 +300,7 @@ const struct host_expr *host_expr_copy(struct arena *arena, const struct host_ex
     copy->constants = arena_copy(arena, expr->constants, expr->constant_count, sizeof *expr->constants);
     copy->steps = arena_copy(arena, expr->steps, expr->step_count, sizeof *expr->steps);
     copy->results = arena_copy(arena, expr->results, expr->result_count, sizeof *expr->results);
+    copy->lists = arena_copy(arena, expr->lists, expr->list_length, sizeof *expr->lists);
     copy->refusals.messages = copy_strings(arena, expr->refusals.messages, expr->refusals.count);
     return copy;
 }

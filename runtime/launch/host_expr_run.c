@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-enum { MAX_WORK = 1 << 24, CEIL_DIV_STEPS = 5 };
+enum { CEIL_DIV_STEPS = 5 };
 
 static enum step_kind short_cut(const struct step *step)
 {
@@ -32,7 +32,7 @@ void step_speed_up(struct step *step)
         step->kind = short_cut(step);
 }
 
-static bool is_step(const struct step *step, enum step_kind kind, int first, int second)
+static bool is_step(const struct step *step, enum step_kind kind, int64_t first, int64_t second)
 {
     return step->kind == kind && step->operands[0] == first && (second < 0 || step->operands[1] == second);
 }
@@ -42,7 +42,7 @@ void steps_fuse(struct step *steps, int count, const uint64_t *constants, int co
 {
     for (int i = 0; i + CEIL_DIV_STEPS <= count; i++) {
         struct step *step = &steps[i];
-        int zero = step[2].operands[1];
+        int64_t zero = step[2].operands[1];
         if (step->kind == STEP_FLOOR_DIV && step->result == DT_I64 &&
             is_step(&step[1], STEP_MOD, step->operands[0], step->operands[1]) &&
             is_step(&step[2], STEP_NE, step[1].target, -1) && zero < constant_count && !constants[zero] &&
@@ -98,19 +98,22 @@ __attribute__((noinline)) static bool test_overlap(const uint64_t *words, const 
     return false;
 }
 
-/* False if it takes too long. */
-static inline bool run_steps(const struct host_expr *expr, uint64_t *registers, const uint64_t *slots,
-                             const struct words *tables)
+bool host_expr_perform(const struct host_expr *expr, const struct host_inputs *inputs, uint64_t *registers)
 {
+    memcpy(registers, expr->constants, expr->constant_count * sizeof *registers);
+    const uint64_t *slots = inputs->slots;
     const struct step *end = expr->steps + expr->step_count;
     int64_t work = 0;
     for (const struct step *step = expr->steps; step < end;) {
         uint64_t value;
         switch (step->kind) {
         case STEP_JUMP_UNLESS:
-        case STEP_JUMP: {
-            const struct step *next = step->kind == STEP_JUMP || !BITS(0) ? expr->steps + step->target : step + 1;
-            if (next <= step && (work += step - next + 1) > MAX_WORK)
+        case STEP_JUMP:
+        case STEP_ACT: {
+            const struct step *next = step->kind == STEP_ACT                ? inputs->act(inputs, step, registers)
+                                      : step->kind == STEP_JUMP || !BITS(0) ? expr->steps + step->target
+                                                                            : step + 1;
+            if (next <= step && (work += step - next + 1) > HOST_EXPR_MAX_WORK)
                 return false;
             step = next;
             continue;
@@ -130,7 +133,10 @@ static inline bool run_steps(const struct host_expr *expr, uint64_t *registers, 
             value = BITS(0);
             break;
         case STEP_OVERLAPS:
-            value = test_overlap(&BITS(0), tables);
+            value = test_overlap(&BITS(0), inputs->tables);
+            break;
+        case STEP_MULTIPROCESSORS:
+            value = inputs->multiprocessors;
             break;
         case STEP_ADD:
             value = BITS(0) + BITS(1);
@@ -207,12 +213,13 @@ bool host_expr_tests_overlap(const struct host_expr *expr)
     return false;
 }
 
-const char *host_expr_run(const struct host_expr *expr, const uint64_t *slots, const struct words *tables,
+const char *host_expr_run(const struct host_expr *expr, const struct host_inputs *inputs, struct arena *arena,
                           uint64_t *results)
 {
-    uint64_t registers[HOST_EXPR_MAX_REGISTERS];
-    memcpy(registers, expr->constants, expr->constant_count * sizeof *registers);
-    if (!run_steps(expr, registers, slots, tables))
+    uint64_t few[HOST_EXPR_FEW_REGISTERS];
+    uint64_t *registers =
+        expr->register_count <= HOST_EXPR_FEW_REGISTERS ? few : ARENA_ARRAY(arena, uint64_t, expr->register_count);
+    if (!host_expr_perform(expr, inputs, registers))
         return "working out @grid or a default takes too long: it may take 16 million steps";
     for (int i = 0; i < expr->result_count; i++)
         results[i] = registers[expr->results[i]];

@@ -1,6 +1,7 @@
 #include "runtime/launch/launch.h"
 
 #include "runtime/abi_struct.h"
+#include "runtime/host/call.h"
 #include "runtime/launch/reports.h"
 #include "runtime/tune/select.h"
 
@@ -47,7 +48,8 @@ static tile_grid default_grid(struct pack *pack, const struct contract *contract
     uint64_t results[HOST_EXPR_MAX_RESULTS];
     if (!contract->grid)
         return tile_blocks(1, 1, 1);
-    const char *refusal = host_expr_run(contract->grid, pack_slots(pack), &pack->tables, results);
+    struct host_inputs inputs = pack_inputs(pack);
+    const char *refusal = host_expr_run(contract->grid, &inputs, &pack->task->arena, results);
     if (refusal)
         task_fail(pack->task, TILE_EARG, "%s", refusal);
     return tile_blocks((int64_t)results[0], (int64_t)results[1], (int64_t)results[2]);
@@ -377,6 +379,8 @@ tile_status tile_launch(tile_kernel *kernel, tile_grid grid, const tile_arg *arg
     tile_device *device = kernel->module->device;
     if (!device->backend)
         return device_require_real(device, err);
+    if (kernel->info.is_host)
+        return host_launch(&(tile_instance){ kernel, args, nargs }, grid, opts, err);
     struct launch_call call; /* too large to zero */
     call.request = (tile_instance){ kernel, args, nargs };
     call.grid = grid;
@@ -433,6 +437,8 @@ static void compile_and_note_grid(struct pack *pack, void *context)
 
 tile_status compile_for_access(const tile_instance *request, unsigned char *access, tile_error *err)
 {
+    if (request->kernel && request->kernel->info.is_host)
+        return host_compile(request, &(tile_compile_info){ .access = access }, err);
     return pack_typical(request, compile_only, &(struct compile_call){ .info.access = access }, err);
 }
 
@@ -458,7 +464,8 @@ tile_status tile_compile(tile_kernel *kernel, const tile_arg *args, size_t nargs
 {
     struct compile_call call = { .request = { kernel, args, nargs } };
     TRY(abi_struct_read(&call.info, sizeof call.info, info, err));
-    TRY(pack_typical(&call.request, compile_and_note_grid, &call, err));
+    TRY(kernel && kernel->info.is_host ? host_compile(&call.request, &call.info, err)
+                                       : pack_typical(&call.request, compile_and_note_grid, &call, err));
     abi_struct_write(info, &call.info, sizeof call.info);
     return TILE_OK;
 }

@@ -27,7 +27,8 @@ void pack_start(struct pack *pack, struct task *task, tile_kernel *kernel)
     pack->lists = INLINE_WORDS(pack, inline_lists);
     pack->spans = INLINE_WORDS(pack, inline_spans);
     pack->items = INLINE_WORDS(pack, inline_items);
-    pack->missed = false;
+    pack->multiprocessors = kernel->module->device->multiprocessors;
+    pack->missed = pack->ignores_addresses = false;
 }
 
 static void stop_reading(void *count)
@@ -61,10 +62,12 @@ static _Noreturn void refuse_name(const struct pack *pack, const char *name)
     struct suggestion suggestion = { .wanted = name };
     for (int i = 0; i < info->parameter_count; i++)
         suggestion_offer(&suggestion, info->parameters[i].name);
-    for (int hint = 0; hint < HINT_COUNT; hint++)
+    for (int hint = 0; hint < HINT_COUNT && !info->is_host; hint++)
         suggestion_offer(&suggestion, hint_name(hint));
-    suggestion_offer(&suggestion, WORKER_WARPS_HINT);
-    suggestion_offer(&suggestion, OPT_LEVEL_HINT);
+    if (!info->is_host) {
+        suggestion_offer(&suggestion, WORKER_WARPS_HINT);
+        suggestion_offer(&suggestion, OPT_LEVEL_HINT);
+    }
     task_fail(pack->task, TILE_EARG, "'%s' has no parameter '%s'%s", info->name, name,
               suggestion_text(&pack->task->arena, &suggestion));
 }
@@ -117,7 +120,7 @@ static int bind_name(struct pack *pack, const tile_arg *arg, int likely)
         pack->given[likely] = arg;
         return likely + 1;
     }
-    if (hint_named(arg->name) < 0)
+    if (hint_named(arg->name) < 0 || info->is_host)
         refuse_name(pack, arg->name);
     set_hint(pack, hint_named(arg->name), arg);
     return likely;
@@ -219,7 +222,8 @@ static void add_default(struct pack *pack, const struct parameter *parameter)
     const struct host_expr *expr = entry->fallback.expr;
     const tile_arg *value = entry->fallback.value;
     uint64_t results[HOST_EXPR_MAX_RESULTS];
-    const char *refusal = expr ? host_expr_run(expr, pack_slots(pack), &pack->tables, results) : NULL;
+    struct host_inputs inputs = pack_inputs(pack);
+    const char *refusal = expr ? host_expr_run(expr, &inputs, &pack->task->arena, results) : NULL;
     if (refusal)
         task_fail(pack->task, TILE_EARG, "%s", refusal);
     pack->guessed |= pack->abstract && expr;
@@ -262,7 +266,7 @@ HOT_INLINE void add_all(struct pack *pack)
             add_default(pack, parameter);
     }
     words_add(&pack->key, pack->hints);
-    if (any_spans_meet(pack))
+    if (!pack->kernel->info.is_host && any_spans_meet(pack))
         pack_alias_classes(pack);
 }
 
@@ -284,6 +288,11 @@ const struct instance *pack_instance(struct pack *pack)
 {
     const struct entry *entry = find_next(pack, ENTRY_INSTANCE);
     return entry ? &entry->instance : pack_untuned(pack);
+}
+
+const struct host_program *pack_program(struct pack *pack)
+{
+    return find_next(pack, ENTRY_PROGRAM)->program;
 }
 
 const struct instance *pack_untuned(struct pack *pack)

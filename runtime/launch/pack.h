@@ -30,6 +30,7 @@ struct pack {
     struct sampler *sampler;            /* NULL refuses abstract arguments */
     const struct tuned_config *configs; /* NULL ignores them */
     tile_grid grid;                     /* the caller's, which tile_default_grid leaves to the kernel */
+    int multiprocessors;                /* the device's, but for making a bundle */
 
     const tile_arg *args;
     size_t nargs;
@@ -51,6 +52,7 @@ struct pack {
     bool abstract;
     bool guessed; /* a default may have come from the sampler */
     bool missed;
+    bool ignores_addresses; /* an array's may be NULL */
 
     /* Enough for nearly every launch, which therefore allocates nothing. */
     const tile_arg *inline_given[INLINE_PARAMETERS];
@@ -70,6 +72,8 @@ void pack_arguments(struct pack *pack, const tile_arg *args, size_t nargs);
 void pack_with(struct pack *pack, const struct tuned_config *config);
 /* For the packed arguments; compiled if need be. */
 const struct instance *pack_instance(struct pack *pack);
+/* The same for a host function. */
+const struct host_program *pack_program(struct pack *pack);
 /* Packs the same arguments again, as if the kernel had never been tuned. */
 const struct instance *pack_untuned(struct pack *pack);
 
@@ -81,6 +85,11 @@ tile_status pack_typical(const tile_instance *request, void (*work)(struct pack 
 static inline uint64_t *pack_slots(const struct pack *pack)
 {
     return pack->slots.items + HEADER_WORDS;
+}
+
+static inline struct host_inputs pack_inputs(const struct pack *pack)
+{
+    return (struct host_inputs){ pack_slots(pack), &pack->tables, pack->multiprocessors, NULL };
 }
 
 static inline const struct array_span *pack_spans(const struct pack *pack)
@@ -105,6 +114,8 @@ PRINTF_LIKE(2, 3) __attribute__((cold)) _Noreturn void pack_refuse(const struct 
 /* "an int", "a list" and so on. */
 const char *pack_describe(const struct pack *pack, const tile_arg *arg);
 void pack_require_dtype(const struct pack *pack, tile_dtype dtype);
+/* A number of any magnitude below 2^17; `seed` moves on. */
+int64_t sample_extent(uint64_t *seed);
 /* A value for what an abstract argument leaves open. */
 int64_t pack_sample(struct pack *pack);
 

@@ -46,6 +46,12 @@ static struct placement place_any(struct pack *pack, const tile_arg *arg, struct
     if (arg->kind == TILE_KIND_ABSTRACT)
         return place_abstract(pack, arg, slots);
     struct array array;
+    tile_arg stand_in;
+    if (pack->ignores_addresses && arg->kind == TILE_KIND_ARRAY && !arg->as.array.data) {
+        stand_in = *arg;
+        stand_in.as.array.data = (void *)(UINT64_C(1) << 62);
+        arg = &stand_in;
+    }
     const char *problem = array_resolve(arg, &array);
     if (problem)
         pack_refuse(pack, "%s", problem);

@@ -252,19 +252,23 @@ static void add_constant(struct pack *pack, const tile_arg *arg, enum constant_k
 
 /* Run-time scalars */
 
+/* Defaults test both magnitude and divisibility, so each power of two gets a random number of further bits. */
+int64_t sample_extent(uint64_t *seed)
+{
+    *seed = hash_words(*seed, &(uint64_t){ 1 }, 1);
+    uint64_t power = UINT64_C(1) << *seed % (LARGEST_SAMPLE_BITS + 1);
+    uint64_t grain = UINT64_C(1) << (*seed >> 16) % (LARGEST_SAMPLE_BITS + 1);
+    return (int64_t)(power + (*seed >> 32) % power / grain * grain);
+}
+
 int64_t pack_sample(struct pack *pack)
 {
     struct sampler *sampler = pack->sampler;
     if (!sampler)
         pack_refuse(pack, "is only a type, but a launch needs a value");
     pack->abstract = true;
-    sampler->seed = hash_words(sampler->seed, &(uint64_t){ 1 }, 1);
-    if (sampler->value)
-        return sampler->value;
-    /* Defaults test both magnitude and divisibility, so each power of two gets a random number of further bits. */
-    uint64_t power = UINT64_C(1) << sampler->seed % (LARGEST_SAMPLE_BITS + 1);
-    uint64_t grain = UINT64_C(1) << (sampler->seed >> 16) % (LARGEST_SAMPLE_BITS + 1);
-    return (int64_t)(power + (sampler->seed >> 32) % power / grain * grain);
+    int64_t drawn = sample_extent(&sampler->seed);
+    return sampler->value ? sampler->value : drawn;
 }
 
 /* A slot for each scalar in a value of `dtype`. With no `bytes`, each is a sample. */
@@ -343,6 +347,8 @@ static void add_scalar(struct pack *pack, const tile_arg *arg, tile_dtype declar
     tile_dtype own = own_dtype(pack, arg), dtype = declared && dtype_is_builtin(own) ? declared : own;
     if (dtype_is_builtin(declared) && !dtype_is_builtin(own))
         refuse_kind(pack, arg);
+    if (pack->kernel->info.is_host && !declared && dtype == TILE_INT32)
+        dtype = TILE_INT64;
     if ((dtype == TILE_FLOAT32 || dtype == TILE_COMPLEX64) && is_untyped(pack, arg)) {
         add_untyped(pack, arg, dtype);
         return;

@@ -71,6 +71,20 @@ struct fallback compile_default(struct task *task, const tile_kernel *kernel, co
     return (struct fallback){ result.value, compile_host_expr(task, result.program, result.refusals, what) };
 }
 
+struct host_source compile_host_source(struct task *task, const tile_kernel *function,
+                                       const struct signature *signature)
+{
+    struct spec_context context = compile_context(task, function->module);
+    struct spec_host_function result = { 0 };
+    context.wait = interrupt_wait;
+    compile_check(task, &context, spec_host_function(&context, function->name, signature, &result));
+    const struct host_expr *expr = host_expr_compile_function(&task->arena, result.program);
+    if (!expr)
+        task_fail(task, TILE_ECOMPILE, "'%s' is too long: a host function may work out %d values; use a run-time loop",
+                  function->name, HOST_FUNCTION_MAX_REGISTERS);
+    return (struct host_source){ expr, result.action_count, result.actions };
+}
+
 static const char *format_constants(struct arena *arena, const tile_kernel *kernel, const struct signature *signature)
 {
     struct text text = { .arena = arena };
@@ -126,7 +140,7 @@ static void describe_failure(struct diag *diag, struct task *task, void *context
 {
     const struct failed_job *failed = context;
     const tile_module *module = failed->specialization->module;
-    const struct decl *decl = module_find(module->program->main, failed->specialization->name);
+    const struct decl *decl = program_find(diag->arena, module->program, failed->specialization->name);
     struct span span = span_at(module, failed->job->error_location);
     (void)task;
     diag->constants = failed->specialization->constants;

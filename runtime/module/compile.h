@@ -20,6 +20,16 @@ struct fallback {
 /* The default of the parameter after `earlier`. */
 struct fallback compile_default(struct task *task, const tile_kernel *kernel, const struct signature *earlier);
 
+/* A host function for one set of types and Constants, as it is compiled and stored. */
+struct host_source {
+    const struct host_expr *expr;
+    int action_count;
+    const struct spec_action *actions;
+};
+
+struct host_source compile_host_source(struct task *task, const tile_kernel *function,
+                                       const struct signature *signature);
+
 struct specialization {
     const tile_module *module;
     bool small_shared; /* as in struct target; it starts as the device's */

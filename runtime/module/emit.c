@@ -1,5 +1,6 @@
 /* An instance as text. */
 #include "compiler/ir/print.h"
+#include "runtime/host/call.h"
 #include "runtime/launch/pack.h"
 #include "runtime/module/compile.h"
 
@@ -52,5 +53,7 @@ tile_status tile_emit(tile_kernel *kernel, const tile_arg *args, size_t nargs, t
     if (!output || (unsigned)format > TILE_FORMAT_PASSES)
         return FAIL(err, TILE_EARG, "the format is unknown, or there is nowhere to put the output");
     *output = (tile_buffer){ NULL, 0 };
+    if (kernel && kernel->info.is_host)
+        return host_emit(&(tile_instance){ kernel, args, nargs }, format, output, err);
     return pack_typical(&(tile_instance){ kernel, args, nargs }, emit, &(struct emit_call){ format, output }, err);
 }

@@ -96,6 +96,7 @@ static int count_in_class(const struct argument *arguments, int count, int alias
     return found;
 }
 
+/* `all` is NULL to leave the layout out. */
 static void format_array(struct text *text, const struct argument *array, const struct signature *all)
 {
     int group = array->array->alias_class;
@@ -104,8 +105,9 @@ static void format_array(struct text *text, const struct argument *array, const 
     for (int axis = 0; axis < array->array->rank; axis++)
         text_add(text, axis ? ",:" : ":");
     text_add(text, "]");
-    array_layout_format(text, array_layout_of_facts(array->array, array->element),
-                        count_in_class(all->arguments, all->count, group) > 1 ? group : OVERLAPS_NONE);
+    if (all)
+        array_layout_format(text, array_layout_of_facts(array->array, array->element),
+                            count_in_class(all->arguments, all->count, group) > 1 ? group : OVERLAPS_NONE);
 }
 
 static void format_value(struct text *text, const struct argument *value, const struct signature *all)
@@ -195,6 +197,17 @@ const char *format_instance(struct arena *arena, const struct spec_kernel *kerne
     for (int hint = 0; hint < HINT_COUNT; hint++)
         if (hint_get(hints, hint))
             text_printf(&text, " %s=%d", hint_name(hint), hint_get(hints, hint));
+    return text_string(&text);
+}
+
+const char *format_types(struct arena *arena, const struct spec_kernel *kernel, const struct signature *signature)
+{
+    struct text text = { .arena = arena };
+    text_add(&text, kernel->name);
+    for (int i = 0; i < signature->count; i++) {
+        text_printf(&text, " %s=", kernel->parameters[i].name);
+        format_value(&text, &signature->arguments[i], NULL);
+    }
     return text_string(&text);
 }
 

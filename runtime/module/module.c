@@ -62,29 +62,6 @@ void module_declare_extern(tile_module *module, const char *name)
     map_put(&module->arena, &module->bindings, name, ARENA_NEW(&module->arena, struct extern_binding));
 }
 
-/* A mistake in one kernel's declaration leaves the others usable. */
-static void reflect_kernels(struct task *task, tile_module *module)
-{
-    struct spec_context context = compile_context(task, module);
-    const char *const *names;
-    int count;
-    context.arena = &module->arena;
-    compile_check(task, &context, spec_list_kernels(&context, &names, &count));
-    module_make_kernels(module, count);
-    for (int i = 0; i < count; i++) {
-        tile_kernel *kernel = &module->kernels[i];
-        enum spec_status status = spec_reflect(&context, names[i], &kernel->info);
-        if (status == SPEC_NO_MEMORY)
-            compile_check(task, &context, status);
-        if (status != SPEC_OK) {
-            kernel->info = (struct spec_kernel){ .name = names[i] };
-            kernel->error = context.error;
-        }
-        kernel_reflect(kernel);
-        tuning_results_load(task, kernel);
-    }
-}
-
 static void gather_sources(struct task *task, tile_module *module, const struct module *from, struct map *seen)
 {
     if (from->source && map_get(seen, from->source->name))
@@ -108,20 +85,87 @@ static void add_hash(struct ir_hash *sum, const char *text, size_t length)
     *sum = (struct ir_hash){ sum->low + hash.low, sum->high + hash.high };
 }
 
+static void add_sources(struct task *task, struct ir_hash *sum, const struct module *from, struct map *seen)
+{
+    if (from->source && (from->source->in_library || map_get(seen, from->source->name)))
+        return;
+    if (from->source) {
+        map_put(&task->arena, seen, from->source->name, sum);
+        add_hash(sum, from->source->text, from->source->length);
+    }
+    for (int i = 0; i < from->decls.count; i++)
+        if (from->decls.items[i]->kind == DECL_IMPORT || from->decls.items[i]->kind == DECL_FROM)
+            add_sources(task, sum, from->decls.items[i]->import.module, seen);
+}
+
 /* Stored tuning results depend on this, so it leaves out what a release may change: the order in which files are
  * found, and the text of the standard library. */
-static struct ir_hash hash_sources(const tile_module *module, const tile_module_opts *options)
+static struct ir_hash hash_sources(struct task *task, const struct module *file)
 {
     struct ir_hash sum = { 0 };
-    const struct module *main = module->program->main;
-    if (main->source->in_library)
-        add_hash(&sum, main->name, strlen(main->name));
-    for (int i = 0; i < module->source_count; i++)
-        if (!module->sources[i]->in_library)
-            add_hash(&sum, module->sources[i]->text, module->sources[i]->length);
-    for (size_t i = 0; i < options->ndefines; i++)
-        add_hash(&sum, options->defines[i], strlen(options->defines[i]));
+    if (file->source->in_library)
+        add_hash(&sum, file->name, strlen(file->name));
+    add_sources(task, &sum, file, &(struct map){ 0 });
     return sum;
+}
+
+/* A mistake in one kernel's declaration leaves the others usable. */
+static void reflect_kernel(struct task *task, tile_kernel *kernel)
+{
+    tile_module *module = kernel->module;
+    struct spec_context context = compile_context(task, module);
+    context.arena = &module->arena;
+    enum spec_status status = spec_reflect(&context, kernel->name, &kernel->info);
+    if (status == SPEC_NO_MEMORY)
+        compile_check(task, &context, status);
+    const struct decl *decl = program_find(&task->arena, module->program, kernel->name);
+    if (status != SPEC_OK) {
+        kernel->info = (struct spec_kernel){ .name = kernel->name, .is_host = decl->kind != DECL_KERNEL };
+        kernel->error = context.error;
+    }
+    kernel->source_hash = kernel_is_listed(kernel) ? module->source_hash : hash_sources(task, decl->module);
+    kernel_reflect(kernel);
+    tuning_results_load(task, kernel);
+    kernel->is_reflected = true;
+}
+
+/* Those of imported files are reflected only when they are first wanted. */
+static void reflect_kernels(struct task *task, tile_module *module)
+{
+    const struct program *program = module->program;
+    struct spec_context context = compile_context(task, module);
+    const char *const *listed;
+    const char **imported = NULL;
+    int listed_count, imported_count = 0;
+    context.arena = &module->arena;
+    compile_check(task, &context, spec_list_kernels(&context, &listed, &listed_count));
+    for (int at = 0; at < program->module_count; at++) {
+        const struct decl_list *decls = &program->modules[at]->decls;
+        for (int i = 0; i < decls->count && program->modules[at] != program->main; i++)
+            if (decls->items[i]->kind == DECL_KERNEL || decls->items[i]->kind == DECL_HOST)
+                ARENA_PUSH(&task->arena, imported, imported_count, decl_full_name(&module->arena, decls->items[i]));
+    }
+    module_make_kernels(module, listed_count + imported_count);
+    for (int i = 0; i < module->kernel_count; i++)
+        module->kernels[i].name = i < listed_count ? listed[i] : imported[i - listed_count];
+    for (int i = 0; i < listed_count; i++)
+        reflect_kernel(task, &module->kernels[i]);
+}
+
+tile_kernel *module_kernel_named(struct task *task, tile_module *module, const char *name)
+{
+    for (tile_kernel *kernel = module->kernels; kernel < module->kernels + module->kernel_count; kernel++) {
+        if (strcmp(name, kernel->name) != 0)
+            continue;
+        if (kernel_is_listed(kernel) || kernel->stored)
+            return kernel;
+        task_lock(task, &module->lock, &module->arena);
+        if (!kernel->is_reflected)
+            reflect_kernel(task, kernel);
+        task_release(task);
+        return kernel;
+    }
+    return NULL;
 }
 
 static void add_include_dirs(struct task *task, const tile_module_opts *options, struct load_options *load)
@@ -159,7 +203,9 @@ static void load_source(struct task *task, struct loading *loading)
     module->line_info = loading->options.line_info;
     module->checked = loading->options.checked;
     gather_sources(task, module, module->program->main, &(struct map){ 0 });
-    module->source_hash = hash_sources(module, &loading->options);
+    module->source_hash = hash_sources(task, module->program->main);
+    for (size_t i = 0; i < loading->options.ndefines; i++)
+        add_hash(&module->source_hash, loading->options.defines[i], strlen(loading->options.defines[i]));
     reflect_kernels(task, module);
 }
 

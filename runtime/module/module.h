@@ -23,15 +23,16 @@ struct tile_module {
     int source_count;
     const char *const *files;
     int file_count;
-    struct ir_hash source_hash; /* of the user's sources and -D, for tuning results */
+    struct ir_hash source_hash; /* of the user's sources and -D, for the main file's tuning results */
     bool line_info, checked;
-    tile_kernel *kernels;
+    tile_kernel *kernels; /* host functions too, and those of imported files */
     int kernel_count;
     struct map bindings; /* by the name of an extern def */
 
     pthread_mutex_t lock; /* for the rest, once loaded */
     struct arena arena;
     struct map values; /* what tile_module_eval has given, by expression */
+    struct map kept;   /* what module_keep has given, by its text */
     struct kept_def *defs;
 };
 
@@ -48,8 +49,11 @@ struct parameter {
 struct tile_kernel {
     _Atomic(struct generation *) generation;
     tile_module *module;
+    const char *name;  /* in full, so with a dot if it is an imported file's */
+    bool is_reflected; /* the rest is filled in; the module's lock guards this */
     struct spec_kernel info;
-    const char *error; /* if its declaration is wrong; `info` then has only the name */
+    struct ir_hash source_hash; /* for tuning results */
+    const char *error;          /* if its declaration is wrong; `info` then has only the name */
     struct parameter *parameters;
     _Atomic(const struct tuned_config *) configs; /* the newest */
     _Atomic double next_validation;               /* of a tuning result, as seconds_now counts */
@@ -63,7 +67,16 @@ tile_module *module_clone(struct task *task, const tile_module *module, tile_dev
 /* One with nothing in scope but the builtins, freed likewise. */
 const tile_module *module_empty(struct task *task, tile_device *device);
 void module_make_kernels(tile_module *module, int count);
+/* NULL if there is none. Its declaration may be wrong: see kernel_require. */
+tile_kernel *module_kernel_named(struct task *task, tile_module *module, const char *name);
+/* A constant, as long as the module lives. */
+const tile_arg *module_keep(struct task *task, tile_module *module, const struct argument *value);
 void module_declare_extern(tile_module *module, const char *name);
+
+static inline bool kernel_is_listed(const tile_kernel *kernel)
+{
+    return !strchr(kernel->name, '.');
+}
 
 /* Fails the task unless `kernel` is usable. */
 static inline void kernel_require(struct task *task, const tile_kernel *kernel)

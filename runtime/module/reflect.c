@@ -86,7 +86,10 @@ const char *tile_module_file(const tile_module *module, size_t index)
 
 tile_kernel *tile_module_kernel_at(tile_module *module, size_t index)
 {
-    return module && index < (size_t)module->kernel_count ? &module->kernels[index] : NULL;
+    for (int i = 0; module && i < module->kernel_count; i++)
+        if (kernel_is_listed(&module->kernels[i]) && !index--)
+            return &module->kernels[i];
+    return NULL;
 }
 
 const char *tile_kernel_name(const tile_kernel *kernel)
@@ -109,12 +112,14 @@ static _Noreturn void fail_to_find(struct task *task, const tile_module *module,
 {
     struct text names = { .arena = &task->arena };
     struct suggestion suggestion = { .wanted = name };
-    for (int i = 0; i < module->kernel_count; i++) {
-        text_printf(&names, "%s%s", i ? ", " : "", module->kernels[i].info.name);
+    for (const tile_kernel *kernel = module->kernels; kernel < module->kernels + module->kernel_count; kernel++) {
+        if (!kernel_is_listed(kernel))
+            continue;
+        text_printf(&names, "%s%s", names.length ? ", " : "", kernel->name);
         if (name)
-            suggestion_offer(&suggestion, module->kernels[i].info.name);
+            suggestion_offer(&suggestion, kernel->name);
     }
-    if (!module->kernel_count)
+    if (!names.length)
         task_fail(task, TILE_EARG, "there is no kernel in this module; declare one with 'kernel NAME(...):'");
     if (!name)
         task_fail(task, TILE_EARG, "the module has several kernels, so name one: %s", text_string(&names));
@@ -122,17 +127,28 @@ static _Noreturn void fail_to_find(struct task *task, const tile_module *module,
               suggestion_text(&task->arena, &suggestion));
 }
 
+/* The module's one host function, or else its one kernel; or NULL. */
+static tile_kernel *only_entry(tile_module *module)
+{
+    tile_kernel *found[2] = { NULL, NULL };
+    int counts[2] = { 0, 0 };
+    for (tile_kernel *kernel = module->kernels; kernel < module->kernels + module->kernel_count; kernel++)
+        if (kernel_is_listed(kernel)) {
+            found[kernel->info.is_host] = kernel;
+            counts[kernel->info.is_host]++;
+        }
+    return counts[counts[true] > 0] == 1 ? found[counts[true] > 0] : NULL;
+}
+
 static void find_kernel(struct task *task, void *context)
 {
     const struct lookup *lookup = context;
     tile_module *module = lookup->module;
-    for (int i = 0; i < module->kernel_count; i++)
-        if (lookup->text ? strcmp(lookup->text, module->kernels[i].info.name) == 0 : module->kernel_count == 1) {
-            kernel_require(task, &module->kernels[i]);
-            *(tile_kernel **)lookup->result = &module->kernels[i];
-            return;
-        }
-    fail_to_find(task, module, lookup->text);
+    tile_kernel *kernel = lookup->text ? module_kernel_named(task, module, lookup->text) : only_entry(module);
+    if (!kernel)
+        fail_to_find(task, module, lookup->text);
+    kernel_require(task, kernel);
+    *(tile_kernel **)lookup->result = kernel;
 }
 
 tile_status tile_module_kernel(tile_module *module, const char *name, tile_kernel **kernel, tile_error *err)
@@ -141,6 +157,30 @@ tile_status tile_module_kernel(tile_module *module, const char *name, tile_kerne
         return FAIL(err, TILE_EARG, "the module, or the place for the kernel, is NULL");
     *kernel = NULL;
     return task_run(find_kernel, &(struct lookup){ module, name, kernel }, err);
+}
+
+int tile_kernel_is_host(const tile_kernel *kernel)
+{
+    return kernel && kernel->info.is_host;
+}
+
+const char *tile_kernel_backward(const tile_kernel *function)
+{
+    return function ? function->info.backward : NULL;
+}
+
+const tile_arg *module_keep(struct task *task, tile_module *module, const struct argument *value)
+{
+    const char *text = format_argument(&task->arena, value);
+    task_lock(task, &module->lock, &module->arena);
+    tile_arg *kept = map_get(&module->kept, text);
+    if (!kept) {
+        tile_arg arg = value_to_arg(&module->arena, value);
+        kept = arena_copy(&module->arena, &arg, 1, sizeof arg);
+        map_put(&module->arena, &module->kept, copy_string(&module->arena, text), kept);
+    }
+    task_release(task);
+    return kept;
 }
 
 /* With the module's lock held. */

@@ -18,6 +18,9 @@ const char *format_argument(struct arena *arena, const struct argument *argument
 const char *format_instance(struct arena *arena, const struct spec_kernel *kernel, const struct signature *signature,
                             uint64_t hints);
 
+/* The same with no layouts and no hints. */
+const char *format_types(struct arena *arena, const struct spec_kernel *kernel, const struct signature *signature);
+
 /* Reads back a struct written as "{x:float32@0,y:int8@4;8}". Returns 0 if `text` is not one. */
 tile_dtype parse_struct_dtype(struct arena *arena, const char *text);
 

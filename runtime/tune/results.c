@@ -52,9 +52,10 @@ static void read_results(struct task *task, void *context)
 static struct ir_hash disk_key(struct task *task, const tile_kernel *kernel)
 {
     const tile_module *module = kernel->module;
-    const char *key =
-        arena_printf(&task->arena, "tuning 1;%s;%s;%s;%016" PRIx64 "%016" PRIx64, module->device->backend->model,
-                     module->device->target_name, kernel->info.name, module->source_hash.high, module->source_hash.low);
+    const char *dot = strrchr(kernel->name, '.'); /* an imported kernel shares the results of its own module */
+    const char *key = arena_printf(&task->arena, "tuning 1;%s;%s;%s;%016" PRIx64 "%016" PRIx64,
+                                   module->device->backend->model, module->device->target_name,
+                                   dot ? dot + 1 : kernel->name, kernel->source_hash.high, kernel->source_hash.low);
     return hash_bytes(key, strlen(key));
 }
 

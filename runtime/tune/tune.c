@@ -1,5 +1,6 @@
 /* The autotuner: a search over @tune's candidates, each passed to an ordinary launch by name. */
 #include "runtime/abi_struct.h"
+#include "runtime/host/call.h"
 #include "runtime/interrupt.h"
 #include "runtime/launch/launch.h"
 #include "runtime/module/value.h"
@@ -328,5 +329,7 @@ tile_status tile_tune(tile_kernel *kernel, tile_grid grid, const tile_arg *args,
     if (table)
         *table = (tile_buffer){ NULL, 0 };
     TRY(abi_struct_read(&search.options, sizeof search.options, opts, err));
+    if (kernel && kernel->info.is_host)
+        return host_tune(&search.request, grid, &search.options, table, err);
     return stack_run_task(tune, &search, err);
 }

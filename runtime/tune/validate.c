@@ -104,7 +104,7 @@ static bool runs_checked(const struct validator *validator, const struct snapsho
     tile_module *clone = module_clone(snapshot->task, module, module->device);
     tile_instance checked = validator->chosen;
     clone->checked = true;
-    checked.kernel = &clone->kernels[validator->chosen.kernel - module->kernels];
+    checked.kernel = module_kernel_named(snapshot->task, clone, validator->chosen.kernel->name);
     return runs(validator, snapshot, &checked);
 }
 

@@ -14,6 +14,9 @@ void fuzz(struct tool *tool, tile_buffer input)
         for (int rank = 1; rank <= 2; rank++) {
             tile_arg *args = fuzz_arguments(tool, kernel, rank, &count);
             tile_compile(kernel, args, count, &(tile_compile_info){ .size = sizeof(tile_compile_info) }, &tool->err);
+            tile_result results[8];
+            tile_call_shapes(kernel, args, count, &(tile_call_opts){ .size = sizeof(tile_call_opts), .keep = 1 },
+                             results, &(size_t){ LENGTH(results) }, &tool->err);
         }
     }
     tile_arg value;

@@ -103,11 +103,27 @@ def compiled(text: str, arguments: str, cache_folder: str = "off") -> bytes:
     return run_tool(f"./tilec /dev/stdin --target=sm_80 --emit=bundle {arguments}", text, cache_folder)
 
 
+HOST_FUNCTION = """
+kernel k(x, pair, f: Constant): pass
+host def g(x, grad, t, n): return grad
+@backward(g)
+host def f(x, n: int = 2):
+    assert n < 9, f"{n}"
+    t = zeros((n, multiprocessors()), x.dtype).T.reshape(-1)
+    for i in range(n):
+        k(t[i:], (x, 0.5 * i), lambda v: v + x.ndim, grid=i, num_warps=4)
+    print(n)
+    return f(x[1:], n - 1) if n > 1 else empty_like(x)
+"""
+
+
 def bundle() -> Iterator[bytes]:
     yield compiled(BUNDLED, "x=float32[:]:any n=int32 N=8")
     yield compiled("kernel k(x, y, N: Constant = 8, z: Array | None = None): pass", "x=float32[:,:] y=x")
     yield compiled("kernel k(x, y): pass", "x=[{a:int8@0,b:float32@4;8}[:]] y=(int32,bool)")
     yield compiled("kernel k(x, N: Constant[int] = max(x.shape[0] // 3 % 5 << 1, -1) ** 2): pass", "x=float32[8]")
+    yield compiled(HOST_FUNCTION, "f x=float32[4] n=2")
+    yield compiled(HOST_FUNCTION, "f x=float32[4,2] n=2")
 
 
 def cache() -> Iterator[bytes]:

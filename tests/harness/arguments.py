@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from numpy.typing import NDArray
 
-from harness.floats import tile_name
+from harness.floats import encode, tile_name
 from harness.libtile import READ_ONLY, UNSIGNED, Arg, Field, Kind, Struct, call, create, library
 
 GUARD = 256  # also the alignment that a copy keeps
@@ -56,6 +56,21 @@ class Mirror:
             pytest.fail("the kernel wrote outside an array")
         if image != self.image:
             c.memmove(self.start, c.addressof(result) + self.before, self.size)
+
+
+def fetch_result(device: c.c_void_p, result: Any) -> NDArray[Any] | None:
+    """A copy of a tile_result, with its strides."""
+    if result.kind == Kind.NONE:
+        return None
+    dtype = encode([], library().tile_dtype_name(c.c_size_t(result.dtype)).decode()).dtype
+    shape, strides = result.shape[: result.rank], [stride * dtype.itemsize for stride in result.strides[: result.rank]]
+    if 0 in shape:
+        return np.empty(shape, dtype)
+    reaches = [(extent - 1) * stride for extent, stride in zip(shape, strides, strict=True)]
+    before = -sum(min(reach, 0) for reach in reaches)
+    memory = c.create_string_buffer(sum(map(abs, reaches)) + dtype.itemsize)
+    call("tile_copy", device, memory, c.c_void_p(result.data - before), len(memory), None)
+    return np.ndarray(shape, dtype, bytearray(memory), before, strides)
 
 
 class Arguments:

@@ -10,7 +10,7 @@ from typing import NoReturn
 import pytest
 
 from harness.devices import Place, parse_devices
-from harness.ptxas import assemble, find_ptxas, lacks_libdevice
+from harness.ptxas import assemble_each, find_ptxas, lacks_libdevice
 from harness.tools import Result, run_tool
 
 TOOLS = {"run": "tilerun", "compile": "tilec"}
@@ -46,7 +46,7 @@ class Case:
         if complaint:
             self.fail(complaint, command, result)
         if result.status == 0 and self.tool == "tilec" and re.search(r"^\.target ", result.out, re.MULTILINE):
-            assemble(result.out)
+            assemble_each(result.out)
         elif result.status == 0 and place.kind == "emu" and find_ptxas():
             self.assemble_instance(place.target)
 
@@ -54,7 +54,7 @@ class Case:
         command = ["tilec", self.path.name, *without_run_options(self.arguments), "--target", target]
         result = run_tool(self.path.parent, *command)
         if result.status == 0:
-            assemble(result.out)
+            assemble_each(result.out)
         elif not lacks_libdevice(result.err):
             self.fail("it ran on the emulator, but gives no PTX", command, result)
 

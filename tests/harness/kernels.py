@@ -13,7 +13,7 @@ from typing import Any
 
 import pytest
 
-from harness.arguments import Arguments
+from harness.arguments import Arguments, fetch_result
 from harness.devices import Place
 from harness.libtile import (
     DEFAULT_GRID,
@@ -23,12 +23,13 @@ from harness.libtile import (
     Grid,
     ModuleOpts,
     Printer,
+    Result,
     TileError,
     call,
     create,
     library,
 )
-from harness.ptxas import assemble, find_ptxas, lacks_libdevice
+from harness.ptxas import assemble_each, find_ptxas, lacks_libdevice
 
 
 def strings(items: Sequence[str | Path]) -> tuple[Any, int]:
@@ -100,25 +101,40 @@ class Kernel:
     module: Module
     handle: c.c_void_p
 
-    def __call__(self, /, *values: Any, grid: int | tuple[int, ...] | None = None, **named: Any) -> None:
-        device = self.module.device
+    def __call__(self, /, *values: Any, grid: int | tuple[int, ...] | None = None, **named: Any) -> Any:
+        """A host function gives copies of its results."""
+        device, returned = self.module.device, None
         extents = DEFAULT_GRID if grid is None else (*(grid if isinstance(grid, tuple) else [grid]), 1, 1)
         with self.packed(values, named) as (arguments, args):
             try:
-                call("tile_launch", self.handle, Grid(*extents[:3]), args, len(args), None)
+                if grid is None and library().tile_kernel_is_host(self.handle):
+                    returned = self.results(args)
+                else:
+                    call("tile_launch", self.handle, Grid(*extents[:3]), args, len(args), None)
                 call("tile_synchronize", device.handle, None)
             finally:  # a kernel whose assert failed has still written
                 for mirror in arguments.mirrors.values():
                     mirror.copy_back()
             if device.kind == "emu" and find_ptxas():
-                assemble(self.text("ptx", args), self.module.may_spill)
+                assemble_each(self.text("ptx", args), self.module.may_spill)
+        return returned
+
+    def results(self, args: Any) -> Any:
+        device, results = self.module.device.handle, (Result * 64)()
+        count = c.c_size_t(len(results))
+        call("tile_call", self.handle, args, len(args), None, results, c.byref(count))
+        try:
+            arrays = tuple(fetch_result(device, result) for result in results[: count.value])
+        finally:
+            library().tile_results_free(device, results, count, None)
+        return None if not arrays else arrays[0] if results[0].name == b"result" else arrays
 
     def emit(self, form: str, /, *values: Any, **named: Any) -> str:
         """`form` is "ir", "passes", "llvm", "ptx" (assembly on the CPU) or "explain"."""
         with self.packed(values, named) as (_, args):
             text = self.text(form, args)
         if form == "ptx" and self.module.device.kind != "cpu":
-            assemble(text, self.module.may_spill)
+            assemble_each(text, self.module.may_spill)
         return text
 
     def text(self, form: str, args: Any) -> str:

@@ -44,6 +44,21 @@ Arg = layout(
         reserved=c.c_uint64 * 10,
     ),
 )
+Result = layout(
+    name=c.c_char_p,
+    kind=c.c_int,
+    rank=c.c_int,
+    dtype=Dtype,
+    data=c.c_void_p,
+    shape=c.c_int64 * 8,
+    strides=c.c_int64 * 8,
+    argument=c.c_void_p,
+    owner=c.c_int64,
+    offset=c.c_int64,
+    bytes=c.c_size_t,
+    memory=c.c_void_p,
+    value=Arg,
+)
 LaunchOpts = layout(size=c.c_size_t, stream=c.c_void_p, dependent=c.c_int64)
 Printer = c.CFUNCTYPE(None, c.c_void_p, c.c_void_p, c.c_size_t)
 DeviceOpts = layout(
@@ -74,6 +89,7 @@ class TileError(Exception):
 def library() -> c.CDLL:
     tile = c.CDLL(str(Tree.from_environment().library))
     tile.tile_dtype_from_name.restype = Dtype
+    tile.tile_dtype_name.restype = c.c_char_p
     return tile
 
 

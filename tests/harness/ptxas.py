@@ -34,6 +34,12 @@ def assemble(ptx: str, may_spill: bool = True) -> None:
         pytest.fail(f"ptxas, for {target[1]}:\n{done.stdout}", pytrace=False)
 
 
+def assemble_each(text: str, may_spill: bool = True) -> None:
+    """For a host function too, whose text has the PTX of each kernel that it launches, if any."""
+    for ptx in re.split(r"(?m)^(?=\.version)", text)[1:] or ([text] if text.strip() else []):
+        assemble(ptx, may_spill)
+
+
 def lacks_libdevice(message: str) -> bool:
     """Whether an error only says that GPU math needs a CUDA toolkit, on a machine that indeed has none."""
     return "libdevice" in message and not shutil.which("nvcc") and not os.path.isdir("/usr/local/cuda/nvvm")

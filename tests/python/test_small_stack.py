@@ -18,6 +18,8 @@ def work():
     tilec.load("kernels.matmul", device="cpu").matmul(a, a, c)
     module = tilec.loads("kernel k(x, N: Constant[int] = 2):\\n    print(load(x, (0, 0), ()))")
     module.k(c)
+    head = "from kernels.matmul import matmul\\nhost def f(a, N: Constant = a.size):\\n"
+    tilec.loads(head + "    matmul(a, a, empty_like(a))").f(a)
     try:
         module.k(c, M=1)
     except tilec.ArgumentError as error:

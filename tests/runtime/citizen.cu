@@ -38,6 +38,16 @@ kernel follow(x, out):
 
 kernel never_waits(x, out):
     store(out, 0, load(x, 0, 4))
+
+kernel plus(x, y, out):
+    store(out, 0, load(x, 0, 4) + load(y, 0, 4))
+
+host def tripled(x):
+    twice, out = zeros_like(x), empty_like(x)
+    plus(x, twice, twice)
+    plus(x, twice, twice)
+    plus(x, twice, out)
+    return out
 )";
 
 static thread_local tile_error err;
@@ -125,6 +135,63 @@ static void first_launches_under_capture()
     OK(cudaGraphDestroy(graph));
 }
 
+static tile_result tripled(tile_arg x, void *stream, const tile_arg *supplied = nullptr)
+{
+    tile_kernel *function;
+    tile_call_opts opts = {};
+    opts.size = sizeof opts;
+    opts.stream = stream;
+    opts.supplied = supplied;
+    opts.nsupplied = supplied != nullptr;
+    tile_result result;
+    size_t count = 1;
+    OK(tile_module_kernel(module, "tripled", &function, &err));
+    OK(tile_call(function, &x, 1, &opts, &result, &count, &err));
+    return result;
+}
+
+// Its first call is the captured one, so the pool is made meanwhile.
+static void a_host_function_under_capture()
+{
+    tile_arg x = zeros(), out = zeros();
+    cudaStream_t stream;
+    cudaGraph_t graph;
+    cudaGraphExec_t replay;
+    OK(cudaStreamCreate(&stream));
+    OK(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
+    launch("bump", { x, tile_int(7) }, stream);
+    tile_result inner = tripled(x, stream);
+    tripled(tile_vector(inner.data, TILE_INT32, 4), stream, &out);
+    tile_results_free(device, &inner, 1, stream);
+    OK(cudaStreamEndCapture(stream, &graph));
+    CHECK(last(out) == 0);
+    OK(cudaGraphInstantiate(&replay, graph, 0));
+    for (int i = 1; i <= 3; i++) {
+        OK(cudaGraphLaunch(replay, stream));
+        CHECK(last(out) == 9 * 7 * i);
+    }
+    OK(cudaGraphExecDestroy(replay));
+    OK(cudaGraphDestroy(graph));
+}
+
+// The first stream's temporary is still in use when the second asks for one.
+static void host_functions_in_two_streams()
+{
+    tile_arg x[] = { zeros(), zeros() };
+    cudaStream_t streams[2];
+    tile_result results[2];
+    for (int i = 0; i < 2; i++)
+        OK(cudaStreamCreateWithFlags(&streams[i], cudaStreamNonBlocking));
+    for (int i = 0; i < 2; i++) {
+        launch("slow", { x[i], tile_int(i ? 10 : 5000000) }, streams[i]);
+        results[i] = tripled(x[i], streams[i]);
+    }
+    for (int i = 0; i < 2; i++) {
+        CHECK((uint32_t)last(tile_result_named(&results[i])) == 3 * (uint32_t)slow_result(i ? 10 : 5000000));
+        tile_results_free(device, &results[i], 1, streams[i]);
+    }
+}
+
 static void dependent_launch()
 {
     cudaStream_t stream;
@@ -206,6 +273,9 @@ static void after_a_reset()
     OK(tile_alloc(device, 4, 4, &zeroed, &memory, &err));
     launch("bump", { tile_vector(memory, TILE_INT32, 4), tile_int(1) });
     CHECK(last(tile_vector(memory, TILE_INT32, 4)) == 1);
+    tile_result result = tripled(tile_vector(memory, TILE_INT32, 4), nullptr);
+    CHECK(last(tile_result_named(&result)) == 3);
+    tile_results_free(device, &result, 1, nullptr);
     an_assert_leaves_the_context_usable();
     OK(cudaDeviceReset());
     launch("bump", { tile_vector(nullptr, TILE_INT32, 0), tile_int(1) });
@@ -232,6 +302,8 @@ int main()
     open_module();
     RUN(threads_with_no_context);
     RUN(first_launches_under_capture);
+    RUN(a_host_function_under_capture);
+    RUN(host_functions_in_two_streams);
     RUN(dependent_launch);
     RUN(tensor_maps_follow_their_arrays);
     RUN(an_assert_leaves_the_context_usable);

@@ -258,6 +258,47 @@ CUresult cuMemFree_v2(void *memory)
     return in_context(__func__);
 }
 
+CUresult cuMemPoolCreate(CUmemoryPool *pool, const CUmemPoolProps *properties)
+{
+    fprintf(stderr, "mock: pool on GPU %d\n", properties->location.id);
+    *pool = (CUmemoryPool)primaries;
+    return outcome(__func__);
+}
+
+CUresult cuMemPoolSetAttribute(CUmemoryPool pool, CUmemPool_attribute attribute, const uint64_t *value)
+{
+    if (pool && attribute == CU_MEMPOOL_ATTR_RELEASE_THRESHOLD && *value == UINT64_MAX)
+        fprintf(stderr, "mock: the pool keeps its memory\n");
+    return outcome(__func__);
+}
+
+CUresult cuMemAllocFromPoolAsync(void **memory, size_t bytes, CUmemoryPool pool, CUstream stream)
+{
+    CUDA_TRY(pool ? in_context(__func__) : CUDA_ERROR_INVALID_VALUE);
+    fprintf(stderr, "mock: borrow %zu bytes in stream %zu\n", bytes, (size_t)stream);
+    *memory = aligned_alloc(256, (bytes + 255) / 256 * 256);
+    return 0;
+}
+
+CUresult cuMemFreeAsync(void *memory, CUstream stream)
+{
+    fprintf(stderr, "mock: give back in stream %zu\n", (size_t)stream);
+    free(memory);
+    return in_context(__func__);
+}
+
+CUresult cuMemAllocAsync(void **memory, size_t bytes)
+{
+    return cuMemAlloc_v2(memory, bytes);
+}
+
+CUresult cuMemsetD8Async(void *memory, unsigned char byte, size_t bytes)
+{
+    fprintf(stderr, "mock: set %zu bytes\n", bytes);
+    memset(memory, byte, bytes);
+    return in_context(__func__);
+}
+
 CUresult cuMemcpyAsync(void *to, const void *from, size_t bytes)
 {
     memcpy(to, from, bytes);

@@ -18,7 +18,7 @@ needs_toolkit = pytest.mark.skipif(not NVCC, reason="no CUDA toolkit")
 FUNCTIONS = re.findall(r'X\((cu\w+), "(\w*)"', (SOURCE / "runtime/device/cuda/api.h").read_text())
 ADD = ("kernels.add", "x=float32[8]", "y=float32[8]", "out=float32[8]")
 
-STRUCTS = ("CUmemLocation", "CUlaunchAttribute", "CUlaunchConfig")
+STRUCTS = ("CUmemLocation", "CUmemPoolProps", "CUlaunchAttribute", "CUlaunchConfig")
 # Each is one of our own declarations, then cuda.h's.
 LAYOUTS = [
     *((f"{f}({t})",) * 2 for f in ("sizeof", "_Alignof") for t in STRUCTS),
@@ -26,6 +26,7 @@ LAYOUTS = [
     ("_Alignof(CUtensorMap) >= 128", "_Alignof(CUtensorMap) <= 128"),
     ("sizeof(CUresult) + sizeof(CUjit_option) + sizeof(CUdeviceptr)",) * 2,
     ("offsetof(CUmemLocation, id)", "offsetof(CUmemLocation, id)"),
+    ("offsetof(CUmemPoolProps, location)", "offsetof(CUmemPoolProps, location)"),
     ("offsetof(CUlaunchAttribute, value)", "offsetof(CUlaunchAttribute, value.programmaticStreamSerializationAllowed)"),
     ("offsetof(CUlaunchConfig, block)", "offsetof(CUlaunchConfig, blockDimX)"),
     ("offsetof(CUlaunchConfig, shared_bytes)", "offsetof(CUlaunchConfig, sharedMemBytes)"),
@@ -88,6 +89,7 @@ def test_the_kernel_that_uploads_lists_assembles(tmp_path):
 def build_mock(folder, without=None):
     source = (HERE / "mock_cuda.c").read_text()
     symbols = [name + suffix for name, suffix in FUNCTIONS if name != without]
+    source = source.replace(f"CUresult {without}(", f"CUresult lost_{without}(")
     rest = [f'CUresult {s}(void) {{ return outcome("{s}"); }}\n' for s in symbols if f"CUresult {s}(" not in source]
     (folder / "mock.c").write_text(source + "".join(rest))
     subprocess.run(["cc", "-shared", "-fPIC", "-I", SOURCE, "mock.c", "-o", "libcuda.so.1"], cwd=folder, check=True)
@@ -301,6 +303,51 @@ def test_version_one_runs(place, tilerun):
     arguments = (HERE / "version1.tileb", "x=int32[1000]", "--device", "cuda", "--target", place.target)
     assert tilerun(*arguments, "--expect", "x=int32[1000]:256").status == 0
     assert "version1.tile:8:5: error: " in tilerun(*arguments, "by=0").err
+
+
+STAGED = """
+kernel copy(x, out):
+    store(out, 0, load(x, 0, 4))
+
+host def staged(x):
+    a = empty((64 * multiprocessors(),), float32)
+    copy(x, a)
+    b = zeros((64,), float32)
+    copy(a, b)
+    c, out = empty_like(a), empty_like(x)
+    copy(b, c)
+    copy(c, out)
+    return out
+"""
+
+
+@pytest.fixture
+def staged(mocked, tmp_path):
+    (tmp_path / "staged.tile").write_text(STAGED)
+    return lambda *options, **env: mocked(tmp_path / "staged.tile", "x=float32[4]", *options, **env)
+
+
+def test_a_host_function_borrows_once_for_its_temporaries(staged):
+    result = staged("--repeat", "2", TILE_DEVICE="cuda:1")
+    assert result.status == 0 and result.err.count("mock: pool on GPU 1\nmock: the pool keeps its memory\n") == 1
+    assert re.findall(r"borrow (\d+)", result.err) == ["16", str(256 * 10 + 256)] * 2  # c takes the place of a
+    steps = re.findall(r"mock: (borrow|launch|set 256|give back)", result.err)
+    assert steps == ["borrow", "borrow", "launch", "set 256", *["launch"] * 3, "give back", "give back"] * 2
+
+
+@pytest.mark.parametrize(
+    ("failing", "message"),
+    [
+        ("cuMemPoolCreate:2", "cannot allocate 16 bytes: out of memory"),
+        ("cuMemAllocFromPoolAsync:2", "cannot allocate 16 bytes: out of memory"),
+        ("cuMemsetD8Async:700", "cannot zero an array"),
+        ("cuLaunchKernel:701", "staged.tile:7:5: note: in this launch of 'copy'"),
+    ],
+)
+def test_a_host_function_that_fails_gives_all_back(staged, failing, message):
+    result = staged(MOCK_FAIL=failing)
+    assert result.status == 1 and message in result.err
+    assert result.err.count("mock: borrow") == result.err.count("mock: give back")
 
 
 def build_with_nvcc(tree, source, program, *options):

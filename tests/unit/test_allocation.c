@@ -112,7 +112,12 @@ static const char source[] = "def half(x):\n    return x / 2\n"
                              "    assert x.shape[0] < 100\n"
                              "    if name == 'loud':\n"
                              "        print(name)\n"
-                             "    store(x, bid(0), load(x, bid(0), N) + 1)\n";
+                             "    store(x, bid(0), load(x, bid(0), N) + 1)\n"
+                             "host def f(x):\n"
+                             "    spare, out = zeros_like(x), zeros_like(x)\n"
+                             "    k(spare, 'quiet', 4)\n"
+                             "    k(out, 'quiet', 4)\n"
+                             "    return out\n";
 
 struct session {
     tile_device *device;
@@ -163,6 +168,17 @@ static tile_status use_the_disk_and_a_bundle(struct session *session)
     return tile_cache_list(session->device, &session->text, &err);
 }
 
+static tile_status call_a_host_function(struct session *session)
+{
+    tile_result result;
+    tile_arg x = tile_vector((int32_t[4]){ 0 }, TILE_INT32, 4);
+    STEP(start(session, "cpu", cache_folder));
+    tile_instance instance = { tile_module_kernel_at(session->module, 1), &x, 1 };
+    STEP(tile_call(instance.kernel, &x, 1, NULL, &result, &(size_t){ 1 }, &err));
+    tile_results_free(session->device, &result, 1, NULL);
+    return tile_emit_bundle(&instance, 1, &session->bundle, &err);
+}
+
 static tile_status watched(tile_status (*scenario)(struct session *session), long failing)
 {
     struct session session = { 0 };
@@ -181,7 +197,9 @@ static tile_status watched(tile_status (*scenario)(struct session *session), lon
 
 START_TEST(each_failure_is_an_error_and_no_leak)
 {
-    tile_status (*scenario)(struct session *) = _i ? use_the_disk_and_a_bundle : compile_and_launch;
+    tile_status (*scenario)(struct session *) = _i == 2 ? call_a_host_function
+                                                : _i    ? use_the_disk_and_a_bundle
+                                                        : compile_and_launch;
     OK(watched(scenario, 0));
     watch.live_count = 0; /* what one-time loaders keep */
     long failing = 1;
@@ -198,7 +216,7 @@ START_TEST(each_failure_is_an_error_and_no_leak)
 
 START_TEST(a_hit_neither_allocates_nor_locks)
 {
-    tile_kernel *kernel = load_kernel(source);
+    tile_kernel *kernel = kernel_in(load_with(source, NULL), "k");
     tile_arg x = ints(8, NULL), name = tile_named("name", tile_str("quiet"));
     watch.on = true;
     tile_status first = LAUNCH(kernel, slice(x, 0, 5), name);
@@ -213,7 +231,7 @@ START_TEST(a_hit_neither_allocates_nor_locks)
 void add_tests(TCase *tests)
 {
     use_device(tests, "cpu");
-    tcase_add_loop_test(tests, each_failure_is_an_error_and_no_leak, 0, 2);
+    tcase_add_loop_test(tests, each_failure_is_an_error_and_no_leak, 0, 3);
     tcase_add_test(tests, a_hit_neither_allocates_nor_locks);
 }
 

@@ -14,9 +14,10 @@ static void compare(enum ir_opcode code, enum dtype result, enum dtype input)
     for (size_t i = 0; i < COUNT_OF(values) * COUNT_OF(values); i++) {
         uint64_t operands[] = { fold_from_int(code == IR_SELECT ? DT_BOOL : input, values[i / COUNT_OF(values)]),
                                 fold_from_int(input, values[i % COUNT_OF(values)]), fold_from_int(input, -5) };
-        struct host_expr expr = { 3, operands, 1, &step, 1, (uint16_t[]){ 3 }, { 0 } };
+        struct host_expr expr = { 3, operands, 1, &step, 1, .results = (uint16_t[]){ 3 } };
         uint64_t got;
-        if (host_expr_run(&expr, NULL, NULL, &got) || got != fold_elementwise(code, result, input, operands, NULL))
+        if (host_expr_run(&expr, &(struct host_inputs){ 0 }, NULL, &got) ||
+            got != fold_elementwise(code, result, input, operands, NULL))
             ck_abort_msg("%s on %s, case %zu", ir_op_table[code].text, dtype_name(input), i);
     }
 }
@@ -41,8 +42,8 @@ START_TEST(short_cuts_agree_with_the_folder)
 
 START_TEST(an_endless_loop_is_refused)
 {
-    struct host_expr expr = { 1, (uint64_t[]){ 0 }, 1, &(struct step){ .kind = STEP_JUMP }, 0, NULL, { 0 } };
-    ck_assert_ptr_nonnull(host_expr_run(&expr, NULL, NULL, NULL));
+    struct host_expr expr = { 1, (uint64_t[]){ 0 }, 1, &(struct step){ .kind = STEP_JUMP }, .result_count = 0 };
+    ck_assert_ptr_nonnull(host_expr_run(&expr, &(struct host_inputs){ 0 }, NULL, NULL));
 }
 
 void add_tests(TCase *tests)

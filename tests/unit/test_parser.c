@@ -205,7 +205,7 @@ static void show_block(struct stmt_list block)
 
 static void show_declaration(const struct decl *decl)
 {
-    static const char *const kinds[] = { "kernel ", "def ", "extern ", "", "enum ", "struct " };
+    static const char *const kinds[] = { "kernel ", "host ", "def ", "extern ", "", "enum ", "struct " };
     text_add(&out, kinds[decl->kind]);
     if (decl->kind == DECL_CONSTANT) {
         show_after(arena_printf(&arena, "%s=", decl->name), decl->value);
@@ -276,6 +276,7 @@ static const char *const files[][2] = {
     { "@g(a)\n\n@h\nkernel kernel(a, b: T = c):\n  'doc'\n  pass",
       "kernel (kernel @(call g a) @h a b:T=c doc=doc {pass})|" },
     { "def f(a, /, b=x, *, c, d=y,) -> T: return", "def (f /a b=x !c !d=y -> T {return _})|" },
+    { "@b(g)\nhost def f(host): return host\nhost = a", "host (f @(call b g) host {return host})|host=a|" },
     { "extern def f(x: T) -> U\n", "extern (f x:T -> U {})|" },
     { "enum E:\n 'doc'\n A\n B = x\nenum F: C; D", "enum E A:_=_ B:_=x|enum F C:_=_ D:_=_|" },
     { "struct S:\n x: T\n y\n def m(s):\n  pass\n z: T = v", "struct S x:T=_ y:_=_ z:T=v m()|" },

@@ -3,6 +3,7 @@
 
 #include "compiler/spec/eval/iterator.h"
 #include "compiler/spec/flow/flow.h"
+#include "compiler/spec/host/host.h"
 #include "compiler/spec/interface/interface.h"
 #include "compiler/spec/typing/shadow.h"
 #include "compiler/spec/value/record.h"
@@ -10,19 +11,9 @@
 #include <string.h>
 
 const struct builtin *const builtin_families[] = {
-    python_builtins,
-    static_builtins,
-    creation_builtins,
-    shape_builtins,
-    elementwise_builtins,
-    reduction_builtins,
-    matrix_builtins,
-    memory_builtins,
-    grid_builtins,
-    output_builtins,
-    overlap_builtins,
-    reorder_builtins,
-    NULL,
+    python_builtins,    static_builtins,  creation_builtins, shape_builtins, elementwise_builtins,
+    reduction_builtins, matrix_builtins,  memory_builtins,   grid_builtins,  output_builtins,
+    overlap_builtins,   reorder_builtins, host_builtins,     NULL,
 };
 
 /* Names for dtypes, besides each scalar's own. */
@@ -220,7 +211,9 @@ const struct value *call_builtin(struct spec *s, const struct function *function
                                  int count)
 {
     const struct builtin *builtin = function->builtin;
-    if (builtin->flags & BUILTIN_ON_DEVICE)
+    if (is_on_host(s) && strcmp(builtin->name, "zeros") == 0)
+        return call_value(s, find_builtin(s, "host.zeros"), arguments, count);
+    if (builtin->flags & BUILTIN_ON_DEVICE && !(builtin->flags & BUILTIN_ON_HOST && is_on_host(s)))
         require_running_kernel(s, short_name(builtin));
     if (!(builtin->flags & BUILTIN_ITERATES) || (builtin->flags & BUILTIN_ON_ITEMS && count > 1))
         arguments = exhaust_arguments(s, arguments, count);
@@ -234,6 +227,12 @@ const struct value *call_builtin(struct spec *s, const struct function *function
     const struct value *result = hand_over(s, builtin, arguments, count);
     if (result)
         return result;
-    return run_builtin(
+    result = run_builtin(
         s, &(struct call){ builtin, bind_arguments(s, function, arguments, count), function->syntax->parameter_count });
+    if (is_on_host(s) && result->kind == VALUE_TILE && result->tile->shape.rank)
+        fail(s,
+             "a host function has no tiles, but this is %s; make an array with empty() or zeros(), and fill it in a "
+             "kernel",
+             describe(s, result));
+    return result;
 }

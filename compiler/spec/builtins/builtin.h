@@ -18,6 +18,7 @@ enum builtin_flags {
     BUILTIN_FOLDS = 512,
     BUILTIN_ITERATES = 1024, /* takes iterators as they are, not as tuples */
     BUILTIN_ON_BITS = 2048,  /* takes an integer as it is, wrapped or not, so its result has no shadow */
+    BUILTIN_ON_HOST = 4096,  /* a BUILTIN_ON_DEVICE that a host function may call too */
 };
 
 struct call {
@@ -38,7 +39,7 @@ struct builtin {
 /* Each ends with an entry that has no name. */
 extern const struct builtin python_builtins[], static_builtins[], creation_builtins[], shape_builtins[],
     elementwise_builtins[], reduction_builtins[], matrix_builtins[], memory_builtins[], grid_builtins[],
-    output_builtins[], overlap_builtins[], reorder_builtins[];
+    output_builtins[], overlap_builtins[], reorder_builtins[], host_builtins[];
 /* All of the above, then NULL. */
 extern const struct builtin *const builtin_families[];
 

@@ -67,8 +67,9 @@ static const struct value *builtin_assert(struct spec *s, const struct call *cal
 }
 
 const struct builtin output_builtins[] = {
-    { "print", "*args, sep=\" \", end=\"\\n\"", builtin_print, 0, BUILTIN_ON_DEVICE | BUILTIN_ON_STRUCTS },
-    { "printf", "format, *args", builtin_printf, 0, BUILTIN_ON_DEVICE },
+    { "print", "*args, sep=\" \", end=\"\\n\"", builtin_print, 0,
+      BUILTIN_ON_DEVICE | BUILTIN_ON_HOST | BUILTIN_ON_STRUCTS },
+    { "printf", "format, *args", builtin_printf, 0, BUILTIN_ON_DEVICE | BUILTIN_ON_HOST },
     { "assert_", "cond, /, message=None", builtin_assert, 0, 0 },
     { 0 },
 };

@@ -111,6 +111,8 @@ static const struct value *array_attribute(struct spec *s, struct lookup *lookup
         return array_size(s, array);
     if (is_named(lookup, "permute"))
         return bound(s, lookup, find_builtin(s, "Array.permute"));
+    if (s->mode.in_host && is_named(lookup, "reshape"))
+        return bound(s, lookup, find_builtin(s, "Array.reshape"));
     if (!is_named(lookup, "T"))
         return NULL;
     int8_t axes[MAX_RANK];

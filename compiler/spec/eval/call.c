@@ -1,6 +1,7 @@
 /* Calls. A def is inlined, and typed afresh each time. */
 #include "compiler/spec/builtins/builtin.h"
 #include "compiler/spec/eval/iterator.h"
+#include "compiler/spec/host/host.h"
 #include "compiler/spec/interface/interface.h"
 #include "compiler/spec/value/record.h"
 
@@ -118,9 +119,8 @@ static const struct value *default_value(struct spec *s, const struct function *
     return function->defaults[index];
 }
 
-struct input *bind_arguments(struct spec *s, const struct function *function, const struct input *arguments, int count)
+struct input *bind_given(struct spec *s, const struct ast_function *syntax, const struct input *arguments, int count)
 {
-    const struct ast_function *syntax = function->syntax;
     charge(s, syntax->parameter_count);
     struct input *bound = ARENA_ARRAY(s->arena, struct input, syntax->parameter_count);
     int positional = 0;
@@ -129,6 +129,13 @@ struct input *bind_arguments(struct spec *s, const struct function *function, co
     bind_positional(s, syntax, bound, arguments, positional);
     for (int i = positional; i < count; i++)
         bind_keyword(s, syntax, bound, &arguments[i]);
+    return bound;
+}
+
+struct input *bind_arguments(struct spec *s, const struct function *function, const struct input *arguments, int count)
+{
+    const struct ast_function *syntax = function->syntax;
+    struct input *bound = bind_given(s, syntax, arguments, count);
     for (int i = 0; i < syntax->parameter_count; i++) {
         if (!bound[i].value)
             bound[i] = (struct input){ .value = default_value(s, function, i), .span = s->span };
@@ -140,6 +147,7 @@ struct input *bind_arguments(struct spec *s, const struct function *function, co
 static void fall_off_the_end(struct spec *s, void *unused)
 {
     (void)unused;
+    note_return(s, &none_value);
     leave_function(s, &none_value);
 }
 
@@ -155,29 +163,21 @@ const struct value *run_function_body(struct spec *s)
     return result->kind == VALUE_ABSENT ? &none_value : result;
 }
 
-static const struct value *call_def(struct spec *s, const struct function *function, const struct input *arguments,
-                                    int count)
+const struct value *inline_call(struct spec *s, const struct function *function, const struct input *bound)
 {
     const struct ast_function *syntax = function->syntax;
-    if (function->decl && function->decl->kind == DECL_KERNEL)
-        fail(s, "'%s' is a kernel, which only the host can launch; move what you need into a def", syntax->name);
-    if (syntax->span.source->in_library) /* whose functions ask for tuples */
-        arguments = exhaust_arguments(s, arguments, count);
-    const struct input *bound = bind_arguments(s, function, arguments, count);
-    if (function->decl && function->decl->kind == DECL_EXTERN)
-        return call_extern(s, function, bound);
-    int counted = !syntax->span.source->in_library;
+    int counted = !syntax->span.source->in_library || (function->decl && function->decl->kind == DECL_HOST);
     if ((s->mode.calls += counted) > MAX_CALL_DEPTH)
         fail(s, "calls nest more than %d deep; recursion must end by a constant condition", MAX_CALL_DEPTH);
     struct ir_location location = s->b.location;
     const struct ir_location *call_site = s->call_site;
-    if (counted || function->module == s->program->main)
+    if (counted || function->module == s->home)
         s->call_site = arena_copy(s->b.kernel->arena, &location, 1, sizeof location);
     struct diag_frame call = { s->diag.frames, s->span, "in the call of", syntax->name };
     s->diag.frames = &call;
     enter_frame(s, syntax, function->module, function->enclosing);
     for (int i = 0; i < syntax->parameter_count; i++)
-        assign_name(s, bound[i].name, bound[i].value);
+        assign_name(s, syntax->parameters[i].name, bound[i].value);
     const struct value *result = run_function_body(s);
     s->b.location = location;
     s->call_site = call_site;
@@ -186,6 +186,18 @@ static const struct value *call_def(struct spec *s, const struct function *funct
     s->span = call.span;
     s->mode.calls -= counted;
     return result;
+}
+
+static const struct value *call_def(struct spec *s, const struct function *function, const struct input *arguments,
+                                    int count)
+{
+    enum decl_kind kind = function->decl ? function->decl->kind : DECL_DEF;
+    if (function->syntax->span.source->in_library || kind == DECL_KERNEL || kind == DECL_HOST) /* these take tuples */
+        arguments = exhaust_arguments(s, arguments, count);
+    if (kind == DECL_KERNEL || kind == DECL_HOST)
+        return (kind == DECL_KERNEL ? launch_kernel : call_host_function)(s, function, arguments, count);
+    return (kind == DECL_EXTERN ? call_extern : inline_call)(s, function,
+                                                             bind_arguments(s, function, arguments, count));
 }
 
 static const struct value *call_method(struct spec *s, const struct value *receiver, const struct value *method,

@@ -30,10 +30,14 @@ const struct value *get_item(struct spec *s, const struct value *object, const s
 struct function *new_function(struct spec *s, const struct ast_function *syntax, const struct module *module);
 const struct value *value_function(struct spec *s, const struct function *function);
 const struct value *make_closure(struct spec *s, const struct ast_function *syntax);
-/* One input for each parameter, with defaults filled in. */
+/* One input for each parameter, which has no value if it was left out. */
+struct input *bind_given(struct spec *s, const struct ast_function *syntax, const struct input *arguments, int count);
+/* The same, with defaults filled in. */
 struct input *bind_arguments(struct spec *s, const struct function *function, const struct input *arguments, int count);
 /* Runs the body of the frame's function, whose parameters are set, and gives what it returns. */
 const struct value *run_function_body(struct spec *s);
+/* `bound` has a value for each parameter. */
+const struct value *inline_call(struct spec *s, const struct function *function, const struct input *bound);
 const struct value *eval_call(struct spec *s, const struct expr *call);
 const struct value *call_value(struct spec *s, const struct value *callee, const struct input *arguments, int count);
 const struct value *call_with(struct spec *s, const struct value *callee, const struct value *const *values, int count);

@@ -1,6 +1,7 @@
 #include "compiler/spec/eval/scope.h"
 
 #include "compiler/spec/builtins/builtin.h"
+#include "compiler/spec/host/host.h"
 #include "compiler/spec/interface/interface.h"
 #include "compiler/spec/value/record.h"
 
@@ -118,7 +119,7 @@ static const struct value *declare_enum(struct spec *s, const struct decl *decl)
 
 static const struct value *declare_function(struct spec *s, const struct decl *decl)
 {
-    if (decl->kind != DECL_KERNEL)
+    if (decl->kind != DECL_KERNEL && decl->kind != DECL_HOST)
         check_def_decorators(s, decl->function);
     struct function *function = new_function(s, decl->function, decl->module);
     function->decl = decl;
@@ -220,7 +221,8 @@ bool is_out_of_reach(const struct spec *s, const struct module *module, const ch
 
 static const struct value *public_core_value(struct spec *s, const char *name)
 {
-    return is_out_of_reach(s, s->program->core, name) ? NULL : core_value(s, name);
+    bool is_recipe = s->frame && s->span.source != s->frame->module->source && strcmp(name, REBUILD) == 0;
+    return is_out_of_reach(s, s->program->core, name) && !is_recipe ? NULL : core_value(s, name);
 }
 
 static void suggest_members(struct spec *s, const struct module *module, struct suggestion *suggestion)

@@ -1,5 +1,6 @@
 /* Run-time branches. Each arm is run in turn and undone, and only what it assigned is merged. */
 #include "compiler/spec/flow/flow.h"
+#include "compiler/spec/host/host.h"
 #include "compiler/spec/typing/typing.h"
 
 enum {
@@ -51,7 +52,9 @@ static void run_arm(struct spec *s, struct arm *arm, struct ir_block *region, fl
 {
     struct ir_builder outer = open_region(s, region);
     int mark = record_assignments(s);
-    if (action)
+    if (action && s->host)
+        run_host_arm(s, action, context);
+    else if (action)
         action(s, context);
     arm->has_left = flag_is(s->frame->skip.value, true);
     arm->is_void = s->frame->arm_is_void;

@@ -1,4 +1,5 @@
 #include "compiler/spec/flow/flow.h"
+#include "compiler/spec/host/host.h"
 #include "compiler/spec/lower/message.h"
 #include "compiler/spec/typing/typing.h"
 #include "compiler/spec/value/record.h"
@@ -61,8 +62,10 @@ void halt(struct spec *s, const struct value *failed)
 static void run_return(struct spec *s, const struct stmt *stmt)
 {
     const struct value *result = stmt->value ? eval(s, stmt->value) : &none_value;
-    if (result->kind != VALUE_NONE && s->frame->function == s->entry && !s->is_function)
+    if (result->kind != VALUE_NONE && s->frame->function == s->entry && !s->is_function && !s->host)
         fail_at(s, stmt->span, "a kernel returns nothing; store the result in an array");
+    s->span = stmt->span;
+    note_return(s, result);
     /* What a call that always fails gives is never used. */
     leave_function(s, flag_is(s->frame->halted.value, true) ? &absent_value : result);
 }

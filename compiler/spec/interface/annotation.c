@@ -179,7 +179,8 @@ const struct annotation *parameter_annotation(struct spec *s, const struct modul
 {
     static const struct annotation none = { .accepts = { .annotation = "", .rank = -1 } };
     if (parameter->passing == PASS_VARIADIC)
-        fail_at(s, parameter->span, "a kernel or an extern def cannot take '*%s'; take a tuple", parameter->name);
+        fail_at(s, parameter->span, "a kernel, a host def or an extern def cannot take '*%s'; take a tuple",
+                parameter->name);
     if (!parameter->annotation)
         return &none;
     const struct annotation *borrowed = borrowed_annotation(s, module, parameter);
@@ -200,6 +201,18 @@ const struct annotation *parameter_annotation(struct spec *s, const struct modul
     s->span = parameter->annotation->span;
     if (annotation->accepts.kind == PARAMETER_SCALAR)
         require_usable(s, annotation->accepts.element);
+    return annotation;
+}
+
+const struct annotation *callee_annotation(struct spec *s, const struct function *callee, int parameter)
+{
+    const struct ast_function *entry = s->entry;
+    struct span span = s->span;
+    s->entry = callee->syntax;
+    const struct annotation *annotation =
+        parameter_annotation(s, callee->module, &callee->syntax->parameters[parameter]);
+    s->entry = entry;
+    s->span = span;
     return annotation;
 }
 

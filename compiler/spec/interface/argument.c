@@ -1,5 +1,6 @@
 /* From the host's arguments to values, and back. */
 #include "compiler/spec/builtins/builtin.h"
+#include "compiler/spec/host/host.h"
 #include "compiler/spec/interface/interface.h"
 #include "compiler/spec/lower/message.h"
 #include "compiler/spec/typing/shadow.h"
@@ -35,6 +36,11 @@ static uint64_t bits_of(double number)
     return bits;
 }
 
+void name_constant(struct spec *s, const struct value *value, const char *text)
+{
+    ARENA_PUSH(s->arena, s->named_constants, s->named_constant_count, ((struct named_constant){ value, text }));
+}
+
 /* A default may be a lambda that captures earlier parameters; anything else is read at the top level. */
 static const struct value *eval_named(struct spec *s, int parameter, const char *text)
 {
@@ -53,7 +59,7 @@ static const struct value *eval_named(struct spec *s, int parameter, const char 
     } else {
         value = eval_global(s, s->program->main, expr);
     }
-    ARENA_PUSH(s->arena, s->named_constants, s->named_constant_count, ((struct named_constant){ value, text }));
+    name_constant(s, value, text);
     return value;
 }
 
@@ -63,12 +69,16 @@ static struct ir_value *typed_constant(struct spec *s, void *context, enum dtype
     return ir_const(&s->b, dtype, NULL, offset ? argument->imaginary_bits : argument->bits);
 }
 
+enum dtype host_dtype(const struct spec *s, enum dtype dtype)
+{
+    return dtype == DT_BOOL || (dtype == DT_U64 && s->mode.in_host) ? dtype : dtype_is_float(dtype) ? DT_F64 : DT_I64;
+}
+
 static struct ir_value *scalar_parameter(struct spec *s, void *unused, enum dtype dtype, int64_t offset)
 {
     (void)unused, (void)offset;
     struct ir_value *value = next_slot(s, dtype, NULL);
-    return s->mode.at_launch && dtype != DT_BOOL ? ir_cast(&s->b, value, dtype_is_float(dtype) ? DT_F64 : DT_I64)
-                                                 : value;
+    return s->mode.at_launch ? ir_cast(&s->b, value, host_dtype(s, dtype)) : value;
 }
 
 static const struct value *untyped_parameter(struct spec *s, const struct element_type *type)
@@ -124,14 +134,14 @@ static const struct value *from_argument(struct spec *s, int parameter, const st
         items = value_items(s, argument->item_count);
         for (int i = 0; i < argument->item_count; i++)
             items[i] = from_argument(s, parameter, annotation, &argument->items[i]);
-        return value_tuple(s, items, argument->item_count);
+        return follow_recipe(s, value_tuple(s, items, argument->item_count));
     case ARG_SCALAR:
         return argument->is_untyped ? untyped_parameter(s, argument->element)
                                     : build_element(s, argument->element, scalar_parameter, NULL);
     case ARG_ARRAY:
     case ARG_LIST:
         return array_argument(s, parameter, argument, annotated_element(s, parameter, annotation, argument),
-                              annotation->accepts.indexed_with_int64);
+                              annotation->accepts.indexed_with_int64 || s->mode.in_host);
     }
     return &none_value;
 }
@@ -173,14 +183,13 @@ void bind_signature(struct spec *s, const struct signature *signature)
     s->read = ARENA_ARRAY(s->arena, bool, entry->parameter_count);
     s->written_slots = ARENA_ARRAY(s->arena, bool, signature_slot_count(signature));
     s->diag.constants = NULL;
-    enter_frame(s, entry, s->program->main, NULL);
+    enter_frame(s, entry, s->home, NULL);
     struct text constants = { .arena = s->arena };
     for (int i = 0; i < signature->count; i++) {
         const struct ast_parameter *parameter = &entry->parameters[i];
         const struct argument *argument = &signature->arguments[i];
         static const struct annotation unchecked = { .accepts.rank = -1 };
-        const struct annotation *annotation =
-            s->is_function ? &unchecked : parameter_annotation(s, s->program->main, parameter);
+        const struct annotation *annotation = s->is_function ? &unchecked : parameter_annotation(s, s->home, parameter);
         locate(s, parameter->span);
         const struct value *value = from_argument(s, i, annotation, argument);
         check_named(s, i, annotation, argument, value);
@@ -211,9 +220,10 @@ static const char *path_to(struct spec *s, const struct module *module, const st
     return NULL;
 }
 
-/* The spelling that does not depend on how the value was reached; NULL if there is none. */
-static const char *canonical_text(struct spec *s, const struct value *value)
+const char *canonical_text(struct spec *s, const struct value *value)
 {
+    if (is_builtin(value, REBUILD))
+        return REBUILD;
     const struct function *function = value->kind == VALUE_FUNCTION ? value->function : NULL;
     const struct decl *decl = function ? function->decl : value->kind == VALUE_MEMBER ? value->enumeration->decl : NULL;
     const char *name = decl ? decl->name : function && function->builtin ? function->builtin->name : NULL;

@@ -1,5 +1,6 @@
-/* @grid, @check, @hints and @tune. */
+/* @grid, @check, @hints, @tune and @backward. */
 #include "compiler/spec/builtins/builtin.h"
+#include "compiler/spec/host/host.h"
 #include "compiler/spec/interface/interface.h"
 
 #include <string.h>
@@ -65,6 +66,28 @@ void check_kernel_decorators(struct spec *s)
     }
 }
 
+const struct decl *find_backward(struct spec *s, const struct decl *host)
+{
+    const struct decl *found = NULL;
+    for (int i = 0; i < host->function->decorators.count; i++) {
+        const struct expr *decorator = host->function->decorators.items[i];
+        const struct ast_arguments *arguments = &decorator->call.arguments;
+        s->span = decorator->span;
+        if (strcmp(decorator_name(decorator), "backward") != 0)
+            fail(s, "a host function's only decorator is @backward, not @%s", span_quote(s->arena, decorator->span));
+        if (found)
+            fail(s, "@backward is given twice");
+        if (decorator->kind != EXPR_CALL || arguments->count != 1 || arguments->items->keyword)
+            fail(s, "@backward takes one argument, a host function");
+        const struct value *value = eval_global(s, host->module, arguments->items->value);
+        found = value->kind == VALUE_FUNCTION ? value->function->decl : NULL;
+        if (!found || found->kind != DECL_HOST)
+            fail_at(s, arguments->items->span, "@backward takes a function that is declared with 'host def', not %s",
+                    describe(s, value));
+    }
+    return found;
+}
+
 void check_def_decorators(struct spec *s, const struct ast_function *def)
 {
     for (int i = 0; i < def->decorators.count; i++)
@@ -81,6 +104,11 @@ static const struct hint *find_hint(struct suggestion *suggestion)
         suggestion_offer(suggestion, known_hints[i].name);
     }
     return NULL;
+}
+
+bool is_hint(const char *name)
+{
+    return find_hint(&(struct suggestion){ .wanted = name });
 }
 
 /* Zero for None. */
@@ -132,7 +160,7 @@ static struct spec_tunable reflect_tunable(struct spec *s, const struct spec_ker
     if (tunable.parameter < 0 && (!hint || hint->offset == NO_FIELD))
         fail(s, "'%s' is neither a Constant parameter nor a hint that can be tuned%s", tunable.name,
              hint ? "" : suggestion_text(s->arena, &suggestion));
-    const struct value *values = eval_global(s, s->program->main, argument->value);
+    const struct value *values = eval_global(s, s->home, argument->value);
     if ((values->kind != VALUE_TUPLE && values->kind != VALUE_RANGE) || !items_of(s, values)->count)
         fail(s, "@tune takes a tuple of candidates for '%s', not %s", tunable.name, describe(s, values));
     values = items_of(s, values);
@@ -142,7 +170,9 @@ static struct spec_tunable reflect_tunable(struct spec *s, const struct spec_ker
     const char *source = arena_printf(s->arena, "(%s)", source_text(s, argument->value));
     tunable.hint_offset = hint ? hint->offset : 0;
     tunable.count = values->count;
-    tunable.candidates = to_argument(s, value_tuple(s, candidates, values->count), source, NULL).items;
+    values = value_tuple(s, candidates, values->count);
+    tunable.candidates =
+        (s->home == s->program->main ? to_argument(s, values, source, NULL) : spell_constant(s, values, NULL)).items;
     return tunable;
 }
 

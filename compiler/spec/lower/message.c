@@ -1,5 +1,6 @@
 #include "compiler/spec/lower/message.h"
 
+#include "compiler/spec/host/host.h"
 #include "compiler/spec/lower/compose.h"
 #include "compiler/spec/typing/shadow.h"
 #include "compiler/spec/typing/typing.h"
@@ -164,7 +165,10 @@ static void write_output(struct spec *s, void *message)
 
 void emit_print(struct spec *s, const struct message *message)
 {
-    when_live(s, write_output, (void *)message);
+    if (s->mode.in_host)
+        emit_message_action(s, ACTION_PRINT, message);
+    else
+        when_live(s, write_output, (void *)message);
 }
 
 static const char *error_prefix(struct spec *s)
@@ -175,6 +179,10 @@ static const char *error_prefix(struct spec *s)
 static void write_failure(struct spec *s, void *context)
 {
     const struct message *cause = context;
+    if (s->mode.in_host) {
+        emit_message_action(s, ACTION_FAIL, cause);
+        return;
+    }
     s->may_fail = true;
     struct message message = { .text.arena = s->arena };
     message_add_text(&message, error_prefix(s));
@@ -204,7 +212,8 @@ static void halt_if_any(struct spec *s, struct ir_value *failed, flow_action *re
     if (flag_is(fails, false))
         return;
     branch(s, fails, report, NULL, (void *)message);
-    halt(s, fails);
+    if (!s->mode.in_host || flag_is(fails, true)) /* there the report itself ends the call */
+        halt(s, fails);
 }
 
 void emit_failure(struct spec *s, struct ir_value *failed, const struct message *message)
@@ -347,7 +356,7 @@ static void check_assertion(struct spec *s, const struct value *condition, struc
              text->kind == VALUE_NONE ? "" : constant_text(s, text));
     }
     find_comparisons(&a, holds, MAX_SHOWN_COMPARISONS + 2);
-    halt_if_any(s, a.failed, s->mode.at_launch ? refuse_launch : write_assertion, &a);
+    halt_if_any(s, a.failed, s->mode.at_launch && !s->mode.in_host ? refuse_launch : write_assertion, &a);
 }
 
 void emit_assert(struct spec *s, const struct value *condition, const struct value *text)

@@ -1,5 +1,6 @@
 #include "compiler/spec/value/array.h"
 
+#include "compiler/spec/host/host.h"
 #include "compiler/spec/lower/compose.h"
 #include "compiler/spec/typing/overflow.h"
 #include "compiler/spec/typing/shadow.h"
@@ -42,7 +43,10 @@ const struct value *value_array(struct spec *s, enum value_kind kind, const stru
 
 const char *array_name(struct spec *s, const struct array *array)
 {
-    return array->sources[0]->scratch ? "scratch" : s->entry->parameters[array->sources[0]->parameter].name;
+    const struct array_source *source = array->sources[0];
+    return source->scratch         ? "scratch"
+           : source->parameter < 0 ? "the new array"
+                                   : s->entry->parameters[source->parameter].name;
 }
 
 struct ir_value *next_slot(struct spec *s, enum dtype dtype, const struct ir_facts *facts)
@@ -131,6 +135,8 @@ const struct value *list_item(struct spec *s, const struct array *list, const st
     array->length = NULL;
     array->is_conditional = !list->rank;
     array->present = ir_binary(b, IR_LT, ir_cast(b, position, DT_U64), ir_cast(b, list->length, DT_U64));
+    if (s->mode.in_host)
+        return read_list_item(s, list, position, array);
     struct ir_value *words = ir_int(b, DT_I64, 1 + 2 * list->rank);
     struct word_access row = { .code = IR_LOAD,
                                .alias_class = ALIAS_LIST_TABLES,

@@ -9,7 +9,7 @@ enum { ALIAS_LIST_TABLES = ALIAS_REPORTS - 1 };
 
 /* The argument, or the call of scratch(), that an array comes from. */
 struct array_source {
-    int parameter, slot, list_slot; /* as in struct spec_requirement */
+    int parameter, slot, list_slot; /* as in struct spec_requirement; no parameter for a host function's own array */
     const struct array_facts *facts;
     struct scratch *scratch; /* if not NULL, the rest says nothing */
 };

@@ -6,7 +6,7 @@ endif
 runtime! syntax/python.vim
 
 syntax match tileDeclaration /^\%(kernel\|enum\|struct\)\ze\s\+\h/ nextgroup=tileName skipwhite
-syntax match tileDeclaration /^extern\ze\s\+def\>/
+syntax match tileDeclaration /^\%(extern\|host\)\ze\s\+def\>/
 syntax match tileName /\h\w*/ contained
 syntax keyword tileType Array Constant DType ScalarInt64 IndexedWithInt64
 syntax match tileType /\<\%(u\=int\%(8\|16\|32\|64\)\|float\%(16\|32\|64\|8_e4m3fn\|8_e5m2\)\)\>/

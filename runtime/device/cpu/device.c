@@ -295,7 +295,7 @@ tile_status cpu_device_open(struct device **device, tile_error *err)
         pool_free(pool);
         return FAIL_NO_MEMORY(err);
     }
-    cpu->base = (struct device){ .ops = &ops, .target = { .kind = TARGET_CPU } };
+    cpu->base = (struct device){ .ops = &ops, .target = { .kind = TARGET_CPU }, .multiprocessors = threads };
     (void)snprintf(cpu->base.model, sizeof cpu->base.model, "CPU, %d thread%s", threads, threads > 1 ? "s" : "");
     cpu->threads = threads;
     cpu->pool = pool;

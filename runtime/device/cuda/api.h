@@ -53,6 +53,10 @@
     X(cuMemFreeHost, "", 2000, (void *))                                                                               \
     X(cuMemAllocAsync, "", 11020, (CUdeviceptr *, size_t, CUstream))                                                   \
     X(cuMemFreeAsync, "", 11020, (CUdeviceptr, CUstream))                                                              \
+    X(cuMemPoolCreate, "", 11020, (CUmemoryPool *, const CUmemPoolProps *))                                            \
+    X(cuMemPoolSetAttribute, "", 11020, (CUmemoryPool, CUmemPool_attribute, void *))                                   \
+    X(cuMemPoolDestroy, "", 11020, (CUmemoryPool))                                                                     \
+    X(cuMemAllocFromPoolAsync, "", 11020, (CUdeviceptr *, size_t, CUmemoryPool, CUstream))                             \
     X(cuMemsetD8Async, "", 3020, (CUdeviceptr, unsigned char, size_t, CUstream))                                       \
     X(cuMemcpyAsync, "", 4000, (CUdeviceptr, CUdeviceptr, size_t, CUstream))                                           \
     X(cuMemPrefetchAsync, "_v2", 12020, (CUdeviceptr, size_t, CUmemLocation, unsigned, CUstream))                      \
@@ -92,6 +96,7 @@
     X(CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES, 6)                                                                           \
     X(CU_JIT_LOG_VERBOSE, 12)                                                                                          \
     X(CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION, 6)                                                        \
+    X(CU_MEM_ALLOCATION_TYPE_PINNED, 1)                                                                                \
     X(CU_MEM_ATTACH_GLOBAL, 1)                                                                                         \
     X(CU_MEM_LOCATION_TYPE_DEVICE, 1)                                                                                  \
     X(CU_MEM_LOCATION_TYPE_HOST, 2)                                                                                    \
@@ -99,6 +104,7 @@
     X(CU_MEMHOSTALLOC_DEVICEMAP, 2)                                                                                    \
     X(CU_MEMHOSTREGISTER_PORTABLE, 1)                                                                                  \
     X(CU_MEMHOSTREGISTER_DEVICEMAP, 2)                                                                                 \
+    X(CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, 4)                                                                            \
     X(CU_STREAM_CAPTURE_MODE_RELAXED, 2)                                                                               \
     X(CU_STREAM_CAPTURE_STATUS_NONE, 0)                                                                                \
     X(CU_STREAM_NON_BLOCKING, 1)                                                                                       \

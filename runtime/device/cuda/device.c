@@ -76,6 +76,8 @@ static void gpu_close(struct device *device)
     struct gpu *gpu = (struct gpu *)device;
     if (gpu->upload_library)
         gpu_within(gpu, NULL, unload_upload, NULL);
+    if (gpu->pool) /* the driver waits until its memory is free */
+        gpu->driver->cuMemPoolDestroy(gpu->pool);
     if (gpu->primary) /* only once, even if resets made us retain it again: too few releases harm nobody */
         gpu->driver->cuDevicePrimaryCtxRelease(gpu->handle);
     pthread_mutex_destroy(&gpu->lock);
@@ -94,7 +96,7 @@ static CUresult query(struct gpu *gpu)
     } wanted[] = { { CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, &major },
                    { CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, &minor },
                    { CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE, &cache_bytes },
-                   { CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, &gpu->multiprocessors },
+                   { CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, &gpu->base.multiprocessors },
                    { CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, &gpu->max_shared_bytes } };
     CUDA_TRY(driver->cuDeviceGet(&gpu->handle, gpu->ordinal));
     CUDA_TRY(driver->cuDeviceGetName(gpu->base.model, sizeof gpu->base.model, gpu->handle));

@@ -12,9 +12,9 @@ enum { CUDA_CONSTANTS(CUDA_AS_ENUM) };
 enum { CUDA_FOREIGN_STREAM = 1 << 20 }; /* a result of our own, far from the driver's */
 
 /* cuda.h has an enum for each of these. */
-typedef unsigned CUresult, CUdevice_attribute, CUfunction_attribute, CUjit_option, CUlibraryOption, CUstreamCaptureMode,
-    CUstreamCaptureStatus, CUtensorMapDataType, CUtensorMapFloatOOBfill, CUtensorMapInterleave, CUtensorMapL2promotion,
-    CUtensorMapSwizzle;
+typedef unsigned CUresult, CUdevice_attribute, CUfunction_attribute, CUjit_option, CUlibraryOption, CUmemPool_attribute,
+    CUstreamCaptureMode, CUstreamCaptureStatus, CUtensorMapDataType, CUtensorMapFloatOOBfill, CUtensorMapInterleave,
+    CUtensorMapL2promotion, CUtensorMapSwizzle;
 typedef int CUdevice;
 typedef unsigned long long CUdeviceptr;
 typedef struct CUctx_st *CUcontext;
@@ -22,6 +22,7 @@ typedef struct CUevent_st *CUevent;
 typedef struct CUfunc_st *CUfunction;
 typedef struct CUkern_st *CUkernel;
 typedef struct CUlib_st *CUlibrary;
+typedef struct CUmemPoolHandle_st *CUmemoryPool;
 typedef struct CUstream_st *CUstream;
 
 typedef struct {
@@ -32,6 +33,12 @@ typedef struct {
     unsigned type;
     int id;
 } CUmemLocation;
+
+typedef struct {
+    unsigned type, handle_types;
+    CUmemLocation location;
+    uint64_t unused[9];
+} CUmemPoolProps;
 
 typedef struct {
     unsigned id;

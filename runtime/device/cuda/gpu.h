@@ -11,12 +11,13 @@ struct gpu {
     struct device base;
     const struct cuda_driver *driver;
     CUdevice handle;
-    int ordinal, multiprocessors, max_shared_bytes;
+    int ordinal, max_shared_bytes;
 
     pthread_mutex_t lock; /* for the rest, and for mapping report buffers */
     CUcontext primary;    /* once we have retained it */
     CUlibrary upload_library;
     CUkernel upload_kernel;
+    _Atomic(CUmemoryPool) pool; /* for host functions, once one has asked */
 };
 
 /* NULL, and the handles of the legacy and per-thread streams, mean a stream of the current context. */

@@ -2,6 +2,7 @@
 #include "runtime/device/cuda/gpu.h"
 #include "runtime/device/cuda/tensor_map.h"
 
+#include <stdatomic.h>
 #include <stdio.h>
 #include <sys/param.h>
 
@@ -83,18 +84,64 @@ static CUresult do_allocate(struct gpu *gpu, void *context)
     return result;
 }
 
-static tile_status allocate(struct device *device, size_t bytes, tile_memory kind, bool zeroed, void **memory,
-                            tile_error *err)
+static tile_status obtain(struct device *device, CUresult (*work)(struct gpu *gpu, void *context),
+                          struct request request, void **memory, tile_error *err)
 {
     struct gpu *gpu = (struct gpu *)device;
-    struct request request = { .bytes = bytes, .kind = kind, .zeroed = zeroed };
-    CUresult result = gpu_within(gpu, NULL, do_allocate, &request);
-    char action[64];
-    snprintf(action, sizeof action, "allocate %zu bytes", bytes);
+    CUresult result = gpu_within(gpu, request.stream, work, &request);
     *memory = (void *)(uintptr_t)request.address;
+    if (result == CUDA_SUCCESS)
+        return TILE_OK;
+    char action[64];
+    snprintf(action, sizeof action, "allocate %zu bytes", request.bytes);
     /* That is how the driver refuses a size beyond its address space. */
     return cuda_status(gpu->driver, result == CUDA_ERROR_INVALID_VALUE ? CUDA_ERROR_OUT_OF_MEMORY : result, action,
                        err);
+}
+
+static tile_status allocate(struct device *device, size_t bytes, tile_memory kind, bool zeroed, void **memory,
+                            tile_error *err)
+{
+    return obtain(device, do_allocate, (struct request){ .bytes = bytes, .kind = kind, .zeroed = zeroed }, memory, err);
+}
+
+/* The driver's own pool is the program's too, and gives its memory back at each synchronization. */
+static CUresult make_pool(struct gpu *gpu)
+{
+    CUmemoryPool pool, earlier = NULL;
+    CUmemPoolProps properties = { .type = CU_MEM_ALLOCATION_TYPE_PINNED,
+                                  .location = { CU_MEM_LOCATION_TYPE_DEVICE, gpu->ordinal } };
+    CUDA_TRY(gpu->driver->cuMemPoolCreate(&pool, &properties));
+    CUresult result =
+        gpu->driver->cuMemPoolSetAttribute(pool, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, &(uint64_t){ UINT64_MAX });
+    if (result != CUDA_SUCCESS || !atomic_compare_exchange_strong(&gpu->pool, &earlier, pool))
+        gpu->driver->cuMemPoolDestroy(pool);
+    return result;
+}
+
+static CUresult do_borrow(struct gpu *gpu, void *context)
+{
+    struct request *request = context;
+    if (!gpu->pool)
+        CUDA_TRY(make_pool(gpu));
+    return gpu->driver->cuMemAllocFromPoolAsync(&request->address, request->bytes, gpu->pool, request->stream);
+}
+
+static tile_status borrow(struct device *device, size_t bytes, void *stream, void **memory, tile_error *err)
+{
+    return obtain(device, do_borrow, (struct request){ .stream = stream, .bytes = bytes }, memory, err);
+}
+
+static CUresult do_zero(struct gpu *gpu, void *context)
+{
+    const struct request *request = context;
+    return gpu->driver->cuMemsetD8Async(request->address, 0, request->bytes, request->stream);
+}
+
+static tile_status zero_in_order(struct device *device, void *memory, size_t bytes, void *stream, tile_error *err)
+{
+    struct request request = { .stream = stream, .address = (uintptr_t)memory, .bytes = bytes };
+    return perform(device, do_zero, &request, "zero an array", err);
 }
 
 static tile_status release(struct device *device, void *memory, tile_memory kind, tile_error *err)
@@ -321,6 +368,6 @@ static void free_event(struct device *device, void *event)
     gpu_within((struct gpu *)device, NULL, do_free_event, event);
 }
 
-const struct memory_ops gpu_memory_ops = { allocate,     release,    copy,        prefetch,  upload,
-                                           discard,      map_items,  synchronize, capturing, time_work,
-                                           record_event, event_done, free_event };
+const struct memory_ops gpu_memory_ops = { allocate,  release,   copy,          prefetch,   upload,
+                                           borrow,    discard,   zero_in_order, map_items,  synchronize,
+                                           capturing, time_work, record_event,  event_done, free_event };

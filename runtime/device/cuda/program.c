@@ -44,7 +44,7 @@ static CUresult find_residency(struct gpu *gpu, struct program *program, CUfunct
     CUDA_TRY(
         gpu->driver->cuOccupancyMaxActiveBlocksPerMultiprocessor(&blocks, function, plan->threads, plan->shared_bytes));
     blocks = MIN(blocks, plan->blocks_per_sm);
-    program->resident = gpu->multiprocessors * MAX(blocks, 1);
+    program->resident = gpu->base.multiprocessors * MAX(blocks, 1);
     if (plan->cluster <= 1)
         return CUDA_SUCCESS;
     int clusters; /* some multiprocessors may be left over from whole clusters */

@@ -80,7 +80,8 @@ tile_status emu_device_open(struct target target, struct device **device, tile_e
     struct emu_device *emu = malloc(sizeof *emu);
     if (!emu)
         return FAIL_NO_MEMORY(err);
-    *emu = (struct emu_device){ .device = { .ops = &ops, .target = target }, .seed = seed };
+    *emu = (struct emu_device){ .device = { .ops = &ops, .target = target, .multiprocessors = EMULATED_SMS },
+                                .seed = seed };
     (void)snprintf(emu->device.model, sizeof emu->device.model, "emulated sm_%d%s", target.sm,
                    target.arch_specific ? "a" : "");
     *device = &emu->device;

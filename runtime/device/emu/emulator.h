@@ -5,6 +5,8 @@
 #include "compiler/gpu/hw/emulator_abi.h"
 #include "runtime/device/device.h"
 
+enum { EMULATED_SMS = 3 }; /* few, so that small grids take several waves */
+
 struct emu_program {
     emu_kernel *kernel;
     const struct launch_plan *plan;

@@ -11,7 +11,6 @@
 enum {
     /* Each is as many SMs as a cluster has blocks. Few, so that persistent loops go round; odd, so they end unevenly.
      */
-    SM_GROUPS = 3,
     CLUSTERS_AT_FIRST = 2,
     SCHEDULER_STACK_BYTES = 256 << 10,
     WORKSPACE_ALIGNMENT = 256,
@@ -149,7 +148,7 @@ tile_status emu_run(const struct emu_program *program, struct launch_header *hea
                                .clusters_wanted = CLUSTERS_AT_FIRST,
                                .random = program->seed,
                                .err = err };
-    int64_t resident = (int64_t)SM_GROUPS * machine.cluster_blocks * plan->blocks_per_sm;
+    int64_t resident = (int64_t)EMULATED_SMS * machine.cluster_blocks * plan->blocks_per_sm;
     launch_hardware_grid(plan, header, plan->schedule == SCHEDULE_QUEUE ? MAX_RESIDENT_BLOCKS : resident, machine.grid);
     machine.block_count = (int64_t)machine.grid[0] * machine.grid[1] * machine.grid[2];
 

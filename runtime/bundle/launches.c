@@ -1,0 +1,246 @@
+/* Finding the instances that a host function may launch, by planning calls on random extents. Most such sets would fail
+ * an assert that two extents agree, so each draw changes only some equal extents of the last set that passed. */
+#include "runtime/bundle/bundle.h"
+#include "runtime/host/plan.h"
+#include "runtime/host/sample.h"
+#include "runtime/module/value.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+enum { DRAWS = 16384, DRAWS_OF_DEVICES = 256, MAX_COMMANDS_IN_ALL = 1 << 21, MAX_VARIANTS = 96 };
+
+/* The launches of a kernel that differ only in layout. */
+struct variant {
+    struct launched best;   /* the one that assumes most */
+    struct argument *worst; /* what holds for them all */
+    int liberties;          /* of the best */
+};
+
+struct search {
+    struct task *task;
+    struct pack *pack;
+    struct plan *plan;
+    struct sample sample;
+    int multiprocessors;
+    int64_t commands;
+    struct map keys, by_types;
+    struct variant **variants;
+    int variant_count;
+    int *counts; /* of variants, for each kernel of the module */
+    bool is_sure;
+    struct launches found;
+};
+
+static int count_liberties(const struct argument *arguments, int count)
+{
+    int total = 0;
+    for (const struct argument *one = arguments; one < arguments + count; one++) {
+        struct array_layout layout =
+            one->array ? array_layout_of_facts(one->array, one->element) : (struct array_layout){ 0 };
+        total += __builtin_popcount(layout.flags) + (layout.contiguous_axis == NO_AXIS) +
+                 count_liberties(one->items, one->item_count);
+    }
+    return total;
+}
+
+static struct argument *join(struct arena *arena, const struct argument *a, const struct argument *b, int count)
+{
+    struct argument *joined = arena_copy(arena, a, count, sizeof *a);
+    for (int i = 0; i < count; i++) {
+        joined[i].items = join(arena, a[i].items, b[i].items, a[i].item_count);
+        if (!a[i].array)
+            continue;
+        struct array_layout layout = array_layout_join(array_layout_of_facts(a[i].array, a[i].element),
+                                                       array_layout_of_facts(b[i].array, b[i].element));
+        struct array_facts facts = array_layout_facts(layout, a[i].element, a[i].array->alias_class);
+        joined[i].array = arena_copy(arena, &facts, 1, sizeof facts);
+    }
+    return joined;
+}
+
+static void add_alias_classes(struct text *text, const struct argument *arguments, int count)
+{
+    for (int i = 0; i < count; i++) {
+        text_printf(text, " %d", arguments[i].array ? arguments[i].array->alias_class : 0);
+        add_alias_classes(text, arguments[i].items, arguments[i].item_count);
+    }
+}
+
+static void note_variant(struct search *search, struct launched seen)
+{
+    struct arena *arena = &search->task->arena;
+    const struct argument *arguments = seen.signature.arguments;
+    int count = seen.signature.count, liberties = count_liberties(arguments, count);
+    struct text types = { .arena = arena };
+    text_printf(&types, "%s %" PRIx64, format_types(arena, &seen.kernel->info, &seen.signature), seen.hints);
+    add_alias_classes(&types, arguments, count);
+    struct variant *variant = map_get(&search->by_types, types.chars);
+    if (!variant) {
+        variant =
+            arena_copy(arena, &(struct variant){ seen, (struct argument *)arguments, liberties }, 1, sizeof *variant);
+        map_put(arena, &search->by_types, types.chars, variant);
+        ARENA_PUSH(arena, search->variants, search->variant_count, variant);
+        search->counts[seen.kernel - seen.kernel->module->kernels] += !search->is_sure;
+    }
+    variant->worst = join(arena, variant->worst, arguments, count);
+    if (liberties < variant->liberties)
+        *variant = (struct variant){ seen, variant->worst, liberties };
+}
+
+/* Packs a request, and gives its signature unless the same has been seen; else one with no kernel. */
+static struct launched pack_request(struct search *search, const tile_instance *request)
+{
+    struct pack *pack = search->pack;
+    pack_start(pack, search->task, request->kernel);
+    pack->configs = NULL;
+    pack->multiprocessors = search->multiprocessors;
+    pack_arguments(pack, request->args, request->nargs);
+    char key[sizeof(uint64_t) * 2 + 1];
+    snprintf(key, sizeof key, "%" PRIx64, hash_words((uintptr_t)request->kernel, pack->key.items, pack->key.count));
+    if (map_get(&search->keys, key))
+        return (struct launched){ 0 };
+    struct launched seen = { request->kernel, pack_signature(pack), pack->hints };
+    if (!request->kernel->info.is_host) /* whose call may yet fail */
+        map_put(&search->task->arena, &search->keys, copy_string(&search->task->arena, key), search);
+    return seen;
+}
+
+static void note(struct search *search, struct launched seen)
+{
+    if (seen.kernel && search->is_sure)
+        ARENA_PUSH(&search->task->arena, search->found.items, search->found.count, seen);
+    if (seen.kernel)
+        note_variant(search, seen);
+}
+
+static void draw(struct task *task, void *context)
+{
+    struct search *search = context;
+    struct plan *plan = search->plan;
+    (void)task;
+    struct launched own =
+        pack_request(search, &(tile_instance){ plan->function, search->sample.args, search->sample.nargs });
+    const struct host_program *before = plan->program;
+    plan_make(plan, search->pack, false);
+    if (plan->program != before || search->is_sure || !search->variant_count)
+        note(search, own);
+    plan_pretend(plan);
+    PLAN_FOR_EACH(plan, command) {
+        if (command.action->kind != ACTION_LAUNCH)
+            continue;
+        tile_instance request = plan_request(plan, command);
+        note(search, pack_request(search, &request));
+    }
+}
+
+static void change_numbers(struct sample *sample, uint64_t *seed)
+{
+    int chosen = (int)sample_below(seed, sample->number_count);
+    int64_t old = sample->numbers[chosen];
+    int64_t new =
+        sample_below(seed, 8) ? sample_extent(seed) : sample->numbers[sample_below(seed, sample->number_count)];
+    bool takes_all = sample_below(seed, 2);
+    for (int i = 0; i < sample->number_count; i++)
+        if (i == chosen || (sample->numbers[i] == old && (takes_all || sample_below(seed, 2))))
+            sample->numbers[i] = new;
+}
+
+static void require_few(const struct search *search, const tile_module *module)
+{
+    for (int i = 0; i < module->kernel_count; i++)
+        if (search->counts[i] > MAX_VARIANTS)
+            task_fail(
+                search->task, TILE_EARG,
+                "'%s' gives the Constants of '%s' more than %d sets of values; give the arrays extents, or list the "
+                "calls that TILE_RECORD finds",
+                search->plan->function->name, module->kernels[i].name, MAX_VARIANTS);
+}
+
+/* Returns whether any call passed. */
+static bool walk(struct search *search, int64_t draws, bool has_passed)
+{
+    struct task *task = search->task;
+    struct sample *sample = &search->sample;
+    const tile_module *module = search->plan->function->module;
+    size_t bytes = sample->number_count * sizeof *sample->numbers;
+    int64_t *passed = arena_copy(&task->arena, sample->numbers, sample->number_count, sizeof *passed);
+    uint64_t seed = 0;
+    for (; draws > 0 && search->commands < MAX_COMMANDS_IN_ALL; draws--) {
+        if (sample->number_count)
+            change_numbers(sample, &seed);
+        sample_apply(sample, &seed);
+        search->multiprocessors = sample_multiprocessors(module->device, &seed);
+        tile_status status = task_try(task, draw, search);
+        task_poll(task);
+        search->commands += search->plan->command_count;
+        has_passed |= status == TILE_OK;
+        if (status == TILE_OK)
+            memcpy(passed, sample->numbers, bytes);
+        else if (has_passed)
+            memcpy(sample->numbers, passed, bytes);
+        require_few(search, module);
+    }
+    return has_passed;
+}
+
+/* Takes the option out of the request, and gives its value, or -1. */
+static int64_t take_draws(struct task *task, tile_instance *request)
+{
+    for (size_t i = 0; request->args && i < request->nargs; i++) {
+        const tile_arg *arg = &request->args[i];
+        if (!arg->name || strcmp(arg->name, DRAWS_OPTION) != 0)
+            continue;
+        if (arg->kind != TILE_KIND_INT || arg->as.integer < 0)
+            task_fail(task, TILE_EARG, "%s must be an int that is not negative", DRAWS_OPTION);
+        tile_arg *rest = arena_copy(&task->arena, request->args, request->nargs--, sizeof *rest);
+        memmove(rest + i, rest + i + 1, (request->nargs - i) * sizeof *rest);
+        request->args = rest;
+        return arg->as.integer;
+    }
+    return -1;
+}
+
+static void list_variants(struct search *search)
+{
+    struct arena *arena = &search->task->arena;
+    struct launches *found = &search->found;
+    for (int i = 0; i < search->variant_count; i++) {
+        struct launched one = search->variants[i]->best;
+        const struct argument *layouts[] = { one.signature.arguments, search->variants[i]->worst };
+        for (int k = 0; k < (search->sample.number_count ? 3 : 2); k++) {
+            one.signature.arguments = !search->sample.number_count ? layouts[k]
+                                      : k ? for_any_extents(arena, layouts[k - 1], one.signature.count)
+                                          : layouts[0];
+            ARENA_PUSH(arena, found->items, found->count, one);
+        }
+    }
+}
+
+struct launches bundle_find_launches(struct task *task, const tile_instance *given)
+{
+    tile_instance request = *given;
+    const tile_module *module = request.kernel->module;
+    int64_t draws = take_draws(task, &request);
+    struct search search = { .task = task,
+                             .pack = pack_new(task, request.kernel),
+                             .plan = ARENA_NEW(&task->arena, struct plan),
+                             .sample = sample_new(task, &request, TYPICAL_EXTENT),
+                             .multiprocessors = module->device->multiprocessors,
+                             .counts = ARENA_ARRAY(&task->arena, int, module->kernel_count) };
+    plan_start(search.plan, task, request.kernel);
+    search.plan->is_drawn = true;
+    search.is_sure = !search.sample.number_count || !draws;
+    if (!draws)
+        note(&search, pack_request(&search, &(tile_instance){ request.kernel, search.sample.args, request.nargs }));
+    tile_status status = draws ? task_attempt(task, draw, &search) : TILE_OK;
+    if (search.is_sure || (status != TILE_EARG && status != TILE_EASSERT))
+        task_check(task, status);
+    search.found.sure_count = search.found.count;
+    search.is_sure = false;
+    draws = draws >= 0 ? draws : search.sample.number_count ? DRAWS : DRAWS_OF_DEVICES;
+    if (!walk(&search, draws, status == TILE_OK))
+        task_abandon(task, status);
+    list_variants(&search);
+    return search.found;
+}
