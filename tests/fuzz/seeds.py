@@ -111,7 +111,7 @@ host def f(x, n: int = 2):
     assert n < 9, f"{n}"
     t = zeros((n, multiprocessors()), x.dtype).T.reshape(-1)
     for i in range(n):
-        k(t[i:], (x, 0.5 * i), lambda v: v + x.ndim, grid=i, num_warps=4)
+        k(t[i:], (x, 0.5 * i), lambda v: v + n, grid=i, num_warps=4)
     print(n)
     return f(x[1:], n - 1) if n > 1 else empty_like(x)
 """
