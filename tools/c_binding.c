@@ -223,8 +223,9 @@ static struct binding bind(struct tool *tool, const char *prefix, const struct i
     struct binding plain = { .name = first->name,
                              .variable = tool_format(tool, "%s_", c_identifier(tool, first->name)) };
     struct binding binding = typed(tool, prefix, plain, param, first);
-    const char *constant =
-        !param || param->is_constant || first->kind == TILE_KIND_NONE ? c_constant(tool, first) : NULL;
+    bool is_folded = first->kind == TILE_KIND_NONE || first->kind == TILE_KIND_STR || first->kind == TILE_KIND_ENUM ||
+                     first->kind == TILE_KIND_FUNCTION;
+    const char *constant = !param || param->is_constant || is_folded ? c_constant(tool, first) : NULL;
     binding.positional = true;
     for (size_t i = 0; i < instances->count; i++) {
         if (instances->items[i].kernel != kernel)

@@ -362,6 +362,13 @@ static void add_scalar(struct pack *pack, const tile_arg *arg, tile_dtype declar
         add_converted(pack, arg, dtype);
 }
 
+/* Not a dtype, which in a list of instances stands for any scalar. */
+static bool is_host_constant(const struct pack *pack, const tile_arg *arg)
+{
+    return pack->kernel->info.is_host && (arg->kind == TILE_KIND_NONE || arg->kind == TILE_KIND_STR ||
+                                          arg->kind == TILE_KIND_ENUM || arg->kind == TILE_KIND_FUNCTION);
+}
+
 static void add_run_time(struct pack *pack, const tile_arg *arg, const struct spec_parameter *parameter, int depth)
 {
     bool any = parameter->kind == PARAMETER_ANY || parameter->indexed_with_int64;
@@ -379,6 +386,8 @@ static void add_run_time(struct pack *pack, const tile_arg *arg, const struct sp
     } else if (arg->kind == KIND_RESULT && pack->results) {
         tile_arg result;
         add_run_time(pack, next_result(pack, arg->as.dtype, &result), parameter, depth);
+    } else if (any && is_host_constant(pack, arg)) {
+        add_constant(pack, arg, CONSTANT_ANY, depth);
     } else if (parameter->kind == PARAMETER_ARRAY && !depth) {
         refuse_kind(pack, arg);
     } else {
