@@ -182,6 +182,12 @@ static bool is_alike(const tile_result *a, const tile_result *b)
     return !b->offset && is_all_of(a, &array);
 }
 
+static bool is_in_c_order(const tile_result *result)
+{
+    tile_arg dense = tile_array(NULL, result->dtype, result->rank, result->shape, NULL);
+    return is_all_of(result, &dense);
+}
+
 /* Takes `base`, which may be NULL after a failure. */
 static PyObject *make_result(struct outcome *outcome, PyObject *base, const tile_result *result)
 {
@@ -206,7 +212,8 @@ static PyObject *result_object(struct outcome *outcome, const tile_result *resul
         return make_result(outcome, Py_NewRef(Py_None), result);
     PyObject *base = argument ? call_object_of(outcome->call, argument) : made_object(&outcome->made[result->owner]);
     const tile_result *owner = argument ? NULL : &outcome->results[result->owner];
-    if (owner && is_whole(owner) && (result == owner || is_alike(result, owner)) && outcome->made[result->owner].tensor)
+    if (owner && is_whole(owner) && (result == owner || is_alike(result, owner)) &&
+        (outcome->made[result->owner].tensor || is_in_c_order(owner)))
         return base;
     return make_result(outcome, base, result);
 }

@@ -42,13 +42,18 @@ def numpy_code(dtype: Any) -> int:
     return ctypes.addressof(layout)
 
 
+@functools.cache
+def _numpy_named(name: str) -> Any:
+    try:
+        return importlib.import_module("numpy").dtype("float32" if name == "tfloat32" else name)
+    except TypeError:
+        raise ArgumentError(f"NumPy has no dtype {name}; importing ml_dtypes adds bfloat16 and fp8") from None
+
+
 def to_numpy(code: int) -> Any:
-    numpy = importlib.import_module("numpy")
     if name := _native.dtype_name(code):
-        try:
-            return numpy.dtype("float32" if name == "tfloat32" else name)
-        except TypeError:
-            raise ArgumentError(f"NumPy has no dtype {name}; importing ml_dtypes adds bfloat16 and fp8") from None
+        return _numpy_named(name)
+    numpy = importlib.import_module("numpy")
     layout = _Struct.from_address(code)
     if not layout.nfields:
         return numpy.dtype(layout.name.decode())

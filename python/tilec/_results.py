@@ -157,7 +157,7 @@ def _library_for(array: Any, place: int, stream: int) -> _Library:
         if name is None:
             raise ArgumentError("the results need a library of arrays on the GPU; import torch or cupy")
         array = None
-    if name is None:
+    if name is None and "numpy" not in sys.modules:
         importlib.import_module("numpy")
     return _LIBRARIES.get(name, _NumPy)(array, place, stream)
 
@@ -192,8 +192,4 @@ class Maker:
             return self.allocate(code, shape)[0]
         is_made = any(base is array for array in self.made)
         library = self.library if is_made else _library_for(base, self.device.place, self.stream)
-        dtype = library.dtype(code)
-        is_dense = all(n == 1 or a == b for n, a, b in zip(shape, strides, dense_strides(shape), strict=True))
-        if is_made and is_dense and tuple(base.shape) == shape and base.dtype == dtype:
-            return base
-        return library.view(base, offset, dtype, shape, strides)
+        return library.view(base, offset, library.dtype(code), shape, strides)
