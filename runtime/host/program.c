@@ -205,7 +205,7 @@ static struct action new_action(struct arena *arena, const tile_kernel *function
         .item_count = layout.item_count,
         .items = layout.items,
         .hole_count = layout.hole_count,
-        .holes = layout.holes,
+        .holes = layout.holes ? layout.holes : ARENA_ARRAY(layout.arena, struct hole, 0), /* loops add to it */
         .parameters = action->kind == ACTION_RETURN ? link_return(arena, function, action, link, layout.items) : NULL,
     };
 }

@@ -133,7 +133,8 @@ static tile_arg sample_array(struct stand_in *one, const int64_t *extents, uint6
 
 void sample_apply(struct sample *sample, uint64_t *seed)
 {
-    for (struct stand_in *one = sample->stand_ins; one < sample->stand_ins + sample->stand_in_count; one++) {
+    for (int i = 0; i < sample->stand_in_count; i++) {
+        struct stand_in *one = &sample->stand_ins[i];
         const int64_t *numbers = sample->numbers + one->first_number;
         *one->arg = one->abstract.as.abstract.rank < 0 ? sample_scalar(&one->abstract, *numbers, seed)
                                                        : sample_array(one, numbers, seed);
