@@ -15,6 +15,7 @@ enum {
 
 struct sizes {
     int tile_bits, accumulator_bits, accumulator_rows;
+    bool scans_columns;
 };
 
 /* A tile that is a quarter padding or more counts as half its size. */
@@ -42,6 +43,7 @@ static struct sizes measure(const struct ir_kernel *kernel)
         const struct ir_shape *shape = &op->results[0]->shape;
         int bits = size_bits(shape, opt_needed_shape(needed, op->results[0]));
         sizes.tile_bits = (int)greater(sizes.tile_bits, bits);
+        sizes.scans_columns |= op->code == IR_SCAN && lowest_bit(ir_axis_bits(shape, op->as.fold.axis)) >= WARP_SIZE;
         if (op->code == IR_MMA) {
             bits += op->results[0]->dtype == DT_F64;
             sizes.accumulator_bits = (int)greater(sizes.accumulator_bits, bits);
@@ -61,9 +63,10 @@ int choose_thread_bits(const struct ir_kernel *kernel)
                           (sizes.accumulator_rows >= 128 && (sizes.accumulator_bits >= 13 || sizes.tile_bits >= 15));
         return WARPGROUP_BITS + two_groups;
     }
-    /* Four elements a thread up to four warps, sixteen up to eight, and thirty-two beyond. */
+    /* Four elements a thread up to four warps, sixteen up to eight, and thirty-two beyond. Down
+     * columns, each warp more makes a scan's exchange longer. */
     int bits = sizes.tile_bits;
-    return (int)greater(greater(lesser(bits - 2, 7), lesser(bits - 4, 8)),
+    return (int)greater(greater(lesser(bits - 2, 7), lesser(bits - 4 - sizes.scans_columns, 8)),
                         greater(lesser(bits - 5, MAX_THREAD_BITS), LANE_BITS));
 }
 

@@ -96,6 +96,23 @@ def test_tries_at_a_lock_back_off(device):
     assert (total == 40).all() and "nanosleep" in kernel.emit("ptx", total, lock)
 
 
+@pytest.mark.parametrize("sign", ["+", "-"])
+def test_gelu_rounds_as_if_its_erf_were_accurate(device, sign):
+    source = f"""import math
+kernel k(x, out):
+    t = load(x, bid(0), 1024).astype(float32)
+    store(out, bid(0), (0.5 * t * (1 {sign} math.erf(t * 0.7071067811865476))).astype(out.dtype))"""
+    x = np.arange(1 << 16, dtype=np.uint16).view(np.float16)
+    x, kernel = x[~np.isinf(x)], device.load(source).k
+    out, t = np.zeros_like(x), x.astype(np.float64)
+    kernel(x, out, grid=64)
+    expected = 0.5 * t * np.array([math.erfc(int(f"{sign}1") * -value / 2**0.5) for value in t])
+    # Half a unit of float16 and a little, and the last place of an erf near 1.
+    allowed = 0.52 * np.spacing(abs(expected).astype(np.float16).clip(0, 6e4)).astype("f8") + abs(t).clip(0, 6) * 2**-25
+    assert np.array_equal(np.isnan(out), np.isnan(x)) and not (abs(out - expected) > allowed).any()
+    assert "erf" in kernel.emit("passes", x, out).split("round=approx")[0].splitlines()[-1]
+
+
 def test_erf_is_accurate_near_its_limits_and_where_its_formulas_meet(device):
     source = "import math\nkernel k(x, out):\n    store(out, bid(0), math.erf(load(x, bid(0), 1024)))"
     edges = [0.0, -0.0, 1e-40, np.inf, -np.inf, 3e38, np.nan]
@@ -107,3 +124,27 @@ def test_erf_is_accurate_near_its_limits_and_where_its_formulas_meet(device):
     np.testing.assert_array_max_ulp(out[abs(x) > 2], expected[abs(x) > 2], 1)
     np.testing.assert_allclose(out[:7], expected[:7], rtol=1e-4)
     assert np.signbit(out[1]) and (abs(out[abs(x) > 4]) == 1).all()
+
+
+def test_a_scan_down_columns_needs_no_shuffles(device):
+    source = "kernel k(x):\n    store(x, (0, 0), cumsum(load(x, (0, 0), (64, 64)).astype(float32), 0).astype(x.dtype))"
+    x = np.random.default_rng(0).integers(-3, 4, (60, 64)).astype(np.float16)
+    kernel, expected = device.load(source).k, x.cumsum(0)
+    kernel(x, grid=1)
+    np.testing.assert_array_equal(x, expected)
+    assert "shfl" not in kernel.emit("ptx", x)
+
+
+def test_sums_that_would_fill_the_registers_are_made_in_parts(device):
+    source = """kernel k(x, first, second):
+    a, b = zeros((32, 1024), float32), zeros((32, 1024), float32)
+    for i in range(cdiv(x.shape[0], 32)):
+        t = load(x, (i, 0), (32, 1024))
+        a, b = a + t, b + t * t
+    store(first, 0, sum(a, 0))
+    store(second, 0, sum(b, 0))"""
+    x = np.random.default_rng(0).integers(-3, 4, (70, 1000)).astype(np.float32)
+    kernel, first, second = device.load(source).k, np.zeros(1000, np.float32), np.zeros(1000, np.float32)
+    kernel(x, first, second, grid=1)
+    np.testing.assert_array_equal([first, second], [x.sum(0), (x * x).sum(0)])
+    assert "load of float32[32,256]" in kernel.emit("explain", x, first, second)

@@ -224,10 +224,20 @@ static void suit_column_folds(const struct assigner *a, const struct ir_op *acce
     }
 }
 
+/* Lanes that lie along a scan must shuffle at every step of it, which costs more than narrower vectors do. */
+static int count_for_column_scans(const struct assigner *a, const struct ir_op *access)
+{
+    int bits = index_bit_count(&access->as.access.shape);
+    uint32_t inner = access_inner_axis(a->s, access);
+    bool scans_columns = a->scanned[bits] && !(a->folded[bits] & inner);
+    return scans_columns ? 1 << __builtin_popcount(inner) >> LANE_BITS : VECTOR_BYTES;
+}
+
 static struct layout natural_layout(const struct assigner *a, const struct ir_op *access, const struct layout *near)
 {
     int widest = a->widest[index_bit_count(&access->as.access.shape)];
-    int max_count = (int)greater(VECTOR_BYTES / widest, 4 / dtype_size(access_dtype(access)));
+    int max_count = (int)greater(lesser(VECTOR_BYTES / widest, count_for_column_scans(a, access)),
+                                 4 / dtype_size(access_dtype(access)));
     struct layout layout = coalesced_layout(a->s, access, a->s->thread_bits, near ? VECTOR_BYTES : max_count, near);
     if (!near)
         suit_column_folds(a, access, &layout);

@@ -43,6 +43,26 @@ static const struct ir_op *crowded_mma(const struct ir_kernel *kernel)
     return NULL;
 }
 
+/* The largest tile of a loop with no MMA, if it carries several that take half of an SM's registers. */
+static const struct ir_value *crowded_sum(const struct ir_kernel *kernel)
+{
+    const struct needed *needed = opt_find_needed(kernel);
+    const struct ir_value *crowded = NULL;
+    IR_WALK(op, kernel->body) {
+        const struct ir_value *largest = NULL;
+        int64_t words = 0;
+        if (op->code == IR_MMA)
+            return NULL;
+        for (int i = 0; ir_is_loop(op) && i < op->nresults; i++) {
+            words += held_bytes(needed, op->results[i]) / 4;
+            largest = largest && tile_bytes(largest) >= tile_bytes(op->results[i]) ? largest : op->results[i];
+        }
+        if (words >= SM_REGISTERS / 2 && largest->shape.rank > 1 && tile_bytes(largest) / 4 <= words / 2)
+            crowded = largest;
+    }
+    return crowded;
+}
+
 static uint32_t top_bit(const struct ir_shape *shape, int axis)
 {
     return highest_bit(ir_axis_bits(shape, axis));
@@ -277,15 +297,16 @@ static bool runs_are_independent(const struct survey *s)
 static bool halve_once(struct job *job)
 {
     const struct ir_op *mma = crowded_mma(job->kernel);
-    const struct survey *s = mma ? survey_kernel(job, SURVEY_FACTS) : NULL;
-    if (!mma || !runs_are_independent(s))
+    const struct ir_value *tile = mma ? mma->results[0] : crowded_sum(job->kernel);
+    const struct survey *s = tile ? survey_kernel(job, SURVEY_FACTS) : NULL;
+    if (!tile || !runs_are_independent(s))
         return false;
-    const struct ir_shape *shape = &mma->results[0]->shape;
+    const struct ir_shape *shape = &tile->shape;
     int rows = shape->dims[shape->rank - 2], columns = shape->dims[shape->rank - 1];
     const int extents[] = { (int)greater(rows, columns), (int)lesser(rows, columns) };
     for (int i = 0; i < 2 && extents[i] > WGMMA_M; i++) {
         struct halver h = { s, extents[i], .demands = ARENA_ARRAY(s->arena, struct demand, s->kernel->value_count) };
-        if (find_demands(&h) && !h.demands[mma->results[0]->id].whole) {
+        if (find_demands(&h) && !h.demands[tile->id].whole) {
             halve_kernel(&h);
             return true;
         }
