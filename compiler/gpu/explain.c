@@ -89,8 +89,9 @@ static void explain_copy(const struct survey *s, const struct ir_op *op, struct 
     const struct ir_value *tile =
         op->nresults ? s->users[op->results[0]->id].ops[0]->operands[0] : op->operands[ACCESS_EXPECTED];
     const struct ir_gpu *ring = ring_of(shared_base(tile))->gpu;
-    text_printf(text, "%s, by the producer, %d stages%s", fills[ring->fill], ring->stages / ring->slots,
-                op->gpu->multicast ? ", multicast" : "");
+    text_printf(text, "%s, by the producer, %d stages%s",
+                op->gpu->bytes ? "TMA where a run-time test finds it to be a whole tile" : fills[ring->fill],
+                ring->stages / ring->slots, op->gpu->multicast ? ", multicast" : "");
 }
 
 static void explain_access(const struct survey *s, const struct ir_op *op, struct text *text)

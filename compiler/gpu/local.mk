@@ -25,6 +25,7 @@ libgpu_la_SOURCES = \
 	compiler/gpu/explain.h \
 	compiler/gpu/generate.c \
 	compiler/gpu/gpu.h \
+	compiler/gpu/knob.h \
 	compiler/gpu/layout/access.c \
 	compiler/gpu/layout/access.h \
 	compiler/gpu/layout/layout.c \
@@ -50,6 +51,7 @@ libgpu_la_SOURCES = \
 	compiler/gpu/lower/select_instructions.c \
 	compiler/gpu/lower/select_mma.c \
 	compiler/gpu/lower/specialize_warps.c \
+	compiler/gpu/lower/speculate_copies.c \
 	compiler/gpu/lower/stage_loads.c \
 	compiler/gpu/lower/stage_stores.c \
 	compiler/gpu/passes.c \
@@ -64,12 +66,14 @@ libgpu_la_SOURCES = \
 	compiler/gpu/rewrite/fuse_sums.c \
 	compiler/gpu/rewrite/halve_block.c \
 	compiler/gpu/rewrite/legalize.c \
+	compiler/gpu/rewrite/pair_steps.c \
 	compiler/gpu/rewrite/prefetch_loads.c \
 	compiler/gpu/rewrite/queue.c \
 	compiler/gpu/rewrite/relax_math.c \
 	compiler/gpu/rewrite/rewrite.h \
 	compiler/gpu/rewrite/schedule_loops.c \
 	compiler/gpu/rewrite/share_blocks.c \
+	compiler/gpu/rewrite/split_depth.c \
 	compiler/gpu/rewrite/unroll.c \
 	compiler/gpu/survey.c \
 	compiler/gpu/survey.h \

@@ -108,6 +108,7 @@ enum fence { FENCE_SHARED_PROXY, FENCE_GLOBAL_PROXY, FENCE_MBARRIER_INIT, FENCE_
     X(FLAG, int, per_warp)      /* warps use parts of the buffer that do not meet */                                   \
     X(FLAG, int, cycled)        /* the ring goes round within a block's own loop */                                    \
     X(FLAG, int, thread_reads)  /* more than wgmma reads the ring */                                                   \
+    X(FLAG, int, speculates)    /* TMA fills the ring too; each such copy announces its own `bytes` */                 \
     X(FLAG, int, multicast)                                                                                            \
     X(FLAG, int, adds)                 /* the TMA store adds to what is there, atomically */                           \
     X(FLAG, int, other_warps)          /* may have written its elements before */                                      \

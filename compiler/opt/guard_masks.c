@@ -1,17 +1,7 @@
 /* In attention, most tiles of scores lie wholly inside the causal or window mask. Interval arithmetic on the mask's
  * scalars finds those, and they skip both the mask and the select. */
 #include "compiler/ir/fold.h"
-#include "compiler/opt/facts.h"
 #include "compiler/opt/passes.h"
-
-enum { MAX_SPAN = 1 << 30, MAX_SHIFT = 30 };
-
-/* Every element is `low` plus at most `span`, modulo 2^width, provided that `valid` holds. NULL if not known. */
-struct interval {
-    struct ir_value *low;
-    int64_t span;
-    struct ir_value *valid;
-};
 
 struct guard {
     struct ir_builder b;
@@ -19,176 +9,6 @@ struct guard {
     struct ir_value *select;
     bool usual; /* what the mask is wherever nothing is masked out */
 };
-
-static struct interval find_interval(struct guard *g, struct ir_value *x);
-
-static struct ir_value *number_like(struct guard *g, const struct ir_value *like, int64_t value)
-{
-    return ir_int(&g->b, like->dtype, value);
-}
-
-static struct ir_value *high_end(struct guard *g, struct interval x)
-{
-    return ir_binary(&g->b, IR_ADD, x.low, number_like(g, x.low, x.span));
-}
-
-/* The same interval, valid only if it does not wrap round the end of its dtype. */
-static struct interval unwrapped(struct guard *g, struct interval x)
-{
-    if (!x.low || x.span > facts_of_dtype(x.low->dtype).max)
-        return (struct interval){ 0 };
-    int64_t largest = x.low->dtype == DT_U64 ? -1 : facts_of_dtype(x.low->dtype).max;
-    x.valid =
-        ir_binary(&g->b, IR_AND, x.valid, ir_binary(&g->b, IR_LE, x.low, number_like(g, x.low, largest - x.span)));
-    return x;
-}
-
-static struct interval scaled(struct guard *g, struct interval x, int64_t scale)
-{
-    if (!x.low || scale < -MAX_SPAN || scale > MAX_SPAN)
-        return (struct interval){ 0 };
-    x.low = ir_binary(&g->b, IR_MUL, scale < 0 ? high_end(g, x) : x.low, number_like(g, x.low, scale));
-    x.span *= scale < 0 ? -scale : scale;
-    return x;
-}
-
-static struct interval divided(struct guard *g, struct interval x, int64_t divisor)
-{
-    x = unwrapped(g, x);
-    if (!x.low || divisor > facts_of_dtype(x.low->dtype).max)
-        return (struct interval){ 0 };
-    return (struct interval){ ir_binary(&g->b, IR_FLOOR_DIV, x.low, number_like(g, x.low, divisor)),
-                              (x.span + divisor - 1) / divisor, x.valid };
-}
-
-static struct interval from_zero(struct guard *g, const struct ir_value *like, int64_t span)
-{
-    return (struct interval){ number_like(g, like, 0), span, ir_int(&g->b, DT_BOOL, true) };
-}
-
-static struct interval interval_with_constant(struct guard *g, const struct ir_op *op)
-{
-    struct ir_value *x = op->operands[0];
-    int64_t y = 0;
-    if (op->noperands != 2 || !ir_const_int(op->operands[1], &y) || y > MAX_SPAN || (y < 1 && op->code != IR_MUL))
-        return (struct interval){ 0 };
-    switch (op->code) {
-    case IR_MUL:
-        return scaled(g, find_interval(g, x), y);
-    case IR_SHL:
-    case IR_SHR:
-        if (y > MAX_SHIFT)
-            return (struct interval){ 0 };
-        return (op->code == IR_SHL ? scaled : divided)(g, find_interval(g, x), INT64_C(1) << y);
-    case IR_FLOOR_DIV:
-        return divided(g, find_interval(g, x), y);
-    case IR_MOD:
-    case IR_AND:
-        return from_zero(g, x, y - (op->code == IR_MOD));
-    default:
-        return (struct interval){ 0 };
-    }
-}
-
-static struct interval interval_of_sum(struct guard *g, const struct ir_op *op)
-{
-    struct interval x = find_interval(g, op->operands[0]);
-    struct interval y = find_interval(g, op->operands[1]);
-    if (!x.low || !y.low)
-        return (struct interval){ 0 };
-    return (struct interval){ ir_binary(&g->b, op->code, x.low, op->code == IR_SUB ? high_end(g, y) : y.low),
-                              x.span + y.span, ir_binary(&g->b, IR_AND, x.valid, y.valid) };
-}
-
-static struct interval interval_of_result(struct guard *g, const struct ir_value *value)
-{
-    const struct ir_op *op = value->op;
-    if (op->code == IR_IOTA)
-        return from_zero(g, value, value->shape.dims[op->as.axis] - 1);
-    if (opt_is_shape_op(op) || op->code == IR_ASSUME)
-        return find_interval(g, op->operands[0]);
-    if (op->code == IR_ADD || op->code == IR_SUB)
-        return interval_of_sum(g, op);
-    if (op->code == IR_NEG)
-        return scaled(g, find_interval(g, op->operands[0]), -1);
-    if (op->code != IR_CAST)
-        return interval_with_constant(g, op);
-    struct interval x = unwrapped(g, find_interval(g, op->operands[0]));
-    x.low = x.low ? ir_cast(&g->b, x.low, value->dtype) : NULL;
-    return x;
-}
-
-static struct interval find_interval(struct guard *g, struct ir_value *x)
-{
-    if (!dtype_is_integer(x->dtype))
-        return (struct interval){ 0 };
-    if (!ir_spanned_bits(x))
-        return (struct interval){ ir_unbroadcast(&g->b, x, NULL), 0, ir_int(&g->b, DT_BOOL, true) };
-    struct interval result = x->op && g->budget-- > 0 ? interval_of_result(g, x) : (struct interval){ 0 };
-    return result.span <= MAX_SPAN ? result : (struct interval){ 0 };
-}
-
-/* The tests below give a scalar that is true only if their claim holds for every element, or NULL. */
-static struct ir_value *both_hold(struct guard *g, struct ir_value *x, struct ir_value *y)
-{
-    return x && y ? ir_binary(&g->b, IR_AND, x, y) : NULL;
-}
-
-static struct ir_value *one_holds(struct guard *g, struct ir_value *x, struct ir_value *y)
-{
-    if (x && y)
-        return ir_binary(&g->b, IR_OR, x, y);
-    return x ? x : y;
-}
-
-static struct ir_value *interval_below(struct guard *g, enum ir_opcode code, struct interval x, struct interval y)
-{
-    x = unwrapped(g, x);
-    y = unwrapped(g, y);
-    if (!x.low || !y.low)
-        return NULL;
-    return both_hold(g, both_hold(g, x.valid, y.valid), ir_binary(&g->b, code, high_end(g, x), y.low));
-}
-
-static struct ir_value *all_below(struct guard *g, enum ir_opcode code, struct ir_value *x, struct ir_value *y)
-{
-    struct interval limit = find_interval(g, y);
-    if (!ir_defined_by(x, IR_ABS))
-        return interval_below(g, code, find_interval(g, x), limit);
-    struct interval inner = find_interval(g, x->op->operands[0]);
-    struct ir_value *positive = interval_below(g, code, inner, limit);
-    return both_hold(g, positive, interval_below(g, code, scaled(g, inner, -1), limit));
-}
-
-static struct ir_value *comparison_is(struct guard *g, const struct ir_op *op, bool wanted)
-{
-    struct ir_value *x = op->operands[0];
-    struct ir_value *y = op->operands[1];
-    if (op->code == IR_LT || op->code == IR_LE)
-        return wanted ? all_below(g, op->code, x, y) : all_below(g, op->code == IR_LT ? IR_LE : IR_LT, y, x);
-    if (wanted != (op->code == IR_NE))
-        return NULL;
-    struct ir_value *below = all_below(g, IR_LT, x, y);
-    return one_holds(g, below, all_below(g, IR_LT, y, x));
-}
-
-static struct ir_value *mask_is(struct guard *g, struct ir_value *mask, bool wanted)
-{
-    const struct ir_op *op = mask->op;
-    int64_t flip = 0;
-    if (!ir_spanned_bits(mask))
-        return ir_binary(&g->b, IR_XOR, ir_unbroadcast(&g->b, mask, NULL), ir_int(&g->b, DT_BOOL, !wanted));
-    if (!op || g->budget-- <= 0)
-        return NULL;
-    if (opt_is_shape_op(op) || (op->code == IR_XOR && ir_const_int(op->operands[1], &flip)))
-        return mask_is(g, op->operands[0], wanted != flip);
-    if (ir_is_comparison(op->code))
-        return comparison_is(g, op, wanted);
-    if (op->code != IR_AND && op->code != IR_OR)
-        return NULL;
-    struct ir_value *first = mask_is(g, op->operands[0], wanted);
-    return ((op->code == IR_AND) == wanted ? both_hold : one_holds)(g, first, mask_is(g, op->operands[1], wanted));
-}
 
 /* `x` with its cheap tile ops made again, so that the first ones may die. */
 static struct ir_value *recompute(struct guard *g, struct ir_value *x)
@@ -276,10 +96,10 @@ static void yield_result(struct guard *g, const struct ir_op *op, const struct i
 
 static bool guard_op(struct ir_kernel *kernel, struct ir_op *op)
 {
-    struct guard g = { .b = ir_builder_before(kernel, op), .budget = OPT_SEARCH_BUDGET };
+    struct guard g = { .b = ir_builder_before(kernel, op) };
     struct ir_value *masked = match(&g, op);
     struct ir_value *const *choice = masked ? g.select->op->operands : NULL;
-    struct ir_value *test = choice && ir_spanned_bits(choice[0]) ? mask_is(&g, choice[0], g.usual) : NULL;
+    struct ir_value *test = choice && ir_spanned_bits(choice[0]) ? opt_test_whole_mask(&g.b, choice[0], g.usual) : NULL;
     if (!test || ir_defined_by(test, IR_CONST))
         return false;
     struct ir_op *branch = ir_build(&g.b, IR_IF, &test, 1);

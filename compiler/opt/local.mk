@@ -7,6 +7,7 @@ libopt_la_SOURCES = \
 	compiler/opt/guard_masks.c \
 	compiler/opt/hoist.c \
 	compiler/opt/index_bits.c compiler/opt/index_bits.h \
+	compiler/opt/intervals.c \
 	compiler/opt/live.c compiler/opt/live.h \
 	compiler/opt/mask_bounds.c \
 	compiler/opt/needed.c \

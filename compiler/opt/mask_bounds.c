@@ -193,6 +193,19 @@ static struct ir_value *absorb_terms(struct search *s, const struct placed *mask
     return changed ? opt_rebuild(&s->b, op, operands) : value;
 }
 
+/* A whole array needed no anchor, and is one for a part of itself. */
+static void anchor_at_own_start(struct ir_op *part, const struct ir_op *whole)
+{
+    const struct ir_op *address = ir_defined_by(whole->operands[0], IR_PARAM);
+    bool can_anchor = address && address->as.param.facts.divisor >= IR_ANCHOR_ALIGNMENT && !whole->as.view.anchor;
+    for (int axis = 0; axis < whole->as.view.rank; axis++) {
+        const struct ir_op *extent = ir_defined_by(ir_view_extent(whole, axis), IR_PARAM);
+        can_anchor &= extent && extent->as.param.facts.min > 0;
+    }
+    if (can_anchor)
+        part->as.view.anchor = 1 + address->as.param.slot;
+}
+
 static bool absorb_mask(struct ir_kernel *kernel, struct ir_op *access, const struct ir_facts *facts)
 {
     struct search s = { .b = ir_builder_before(kernel, access), .facts = facts, .access = access };
@@ -206,6 +219,7 @@ static bool absorb_mask(struct ir_kernel *kernel, struct ir_op *access, const st
         struct ir_op *shorter = ir_clone(&s.b, view, NULL, 0);
         memcpy(shorter->operands + 1, s.extents, extent_bytes);
         access->operands[ACCESS_VIEW] = shorter->results[0];
+        anchor_at_own_start(shorter, view);
     }
     return access->operands[ACCESS_MASK] != mask;
 }

@@ -39,6 +39,9 @@ static inline bool opt_is_shape_op(const struct ir_op *op)
     return op && (op->code == IR_RESHAPE || op->code == IR_PERMUTE || op->code == IR_BROADCAST);
 }
 
+/* A scalar that is true only if every element of `mask` is as `wanted`; NULL if no such test can be made. */
+struct ir_value *opt_test_whole_mask(const struct ir_builder *b, struct ir_value *mask, bool wanted);
+
 /* Makes an element-wise or shape op again on other operands, folded. An element-wise op takes their shape. */
 struct ir_value *opt_rebuild(struct ir_builder *b, const struct ir_op *op, struct ir_value *const *operands);
 

@@ -61,10 +61,12 @@ def attention(s, t, v):
     return (weights @ v).sum(0) / weights.sum((0, 2))[:, None]
 
 
+SOFTMAX = r"[\w ]*exp2 exp2[\w ]*"
+PAIRED = f"mma, mma, mma, wait 2, {SOFTMAX}, wait 0, mul, mma, {SOFTMAX}, wait 0, mul"
 # Each with its result, from every step's a @ b, a @ c and c, and with what should overlap.
 LOOPS = {
-    # The softmax runs beside the last step's second MMA.
-    "attention": (ATTENTION, ATTENTION_STEP, attention, r"mma, mma, wait 1, [\w ]*exp2 exp2[\w ]*, wait 0, cast mul"),
+    # Two steps become one, and each softmax runs beside the second MMA of the step before.
+    "attention": (ATTENTION, ATTENTION_STEP, attention, PAIRED),
     # Both run on under the next step's.
     "two_sums": (SUMS, TWO_SUMS_STEP, lambda s, t, _: s.sum(0) + 2 * t.sum(0), "mma, mma, wait 2"),
     # The chains are equally long, so it is the one with more work that runs beside an MMA.
@@ -81,7 +83,7 @@ LOOPS = {
         "mma, mma, atomic, wait 1, abs add, wait 0",
     ),
 }
-STEPS = 3
+STEPS = 5
 
 
 def orders(statements, done=()):

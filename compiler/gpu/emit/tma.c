@@ -44,6 +44,8 @@ void emit_tma_load(struct emitter *e, const struct ir_op *copy)
     uint32_t boxes = low_bits(offsets->bits) & ~tma.box, index = 0, turn = 0;
     uint32_t half = copy->gpu->multicast && !takes_turns ? highest_bit(boxes) : 0;
     LLVMBasicBlockRef after = begin_when(e, is_its_warp(e, copy)), other_lanes = begin_when(e, is_its_lane(e, copy));
+    if (copy->gpu->bytes)
+        HW(e, mbarrier_announce, full_mbarrier(e, shared_base(tile)), copy->gpu->bytes);
     find_starts(e, copy, &tma, starts);
     if (half) {
         LLVMValueRef rank = HW(e, read_register, HW_CLUSTER_RANK);

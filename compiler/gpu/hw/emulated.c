@@ -336,6 +336,12 @@ static void mbarrier_expect(struct hw *hw, LLVMValueRef offset, int bytes)
     CALL(hw, void_type, mbarrier_arrive, offset, read_register(hw, HW_CLUSTER_RANK), wide(hw, bytes), active(hw, NULL));
 }
 
+static void mbarrier_announce(struct hw *hw, LLVMValueRef offset, int bytes)
+{
+    hw_require(hw, HAS_TMA, "an mbarrier's transaction count");
+    CALL(hw, void_type, mbarrier_announce, offset, wide(hw, bytes));
+}
+
 static void mbarrier_wait(struct hw *hw, LLVMValueRef offset, LLVMValueRef parity)
 {
     CALL(hw, void_type, mbarrier_wait, offset, parity);
@@ -414,6 +420,7 @@ const struct hw_primitives hw_emulated = {
     .mbarrier_init = mbarrier_init,
     .mbarrier_arrive = mbarrier_arrive,
     .mbarrier_expect = mbarrier_expect,
+    .mbarrier_announce = mbarrier_announce,
     .mbarrier_wait = mbarrier_wait,
     .copy_async = copy_async,
     .copy_arrive = copy_arrive,

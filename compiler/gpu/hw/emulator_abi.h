@@ -65,6 +65,7 @@ union emu_access {
     X(void, pin, int64_t count, int64_t token)                                                                         \
     X(void, mbarrier_init, int64_t offset, int64_t arrivals)                                                           \
     X(void, mbarrier_arrive, int64_t offset, int64_t rank, int64_t bytes, int64_t active)                              \
+    X(void, mbarrier_announce, int64_t offset, int64_t bytes)                                                          \
     X(void, mbarrier_wait, int64_t offset, int64_t parity)                                                             \
     X(void, copy_async, int64_t offset, int64_t address, int64_t bytes, int64_t valid_bytes)                           \
     X(void, copy_arrive, int64_t mbarrier)                                                                             \

@@ -116,6 +116,8 @@ struct hw_primitives {
     void (*mbarrier_arrive)(struct hw *, LLVMValueRef offset, LLVMValueRef cluster_rank, LLVMValueRef predicate);
     /* mbarrier.arrive.expect_tx */
     void (*mbarrier_expect)(struct hw *, LLVMValueRef offset, int bytes);
+    /* mbarrier.expect_tx, which is no arrival */
+    void (*mbarrier_announce)(struct hw *, LLVMValueRef offset, int bytes);
     /* Until the phase of that i32 parity is complete. On sm_80 too, as are init and a local arrive. */
     void (*mbarrier_wait)(struct hw *, LLVMValueRef offset, LLVMValueRef parity);
 

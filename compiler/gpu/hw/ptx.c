@@ -375,6 +375,14 @@ static void mbarrier_expect(struct hw *hw, LLVMValueRef offset, int bytes)
     assembly_emit(&expect, "mbarrier.arrive.expect_tx.shared.b64 _, %s, %d;", assembly_shared(&expect, offset), bytes);
 }
 
+static void mbarrier_announce(struct hw *hw, LLVMValueRef offset, int bytes)
+{
+    hw_require(hw, HAS_TMA, "an mbarrier's transaction count");
+    unit_need_ptx(hw->unit, 80);
+    struct assembly expect = { .hw = hw };
+    assembly_emit(&expect, "mbarrier.expect_tx.shared.b64 %s, %d;", assembly_shared(&expect, offset), bytes);
+}
+
 static void mbarrier_wait(struct hw *hw, LLVMValueRef offset, LLVMValueRef parity)
 {
     unit_need_ptx(hw->unit, 71);
@@ -505,6 +513,7 @@ const struct hw_primitives hw_ptx = {
     .mbarrier_init = mbarrier_init,
     .mbarrier_arrive = mbarrier_arrive,
     .mbarrier_expect = mbarrier_expect,
+    .mbarrier_announce = mbarrier_announce,
     .mbarrier_wait = mbarrier_wait,
     .copy_async = copy_async,
     .copy_arrive = copy_arrive,

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+enum { MAX_BOX_BITS = 8 };
+
 static bool known_at_launch(const struct ir_value *value, struct launch_value *result)
 {
     const struct ir_op *param = ir_defined_by(value, IR_PARAM);
@@ -137,6 +139,20 @@ struct tma_form tma_form(const struct ir_op *access, int inner, uint32_t box)
             form.view_axes[form.rank++] = (int8_t)axis;
     form.panels = panels_new(bits, dtype_size(access_dtype(access)), access_along(access, inner) & box, box);
     return form;
+}
+
+/* A row of at most 128 bytes, or 64 if that leaves out more padding; and at most 256 along each other axis. */
+uint32_t tma_largest_box(const struct ir_op *load, int inner)
+{
+    int size = dtype_size(access_dtype(load)), bytes = access_length(load, inner) * size;
+    int row_bytes = round_up(bytes, BANK_ROW_BYTES / 2) % BANK_ROW_BYTES ? BANK_ROW_BYTES / 2 : BANK_ROW_BYTES;
+    uint32_t box = 0;
+    for (int axis = 0; axis < ir_access_view(load)->as.view.rank; axis++) {
+        uint32_t along = access_along(load, axis);
+        int bits = axis == inner ? log2_of(row_bytes / size) : MAX_BOX_BITS;
+        box |= along & (uint32_t)(((uint64_t)lowest_bit(along) << bits) - 1);
+    }
+    return box;
 }
 
 int tma_box_side(const struct ir_op *access, uint32_t box, int view_axis)

@@ -34,6 +34,7 @@ static inline bool picks_item(const struct ir_op *access)
 const char *why_not_tma(const struct survey *s, const struct ir_op *access, const struct launch_plan *maps);
 /* The view axis that runs along the tile's contiguous axis, or -1. */
 int contiguous_view_axis(const struct survey *s, const struct ir_op *access);
+uint32_t tma_largest_box(const struct ir_op *load, int inner);
 struct tma_form tma_form(const struct ir_op *access, int inner, uint32_t box);
 
 /* For an op that has a box. */

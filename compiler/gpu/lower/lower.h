@@ -13,6 +13,8 @@ bool gpu_privatize_atomics(struct job *job);
 bool gpu_select_mma(struct job *job);
 /* Turns the loads that feed MMAs into asynchronous copies to the stages of a ring. */
 bool gpu_stage_loads(struct job *job);
+/* Lets TMA make a gather or a masked copy wherever a run-time test finds it to be a whole tile. */
+bool gpu_speculate_copies(struct job *job);
 bool gpu_assign_layouts(struct job *job);
 /* Marks the stores and atomic additions of MMA results that TMA can make, and gives them a buffer. */
 bool gpu_stage_stores(struct job *job);

@@ -11,7 +11,6 @@ enum {
     MIN_INDIRECT_BYTES = 64,
     MAX_SEARCH_STEPS = 144,
     MIN_COPY_BYTES = 4,
-    MAX_BOX_BITS = 8,
     LEAST_DEPTH = 3,
     OTHER_BYTES = 64 * 1024 /* for what is loaded once, and for stores */
 };
@@ -188,16 +187,29 @@ static void find_user_range(const struct survey *s, const struct ir_value *value
     }
 }
 
+static bool reads_data(const struct survey *s, const struct ir_op *load)
+{
+    for (int i = 0; i < load->noperands; i++)
+        if (s->sources[load->operands[i]->id] & FROM_MEMORY)
+            return true;
+    return false;
+}
+
 static void join_group(struct stager *t, struct staged_load staged)
 {
     struct ir_op *load = staged.load;
     struct group own = { 0 }, *group = t->group_count ? &t->groups[t->group_count - 1] : NULL;
     find_user_range(t->s, load->results[0], &staged, &own);
     const struct ir_op *leader = group ? group->loads[0].load : NULL;
+    int steps_left = MAX_SEARCH_STEPS;
+    enum feeding feeding = feeds_mma(t->s, load->results[0], &steps_left);
+    bool is_decoded = !staged.rounds_to_tf32 && feeding != FEEDS_DIRECTLY;
     bool joins = leader && leader->block == load->block && leader->gpu->fill == load->gpu->fill;
     /* Small tiles cost less to hold a little longer than to wait for and release one by one. */
     if (joins && is_small(leader) && is_small(load))
         joins = load->mark < group->first_user->mark;
+    else if (joins && is_small(load) && group->is_decoded && feeding == FEEDS_INDIRECTLY && !reads_data(t->s, load))
+        joins = true; /* as the scales of packed weights */
     else if (joins)
         joins = group->first_user == own.first_user && group->last_user == own.last_user;
     /* The stage will be waited for before an acquire or a release, which the later load may not pass. */
@@ -209,8 +221,7 @@ static void join_group(struct stager *t, struct staged_load staged)
     }
     group->first_user = own.first_user->mark < group->first_user->mark ? own.first_user : group->first_user;
     group->last_user = own.last_user->mark > group->last_user->mark ? own.last_user : group->last_user;
-    int steps_left = MAX_SEARCH_STEPS;
-    group->is_decoded |= !staged.rounds_to_tf32 && feeds_mma(t->s, load->results[0], &steps_left) != FEEDS_DIRECTLY;
+    group->is_decoded |= is_decoded;
     ARENA_PUSH(t->s->arena, group->loads, group->count, staged);
     group->bytes += (int)round_up(staged.bytes, PANEL_ALIGNMENT);
 }
@@ -225,20 +236,6 @@ static enum fill fill_without_tma(const struct survey *s, const struct ir_op *lo
     /* Narrower vectors may be written by stmatrix, which no lane can skip. */
     bool is_wide = access_vector(s, load, inner, VECTOR_PLAUSIBLE).count * size > MIN_COPY_BYTES;
     return is_wide ? FILL_TESTED : FILL_REGISTERS;
-}
-
-/* A row of at most 128 bytes, or 64 if that leaves out more padding; and at most 256 along each other axis. */
-static uint32_t largest_box(const struct ir_op *load, int inner)
-{
-    int size = dtype_size(access_dtype(load)), bytes = access_length(load, inner) * size;
-    int row_bytes = round_up(bytes, BANK_ROW_BYTES / 2) % BANK_ROW_BYTES ? BANK_ROW_BYTES / 2 : BANK_ROW_BYTES;
-    uint32_t box = 0;
-    for (int axis = 0; axis < ir_access_view(load)->as.view.rank; axis++) {
-        uint32_t along = access_along(load, axis);
-        int bits = axis == inner ? log2_of(row_bytes / size) : MAX_BOX_BITS;
-        box |= along & (uint32_t)(((uint64_t)lowest_bit(along) << bits) - 1);
-    }
-    return box;
 }
 
 /* Widens `read`, of the loaded tile, by what a wgmma reads of an operand. `map` leads from that to the tile. */
@@ -294,12 +291,12 @@ static void choose_boxes(const struct survey *s, struct staged_load *staged)
     struct linear_map same = map_identity(index_bit_count(shape));
     struct ir_shape read = { .rank = shape->rank };
     set_access_live(load, opt_needed_shape(s->needed, load->results[0]));
-    gpu->box = largest_box(load, gpu->inner);
+    gpu->box = tma_largest_box(load, gpu->inner);
     staged->panels = tma_form_of(load).panels;
     bool is_trimmed = load->as.access.live.rank && find_read_part(s, staged, load->results[0], &same, &read);
     set_access_live(load, is_trimmed ? &read : shape);
     if (!is_trimmed) {
-        gpu->box = largest_box(load, gpu->inner);
+        gpu->box = tma_largest_box(load, gpu->inner);
         staged->panels = tma_form_of(load).panels;
     }
     if (s->thread_bits <= WARPGROUP_BITS + 1) /* the offsets of more warpgroups would be combined by XOR */

@@ -79,7 +79,7 @@ static const char *try_to_delay(struct delay *d, struct ir_op *mma, int place)
     const bool *needs_acc = graph_dependents(g, ir_carried_arg(g->loop, place));
     for (int i = 0; i < g->count && !why; i++)
         if (needs_acc[i] && (g->nodes[i].op == load || g->nodes[i].op == mma->operands[MMA_A]->op ||
-                             (g->nodes[i].is_async && g->nodes[i].op != mma)))
+                             (g->nodes[i].is_async && !follows_another_mma(g, g->nodes[i].op->operands[MMA_A]))))
             why = "the next step's MMAs need its result";
     bool is_shared = false;
     for (int i = 0; i < d->handed_count; i++)

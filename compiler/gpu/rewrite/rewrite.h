@@ -15,6 +15,10 @@ bool gpu_relax_math(struct job *job);
 bool gpu_rewrite_byte_casts(struct job *job);
 /* Loads the scalars and columns of a loop with wgmmas a step early. */
 bool gpu_prefetch_loads(struct job *job);
+/* Cuts MMAs whose loads are too large to pipeline along their depth. */
+bool gpu_split_depth(struct job *job);
+/* Makes one step of two, where each waits for a narrow wgmma. */
+bool gpu_pair_steps(struct job *job);
 /* Software pipelining of loops with wgmmas: orders each by its dependences, so that other work runs beside them. */
 bool gpu_schedule_loops(struct job *job);
 /* Runs several iterations of a loop as one, with all their loads first, so that it waits for memory less often. */

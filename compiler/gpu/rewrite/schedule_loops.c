@@ -110,6 +110,25 @@ static void place_ready(struct scheduler *s, bool only_results)
     }
 }
 
+/* The work on the oldest wgmma's result may have nothing to run under, while another wgmma waits only for the rest of
+ * those that are running. Then all are given up for done, and that one goes first. */
+static void retire(struct scheduler *s)
+{
+    const struct node *oldest = s->issued[s->done_count];
+    int done = ++s->done_count, issued = s->issued_count;
+    for (int i = done; i < issued; i++)
+        item_of(s, s->issued[i])->state = DONE;
+    find_blocked(s);
+    const struct node *mma = done < issued ? next_mma(s) : NULL;
+    for (int i = done; i < issued && !mma; i++)
+        item_of(s, s->issued[i])->state = RUNNING;
+    item_of(s, oldest)->state = DONE;
+    if (mma) {
+        s->done_count = issued;
+        place(s, mma);
+    }
+}
+
 static int dependent_work(const struct graph *g, const struct node *mma)
 {
     const bool *waits = graph_dependents(g, mma->op->results[0]);
@@ -159,7 +178,7 @@ static bool schedule(const struct graph *g)
         place_ready(&s, false);
         if (s.done_count == s.issued_count)
             return s.moved;
-        item_of(&s, s.issued[s.done_count++])->state = DONE;
+        retire(&s);
     }
 }
 

@@ -27,7 +27,8 @@ bool needs_proxy_fence(const struct ir_op *op, const unsigned *readers)
         return !ring_of(shared_base(first)) && (readers[shared_base(first)->id] & READ_ASYNC);
     if (op->code == IR_STAGE_WAIT)
         return ring_of(first)->gpu->fill != FILL_TMA && (readers[home_of(first)->id] & READ_ASYNC);
-    return op->code == IR_STAGE_RELEASE && first->op->gpu->fill == FILL_TMA && (readers[first->id] & READ_BY_THREADS);
+    return op->code == IR_STAGE_RELEASE && (first->op->gpu->fill == FILL_TMA || first->op->gpu->speculates) &&
+           (readers[first->id] & READ_BY_THREADS);
 }
 
 bool orders_earlier_accesses(const struct survey *s, const struct ir_op *op)

@@ -66,6 +66,9 @@ static const char *check_stages(struct verifier *v, const struct ir_op *op, cons
         v->unawaited++;
         return NULL;
     case IR_ASYNC_COPY:
+        if (op->gpu->bytes && !ring_of(shared_base(op->operands[ACCESS_EXPECTED]))->gpu->speculates)
+            return "TMA fills a ring whose readers do not expect it";
+        v->bytes_due[shared_base(op->operands[ACCESS_EXPECTED])->id] += op->gpu->bytes;
         if (op->gpu->fill == FILL_TMA)
             v->bytes_due[shared_base(op->operands[ACCESS_EXPECTED])->id] -= tma_moved_bytes(op);
         return NULL;

@@ -68,6 +68,12 @@ void emu_mbarrier_arrive(struct emu_port *port, int64_t offset, int64_t rank, in
         update(thread, mbarrier_owner(thread, rank, offset), offset, 1, bytes);
 }
 
+void emu_mbarrier_announce(struct emu_port *port, int64_t offset, int64_t bytes)
+{
+    struct thread *thread = port_thread(port);
+    update(thread, thread->block, offset, 0, bytes);
+}
+
 /* Finishes the oldest transfer that signals the mbarrier, if there is one. */
 static bool land_one(struct block *block, int64_t offset)
 {
