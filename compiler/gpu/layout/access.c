@@ -393,14 +393,14 @@ static uint32_t registers_of_long_runs(const struct survey *s, const struct ir_o
 
 /* The top bits of a row with much padding, as far as they can be spared from the threads. All warps then skip it. */
 static uint32_t registers_of_padding(const struct survey *s, const struct ir_op *store, const struct layout *layout,
-                                     uint32_t unused)
+                                     uint32_t unused, int count)
 {
     uint32_t row = access_inner_axis(s, store), top = highest_bit(row);
     int axis = axis_of_bit(&store->as.access.shape, top), spare = __builtin_popcount(unused) - layout->threads.bits;
     int half = store->as.access.shape.dims[axis] / 2, rest = ir_access_live(store)->dims[axis] - half;
     if (spare < 1 || 2 * rest > half)
         return 0;
-    return spare > 2 && 4 * rest > half ? top | top / 2 : top;
+    return spare > 2 && (4 * rest > half || rest > 2 * WARP_SIZE * count) ? top | top / 2 : top;
 }
 
 struct layout coalesced_layout(const struct survey *s, const struct ir_op *access, int thread_bits, int max_count,
@@ -422,7 +422,7 @@ struct layout coalesced_layout(const struct survey *s, const struct ir_op *acces
         unused &= ~layout_warp_bits(near);
     }
     if (realigns && access->code == IR_STORE && count > 1) {
-        unused &= ~registers_of_padding(s, access, &layout, unused);
+        unused &= ~registers_of_padding(s, access, &layout, unused, count);
         unused &= ~registers_of_long_runs(s, access, &layout, unused);
     }
     for (int i = 0; i < step_count; i++)
