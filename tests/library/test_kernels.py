@@ -56,6 +56,7 @@ ROWS = [
     ("float16", (3, 20_001)),
     ("bfloat16", (11, 1025)),
     ("float16", (3, 4099)),
+    ("bfloat16", (3, 5001)),
 ]
 
 
@@ -146,8 +147,8 @@ def test_matmul(device, dtype, m, n, k):
     assert_close(c, decode(a) @ decode(b), dtype)
 
 
-@pytest.mark.parametrize("options", [{"TM": 128, "TN": 192}, {"TM": 128, "TN": 192, "CLUSTER": 2}], ids=str)
-def test_matmul_in_two_pieces(device, options):
+@pytest.mark.parametrize("options", [{"TM": 192, "TN": 128}, {"TM": 128, "TN": 192, "CLUSTER": 2}], ids=str)
+def test_matmul_with_192_rows_or_columns(device, options):
     a, b, c = randn(0, "float16", 300, 136), randn(1, "float16", 136, 520), poisoned("float16", 300, 520)
     device.load("kernels.matmul").matmul(a, b, c, **options)
     assert_close(c, decode(a) @ decode(b), "float16")
