@@ -140,6 +140,7 @@ static void change_numbers(struct sample *sample, uint64_t *seed)
     int64_t old = sample->numbers[chosen];
     int64_t new =
         sample_below(seed, 8) ? sample_extent(seed) : sample->numbers[sample_below(seed, sample->number_count)];
+    new = sample_below(seed, 32) ? new : 0;
     bool takes_all = sample_below(seed, 2);
     for (int i = 0; i < sample->number_count; i++)
         if (i == chosen || (sample->numbers[i] == old && (takes_all || sample_below(seed, 2))))

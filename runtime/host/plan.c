@@ -394,7 +394,10 @@ tile_instance plan_request(struct plan *plan, struct command command)
 {
     const struct action *action = command.action;
     if (!action->kernel)
-        refuse(plan, action, TILE_EARG, "the bundle has no instance of '%s', which these arguments need", action->text);
+        refuse(plan, action, TILE_EARG,
+               "the bundle has no instance of '%s', which these arguments need; add what TILE_RECORD writes for this "
+               "call to --instances",
+               action->text);
     return (tile_instance){ action->kernel, plan_fill(plan, command), action->count };
 }
 

@@ -116,7 +116,7 @@ static tile_arg sample_array(struct stand_in *one, const int64_t *extents, uint6
             stride = takes_liberty(one, LAYOUT_UNALIGNED_STRIDES, seed) ? stride | 1 : roundup(stride, vector);
         one->shape[axis] = extents[axis];
         one->strides[axis] = (int64_t)stride;
-        stride = MIN(stride * extents[axis], UINT64_C(1) << SPACING_BITS);
+        stride = MIN(stride * MAX(extents[axis], 1), UINT64_C(1) << SPACING_BITS);
     }
     int odd = seed && rank ? (int)sample_below(seed, rank) : 0;
     if (rank && odd != one->layout.contiguous_axis && takes_liberty(one, LAYOUT_ANY_SIGN | LAYOUT_SELF_OVERLAP, seed))

@@ -115,6 +115,13 @@ def test_a_bundle_has_what_any_extents_launch(tilec, tilerun):
     assert "to be aligned" in tilerun("ops.tileb", "a=int32[2,3]", "b=int32[4][1:]", "by=3").err
 
 
+def test_a_bundle_has_what_only_empty_arrays_launch(tilec, tilerun):
+    body = " out = zeros((), int32)\n if not x.size: seven(out)\n return out"
+    Path("f.tile").write_text(f"kernel seven(x): store(x, (), 7)\nhost def f(x):\n{body}")
+    succeed(tilec("f.tile", "f", "x=int32[:,:]", "--target", "cpu", *BUNDLE))
+    assert succeed(tilerun("ops.tileb", "f", "x=int32[0,4]")) == "result = 7\n"
+
+
 def test_a_bundle_has_the_copy_that_a_reshape_may_need(tilec, tilerun):
     succeed(tilec("ops.tile", "flat", "x=int32[:,:]:any", "--target", "cpu", *BUNDLE))
     for view, wanted in [("", [0, 1, 2, 3, 4, 5]), (".T", [0, 3, 1, 4, 2, 5]), ("[::-1,1:]", [4, 5, 1, 2])]:
