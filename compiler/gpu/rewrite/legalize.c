@@ -1,5 +1,4 @@
 #include "compiler/gpu/layout/mma.h"
-#include "compiler/gpu/lower/edit.h"
 #include "compiler/gpu/rewrite/rewrite.h"
 #include "compiler/gpu/survey.h"
 #include "compiler/ir/build.h"
@@ -136,16 +135,17 @@ static void carry_transposed(struct ir_kernel *kernel, struct ir_op *mma, const 
         uses[there->results[0]->id] > 1 || uses[(*yielded)->id] > 1)
         return;
     struct ir_builder b = ir_builder_before(kernel, loop);
-    *ir_carried_first(loop, place) = transposed(&b, *ir_carried_first(loop, place));
+    *ir_carried_first(loop, place) = transposed(&b, ir_resolve(*ir_carried_first(loop, place)));
     ir_op_erase(there);
     ir_op_erase((*yielded)->op);
     *yielded = mma->results[0];
     mma->operands[MMA_ACC] = arg;
-    b = builder_after(kernel, loop);
-    struct ir_op *back = ir_build(&b, IR_PERMUTE, NULL, 0);
-    back->as = there->as;
-    ir_add_operand(kernel, back, hand_down(kernel, result, back));
-    arg->shape = back->operands[0]->shape = mma->results[0]->shape;
+    arg->shape = mma->results[0]->shape;
+    struct ir_value *sum = ir_add_result(kernel, loop, arg->dtype, &arg->shape);
+    loop->results[sum->index = place] = sum;
+    loop->nresults--;
+    b.before = loop->next;
+    ir_replace(result, transposed(&b, sum));
 }
 
 bool gpu_legalize_mma(struct job *job)
@@ -162,5 +162,6 @@ bool gpu_legalize_mma(struct job *job)
     IR_WALK(op, job->kernel->body)
         if (uses && op->code == IR_MMA)
             carry_transposed(job->kernel, op, uses);
+    ir_apply_replacements(job->kernel->body);
     return changed;
 }

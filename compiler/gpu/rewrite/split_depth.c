@@ -1,8 +1,8 @@
 /* A step whose loads fill much of shared memory leaves no room for the next step's. Its MMAs become chains over parts
  * of their depth, and each part has loads, and so a stage, of its own. */
 #include "compiler/gpu/layout/mma.h"
-#include "compiler/gpu/lower/edit.h"
 #include "compiler/gpu/rewrite/rewrite.h"
+#include "compiler/gpu/survey.h"
 #include "compiler/opt/split/split.h"
 
 enum { WANTED_STEPS = 3, WANTED_PARTS = 6, LEAST_PARTS = 4, MAX_SPLITS = 16 };
@@ -90,7 +90,7 @@ static void split(const struct survey *s, struct ir_op *mma, int depth)
     for (int part = 0; part < ir_mma_depth(mma) / depth; part++) {
         struct ir_value *left = operand_part(s, mma, MMA_A, is_loaded[MMA_A], depth, part);
         struct ir_value *right = operand_part(s, mma, MMA_B, is_loaded[MMA_B], depth, part);
-        sum = ir_build_value(&b, IR_MMA, sum->dtype, &sum->shape, OPERANDS(left, right, sum));
+        sum = ir_build_value(&b, IR_MMA, sum->dtype, &sum->shape, (struct ir_value *[]){ left, right, sum }, 3);
         sum->op->as = mma->as;
     }
     ir_replace(mma->results[0], sum);
