@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-static const char source[] = "@tune(N=(3, 8, 16), num_warps=(4,))\n"
+static const char source[] = "@tune(N=(0, 8, 16), num_warps=(4,))\n"
                              "@grid(cdiv(x.shape[0], N))\n"
                              "kernel bump(x, by: Constant[int] = 1, N: Constant[int] = 4):\n"
                              "    if N == 4:\n"
@@ -31,7 +31,7 @@ START_TEST(skips_rejects_and_leaves_one_launch)
     tile_tune_opts opts = { .size = sizeof opts, .progress = count_progress, .progress_context = &done };
     tile_buffer table;
     OK(tile_tune(kernel, tile_default_grid(), &x, 1, &opts, &table, &err));
-    ck_assert_msg(strstr(table.data, "N=3 num_warps=4   skipped: ") && strstr(table.data, "  best\n") &&
+    ck_assert_msg(strstr(table.data, "N=0 num_warps=4   skipped: ") && strstr(table.data, "  best\n") &&
                       strstr(table.data, "N=16 num_warps=4  rejected: its results disagree"),
                   "%s", table.data);
     ck_assert(done == 3 && int_at(x, 0) == 1 && int_at(x, 31) == 1);
@@ -43,7 +43,7 @@ START_TEST(skips_rejects_and_leaves_one_launch)
 
 START_TEST(remembers_by_size_class)
 {
-    static const char lacking[] = "@tune(N=(3, 8))\n"
+    static const char lacking[] = "@tune(N=(0, 8))\n"
                                   "@grid(cdiv(x.shape[0], N))\n"
                                   "kernel k(x, by: Constant[int] = 1, N: Constant[int] = 4):\n"
                                   "    if N == 4:\n"
