@@ -130,11 +130,27 @@ static void place_block(struct ir_builder *b, struct block_order order, struct i
     }
 }
 
+/* Moves the dependent launch's signals that precede all other effects to before the body, whose start it returns. */
+static struct ir_op *hoist_grid_signals(struct ir_op *start)
+{
+    for (struct ir_op *op = start, *next; op->next && !op->nregions && ir_op_class(op) != IR_ACCESS; op = next) {
+        next = op->next;
+        if (op->code != IR_GRID_WAIT && op->code != IR_GRID_LAUNCH_DEPENDENTS)
+            continue;
+        if (op == start)
+            start = next;
+        else
+            ir_op_move(op, start);
+    }
+    return start;
+}
+
 static void build_loop(struct ir_kernel *kernel, struct block_order order)
 {
     struct ir_op *start = kernel->body->first;
     while (start->code == IR_RING || start->code == IR_SHARED_ALLOC)
         start = start->next;
+    start = hoist_grid_signals(start);
     struct ir_builder b = ir_builder_before(kernel, start);
     struct ir_value *own = ir_cast(&b, build_handle(&b, IR_CTA_ID, NO_OPERANDS, NULL), DT_U32), *counts[GRID_RANK],
                     *bids[GRID_RANK];

@@ -13,7 +13,7 @@ static const struct ir_op *reach_of(const struct ir_op *op)
  * so it must be right even if its acquires meet none. Whole tiles of them then stay cheap. */
 static void find_acquires(const struct survey *s)
 {
-    bool observes = false;
+    bool observes = false, has_begun = false;
     int last_access = 0;
     IR_WALK(op, s->kernel->body) {
         observes |= is_observed(s, op) && ir_access_view(op)->as.view.aliases != UINT64_C(1) << ALIAS_REPORTS;
@@ -23,8 +23,10 @@ static void find_acquires(const struct survey *s)
         bool is_meant = ir_has_effect(op, FX_ACQUIRE) && (observes || op->as.access.order == ORDER_ACQUIRE);
         if (is_meant || (ir_has_effect(op, FX_ACQUIRE) && is_uniform(op->results[0]) && op->mark < last_access))
             ir_edit_gpu(s->kernel, op)->acquires = true;
-        s->kernel->gpu.synchronizes |=
-            is_meant || op->code == IR_GRID_WAIT || (is_observed(s, op) && (op->code == IR_LOAD || may_spin(op)));
+        /* To wait for the kernel before, and only then begin, is no more than to be launched later. */
+        has_begun |= op->nregions || ir_op_class(op) == IR_ACCESS;
+        s->kernel->gpu.synchronizes |= is_meant || (op->code == IR_GRID_WAIT && has_begun) ||
+                                       (is_observed(s, op) && (op->code == IR_LOAD || may_spin(op)));
     }
 }
 
@@ -38,7 +40,7 @@ static void describe_loads(const struct survey *s)
     IR_WALK(op, s->kernel->body) {
         last_load = op->code == IR_LOAD ? op->mark : last_load;
         updated |= op->code == IR_ATOMIC && !ir_uses_scratch(op) ? ir_own_effects(op).written : 0;
-        is_ordered |= is_ordering_point(op);
+        is_ordered |= is_ordering_point(op) || op->code == IR_GRID_WAIT;
     }
     IR_WALK(op, s->kernel->body) {
         if (op->gpu->acquires)
