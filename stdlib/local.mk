@@ -4,6 +4,8 @@ nobase_dist_stdlib_DATA = \
 	stdlib/compare.tile \
 	stdlib/core.tile \
 	stdlib/kernels/_cpu.tile \
+	stdlib/kernels/_online_softmax.tile \
+	stdlib/kernels/_products.tile \
 	stdlib/kernels/_rows.tile \
 	stdlib/kernels/_shapes.tile \
 	stdlib/kernels/add.tile \
