@@ -51,6 +51,13 @@ def test_reductions_and_scans(device, dtype, shape, origin, order):
     np.testing.assert_array_equal(back, x[:, ::-1].cumsum(1)[:, ::-1])
 
 
+def test_scan_of_a_few_columns_of_wide_elements(device):
+    x = operands("int64", (256, 8), "C")
+    out = np.zeros_like(x)
+    device.load("kernel down(x, out): store(out, (0, 0), cumsum(load(x, (0, 0), (256, 8)), 0))").down(x, out)
+    np.testing.assert_array_equal(out, x.cumsum(0))
+
+
 @pytest.mark.parametrize(("dtype", "shape", "origin", "order"), CASES)
 def test_transposes_and_picks(device, dtype, shape, origin, order):
     x = operands(dtype, shape, order)

@@ -237,7 +237,7 @@ static struct layout natural_layout(const struct assigner *a, const struct ir_op
 {
     int widest = a->widest[index_bit_count(&access->as.access.shape)];
     int max_count = (int)greater(lesser(VECTOR_BYTES / widest, count_for_column_scans(a, access)),
-                                 4 / dtype_size(access_dtype(access)));
+                                 greater(4 / dtype_size(access_dtype(access)), 1));
     struct layout layout = coalesced_layout(a->s, access, a->s->thread_bits, near ? VECTOR_BYTES : max_count, near);
     if (!near)
         suit_column_folds(a, access, &layout);
