@@ -27,6 +27,7 @@ import cutile_peers
 import extent_workloads
 import mma_workloads
 import model_workloads
+import ops_row_workloads
 import packed_workloads
 import stream_workloads
 import triton_peers as peers
@@ -34,7 +35,7 @@ import workloads
 from workloads import Run, Workload
 
 WORKLOADS = workloads.WORKLOADS | model_workloads.WORKLOADS | mma_workloads.WORKLOADS | packed_workloads.WORKLOADS
-WORKLOADS |= stream_workloads.WORKLOADS | extent_workloads.WORKLOADS
+WORKLOADS |= stream_workloads.WORKLOADS | extent_workloads.WORKLOADS | ops_row_workloads.WORKLOADS
 TOLERANCE = 1e-2
 
 

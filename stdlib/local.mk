@@ -1,6 +1,15 @@
 stdlibdir = $(pkgdatadir)
 nobase_dist_stdlib_DATA = \
 	stdlib/_complex.tile \
+	stdlib/_ops/cross_entropy.tile \
+	stdlib/_ops/cumsum.tile \
+	stdlib/_ops/keys.tile \
+	stdlib/_ops/norms.tile \
+	stdlib/_ops/rows.tile \
+	stdlib/_ops/softmax.tile \
+	stdlib/_ops/sort.tile \
+	stdlib/_ops/sum.tile \
+	stdlib/_ops/top_k.tile \
 	stdlib/compare.tile \
 	stdlib/core.tile \
 	stdlib/kernels/_cpu.tile \
@@ -17,6 +26,7 @@ nobase_dist_stdlib_DATA = \
 	stdlib/kernels/transpose.tile \
 	stdlib/masked.tile \
 	stdlib/math.tile \
+	stdlib/ops.tile \
 	stdlib/random.tile \
 	stdlib/sorting.tile \
 	stdlib/special.tile \

@@ -17,5 +17,5 @@ check-local: test-programs
 .PHONY: test-programs
 
 EXTRA_DIST += tests/run tests/pytest.ini tests/accuracy tests/cpu tests/gpu tests/harness tests/language \
-	tests/library tests/passes tests/pitfalls tests/project tests/python tests/random_kernels tests/runtime \
-	tests/specializer tests/tools
+	tests/library tests/ops tests/passes tests/pitfalls tests/project tests/python tests/random_kernels \
+	tests/runtime tests/specializer tests/tools
