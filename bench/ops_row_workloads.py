@@ -56,7 +56,8 @@ def forward(name: str, m: int, n: int) -> Workload:
 
 def backward(name: str, m: int, n: int) -> Workload:
     """Every gradient is computed, and that of x is checked."""
-    inputs, eager, function = inputs_of(name, m, n), partial(in_torch, name), tilec.load("ops")[name]
+    function: Any = tilec.load("ops")[name]
+    inputs, eager = inputs_of(name, m, n), partial(in_torch, name)
     result, kept = function.forward(*inputs)
     grad = torch.randn_like(result)
 
