@@ -27,6 +27,7 @@ import cutile_peers
 import extent_workloads
 import mma_workloads
 import model_workloads
+import ops_mma_workloads
 import ops_row_workloads
 import packed_workloads
 import stream_workloads
@@ -36,6 +37,7 @@ from workloads import Run, Workload
 
 WORKLOADS = workloads.WORKLOADS | model_workloads.WORKLOADS | mma_workloads.WORKLOADS | packed_workloads.WORKLOADS
 WORKLOADS |= stream_workloads.WORKLOADS | extent_workloads.WORKLOADS | ops_row_workloads.WORKLOADS
+WORKLOADS |= ops_mma_workloads.WORKLOADS
 TOLERANCE = 1e-2
 
 

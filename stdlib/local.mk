@@ -1,15 +1,24 @@
 stdlibdir = $(pkgdatadir)
 nobase_dist_stdlib_DATA = \
 	stdlib/_complex.tile \
+	stdlib/_ops/attention.tile \
+	stdlib/_ops/attention_backward.tile \
+	stdlib/_ops/attention_forward.tile \
+	stdlib/_ops/attention_plan.tile \
 	stdlib/_ops/cross_entropy.tile \
 	stdlib/_ops/cumsum.tile \
 	stdlib/_ops/keys.tile \
+	stdlib/_ops/linear.tile \
 	stdlib/_ops/norms.tile \
+	stdlib/_ops/product.tile \
+	stdlib/_ops/product_plan.tile \
 	stdlib/_ops/rows.tile \
+	stdlib/_ops/sight.tile \
 	stdlib/_ops/softmax.tile \
 	stdlib/_ops/sort.tile \
 	stdlib/_ops/sum.tile \
 	stdlib/_ops/top_k.tile \
+	stdlib/_ops/weights.tile \
 	stdlib/compare.tile \
 	stdlib/core.tile \
 	stdlib/kernels/_cpu.tile \
