@@ -12,7 +12,7 @@ EXTENTS = BENCH / "extents.tile"
 
 
 def matmul(rows: int, columns: int) -> Workload:
-    work = workloads.matmul(4608, 4608, 4096)
+    work = workloads.matmul(6144, 6144, 4096)
     work.kernel, work.constants = kernel("matmul", EXTENTS), {"TM": rows, "TN": columns}
     return work
 

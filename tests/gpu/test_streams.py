@@ -96,6 +96,7 @@ def test_tries_at_a_lock_back_off(device):
     assert (total == 40).all() and "nanosleep" in kernel.emit("ptx", total, lock)
 
 
+@pytest.mark.filterwarnings("ignore:invalid value")
 @pytest.mark.parametrize("sign", ["+", "-"])
 def test_gelu_rounds_as_if_its_erf_were_accurate(device, sign):
     source = f"""import math

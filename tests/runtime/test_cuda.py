@@ -1,5 +1,6 @@
 """The CUDA device: against cuda.h, against a mock driver, and beside the CUDA runtime on a GPU."""
 
+import os
 import re
 import shutil
 import subprocess
@@ -35,6 +36,10 @@ LAYOUTS = [
     ("offsetof(CUlaunchConfig, attribute_count)", "offsetof(CUlaunchConfig, numAttrs)"),
     ("2", "(CU_STREAM_LEGACY < CU_STREAM_PER_THREAD) * (size_t)CU_STREAM_PER_THREAD"),
 ]  # fmt: skip
+
+
+def first_on_path(folder):
+    return ":".join(filter(None, [str(folder), os.environ.get("LD_LIBRARY_PATH")]))
 
 
 def printed_values(folder, compiler, head, expressions):
@@ -104,7 +109,12 @@ def mock(tmp_path_factory):
 @pytest.fixture
 def mocked(tree, mock, tmp_path):
     def run(*arguments, folder=mock, **env):
-        env = {"LD_LIBRARY_PATH": str(folder), "TILE_CACHE_DIR": str(tmp_path / "cache"), "TILE_DEVICE": "cuda", **env}
+        env = {
+            "LD_LIBRARY_PATH": first_on_path(folder),
+            "TILE_CACHE_DIR": str(tmp_path / "cache"),
+            "TILE_DEVICE": "cuda",
+            **env,
+        }
         result = run_program(tree.bin / "tilerun", *arguments, env=env)
         assert "left pushed" not in result.err
         return result
@@ -181,7 +191,7 @@ def unsynchronized(tree, tmp_path_factory):
     ids=["another kernel", "warm", "check", "wait", "capture", "no failure", "many kernels"],
 )
 def test_a_later_call_reports_a_failed_assert(unsynchronized, mock, failing, steps, outcomes):
-    env = {"LD_LIBRARY_PATH": str(mock), "MOCK_ASSERT": str(failing)}
+    env = {"LD_LIBRARY_PATH": first_on_path(mock), "MOCK_ASSERT": str(failing)}
     result = run_program(unsynchronized, *steps.split(), env=env)
     assert result.out.split() == outcomes.split(), result.err
     assert ("<string>:2:5: error: " in result.err) == bool(failing)
@@ -217,7 +227,7 @@ int main(void)
 
 
 def test_a_capture_uses_a_winner_only_once_it_has_been_tried(tree, mock, tmp_path):
-    env = {"LD_LIBRARY_PATH": str(mock), "MOCK_ASSERT": "1", "TILE_CACHE_DIR": str(tmp_path / "cache")}
+    env = {"LD_LIBRARY_PATH": first_on_path(mock), "MOCK_ASSERT": "1", "TILE_CACHE_DIR": str(tmp_path / "cache")}
     result = run_program(build_program(tree, CAPTURING, tmp_path), env=env)  # the defaults fail, so the candidate wins
     assert result.status == 0, result.err
     assert re.findall(r"launch (\d+),.*\n(?:.* shared\n)?mock: in stream 4", result.err) == ["14", "14", "14", "7"]
@@ -286,7 +296,7 @@ int main(void)
 def test_prefetch_is_advice_that_a_gpu_need_not_take(tree, mock, tmp_path):
     program = build_program(tree, PREFETCH, tmp_path)
     for code, outcome in [(101, "done"), (1, "only managed memory can be): mock failure")]:
-        env = {"LD_LIBRARY_PATH": str(mock), "MOCK_FAIL": f"cuMemPrefetchAsync_v2:{code}"}
+        env = {"LD_LIBRARY_PATH": first_on_path(mock), "MOCK_FAIL": f"cuMemPrefetchAsync_v2:{code}"}
         ours, foreign = run_program(program, env=env).out.splitlines()
         assert outcome in ours and "the stream belongs to another GPU" in foreign
 
@@ -415,7 +425,7 @@ def test_only_code_that_waits_starts_early(tree, tilec, mock, tmp_path):
         "kernel hurries(x):\n    store(x, 0, 1)\n"
     )
     assert not tilec(source, "waits", "x=int32[:]", "--target", "sm_80", "--emit", "bundle", "-o", bundle).status
-    env = {"LD_LIBRARY_PATH": str(mock), **preloaded()}
+    env = {"LD_LIBRARY_PATH": first_on_path(mock), **preloaded()}
     for module, kernel, is_early in [(source, "waits", True), (source, "hurries", False), (bundle, "waits", False)]:
         result = run_program(program, module, kernel, env=env)
         assert (result.status, "launch with 1 attributes" in result.err) == (0, is_early)
