@@ -245,7 +245,8 @@ def test_packed_queries_on_a_paged_cache(ops):
     [
         ({"causal": True}, 'write "start" .* or "end"'),
         ({"causal": "left"}, "causal must be"),
-        ({"window": 0}, "window must be at least 1"),
+        ({"window": 0}, "window must be an integer, at least 1"),
+    ({"window": 2.5}, "window must be an integer"),
         ({"q": randn(2, 3, 4, 32)}, "the 3 query heads must be a multiple of the 2 key heads"),
         ({"q": randn(2, 4, 32)}, "must be .batch, head, sequence, dim."),
         ({"q": randn(2, 2, 4, 16)}, "q has a dim of 16, but k has one of 32"),
