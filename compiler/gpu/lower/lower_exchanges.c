@@ -3,6 +3,7 @@
 #include "compiler/gpu/lower/edit.h"
 
 enum { EXCHANGE_BYTES = 32768, PIPELINED_EXCHANGE_BYTES = 16384, PARTIAL_BITS_PER_THREAD = 3, MAX_GATHERED = 32 };
+enum { SMALL_EXCHANGE_BYTES = 1024 };
 
 struct exchanger {
     const struct survey *s;
@@ -170,7 +171,7 @@ static struct layout sharing_layout(const struct layout *gathering, const struct
     return layout;
 }
 
-static void lower_reduction(struct exchanger *x, const struct ir_op *op, struct ir_value **values)
+static void lower_reduction(struct exchanger *x, struct ir_op *op, struct ir_value **values)
 {
     struct layout layout = layout_attribute(op, &op->operands[0]->shape);
     uint32_t axis = ir_axis_bits(&op->operands[0]->shape, op->as.fold.axis),
@@ -188,6 +189,9 @@ static void lower_reduction(struct exchanger *x, const struct ir_op *op, struct 
         is_shared = !layout_equal(&layout, &gathering);
         for (int i = 0; i < op->noperands; i++)
             values[i] = exchange(x, add_flat_result(x, step, values[i]->dtype, &partials), &partials, &layout, 0);
+        /* With all the stores first, one barrier serves every operand. */
+        for (int i = 0; i < op->noperands && tile_bytes(values[i]) <= SMALL_EXCHANGE_BYTES; i++)
+            ir_op_move(values[i]->op, op);
     }
     /* Two lanes that combine the same pair in opposite orders must get the same bits, or uniform branches diverge. One
      * commutative instruction does, unless the product that feeds it is fused into it. */
@@ -204,7 +208,7 @@ static void lower_reduction(struct exchanger *x, const struct ir_op *op, struct 
 }
 
 /* Each step takes a run of the axis's bits that lie within warps, or one that chooses the warp. */
-static void lower_scan(struct exchanger *x, const struct ir_op *op, struct ir_value **values)
+static void lower_scan(struct exchanger *x, struct ir_op *op, struct ir_value **values)
 {
     int count = op->noperands;
     struct layout layout = layout_attribute(op, &op->operands[0]->shape), totals = layout;
@@ -227,7 +231,7 @@ static void lower_scan(struct exchanger *x, const struct ir_op *op, struct ir_va
 }
 
 /* Gives what stands for the op's results, or NULL if it stays. */
-static struct ir_value **lower(struct exchanger *x, const struct ir_op *op)
+static struct ir_value **lower(struct exchanger *x, struct ir_op *op)
 {
     bool is_fold = op->code == IR_REDUCE || op->code == IR_SCAN;
     if (!is_fold && op->code != IR_CONVERT_LAYOUT && !(op->code == IR_EXTRACT && !picks_registers(op)) &&
