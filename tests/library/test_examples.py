@@ -65,6 +65,7 @@ def test_the_kernel_in_the_readme(device, normal):
     a, b, c = normal(150, 136), normal(136, 264), unset(150, 264)
     device.load(source).matmul(a, b, c)
     assert_close(c, wide(a) @ wide(b), 1e-4)
+    assert_close(device.load(source).product(a, b), wide(a) @ wide(b), 2e-3)
 
 
 @pytest.mark.parametrize(
