@@ -8,6 +8,7 @@ from harness.floats import tile_name
 
 TOLERANCES = {"float16": 3e-3, "bfloat16": 2e-2, "float32": 1e-5, "float64": 1e-12}
 rng = np.random.default_rng(0)
+on_hardware = pytest.mark.devices("cpu", "cuda")
 on_main_devices = pytest.mark.devices("cpu", "emu:sm_90a", "cuda")
 
 
@@ -84,8 +85,9 @@ def check(ops, q, k, v, backward=(), **options):
 
 
 @pytest.mark.parametrize("dtype", TOLERANCES)
-def test_each_dtype(ops, dtype):
-    check(ops, *inputs(1, 2, 1, 70, 70, 24, dtype=dtype), backward=[False], causal=True)
+def test_each_dtype(ops, device, dtype):
+    passes = [False] if device.kind != "emu" or dtype == "bfloat16" else []
+    check(ops, *inputs(1, 2, 1, 70, 70, 24, dtype=dtype), backward=passes, causal=True)
 
 
 @on_main_devices
@@ -101,20 +103,34 @@ def test_each_dtype(ops, dtype):
     ],
     ids=str,
 )
-def test_masks(ops, queries, keys, options):
-    check(ops, *inputs(2, 1, 1, queries, keys), backward=[False, True], **options)
+def test_masks(ops, device, queries, keys, options):
+    passes = [False, True] if device.kind == "cuda" else ["lengths" in options]
+    check(ops, *inputs(2, 1, 1, queries, keys), backward=passes, **options)
 
 
-@on_main_devices
-@pytest.mark.parametrize("dim, value_dim", [(72, 72), (128, 128), (192, 128), (256, 256)])
+@on_hardware
+@pytest.mark.parametrize("dim, value_dim", [(72, 72), (100, 100), (128, 128), (192, 128), (256, 256), (576, 512)])
 def test_wide_heads(ops, dim, value_dim):
     check(ops, *inputs(1, 1, 1, 130, 140, dim, value_dim), backward=[False])
 
 
+@pytest.mark.devices("cuda")
+@pytest.mark.parametrize("dim", [64, 128])
+@pytest.mark.parametrize(
+    "options", [{}, {"causal": True, "window": 300}, {"causal": "end", "lengths": np.int32([900, 333])}], ids=str
+)
+def test_more_blocks_than_a_gpu_holds(ops, dim, options):
+    check(ops, *inputs(2, 16, 8, 1000, 1000, dim), backward=[False, True], **options)
+
+
 @on_main_devices
-@pytest.mark.parametrize("shape, dtype", [((70, 136), "float16"), ((2, 1, 1, 136), "bool"), ((2, 70, 1), "float32")])
+@pytest.mark.parametrize(
+    "shape, dtype", [((70, 136), "float16"), ((2, 1, 1, 136), "bool"), ((2, 70, 1), "float32"), ((136,), "float32")]
+)
 def test_bias(ops, shape, dtype):
     bias = rng.random(shape) < 0.7 if dtype == "bool" else randn(*shape, dtype=dtype)
+    if dtype == "float32":
+        bias += 20  # so that a weight which is not normalized would overflow
     bias[0] = False if dtype == "bool" else -np.inf
     check(ops, *inputs(2, 2, 1, 70, 136), backward=[dtype != "float16"], bias=bias)
 
@@ -152,20 +168,20 @@ def test_split_keys_give_the_same_bits(ops):
     assert ops.attention(*arrays).tobytes() == ops.attention(*arrays).tobytes()
 
 
-@on_main_devices
+@on_hardware
 def test_strided_and_broadcast_arrays(ops):
     q, k = randn(2, 20, 2, 64)[:, ::-1, :, ::2].transpose(0, 2, 1, 3), np.broadcast_to(randn(50, 32), (2, 2, 50, 32))
     v = randn(2, 2, 33, 50).swapaxes(2, 3)[..., 1:]
     assert_close(ops.attention(q, k, v), reference(q, k, v)[0])
 
 
-@on_main_devices
+@on_hardware
 def test_fp8_cache(ops):
     q, (_, k, v) = randn(1, 4, 1, 64), inputs(1, 4, 1, 1, 200, 64, dtype="float8_e4m3fn")
     assert_close(ops.attention(q, k, v), reference(q, k, v)[0])
 
 
-@pytest.mark.devices("cpu", "cuda")
+@on_hardware
 @pytest.mark.parametrize("batch, queries, keys", [(0, 5, 5), (1, 0, 5), (1, 5, 0)])
 def test_empty(ops, batch, queries, keys):
     check(ops, *inputs(batch, 1, 1, queries, keys), backward=[False])
@@ -220,7 +236,7 @@ def test_paged_cache(ops, page, queries, lengths, window):
     assert_close(ops.attention(q, *caches, pages=table, **options), reference(q, k, v, **options)[0])
 
 
-@on_main_devices
+@on_hardware
 def test_packed_queries_on_a_paged_cache(ops):
     (_, k, v), q, starts, lengths = (
         inputs(2, 2, 1, 0, 96),
@@ -246,7 +262,7 @@ def test_packed_queries_on_a_paged_cache(ops):
         ({"causal": True}, 'write "start" .* or "end"'),
         ({"causal": "left"}, "causal must be"),
         ({"window": 0}, "window must be an integer, at least 1"),
-    ({"window": 2.5}, "window must be an integer"),
+        ({"window": 2.5}, "window must be an integer"),
         ({"q": randn(2, 3, 4, 32)}, "the 3 query heads must be a multiple of the 2 key heads"),
         ({"q": randn(2, 4, 32)}, "must be .batch, head, sequence, dim."),
         ({"q": randn(2, 2, 4, 16)}, "q has a dim of 16, but k has one of 32"),

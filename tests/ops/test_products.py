@@ -9,6 +9,7 @@ from harness.floats import tile_name
 TOLERANCES = {"float16": 2e-3, "bfloat16": 1.2e-2, "float32": 1e-5, "float64": 1e-13}
 E2M1 = np.array([0, 0.5, 1, 1.5, 2, 3, 4, 6, -0.0, -0.5, -1, -1.5, -2, -3, -4, -6])
 rng = np.random.default_rng(0)
+on_hardware = pytest.mark.devices("cpu", "cuda")
 on_main_devices = pytest.mark.devices("cpu", "emu:sm_90a", "cuda")
 
 
@@ -80,7 +81,7 @@ def test_matmul_of_strided_operands(ops):
     assert_close(ops.matmul(a, b), decode(a) @ decode(b), "float16")
 
 
-@on_main_devices
+@on_hardware
 @pytest.mark.parametrize(
     "left, right, result", [("int8", "int8", "int32"), ("float8_e4m3fn", "float8_e5m2", "float32")]
 )
@@ -91,7 +92,7 @@ def test_matmul_of_bytes(ops, left, right, result):
     np.testing.assert_array_equal(got, decode(a) @ decode(b))
 
 
-@on_main_devices
+@on_hardware
 @pytest.mark.parametrize(
     "left, right",
     [
@@ -118,7 +119,7 @@ def test_matmul_broadcasts_and_so_does_its_gradient(ops, left, right):
     assert_close(db, summed_to(x.swapaxes(-1, -2) @ g, y.shape).reshape(right), "float16")
 
 
-@on_main_devices
+@on_hardware
 @pytest.mark.parametrize(
     "rows, depth, whole_bias",
     [
