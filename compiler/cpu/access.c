@@ -143,6 +143,8 @@ static LLVMValueRef padding_is_readable(struct generator *g, const struct ir_op 
 {
     struct unit *unit = g->unit;
     LLVMValueRef room = word(g, 0), forwards = LLVMConstAllOnes(unit->i1);
+    if (ir_access_view(op)->as.view.is_raw)
+        return LLVMConstNull(unit->i1);
     for (int i = 0; i < op->noperands - ACCESS_FIRST_INDEX; i++) {
         struct axis axis = view_axis(g, op, i);
         LLVMValueRef end = binary_int(unit, LLVMAdd, axis.start, axis.padded);

@@ -92,6 +92,7 @@ void ir_attribute_key(const struct ir_op *op, struct ir_attribute_key *key)
     case IR_VIEW:
         put(key, (int64_t)op->as.view.aliases);
         put(key, op->as.view.self_overlap);
+        put(key, op->as.view.is_raw);
         put(key, op->as.view.is_scratch);
         put(key, op->as.view.anchor);
         put(key, op->as.view.item_words);

@@ -74,6 +74,7 @@ struct ir_view {
     int rank;
     uint64_t aliases;  /* a bit for each alias class; two views can overlap only if they share one */
     bool self_overlap; /* two coordinates may name one address */
+    bool is_raw;       /* its extent may reach past the memory that exists */
     bool is_scratch;   /* on a GPU it is shared memory, and its address counts from the start of that */
     int anchor;        /* of a part of an array: one more than the slot of the whole's address, if that is mapped */
     int item_words;   /* in a row of a list's table, if the anchor is that table: its first item stands for the whole */

@@ -56,11 +56,11 @@ static const struct ir_field mma_fields[] = { OP_FIELD("fast_accumulate", BOOL, 
                                               OP_FIELD("live_depth", NUMBER, live_depth),
                                               { 0 } };
 static const struct ir_field call_fields[] = { OP_FIELD("live", SHAPE, live), { 0 } };
-static const struct ir_field view_fields[] = { OP_FIELD("self_overlap", BOOL, view.self_overlap),
-                                               OP_FIELD("is_scratch", BOOL, view.is_scratch),
-                                               OP_FIELD("anchor", NUMBER, view.anchor),
-                                               OP_FIELD("item_words", NUMBER, view.item_words),
-                                               { 0 } };
+static const struct ir_field view_fields[] = {
+    OP_FIELD("self_overlap", BOOL, view.self_overlap), OP_FIELD("is_raw", BOOL, view.is_raw),
+    OP_FIELD("is_scratch", BOOL, view.is_scratch),     OP_FIELD("anchor", NUMBER, view.anchor),
+    OP_FIELD("item_words", NUMBER, view.item_words),   { 0 }
+};
 static const struct ir_field access_fields[] = { OP_FIELD("live", SHAPE, access.live),
                                                  OP_FIELD("scope", CHOICE, access.scope),
                                                  OP_FIELD("forbid_tma", BOOL, access.forbid_tma),

@@ -1,15 +1,18 @@
 """What is particular to the CPU device: matrix blocks, very large tiles, threads and the caller's state."""
 
 import ctypes
+import mmap
 import os
 import platform
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
+from harness.arguments import Arguments
 from harness.sanitizers import preloaded
 
 pytestmark = pytest.mark.devices("cpu")
@@ -74,6 +77,7 @@ def test_buffers_are_reused(device):
 
 
 THREADS = """
+import mmap
 import os
 import numpy as np
 from harness.devices import Place
@@ -152,3 +156,13 @@ def test_a_bad_thread_count_is_an_error(device, tilerun, monkeypatch):
     result = tilerun("--device", "cpu", "kernels.add", "x=float32[4]", "y=x", "out=float32[4]")
     assert result.status != 0
     assert "TILE_NUM_THREADS must be a number from 1" in result.err
+
+
+@pytest.mark.parametrize("text", ["load_at(x, start, 513)", "x.get_raw_memory().load_offset(start + arange(513))"])
+def test_padding_is_not_read_past_the_end_of_memory(device, monkeypatch, text):
+    pages = np.frombuffer(mmap.mmap(-1, 2 * mmap.PAGESIZE), np.int32).reshape(2, -1)
+    pages[0], out = np.arange(pages.shape[1]), np.zeros(513, np.int32)
+    assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(pages[1].ctypes.data), mmap.PAGESIZE, 0) == 0
+    monkeypatch.setattr(Arguments, "mirror", lambda *_: SimpleNamespace(translate=int))
+    device.load(f"kernel k(x, start, out):\n    store(out, 0, {text} + 1)").k(pages[0], pages.shape[1] - 513, out)
+    np.testing.assert_array_equal(out, pages[0, -513:] + 1)
