@@ -16,6 +16,7 @@ def integers(seed, *shape):
 
 
 EDGES = """
+@hints(num_stages=2)  # so that TMA takes over a stage that threads have filled
 @grid(out.shape[0] // 64)
 kernel k(x, y, out, count, shift):
     acc, j = zeros((64, 64), float32), arange(64)

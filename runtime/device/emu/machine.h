@@ -71,6 +71,7 @@ struct warp {
         uint32_t runnable, waiting, gathered, exited; /* a bit per lane */
         int64_t uniform;                              /* what the gathered lanes must agree on */
         int64_t fenced_at;
+        int64_t relayed_at; /* the latest proxy fence that came before an arrival that it has waited for */
         int first_unfenced, unfenced_end; /* bounds on the chunks that it has read since then */
         int registers;                    /* per thread; 0 until setmaxnreg */
         bool wgmma_fenced;
@@ -83,6 +84,7 @@ struct warp {
 struct chunk {
     int64_t written_at; /* the first clock at which a proxy fence covers its last ordinary write; else 0 */
     int64_t read_at;    /* likewise for its last ordinary read */
+    int64_t relayed_at; /* of mbarriers: the latest proxy fence before an arrival */
     uint32_t unfenced;  /* a bit for each warp that has read it since its own last proxy fence */
     int32_t readers;    /* wgmmas and TMA stores in flight */
     int16_t writer;

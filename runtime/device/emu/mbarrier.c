@@ -64,8 +64,12 @@ void emu_mbarrier_init(struct emu_port *port, int64_t offset, int64_t arrivals)
 void emu_mbarrier_arrive(struct emu_port *port, int64_t offset, int64_t rank, int64_t bytes, int64_t active)
 {
     struct thread *thread = port_thread(port);
-    if (active)
-        update(thread, mbarrier_owner(thread, rank, offset), offset, 1, bytes);
+    if (!active)
+        return;
+    struct block *owner = mbarrier_owner(thread, rank, offset);
+    struct chunk *chunk = &owner->chunks[offset / CHUNK_BYTES];
+    chunk->relayed_at = MAX(chunk->relayed_at, thread->warp->now.fenced_at);
+    update(thread, owner, offset, 1, bytes);
 }
 
 void emu_mbarrier_announce(struct emu_port *port, int64_t offset, int64_t bytes)
@@ -110,4 +114,6 @@ void emu_mbarrier_wait(struct emu_port *port, int64_t offset, int64_t parity)
     thread->now.operands[1] = parity;
     if (!phase_is_complete(thread))
         thread_wait(thread, phase_is_complete, "the mbarrier at shared offset", offset);
+    int64_t *relayed_at = &thread->warp->now.relayed_at;
+    *relayed_at = MAX(*relayed_at, thread->block->chunks[offset / CHUNK_BYTES].relayed_at);
 }

@@ -165,7 +165,8 @@ static void check_write_is_fenced(struct thread *thread, const struct block *blo
 void shared_begin_write(struct thread *thread, struct block *block, int64_t offset)
 {
     struct chunk *chunk = shared_claim(thread, block, offset);
-    check_write_is_fenced(thread, block, offset, "a TMA load", "overwrites");
+    if (chunk->written_at > thread->warp->now.relayed_at) /* else a reader in between has supplied the fence */
+        check_write_is_fenced(thread, block, offset, "a TMA load", "overwrites");
     if (chunk->unfenced && chunk->read_at > thread->warp->now.fenced_at)
         thread_fail(thread, "a TMA load overwrites shared offset %d with no proxy fence since warp %d read it",
                     (int)offset, __builtin_ctz(chunk->unfenced));
