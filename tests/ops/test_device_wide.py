@@ -5,6 +5,13 @@ import pytest
 
 from harness import TileError, decode, encode
 
+pytestmark = pytest.mark.devices("cpu", "emu:sm_90a", "cuda")
+
+
+def skip_emulator_unless(device, wanted):
+    if device.kind == "emu" and not wanted:
+        pytest.skip("assembling every dtype's kernels takes too long")
+
 
 def whole_numbers(shape, dtype):
     """Whose sums are exact in any order."""
@@ -127,6 +134,7 @@ ORDERS = [
 
 @pytest.mark.parametrize(("dtype", "shape", "descending"), ORDERS, ids=str)
 def test_sort_and_argsort(device, dtype, shape, descending):
+    skip_emulator_unless(device, dtype in ("float32", "int64"))
     ops, x = device.load("ops"), sample(shape, dtype)
     x = x[::-1] if dtype == "int64" else x
     order = stable_order(x, descending)
@@ -143,15 +151,16 @@ def test_sort_and_argsort(device, dtype, shape, descending):
     ("dtype", "shape", "counts"),
     [
         ("float32", (3, 5, 20), (0, 1, 7, 20)),
-        ("float32", (2, 9001), (20, 5000, 9001)),
+        ("float32", (2, 9001), (20, 30)),
         ("float32", (0, 9001), (20,)),
         ("bfloat16", (25, 4100), (1,)),
-        ("int8", (120_000,), (30_000,)),
+        ("int8", (120_000,), (30_000, 120_000)),
         ("uint64", (2100,), (30,)),
     ],
     ids=str,
 )
 def test_top_k(device, dtype, shape, counts):
+    skip_emulator_unless(device, dtype == "float32")
     ops, x = device.load("ops"), sample(shape, dtype)
     order = stable_order(x, True)
     for k in counts:
@@ -160,6 +169,7 @@ def test_top_k(device, dtype, shape, counts):
         np.testing.assert_array_equal(numbers(values), np.take_along_axis(numbers(x), positions, -1), strict=True)
 
 
+@pytest.mark.devices("cpu", "cuda")
 def test_top_k_of_distinct_and_of_broadcast_values(device):
     ops, x = device.load("ops"), np.random.default_rng(0).permutation(50_000).astype(np.float32)[None] - 49_990
     np.testing.assert_array_equal(ops.top_k(x, 20)[1], np.argsort(-x)[:, :20])
@@ -180,3 +190,23 @@ def test_top_k_of_distinct_and_of_broadcast_values(device):
 def test_errors(device, name, arguments, message):
     with pytest.raises(TileError, match=message):
         device.load("ops")[name](*arguments)
+
+
+@pytest.mark.devices("cpu", "cuda")
+def test_the_positions_of_rows_past_2_31_elements(device):
+    """What such a row is given to, on a short one."""
+    module = device.load("""
+        from _ops.keys import Order
+        from _ops.sort import radix_sort
+        from _ops.top_k import radix_select
+
+        host def wide(x):
+            order, values, positions = empty_like(x, int64), empty((1, 9), x.dtype), empty((1, 9), int64)
+            radix_sort(x, order, Order(True, True), int64)
+            radix_select(x, values, positions, int64)
+            return order, positions
+    """)
+    x = sample((1, 9001), "int16")
+    order, positions = module.wide(x)
+    np.testing.assert_array_equal(order, stable_order(x, True))
+    np.testing.assert_array_equal(positions, order[:, :9])

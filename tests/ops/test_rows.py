@@ -7,7 +7,7 @@ from harness import TileError, decode, encode
 
 PRECISION = {"float64": 1e-12, "float32": 2e-5, "float16": 2e-3, "bfloat16": 1.6e-2}
 
-pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
+pytestmark = [pytest.mark.devices("cpu", "emu:sm_90a", "cuda"), pytest.mark.filterwarnings("ignore::RuntimeWarning")]
 
 
 def randn(seed, dtype, *shape):
@@ -131,6 +131,7 @@ def test_infinities_and_nan(device, columns):
 X, W, LABELS = np.zeros((3, 100), np.float32), np.zeros(100, np.float32), np.zeros(3, np.int64)
 
 
+@pytest.mark.devices("cpu", "cuda")
 @pytest.mark.parametrize(
     ("name", "arguments", "message"),
     [

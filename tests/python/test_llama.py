@@ -113,6 +113,7 @@ def arrays_of(model, config, checkpoint, batch, capacity):
     return arrays
 
 
+@pytest.mark.devices("cpu", "emu:sm_90a", "cuda")
 @pytest.mark.parametrize(("dtype", "batch", "tolerance"), [("float32", 1, 1e-4), ("bfloat16", 3, 0.1)])
 def test_logits(device, model, config, dtype, batch, tolerance):
     checkpoint = random_checkpoint(dtype)
