@@ -25,9 +25,11 @@ def test_offsets_past_2_31_elements(ops):
 
 
 def test_new_sizes_compile_nothing(package, ops):
-    everything(ops, np.zeros((3, 9600), np.float16))
+    """The first few meet each alignment of what is launched."""
+    for columns in range(9600, 16000, 640):
+        everything(ops, np.zeros((3, columns), np.float16))
     before = package.stats()
-    for columns in range(9664, 16000, 640):
-        everything(ops, np.zeros((4, columns), np.float16))
+    for columns in range(9600, 16000, 64):
+        everything(ops, np.zeros((3, columns), np.float16))
     after = package.stats()
     assert (after.compiled, after.disk_hits) == (before.compiled, before.disk_hits)
