@@ -13,7 +13,7 @@ import tempfile
 import time
 from collections import deque
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from unittest.mock import patch
 
@@ -76,14 +76,31 @@ def check(work: Workload, runs: dict[str, Run]) -> None:
             raise AssertionError(f"{name}: relative error {error}")
 
 
+def time_after_a_head_start(run: Run, repeats: int = 11) -> float:
+    """As do_bench, but the GPU first idles for longer than autograd or torch.compile take on the host."""
+    flushed = torch.empty(1 << 26, dtype=torch.int32, device="cuda")
+    events = [[torch.cuda.Event(enable_timing=True) for _ in range(2)] for _ in range(repeats)]
+    for start, end in events:
+        torch.cuda._sleep(1_000_000)
+        flushed.zero_()
+        start.record()
+        run()
+        end.record()
+    torch.cuda.synchronize()
+    return float(statistics.median(start.elapsed_time(end) for start, end in events))
+
+
 def race(work: Workload, runs: dict[str, Run], rounds: int) -> dict[str, float]:
     """Checks every entry, then times them in turn with a cold L2; returns each one's median rate."""
     check(work, runs)
+    timer: Callable[[Run], float] = partial(triton.testing.do_bench, warmup=5, rep=30, return_mode="median")
+    if isinstance(work, ops_row_workloads.Operation):
+        timer = time_after_a_head_start
     times: dict[str, list[float]] = {name: [] for name in runs}
     for _ in range(rounds):
         for name, run in runs.items():
             time.sleep(0.05)  # the card throttles under sustained load, so each entry gets the same start
-            times[name].append(triton.testing.do_bench(run, warmup=5, rep=30, return_mode="median"))
+            times[name].append(timer(run))
     return {name: work.work / statistics.median(ms) / 1e9 for name, ms in times.items()}
 
 
