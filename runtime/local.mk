@@ -46,11 +46,14 @@ libruntime_la_SOURCES = \
 	runtime/device/cuda/tensor_map.c runtime/device/cuda/tensor_map.h \
 	runtime/device/emu/device.c \
 	runtime/host/call.c runtime/host/call.h \
+	runtime/host/formula.c runtime/host/formula.h \
 	runtime/host/inspect.c \
 	runtime/host/plan.c runtime/host/plan.h \
 	runtime/host/program.c runtime/host/program.h \
 	runtime/host/reshape.c runtime/host/reshape.h \
+	runtime/host/result_formulas.c \
 	runtime/host/sample.c runtime/host/sample.h \
+	runtime/host/symbolic.c runtime/host/symbolic.h \
 	runtime/launch/array.c runtime/launch/array.h \
 	runtime/launch/array_layout.c runtime/launch/array_layout.h \
 	runtime/launch/grid.h \

@@ -501,9 +501,12 @@ typedef struct tile_param {
     tile_kind kind;   /* what the annotation asks for, or 0 if it leaves that open; SCALAR for a run-time number */
     tile_dtype dtype; /* of an array or a run-time scalar, or 0 */
     int rank;         /* of an array, or -1 */
+    const tile_arg *constant_default; /* NULL if it has none, or one that depends on other arguments */
 } tile_param;
 
 TILE_API const char *tile_kernel_name(const tile_kernel *kernel);
+/* Its docstring, which the module owns; NULL if it has none, and in a bundle. */
+TILE_API const char *tile_kernel_doc(const tile_kernel *kernel);
 /* NULL past the last. The module owns the result. */
 TILE_API const tile_param *tile_kernel_param(const tile_kernel *kernel, size_t index);
 
@@ -657,6 +660,10 @@ TILE_API tile_status tile_call(tile_kernel *function, const tile_arg *args, size
  * NULL, and the device may be "none". Of the options only `keep` counts. */
 TILE_API tile_status tile_call_shapes(tile_kernel *function, const tile_arg *args, size_t nargs,
                                       const tile_call_opts *opts, tile_result *results, size_t *count, tile_error *err);
+/* Likewise, but as text: formulas of the arguments' extents, strides and ints that give the results for other sizes
+ * too, for a tracer. The manual's page on host functions has the form. Free `output` with tile_buffer_free. */
+TILE_API tile_status tile_call_formulas(tile_kernel *function, const tile_arg *args, size_t nargs,
+                                        const tile_call_opts *opts, tile_buffer *output, tile_error *err);
 /* Gives their `memory` back to the device's pool, after the work on `stream`, and does not wait. */
 TILE_API void tile_results_free(tile_device *device, tile_result *results, size_t count, void *stream);
 

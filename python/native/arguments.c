@@ -99,8 +99,10 @@ static bool convert_adapted(struct arguments *arguments, PyObject *object, tile_
         arguments->stream_source == STREAM_OPEN ? Py_NewRef(Py_None) : PyLong_FromVoidPtr(arguments->stream);
     if (!stream)
         return false;
-    PyObject *adapted = call_hook(hooks.adapt, "(OO)", object, stream);
+    PyObject *adapted = call_hook(hooks.adapt, "(OOO)", object, stream, arguments->may_divert ? Py_True : Py_False);
     Py_DECREF(stream);
+    if (adapted == Py_NotImplemented)
+        Py_CLEAR(adapted);
     return keep(arguments, adapted) && convert_deeper(arguments, adapted, arg);
 }
 

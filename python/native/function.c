@@ -11,8 +11,12 @@ struct made {
     PyObject *array;
 };
 
+struct manner {
+    bool keeps, only_shapes, may_divert, lists_writes;
+};
+
 struct outcome {
-    bool keeps, only_shapes;
+    struct manner how;
     bool makes_tensors;
     struct call *call;
     PyObject *maker; /* once it is needed */
@@ -42,10 +46,10 @@ static PyObject *find_maker(struct outcome *outcome)
     const struct call *call = outcome->call;
     const tile_arg *first = first_array(call->args, call->count);
     if (!outcome->maker)
-        outcome->maker =
-            call_hook(hooks.maker, "(ONiKO)", call->self->loader,
-                      first ? call_object_of(call, first) : Py_NewRef(Py_None), call->converted.place,
-                      (unsigned long long)(uintptr_t)call->converted.stream, outcome->only_shapes ? Py_True : Py_False);
+        outcome->maker = call_hook(hooks.maker, "(ONiKO)", call->self->loader,
+                                   first ? call_object_of(call, first) : Py_NewRef(Py_None), call->converted.place,
+                                   (unsigned long long)(uintptr_t)call->converted.stream,
+                                   outcome->how.only_shapes ? Py_True : Py_False);
     return outcome->maker;
 }
 
@@ -77,8 +81,7 @@ static size_t bytes_of(const tile_result *result)
     return bytes;
 }
 
-/* Whether it fills its memory, so that the two can be made as one array. */
-static bool is_whole(const tile_result *result)
+bool result_is_whole(const tile_result *result)
 {
     for (int axis = 0; axis < result->rank; axis++)
         if (result->strides[axis] < 0)
@@ -106,7 +109,7 @@ static void *allocate(void *context, size_t bytes, const tile_result *result)
     struct outcome *outcome = context;
     struct made *made = result ? &outcome->made[result - outcome->results] : &outcome->temporaries;
     tile_result raw;
-    if (!result || !is_whole(result)) {
+    if (!result || !result_is_whole(result)) {
         raw = (tile_result){ .rank = 1, .dtype = TILE_UINT8, .shape = { (int64_t)bytes }, .strides = { 1 } };
         result = &raw;
     }
@@ -125,9 +128,10 @@ static bool prepare(struct call *call)
     struct outcome *outcome = call->result;
     const struct arguments *arguments = &call->converted;
     outcome->call = call;
-    outcome->makes_tensors = !outcome->only_shapes && arguments->has_tensors && !arguments->has_others &&
+    outcome->makes_tensors = !outcome->how.only_shapes && arguments->has_tensors && !arguments->has_others &&
                              (arguments->place == PLACE_HOST || arguments->stream_source == STREAM_OF_TENSORS) &&
-                             arguments->uses->arg == first_array(call->args, call->count) && !tensors_are_watched();
+                             arguments->uses->arg == first_array(call->args, call->count) &&
+                             (outcome->how.may_divert || !tensors_are_watched());
     return true;
 }
 
@@ -149,10 +153,10 @@ static tile_status do_call(struct call *call, tile_error *err)
                             .stream = call->opts.stream,
                             .writes = call->opts.writes,
                             .allocator = { allocate, NULL, outcome },
-                            .keep = outcome->keeps };
+                            .keep = outcome->how.keeps };
     for (;;) {
         outcome->count = outcome->room;
-        tile_status status = (outcome->only_shapes ? tile_call_shapes : tile_call)(
+        tile_status status = (outcome->how.only_shapes ? tile_call_shapes : tile_call)(
             call->kernel, call->args, call->count, &opts, outcome->results, &outcome->count, err);
         if (outcome->count <= outcome->room || !make_room(outcome))
             return status;
@@ -208,11 +212,11 @@ static PyObject *result_object(struct outcome *outcome, const tile_result *resul
         return call_object_of(outcome->call, argument);
     if (result->kind != TILE_KIND_ARRAY)
         return value_from_constant(&result->value);
-    if (outcome->only_shapes || !bytes_of(result))
+    if (outcome->how.only_shapes || !bytes_of(result))
         return make_result(outcome, Py_NewRef(Py_None), result);
     PyObject *base = argument ? call_object_of(outcome->call, argument) : made_object(&outcome->made[result->owner]);
     const tile_result *owner = argument ? NULL : &outcome->results[result->owner];
-    if (owner && is_whole(owner) && (result == owner || is_alike(result, owner)) &&
+    if (owner && result_is_whole(owner) && (result == owner || is_alike(result, owner)) &&
         (outcome->made[result->owner].tensor || is_in_c_order(owner)))
         return base;
     return make_result(outcome, base, result);
@@ -223,8 +227,8 @@ static size_t count_results(const struct outcome *outcome, bool *is_tuple)
 {
     char name[32];
     *is_tuple = outcome->count && strcmp(outcome->results->name, "result0") == 0;
-    if (!outcome->keeps || !*is_tuple)
-        return outcome->keeps ? outcome->count && strcmp(outcome->results->name, "result") == 0 : outcome->count;
+    if (!outcome->how.keeps || !*is_tuple)
+        return outcome->how.keeps ? outcome->count && strcmp(outcome->results->name, "result") == 0 : outcome->count;
     for (size_t count = 1;; count++) {
         snprintf(name, sizeof name, "result%zu", count);
         if (count == outcome->count || strcmp(outcome->results[count].name, name) != 0)
@@ -266,10 +270,12 @@ static bool finish(struct call *call)
         else
             Py_CLEAR(returned);
     }
-    if (returned && outcome->keeps) {
+    if (returned && outcome->how.keeps) {
         PyObject *kept = kept_objects(outcome, is_tuple ? PySequence_Fast_ITEMS(returned) : &returned, count);
         returned = Py_BuildValue("(NN)", returned, kept);
     }
+    if (returned && outcome->how.lists_writes)
+        returned = Py_BuildValue("(NN)", returned, call_list_arrays(&call->converted, true));
     return (outcome->returned = returned);
 }
 
@@ -280,18 +286,16 @@ static void let_go(struct made *made)
     Py_XDECREF(made->array);
 }
 
-static PyObject *perform(PyObject *self, PyObject *const *objects, Py_ssize_t count, PyObject *names, bool keeps,
-                         bool only_shapes)
+static PyObject *perform(PyObject *self, PyObject *const *objects, Py_ssize_t count, PyObject *names, struct manner how)
 {
     struct outcome outcome; /* too large to zero */
     memset(&outcome, 0, offsetof(struct outcome, few_results));
-    outcome.keeps = keeps;
-    outcome.only_shapes = only_shapes;
+    outcome.how = how;
     outcome.room = INLINE_RESULTS;
     outcome.results = outcome.few_results;
     outcome.made = memset(outcome.few_made, 0, sizeof outcome.few_made);
-    kernel_perform(self, objects, count, names, NULL, &(struct verb){ do_call, !only_shapes, false, prepare, finish },
-                   &outcome);
+    kernel_perform(self, objects, count, names, NULL,
+                   &(struct verb){ do_call, !how.only_shapes, false, prepare, finish, how.may_divert }, &outcome);
     if (outcome.error[0])
         PyErr_Restore(outcome.error[0], outcome.error[1], outcome.error[2]);
     for (size_t i = 0; i < outcome.room; i++)
@@ -305,29 +309,55 @@ static PyObject *perform(PyObject *self, PyObject *const *objects, Py_ssize_t co
 
 PyObject *function_call(PyObject *self, PyObject *const *objects, size_t flagged_count, PyObject *names)
 {
-    return perform(self, objects, PyVectorcall_NARGS(flagged_count), names, false, false);
+    Py_ssize_t count = PyVectorcall_NARGS(flagged_count);
+    PyObject *returned = perform(self, objects, count, names, (struct manner){ .may_divert = true });
+    return returned ? returned : kernel_divert(self, objects, count, names);
+}
+
+static PyObject *function_run(PyObject *self, PyObject *const *objects, Py_ssize_t count, PyObject *names)
+{
+    return perform(self, objects, count, names, (struct manner){ .lists_writes = true });
 }
 
 static PyObject *function_forward(PyObject *self, PyObject *const *objects, Py_ssize_t count, PyObject *names)
 {
-    return perform(self, objects, count, names, true, false);
+    return perform(self, objects, count, names, (struct manner){ .keeps = true });
+}
+
+static PyObject *function_run_forward(PyObject *self, PyObject *const *objects, Py_ssize_t count, PyObject *names)
+{
+    return perform(self, objects, count, names, (struct manner){ .keeps = true, .lists_writes = true });
 }
 
 static PyObject *function_shapes(PyObject *self, PyObject *const *objects, Py_ssize_t count, PyObject *names)
 {
-    return perform(self, objects, count, names, false, true);
+    return perform(self, objects, count, names, (struct manner){ .only_shapes = true });
 }
 
 static PyObject *function_forward_shapes(PyObject *self, PyObject *const *objects, Py_ssize_t count, PyObject *names)
 {
-    return perform(self, objects, count, names, true, true);
+    return perform(self, objects, count, names, (struct manner){ .keeps = true, .only_shapes = true });
 }
 
-static PyObject *function_backward(PyObject *object, void *unused)
+struct derivation {
+    tile_call_opts opts;
+    tile_buffer text;
+};
+
+static tile_status do_formulas(struct call *call, tile_error *err)
 {
-    (void)unused;
-    const struct kernel *self = (struct kernel *)object;
-    return PyObject_CallMethod(self->loader, "backward_of", "O", self->name);
+    struct derivation *derivation = call->result;
+    return tile_call_formulas(call->kernel, call->args, call->count, &derivation->opts, &derivation->text, err);
+}
+
+static PyObject *function_formulas(PyObject *self, PyObject *const *objects, Py_ssize_t count, PyObject *names)
+{
+    if (!count)
+        return raise_argument_error("_formulas first takes whether to keep");
+    struct derivation derivation = { .opts = { .size = sizeof derivation.opts, .keep = objects[0] == Py_True } };
+    bool done =
+        kernel_perform(self, objects + 1, count - 1, names, NULL, &(struct verb){ .method = do_formulas }, &derivation);
+    return take_text(&derivation.text, done);
 }
 
 static PyMethodDef function_methods[] = {
@@ -335,11 +365,16 @@ static PyMethodDef function_methods[] = {
       "Calls it, and returns the results and a dict of all that the backward names, but for the gradients." },
     { "shapes", FAST_METHOD(function_shapes), "Returns a Placeholder for each new array or view, and runs nothing." },
     { "forward_shapes", FAST_METHOD(function_forward_shapes), "The same for forward." },
+    { "_run", FAST_METHOD(function_run), NULL },
+    { "_run_forward", FAST_METHOD(function_run_forward), "As _run, but of forward." },
+    { "_formulas", FAST_METHOD(function_formulas), "First takes whether to keep. Returns tile_call_formulas's text." },
+    { "_fill", FAST_METHOD(function_fill), "First takes whether to keep, and an address or 0 for each result." },
     { 0 },
 };
 
 static PyGetSetDef function_attributes[] = {
-    { "backward", function_backward, NULL, "The host function that @backward names, or None.", NULL },
+    { "backward", kernel_ask_loader, NULL, "The host function that @backward names, or None.", "backward_of" },
+    { "__doc__", kernel_ask_loader, NULL, NULL, "doc_of" },
     { 0 },
 };
 

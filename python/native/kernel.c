@@ -7,7 +7,7 @@
 
 #define FORMS "'ir', 'passes', 'llvm', 'ptx', 'asm' or 'explanation'"
 
-static bool convert_grid(PyObject *object, tile_grid *grid)
+static bool convert_grid(PyObject *object, bool may_divert, tile_grid *grid)
 {
     int64_t extents[3] = { 1, 1, 1 };
     bool several = PyTuple_Check(object) || PyList_Check(object);
@@ -17,7 +17,12 @@ static bool convert_grid(PyObject *object, tile_grid *grid)
     Py_ssize_t count = PyTuple_GET_SIZE(items);
     bool valid = count >= 1 && count <= 3;
     for (Py_ssize_t i = 0; valid && i < count; i++) {
-        extents[i] = PyLong_AsLongLong(PyTuple_GET_ITEM(items, i));
+        PyObject *item = PyTuple_GET_ITEM(items, i);
+        if (may_divert && !PyLong_Check(item) && strcmp(Py_TYPE(item)->tp_name, "SymInt") == 0) {
+            Py_DECREF(items); /* reading it would tie PyTorch's graph to this size */
+            return false;
+        }
+        extents[i] = PyLong_AsLongLong(item);
         valid = extents[i] >= 0;
     }
     Py_DECREF(items);
@@ -33,7 +38,7 @@ static bool convert_option(struct call *call, enum option option, PyObject *obje
     if (object == Py_None)
         return true;
     if (option == OPTION_GRID)
-        return convert_grid(object, &call->grid);
+        return convert_grid(object, call->converted.may_divert, &call->grid);
     if (option == OPTION_DEPENDENT) {
         call->opts.dependent = PyObject_IsTrue(object);
         return call->opts.dependent >= 0;
@@ -175,11 +180,11 @@ static tile_status do_tune(struct call *call, tile_error *err)
 static tile_status check_and_call(void *context, tile_error *err)
 {
     struct call *call = context;
-    tile_status status = check_gpus(call->checks_itself, false, err);
+    tile_status status = check_gpus(call->checks_itself ? call->device : NULL, false, err);
     return status == TILE_OK ? call->method(call, err) : status;
 }
 
-static PyObject *list_arrays(const struct arguments *arguments, bool written)
+PyObject *call_list_arrays(const struct arguments *arguments, bool written)
 {
     PyObject *arrays = PyList_New(0);
     for (size_t i = 0; arrays && i < arguments->use_count; i++)
@@ -203,24 +208,27 @@ static bool tell_before(const struct kernel *self, const struct arguments *argum
                                  "pass an array that shares its memory");
             return blame(self, use->name, use->position);
         }
-    return succeeded(
-        call_hook(hooks.before, "(ONN)", self->name, list_arrays(arguments, false), list_arrays(arguments, true)));
+    return succeeded(call_hook(hooks.before, "(ONN)", self->name, call_list_arrays(arguments, false),
+                               call_list_arrays(arguments, true)));
 }
 
 static bool tell_after(const struct kernel *self, const struct arguments *arguments)
 {
-    return succeeded(call_hook(hooks.after, "(OiKNNO)", self->loader, arguments->place,
-                               (unsigned long long)(uintptr_t)arguments->stream, list_arrays(arguments, false),
-                               list_arrays(arguments, true), arguments->kept ? arguments->kept : Py_None));
+    return succeeded(call_hook(hooks.after, "(OiKNNO)", self, arguments->place,
+                               (unsigned long long)(uintptr_t)arguments->stream, call_list_arrays(arguments, false),
+                               call_list_arrays(arguments, true), arguments->kept ? arguments->kept : Py_None));
 }
 
 static bool note_writes(const struct kernel *self, const struct arguments *arguments, bool has_hooks)
 {
     if (has_hooks)
         return tell_after(self, arguments);
-    for (size_t i = 0; i < arguments->use_count; i++)
-        if (arguments->uses[i].written)
-            tensor_note_write(arguments->uses[i].array);
+    for (const struct use *use = arguments->uses; use < arguments->uses + arguments->use_count; use++) {
+        if (use->written && tensor_needs_gradient(use->array))
+            return tell_after(self, arguments);
+        if (use->written)
+            tensor_note_write(use->array);
+    }
     return true;
 }
 
@@ -238,7 +246,7 @@ static bool prepare_writes(const struct kernel *self, struct call *call)
     return told;
 }
 
-static inline bool run(const struct kernel *self, struct call *call, bool launches)
+static inline bool run(const struct kernel *self, struct call *call, const struct verb *verb)
 {
     struct arguments *arguments = &call->converted;
     if (PyDict_GET_SIZE(hooks.held) && !succeeded(call_hook(hooks.release, "()")))
@@ -247,16 +255,39 @@ static inline bool run(const struct kernel *self, struct call *call, bool launch
     if (arguments->use_count)
         call->opts.writes = (tile_write_observer){ arguments_notice_write, arguments };
     /* Plain tensors need only their versions raised, which takes no Python code. */
-    bool has_hooks = launches && (arguments->has_others || (arguments->has_tensors && tensors_are_watched()));
+    bool has_hooks =
+        verb->runs && (arguments->has_others || (!verb->may_divert && arguments->has_tensors && tensors_are_watched()));
     if (has_hooks && !prepare_writes(self, call))
         return false;
     if (run_unlocked(check_and_call, call) == TILE_OK)
-        return note_writes(self, arguments, has_hooks);
+        return !verb->runs || note_writes(self, arguments, has_hooks);
     PyObject *type, *error, *traceback;
     PyErr_Fetch(&type, &error, &traceback);
-    note_writes(self, arguments, has_hooks); /* the kernel may have stopped halfway */
+    if (verb->runs) /* the kernel may have stopped halfway */
+        note_writes(self, arguments, has_hooks);
     PyErr_Restore(type, error, traceback);
     return false;
+}
+
+/* Whether PyTorch must see a call on tensors that could be read. Also true with an exception set. */
+static bool is_for_torch(struct kernel *self, const struct arguments *arguments)
+{
+    if (tensors_are_watched() || tensors_are_profiled())
+        return true;
+    if (!Py_IS_TYPE(self, &function_type))
+        return false;
+    for (const struct use *use = arguments->uses; use < arguments->uses + arguments->use_count; use++)
+        if (PyObject_TypeCheck(use->array, tensor_type) && tensor_needs_gradient(use->array))
+            return true;
+    if (!self->switches && !(self->switches = call_hook(hooks.switches, "(O)", self)))
+        return true;
+    bool is_on = tensors_may_be_dual();
+    for (Py_ssize_t i = 0; !is_on && i < PyTuple_GET_SIZE(self->switches); i++) {
+        PyObject *answer = PyObject_CallNoArgs(PyTuple_GET_ITEM(self->switches, i));
+        is_on = answer != Py_False;
+        Py_XDECREF(answer);
+    }
+    return is_on;
 }
 
 bool kernel_perform(PyObject *object, PyObject *const *objects, Py_ssize_t positional, PyObject *names,
@@ -265,6 +296,7 @@ bool kernel_perform(PyObject *object, PyObject *const *objects, Py_ssize_t posit
     struct kernel *self = (struct kernel *)object;
     struct call call;
     arguments_start(&call.converted);
+    call.converted.may_divert = verb->may_divert;
     call.self = self;
     call.objects = objects;
     call.names = names;
@@ -275,12 +307,14 @@ bool kernel_perform(PyObject *object, PyObject *const *objects, Py_ssize_t posit
     call.opts = (tile_launch_opts){ .size = sizeof call.opts };
     call.count = 0;
     struct handle handle = { 0 };
-    if (convert_all(self, &call, objects, positional, names))
+    if (convert_all(self, &call, objects, positional, names) &&
+        !(verb->may_divert && call.converted.has_tensors && is_for_torch(self, &call.converted)))
         handle = find_handle(self, call.converted.place, form);
     call.kernel = handle.kernel;
-    call.checks_itself = verb->checks_itself ? handle.device : NULL;
+    call.device = handle.device;
+    call.checks_itself = verb->checks_itself;
     bool done = call.kernel && (call.converted.place != PLACE_ANY || follow_current_stream(self, &call.converted)) &&
-                (!verb->prepare || verb->prepare(&call)) && run(self, &call, verb->runs) &&
+                (!verb->prepare || verb->prepare(&call)) && run(self, &call, verb) &&
                 (!verb->finish || verb->finish(&call));
     Py_XDECREF(call.converted.kept);
     return done;
@@ -312,12 +346,50 @@ PyObject *call_object_of(const struct call *call, const tile_arg *arg)
     return raise_argument_error("a list changed during the call of '%U'", call->self->name);
 }
 
+PyObject *kernel_divert(PyObject *self, PyObject *const *objects, Py_ssize_t positional, PyObject *names)
+{
+    PyObject *args = PyErr_Occurred() ? NULL : PyTuple_New(positional), *named = args ? PyDict_New() : NULL;
+    for (Py_ssize_t i = 0; args && i < positional; i++)
+        PyTuple_SET_ITEM(args, i, Py_NewRef(objects[i]));
+    for (Py_ssize_t i = 0; named && names && i < PyTuple_GET_SIZE(names); i++)
+        if (PyDict_SetItem(named, PyTuple_GET_ITEM(names, i), objects[positional + i]))
+            Py_CLEAR(named);
+    return call_hook(hooks.divert, "(ONN)", self, args, named);
+}
+
 static PyObject *kernel_call(PyObject *self, PyObject *const *objects, size_t flagged_count, PyObject *names)
 {
-    static const struct verb verb = { do_launch, .runs = true, .checks_itself = true };
-    return kernel_perform(self, objects, PyVectorcall_NARGS(flagged_count), names, NULL, &verb, NULL)
-               ? Py_NewRef(Py_None)
-               : NULL;
+    static const struct verb verb = { do_launch, .runs = true, .checks_itself = true, .may_divert = true };
+    Py_ssize_t count = PyVectorcall_NARGS(flagged_count);
+    return kernel_perform(self, objects, count, names, NULL, &verb, NULL) ? Py_NewRef(Py_None)
+                                                                          : kernel_divert(self, objects, count, names);
+}
+
+static bool report_launch(struct call *call)
+{
+    PyObject **report = call->result;
+    return (*report = Py_BuildValue("(ON)", Py_None, call_list_arrays(&call->converted, true)));
+}
+
+static PyObject *kernel_run(PyObject *self, PyObject *const *objects, Py_ssize_t count, PyObject *names)
+{
+    static const struct verb verb = { do_launch, .runs = true, .checks_itself = true, .finish = report_launch };
+    PyObject *report = NULL;
+    kernel_perform(self, objects, count, names, NULL, &verb, &report);
+    return report;
+}
+
+static tile_status do_find_writes(struct call *call, tile_error *err)
+{
+    return find_writes(call, err);
+}
+
+static PyObject *kernel_dry_run(PyObject *self, PyObject *const *objects, Py_ssize_t count, PyObject *names)
+{
+    PyObject *report = NULL;
+    kernel_perform(self, objects, count, names, NULL, &(struct verb){ do_find_writes, .finish = report_launch },
+                   &report);
+    return report;
 }
 
 static PyObject *kernel_compile(PyObject *self, PyObject *const *objects, Py_ssize_t count, PyObject *names)
@@ -372,7 +444,7 @@ static PyObject *kernel_time(PyObject *self, PyObject *const *objects, Py_ssize_
     return done ? PyFloat_FromDouble(timing.median) : NULL;
 }
 
-static PyObject *take_text(tile_buffer *buffer, bool done)
+PyObject *take_text(tile_buffer *buffer, bool done)
 {
     PyObject *text = done ? PyUnicode_DecodeUTF8(buffer->data, (Py_ssize_t)buffer->size, "replace") : NULL;
     tile_buffer_free(buffer);
@@ -457,13 +529,60 @@ static PyObject *kernel_new(PyTypeObject *type, PyObject *args, PyObject *keywor
     return (PyObject *)self;
 }
 
+static int kernel_traverse(PyObject *self, visitproc visit, void *arg)
+{
+    Py_VISIT(((struct kernel *)self)->loader);
+    return 0;
+}
+
 static void kernel_dealloc(PyObject *object)
 {
     struct kernel *self = (struct kernel *)object;
+    PyObject_GC_UnTrack(object);
+    PyObject_ClearWeakRefs(object);
     Py_DECREF(self->name);
     Py_DECREF(self->parameters);
     Py_DECREF(self->loader);
+    Py_XDECREF(self->identity);
+    Py_XDECREF(self->switches);
     Py_TYPE(object)->tp_free(object);
+}
+
+/* It binds to nothing. Having this makes `help` take it for a function. */
+static PyObject *kernel_bind(PyObject *self, PyObject *instance, PyObject *type)
+{
+    (void)instance;
+    (void)type;
+    return Py_NewRef(self);
+}
+
+PyObject *kernel_ask_loader(PyObject *object, void *question)
+{
+    const struct kernel *self = (struct kernel *)object;
+    return PyObject_CallMethod(self->loader, question, "O", self->name);
+}
+
+/* torch.compile reads it before each call of a graph. */
+static PyObject *kernel_identity(PyObject *object, void *question)
+{
+    struct kernel *self = (struct kernel *)object;
+    PyObject *identity = self->identity ? Py_NewRef(self->identity) : kernel_ask_loader(object, question);
+    if (!self->identity)
+        self->identity = Py_XNewRef(identity);
+    return identity;
+}
+
+/* torch.compile traces what the class has as __call__. Set this way, it leaves the slot that real calls go through. */
+PyObject *kernel_show_call(PyObject *module, PyObject *function)
+{
+    (void)module;
+    PyTypeObject *types[] = { &kernel_type, &function_type };
+    for (size_t i = 0; i < Py_ARRAY_LENGTH(types); i++) {
+        if (PyDict_SetItemString(types[i]->tp_dict, "__call__", function))
+            return NULL;
+        PyType_Modified(types[i]);
+    }
+    Py_RETURN_NONE;
 }
 
 static PyObject *kernel_repr(PyObject *self)
@@ -488,13 +607,24 @@ static PyMethodDef kernel_methods[] = {
     { "tune", FAST_METHOD(kernel_tune),
       "Times the @tune candidates and saves the best config. Returns a table of them all." },
     { "emit", FAST_METHOD(kernel_emit), "Takes " FORMS " before the arguments, and returns that text." },
+    { "_run", FAST_METHOD(kernel_run), "A call that is never diverted. Returns its result, and the arrays written." },
+    { "_dry_run", FAST_METHOD(kernel_dry_run), "As _run, but only compiles. A placeholder is listed as its tag." },
     { "__reduce__", kernel_reduce, METH_NOARGS, NULL },
     { 0 },
 };
 
 static PyMemberDef kernel_members[] = {
     { "name", T_OBJECT_EX, offsetof(struct kernel, name), READONLY, NULL },
+    { "__name__", T_OBJECT_EX, offsetof(struct kernel, name), READONLY, NULL },
+    { "_loader", T_OBJECT_EX, offsetof(struct kernel, loader), READONLY, NULL },
     { "parameters", T_OBJECT_EX, offsetof(struct kernel, parameters), READONLY, "The parameters' names, in order." },
+    { 0 },
+};
+
+static PyGetSetDef kernel_attributes[] = {
+    { "__doc__", kernel_ask_loader, NULL, NULL, "doc_of" },
+    { "__signature__", kernel_ask_loader, NULL, NULL, "signature_of" },
+    { "_identity", kernel_identity, NULL, NULL, "identity_of" },
     { 0 },
 };
 
@@ -503,9 +633,13 @@ PyTypeObject kernel_type = {
     .tp_name = "tilec.Kernel",
     .tp_doc = "Call it with the kernel's arguments, and optionally grid, stream and dependent, to launch it.",
     .tp_basicsize = sizeof(struct kernel),
-    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_VECTORCALL,
+    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_VECTORCALL | Py_TPFLAGS_HAVE_GC,
     .tp_new = kernel_new,
     .tp_dealloc = kernel_dealloc,
+    .tp_weaklistoffset = offsetof(struct kernel, weak_references),
+    .tp_traverse = kernel_traverse,
+    .tp_descr_get = kernel_bind,
+    .tp_getset = kernel_attributes,
     .tp_repr = kernel_repr,
     .tp_as_mapping = &(PyMappingMethods){ .mp_subscript = kernel_subscript },
     .tp_vectorcall_offset = offsetof(struct kernel, vectorcall),

@@ -9,14 +9,15 @@ enum option { OPTION_GRID, OPTION_STREAM, OPTION_DEPENDENT, OPTION_COUNT };
 
 struct handle {
     tile_kernel *kernel;
-    const tile_device *device;
+    tile_device *device;
 };
 
 struct kernel {
     PyObject ob_base;
     vectorcallfunc vectorcall;
-    PyObject *name, *parameters;
+    PyObject *name, *parameters, *weak_references;
     PyObject *loader;                             /* the package's _Loader, which keeps modules alive */
+    PyObject *identity, *switches;                /* once they are needed: see _Loader.identity_of and hooks.switches */
     const char *option_names[OPTION_COUNT];       /* "" for one that it lacks */
     struct handle handles[MAX_GPUS - PLACE_HOST]; /* by place, once used */
 };
@@ -33,6 +34,7 @@ struct verb {
     bool checks_itself; /* for asserts that have failed on its own device */
     /* Each may be NULL. They have the lock, come before and after `method`, and give false with an exception set. */
     bool (*prepare)(struct call *call), (*finish)(struct call *call);
+    bool may_divert; /* fail with no exception and nothing done, if the arrays' library must see the call */
 };
 
 struct call {
@@ -41,7 +43,8 @@ struct call {
     Py_ssize_t positional;
     method *method;
     void *result;
-    const tile_device *checks_itself; /* for failed asserts, or NULL */
+    tile_device *device;
+    bool checks_itself;
     struct arguments converted;
     tile_kernel *kernel;
     tile_grid grid;
@@ -57,6 +60,18 @@ bool kernel_perform(PyObject *self, PyObject *const *objects, Py_ssize_t positio
                     const struct verb *verb, void *result);
 /* A new reference to what was given for an argument, or for an item within one. */
 PyObject *call_object_of(const struct call *call, const tile_arg *arg);
+/* A new list of the arrays that the call wrote, or of the others, but for NumPy's. */
+PyObject *call_list_arrays(const struct arguments *arguments, bool written);
+/* Leaves a call to hooks.divert, unless an exception is set. */
+PyObject *kernel_divert(PyObject *self, PyObject *const *objects, Py_ssize_t positional, PyObject *names);
+/* A getter, which passes the kernel's name to the loader's method `question`. */
+PyObject *kernel_ask_loader(PyObject *object, void *question);
+/* Frees the buffer. NULL unless `done`. */
+PyObject *take_text(tile_buffer *buffer, bool done);
+PyObject *kernel_show_call(PyObject *module, PyObject *function);
+PyObject *function_fill(PyObject *self, PyObject *const *objects, Py_ssize_t count, PyObject *names);
+/* Whether it fills its memory, so that the two can be made as one array. */
+bool result_is_whole(const tile_result *result);
 PyObject *function_call(PyObject *self, PyObject *const *objects, size_t flagged_count, PyObject *names);
 
 #define FAST_METHOD(function) (PyCFunction)(void (*)(void))(function), METH_FASTCALL | METH_KEYWORDS

@@ -1,5 +1,5 @@
 /* The extension module itself: errors, devices and tile modules, the last two as capsules. */
-#include "native.h"
+#include "kernel.h"
 
 struct hooks hooks;
 
@@ -35,8 +35,9 @@ PyObject *raise_argument_error(const char *format, ...)
 static PyObject *set_hooks(PyObject *module, PyObject *args)
 {
     (void)module;
-    if (!PyArg_ParseTuple(args, "OOOOOOOO!", &hooks.adapt, &hooks.stream_handle, &hooks.make_error, &hooks.before,
-                          &hooks.after, &hooks.maker, &hooks.release, &PyDict_Type, &hooks.held))
+    if (!PyArg_ParseTuple(args, "OOOOOOOOOO!", &hooks.adapt, &hooks.divert, &hooks.switches, &hooks.stream_handle,
+                          &hooks.make_error, &hooks.before, &hooks.after, &hooks.maker, &hooks.release, &PyDict_Type,
+                          &hooks.held))
         return NULL;
     Py_INCREF(args); /* for good */
     Py_RETURN_NONE;
@@ -229,6 +230,12 @@ static PyObject *parameter_names(const tile_kernel *kernel)
     return names;
 }
 
+/* Its class, and its parameters' names. */
+static PyObject *kernel_row(const tile_kernel *kernel)
+{
+    return Py_BuildValue("(ON)", tile_kernel_is_host(kernel) ? &function_type : &kernel_type, parameter_names(kernel));
+}
+
 static PyObject *list_kernels(PyObject *module, PyObject *capsule)
 {
     (void)module;
@@ -236,8 +243,7 @@ static PyObject *list_kernels(PyObject *module, PyObject *capsule)
     PyObject *kernels = loaded ? PyDict_New() : NULL;
     for (size_t i = 0; kernels && tile_module_kernel_at(loaded, i); i++) {
         const tile_kernel *kernel = tile_module_kernel_at(loaded, i);
-        PyObject *row =
-            Py_BuildValue("(ON)", tile_kernel_is_host(kernel) ? &function_type : &kernel_type, parameter_names(kernel));
+        PyObject *row = kernel_row(kernel);
         if (!row || PyDict_SetItemString(kernels, tile_kernel_name(kernel), row))
             Py_CLEAR(kernels);
         Py_XDECREF(row);
@@ -245,26 +251,77 @@ static PyObject *list_kernels(PyObject *module, PyObject *capsule)
     return kernels;
 }
 
-/* Its name and its parameters' names, or None. */
-static PyObject *find_backward(PyObject *module, PyObject *args)
+/* From a module and a name. NULL with an exception set. */
+static const tile_kernel *look_up(PyObject *args)
 {
-    (void)module;
     PyObject *capsule;
     const char *name;
     tile_module *loaded =
         PyArg_ParseTuple(args, "Os", &capsule, &name) ? PyCapsule_GetPointer(capsule, MODULE_CAPSULE) : NULL;
     if (!loaded)
         return NULL;
-    tile_kernel *function;
+    tile_kernel *kernel;
     tile_error err;
     PyThreadState *thread = PyEval_SaveThread();
-    tile_status status = tile_module_kernel(loaded, name, &function, &err);
-    if ((name = tile_kernel_backward(function)))
-        status = tile_module_kernel(loaded, name, &function, &err);
+    tile_status status = tile_module_kernel(loaded, name, &kernel, &err);
     PyEval_RestoreThread(thread);
     if (status != TILE_OK)
-        return raise_tile_error(&err);
-    return name ? Py_BuildValue("(sN)", name, parameter_names(function)) : Py_NewRef(Py_None);
+        raise_tile_error(&err);
+    return kernel;
+}
+
+static PyObject *find_kernel(PyObject *module, PyObject *args)
+{
+    (void)module;
+    const tile_kernel *kernel = look_up(args);
+    return kernel ? kernel_row(kernel) : NULL;
+}
+
+static PyObject *find_backward(PyObject *module, PyObject *args)
+{
+    (void)module;
+    const tile_kernel *function = look_up(args);
+    return function ? Py_BuildValue("z", tile_kernel_backward(function)) : NULL;
+}
+
+/* Ellipsis stands for a default that depends on other arguments. */
+static PyObject *describe_parameter(const tile_param *parameter)
+{
+    const tile_arg *value = parameter->constant_default;
+    PyObject *fallback = !parameter->has_default ? PyTuple_New(0)
+                         : value                 ? Py_BuildValue("(N)", value_from_constant(value))
+                                                 : PyTuple_Pack(1, Py_Ellipsis);
+    return Py_BuildValue("(ssOON)", parameter->name, parameter->annotation, parameter->is_constant ? Py_True : Py_False,
+                         parameter->kind == TILE_KIND_ARRAY ? Py_True : Py_False, fallback);
+}
+
+/* Its docstring, and a row for each parameter. */
+static PyObject *describe_kernel(PyObject *module, PyObject *args)
+{
+    (void)module;
+    const tile_kernel *kernel = look_up(args);
+    PyObject *rows = kernel ? PyList_New(0) : NULL;
+    for (size_t i = 0; rows && tile_kernel_param(kernel, i); i++) {
+        PyObject *row = describe_parameter(tile_kernel_param(kernel, i));
+        if (!row || PyList_Append(rows, row))
+            Py_CLEAR(rows);
+        Py_XDECREF(row);
+    }
+    return rows ? Py_BuildValue("(zN)", tile_kernel_doc(kernel), rows) : NULL;
+}
+
+static PyObject *list_files(PyObject *module, PyObject *capsule)
+{
+    (void)module;
+    const tile_module *loaded = PyCapsule_GetPointer(capsule, MODULE_CAPSULE);
+    PyObject *files = loaded ? PyList_New(0) : NULL;
+    for (size_t i = 0; files && tile_module_file(loaded, i); i++) {
+        PyObject *path = PyUnicode_DecodeFSDefault(tile_module_file(loaded, i));
+        if (!path || PyList_Append(files, path))
+            Py_CLEAR(files);
+        Py_XDECREF(path);
+    }
+    return files;
 }
 
 static PyMethodDef functions[] = {
@@ -272,7 +329,9 @@ static PyMethodDef functions[] = {
     { "synchronize", synchronize, METH_VARARGS, NULL }, { "record_event", record_event, METH_VARARGS, NULL },
     { "event_done", event_done, METH_O, NULL },         { "device_stats", device_stats, METH_O, NULL },
     { "load_module", load_module, METH_VARARGS, NULL }, { "find_backward", find_backward, METH_VARARGS, NULL },
-    { "list_kernels", list_kernels, METH_O, NULL },     { 0 },
+    { "list_kernels", list_kernels, METH_O, NULL },     { "describe_kernel", describe_kernel, METH_VARARGS, NULL },
+    { "find_kernel", find_kernel, METH_VARARGS, NULL }, { "list_files", list_files, METH_O, NULL },
+    { "show_call", kernel_show_call, METH_O, NULL },    { 0 },
 };
 
 static PyModuleDef definition = { PyModuleDef_HEAD_INIT, .m_name = "tilec._native", .m_size = -1,

@@ -13,11 +13,13 @@ enum { PLACE_ANY = -2, PLACE_HOST = -1, MAX_GPUS = 64 };
 
 /* The functions of the package that this module calls. Set once, on import. */
 extern struct hooks {
-    PyObject *adapt;         /* (object, stream or None) -> something that arguments_convert knows */
+    PyObject *adapt;    /* (object, stream or None, may divert) -> what arguments_convert knows, or NotImplemented */
+    PyObject *divert;   /* (kernel, arguments, named ones) -> the result of a call that its library must see */
+    PyObject *switches; /* (host function) -> functions that say whether PyTorch's settings bear on a call */
     PyObject *stream_handle; /* (object) -> int */
     PyObject *make_error;    /* (status, message) -> exception */
     PyObject *before;        /* (kernel's name, arrays read, arrays written) */
-    PyObject *after;         /* (loader, place, stream, arrays read, arrays written, what owns their memory) */
+    PyObject *after;         /* (kernel, place, stream, arrays read, arrays written, what owns their memory) */
     PyObject *maker;         /* (loader, the first array or None, place, stream, only shapes) -> a _results.Maker */
     PyObject *release;       /* (), for when `held` is not empty */
     PyObject *held;          /* a dict of what queued kernels are using */
@@ -77,6 +79,7 @@ struct arguments {
     PyObject *kept;   /* a list of what must outlive the call, or NULL */
     const char *name; /* of the argument in hand, or NULL */
     Py_ssize_t position;
+    bool may_divert; /* if so, a conversion may fail with no exception, to leave the call to hooks.divert */
     bool has_tensors, has_others; /* among `uses`: arrays read directly, and through DLPack */
     size_t use_count, use_capacity;
     struct use *uses, few_uses[INLINE_USES];

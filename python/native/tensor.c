@@ -19,6 +19,8 @@ static struct torch {
     void *const *(*version_counter)(const void *tensor); /* one pointer, which is NULL in an inference tensor */
     void (*bump_version)(const void *tensor);
     bool (*key_is_included)(uint16_t key);
+    bool (*requires_grad)(const void *implementation), (*grad_is_enabled)(void), (*is_profiling)(void);
+    PyObject *forward_globals, *level_name; /* of torch.autograd.forward_ad */
     int32_t (*empty)(int64_t rank, const int64_t *shape, const int64_t *strides, int32_t dtype, int32_t device,
                      int32_t ordinal, void **tensor);
     int32_t (*address)(void *tensor, void **address), (*drop)(void *tensor);
@@ -39,6 +41,9 @@ static bool bind_symbols(const char *path)
         { "_ZN5torch8autograd4impl15version_counterERKN2at6TensorE", offsetof(struct torch, version_counter) },
         { "_ZN5torch8autograd4impl12bump_versionERKN2at6TensorE", offsetof(struct torch, bump_version) },
         { "_ZN3c104impl28tls_is_dispatch_key_includedENS_11DispatchKeyE", offsetof(struct torch, key_is_included) },
+        { "_ZNK3c1010TensorImpl13requires_gradEv", offsetof(struct torch, requires_grad) },
+        { "_ZN3c108GradMode10is_enabledEv", offsetof(struct torch, grad_is_enabled) },
+        { "_ZN5torch8profiler4impl15profilerEnabledEv", offsetof(struct torch, is_profiling) },
         { "aoti_torch_empty_strided", offsetof(struct torch, empty) },
         { "aoti_torch_get_data_ptr", offsetof(struct torch, address) },
         { "aoti_torch_delete_tensor_object", offsetof(struct torch, drop) },
@@ -73,8 +78,8 @@ static PyObject *read_tensors_directly(PyObject *module, PyObject *args)
     unsigned long long cdata;
     const char *path;
     uint16_t *keys = torch.watching_keys;
-    if (!PyArg_ParseTuple(args, "O!OKOy(HHH)", &PyType_Type, &type, &sample, &cdata, &capsule, &path, &keys[0],
-                          &keys[1], &keys[2]))
+    if (!PyArg_ParseTuple(args, "O!OKOy(HHH)O!U", &PyType_Type, &type, &sample, &cdata, &capsule, &path, &keys[0],
+                          &keys[1], &keys[2], &PyDict_Type, &torch.forward_globals, &torch.level_name))
         return NULL;
     torch.exchange = PyCapsule_GetPointer(capsule, "dlpack_exchange_api");
     PyErr_Clear();
@@ -82,7 +87,8 @@ static PyObject *read_tensors_directly(PyObject *module, PyObject *args)
     if (!torch.exchange || torch.exchange->major != DLPACK_MAJOR || !torch.exchange->describe || !torch.offset ||
         !bind_symbols(path))
         Py_RETURN_FALSE;
-    tensor_type = (PyTypeObject *)Py_NewRef(type);
+    tensor_type = (PyTypeObject *)type;
+    Py_INCREF(args); /* for good */
     Py_RETURN_TRUE;
 }
 
@@ -109,12 +115,17 @@ bool tensor_read(PyObject *tensor, tile_arg *arg, int *place)
         PyErr_Clear();
         return false;
     }
-    return !torch.is_conj(inner) && !torch.is_neg(inner) && is_stored(inner, &view);
+    return (view.code != DLPACK_COMPLEX || !torch.is_conj(inner)) && !torch.is_neg(inner) && is_stored(inner, &view);
 }
 
 bool tensor_current_stream(int gpu, void **stream)
 {
     return !torch.exchange->current_stream(DLPACK_CUDA, gpu, stream);
+}
+
+bool tensor_needs_gradient(PyObject *tensor)
+{
+    return torch.requires_grad(*(void **)((char *)tensor + torch.offset)) && torch.grad_is_enabled();
 }
 
 void tensor_note_write(PyObject *tensor)
@@ -156,4 +167,15 @@ bool tensors_are_watched(void)
         if (torch.key_is_included(torch.watching_keys[i]))
             return true;
     return false;
+}
+
+bool tensors_are_profiled(void)
+{
+    return torch.is_profiling();
+}
+
+bool tensors_may_be_dual(void)
+{
+    PyObject *level = PyDict_GetItem(torch.forward_globals, torch.level_name);
+    return level && PyLong_Check(level) && PyLong_AsLong(level) >= 0;
 }

@@ -11,6 +11,8 @@ extern PyTypeObject *tensor_type;
 bool tensor_read(PyObject *tensor, tile_arg *arg, int *place);
 /* False with an exception set. */
 bool tensor_current_stream(int gpu, void **stream);
+/* Whether autograd records what is done with it. */
+bool tensor_needs_gradient(PyObject *tensor);
 /* Lets autograd know that the values that it saved are gone. */
 void tensor_note_write(PyObject *tensor);
 /* These three need no interpreter. The first gives NULL if it cannot make the tensor, which is on the current stream.
@@ -22,5 +24,8 @@ void tensor_drop(void *handle);
 PyObject *tensor_wrap(void *handle);
 /* Whether a tracer or a dispatch mode may be following this thread's operations. */
 bool tensors_are_watched(void);
+bool tensors_are_profiled(void);
+/* Whether forward-mode autograd is in use. */
+bool tensors_may_be_dual(void);
 
 #endif

@@ -24,19 +24,32 @@ static PyObject *value_repr(PyObject *self)
     }
 }
 
-/* Those that users can have are made from a name, which is their owner. */
-static PyObject *value_reduce(PyObject *self, PyObject *unused)
+/* What _values.from_spelling makes it from, or None. */
+static PyObject *value_spelling(PyObject *self, void *unused)
 {
     (void)unused;
     const struct value *value = (struct value *)self;
-    bool is_dtype = value->arg.kind == TILE_KIND_DTYPE;
-    PyObject *module = PyImport_ImportModule(is_dtype ? "tilec._dtypes" : "tilec._native");
-    if (!module)
-        return NULL;
-    const char *maker = is_dtype ? "named" : value->arg.kind == TILE_KIND_ENUM ? "member" : "function";
-    PyObject *reduced = Py_BuildValue("N(O)", PyObject_GetAttrString(module, maker), value->owner);
-    Py_DECREF(module);
-    return reduced;
+    const tile_arg *arg = &value->arg;
+    if (arg->kind == TILE_KIND_SCALAR && !tile_dtype_struct(arg->as.scalar.dtype)) {
+        char hex[2 * sizeof arg->as.scalar.bytes + 1] = "";
+        for (size_t i = 0; i < tile_dtype_size(arg->as.scalar.dtype); i++)
+            snprintf(hex + 2 * i, 3, "%02x", arg->as.scalar.bytes[i]);
+        return Py_BuildValue("(sss)", "scalar", tile_dtype_name(arg->as.scalar.dtype), hex);
+    }
+    if (arg->kind == TILE_KIND_DTYPE && !tile_dtype_struct(arg->as.dtype))
+        return Py_BuildValue("(ss)", "dtype", tile_dtype_name(arg->as.dtype));
+    if (arg->kind == TILE_KIND_ENUM || arg->kind == TILE_KIND_FUNCTION)
+        return Py_BuildValue("(sO)", arg->kind == TILE_KIND_ENUM ? "member" : "function", value->owner);
+    Py_RETURN_NONE;
+}
+
+static PyObject *value_reduce(PyObject *self, PyObject *unused)
+{
+    (void)unused;
+    PyObject *module = PyImport_ImportModule("tilec._values");
+    PyObject *make = module ? PyObject_GetAttrString(module, "from_spelling") : NULL;
+    Py_XDECREF(module);
+    return make ? Py_BuildValue("N(N)", make, value_spelling(self, NULL)) : NULL;
 }
 
 static PyObject *value_compare(PyObject *self, PyObject *other, int operation)
@@ -54,6 +67,8 @@ static Py_hash_t value_hash(PyObject *self)
 
 static PyMethodDef value_methods[] = { { "__reduce__", value_reduce, METH_NOARGS, NULL }, { 0 } };
 
+static PyGetSetDef value_attributes[] = { { "_spelling", value_spelling, NULL, NULL, NULL }, { 0 } };
+
 PyTypeObject value_type = {
     .ob_base = { PyObject_HEAD_INIT(NULL) 0 },
     .tp_name = "tilec.Value",
@@ -65,6 +80,7 @@ PyTypeObject value_type = {
     .tp_richcompare = value_compare,
     .tp_hash = value_hash,
     .tp_methods = value_methods,
+    .tp_getset = value_attributes,
 };
 
 static PyObject *value_new(tile_arg arg, int place, PyObject *owner)
@@ -135,6 +151,17 @@ static PyObject *dtype_name(PyObject *module, PyObject *args)
     return tile_dtype_struct(dtype) ? Py_NewRef(Py_None) : Py_BuildValue("z", tile_dtype_name(dtype));
 }
 
+/* Its code, and the size of an element. */
+static PyObject *describe_dtype(PyObject *module, PyObject *args)
+{
+    (void)module;
+    const struct value *value;
+    if (!PyArg_ParseTuple(args, "O!", &value_type, &value))
+        return NULL;
+    tile_dtype dtype = value->arg.kind == TILE_KIND_DTYPE ? value->arg.as.dtype : 0;
+    return Py_BuildValue("(Kn)", (unsigned long long)dtype, (Py_ssize_t)tile_dtype_size(dtype));
+}
+
 /* Its text is the owner's. */
 static PyObject *owning_value(tile_arg arg, const char *text, size_t length)
 {
@@ -197,9 +224,11 @@ static PyObject *placeholder_value(PyObject *module, PyObject *args)
 {
     (void)module;
     struct value *dtype;
-    PyObject *shape, *strides;
+    PyObject *shape, *strides, *tag = NULL;
     int place;
-    if (!PyArg_ParseTuple(args, "O!O!O!i", &value_type, &dtype, &PyTuple_Type, &shape, &PyTuple_Type, &strides, &place))
+    unsigned long long address = 0;
+    if (!PyArg_ParseTuple(args, "O!O!O!i|KO", &value_type, &dtype, &PyTuple_Type, &shape, &PyTuple_Type, &strides,
+                          &place, &address, &tag))
         return NULL;
     Py_ssize_t rank = PyTuple_GET_SIZE(shape);
     if (dtype->arg.kind != TILE_KIND_DTYPE || rank > TILE_MAX_RANK || rank != PyTuple_GET_SIZE(strides) ||
@@ -209,7 +238,8 @@ static PyObject *placeholder_value(PyObject *module, PyObject *args)
     struct value *value = (struct value *)value_new(tile_none(), place, args);
     if (!value)
         return NULL;
-    value->arg = tile_array(NULL, dtype->arg.as.dtype, (int)rank, value->shape, value->strides);
+    value->arg = tile_array((void *)(uintptr_t)address, dtype->arg.as.dtype, (int)rank, value->shape, value->strides);
+    value->origin = Py_XNewRef(tag);
     if (!read_integers(shape, value->shape) || !read_integers(strides, value->strides))
         Py_CLEAR(value);
     return (PyObject *)value;
@@ -296,12 +326,12 @@ static PyObject *dlpack_value(PyObject *module, PyObject *args)
 PyMethodDef value_functions[] = {
     { "dtype_code", dtype_code, METH_VARARGS, NULL },
     { "dtype_name", dtype_name, METH_VARARGS, NULL },
+    { "describe_dtype", describe_dtype, METH_VARARGS, NULL },
     { "placeholder", placeholder_value, METH_VARARGS, NULL },
     { "dtype", dtype_value, METH_VARARGS, NULL },
     { "scalar", scalar_value, METH_VARARGS, NULL },
-    { "member", member_value, METH_VARARGS, "An enum member, spelt as the kernel's module would: 'Color.RED'." },
-    { "function", function_value, METH_VARARGS,
-      "A function, spelt as the kernel's module would: 'relu', 'math.exp', 'lambda x: x + 1'." },
+    { "member", member_value, METH_VARARGS, NULL },
+    { "function", function_value, METH_VARARGS, NULL },
     { "numpy_array", numpy_array_value, METH_VARARGS, NULL },
     { "dlpack", dlpack_value, METH_VARARGS, NULL },
     { 0 },

@@ -4,18 +4,20 @@ module = tilec.load("kernels.matmul")
 module.matmul(a, b, c, TM=128)
 """
 
-from tilec import _arguments, _dtypes, _errors, _held, _launches, _native, _results, _streams
+from tilec import _arguments, _calls, _dtypes, _errors, _held, _launches, _native, _results, _streams
 from tilec._devices import Stats, stats, synchronize
-from tilec._errors import ArgumentError, CompileError, DeviceError, Error, KernelAssertionError
+from tilec._errors import ArgumentError, CompileError, DeviceError, Error, GradientError, KernelAssertionError
 from tilec._module import Module, load, loads
-from tilec._native import HostFunction, Kernel, Value, function, member
+from tilec._native import HostFunction, Kernel, Value
 from tilec._results import Placeholder
+from tilec._values import function, member
 
 __all__ = [
     "ArgumentError",
     "CompileError",
     "DeviceError",
     "Error",
+    "GradientError",
     "HostFunction",
     "Kernel",
     "KernelAssertionError",
@@ -34,6 +36,8 @@ __version__ = _native.VERSION
 
 _native.set_hooks(
     _arguments.adapt,
+    _calls.divert,
+    _calls.switches,
     _streams.stream_handle,
     _errors.make_error,
     _launches.before,
@@ -42,6 +46,7 @@ _native.set_hooks(
     _held.release,
     _held.queues,
 )
+_native.show_call(_calls.call)
 
 bool_ = _dtypes.named("bool")
 int8 = _dtypes.named("int8")

@@ -10,26 +10,36 @@ from tilec import _dlpack, _dtypes, _native, _torch
 from tilec._devices import place_of
 from tilec._errors import ArgumentError
 from tilec._results import Placeholder, dense_strides
+from tilec._values import Spelled, from_spelling
 
 _BUILTINS: tuple[type, ...] = (int, float, complex, str)
 
 _Adapter = Callable[[Any, int | None], object]
 
 
-def adapt(value: object, stream: int | None) -> object:
-    """`stream` is the launch's, or None while no argument has decided it."""
+def adapt(value: object, stream: int | None, may_divert: bool = False) -> object:
+    """`stream` is the launch's, or None while no argument has decided it. NotImplemented diverts the call."""
     kind: type = type(value)
-    return _adapter(kind)(value, stream)
+    adapter = _adapter(kind)
+    if adapter is _tensor and _torch.start_reading_directly(value):
+        return value
+    if may_divert and adapter in (_tensor, _traced):
+        return NotImplemented
+    return adapter(value, stream)
 
 
 @functools.lru_cache(maxsize=256)
 def _adapter(kind: type) -> _Adapter:
-    adapters: list[tuple[type, _Adapter]] = [(enum.Enum, _member), (type, _scalar_type), (Placeholder, _placeholder)]
+    adapters: list[tuple[Any, _Adapter]] = [(enum.Enum, _member), (type, _scalar_type), (Placeholder, _placeholder)]
+    adapters += [(Spelled, _spelled)]
     if numpy := sys.modules.get("numpy"):
         adapters += [(numpy.ndarray, _numpy_array), (numpy.dtype, _numpy_dtype)]
         adapters += [(numpy.str_, _builtin), (numpy.generic, _numpy_scalar)]
     if torch := sys.modules.get("torch"):
         adapters += [(torch.Tensor, _tensor), (torch.dtype, _torch_dtype)]
+        adapters += [(getattr(torch, name, ()), _traced) for name in ("SymInt", "SymFloat", "SymBool")]
+    if jax := sys.modules.get("jax"):
+        adapters += [(jax.core.Tracer, _traced)]
     adapters += [(base, _builtin) for base in _BUILTINS]
     other = _dlpack.share if hasattr(kind, "__dlpack__") else _refuse
     return next((adapter for base, adapter in adapters if issubclass(kind, base)), other)
@@ -38,6 +48,14 @@ def _adapter(kind: type) -> _Adapter:
 def _refuse(value: object, _stream: int | None) -> object:
     advice = "; name one of the module's with tilec.function" if callable(value) else ""
     raise ArgumentError(f"a {type(value).__name__} cannot be passed to a kernel{advice}")
+
+
+def _traced(value: object, _stream: int | None) -> object:
+    raise ArgumentError(f"a {type(value).__name__} is being traced, which only a plain call can be")
+
+
+def _spelled(value: Spelled, _stream: int | None) -> object:
+    return from_spelling(value._spelling)
 
 
 def _builtin(value: Any, _stream: int | None) -> object:
@@ -80,7 +98,5 @@ def _numpy_array(value: Any, _stream: int | None) -> object:
 
 
 def _tensor(value: Any, stream: int | None) -> object:
-    if _torch.start_reading_directly(value):
-        return value
     _torch.require_plain_memory(value)
     return _dlpack.share(value, stream)

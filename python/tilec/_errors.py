@@ -17,6 +17,10 @@ class DeviceError(Error, RuntimeError):
     """The device is missing, or failed."""
 
 
+class GradientError(Error, RuntimeError):
+    """A gradient is needed that no @backward gives."""
+
+
 class KernelAssertionError(Error, AssertionError):
     """A running kernel failed an assert or a check."""
 

@@ -1,28 +1,143 @@
-"""Writing JAX's arrays, which JAX takes to be immutable, and so neither orders nor keeps apart."""
+"""Host functions in code that JAX traces. XLA calls back with its buffers, on its stream."""
 
-import contextlib
+import functools
+import importlib
+import math
+import operator
 import sys
-import traceback
-from typing import Any
+from typing import Any, NoReturn
+
+from tilec import _dtypes, _gradients, _native, _results, _trees
+from tilec._errors import ArgumentError, GradientError
+from tilec._sketches import Number, Outline, Sketch, Sketcher
 
 
-def _is_in_callback() -> bool:
-    return any(frame.f_globals.get("__name__") == "jax._src.callback" for frame, _ in traceback.walk_stack(None))
+class _Fixed:
+    """JAX traces anew for each shape."""
+
+    holds = staticmethod(bool)
+    negate = staticmethod(operator.not_)
+    present = staticmethod(int)
+    minimum = staticmethod(min)
+    maximum = staticmethod(max)
 
 
-def prepare_writes(kernel: str, written: list[Any]) -> None:
-    """Waits for all that JAX has pending on the device, since any of it may read these arrays."""
-    if _is_in_callback():  # what is pending waits for us
-        return
-    devices = written[0].devices()
-    for other in sys.modules["jax"].live_arrays(next(iter(devices)).platform):
-        with contextlib.suppress(RuntimeError):  # deleted since, or failed, which is for its own reader to hear
-            if not devices.isdisjoint(other.devices()):
-                other.block_until_ready()
+def refuse_write(kernel: str) -> NoReturn:
+    raise ArgumentError(
+        f"'{kernel}' would write a JAX array, and those are immutable; "
+        "launch it in a host function that makes the array with empty_like, and returns it"
+    )
 
 
-def note_write(array: Any) -> None:
-    """Once the kernel has ended. JAX keeps the copy that a read brings to the host, and cannot be made to drop it."""
-    if getattr(array, "_npy_value", None) is not None:
-        with sys.modules["jax"].ensure_compile_time_eval():
-            array._npy_value = array.copy()._value
+def _array_kinds() -> Any:
+    return sys.modules["jax"].Array | sys.modules["numpy"].ndarray
+
+
+def trace(kernel: _native.Kernel, values: dict[str, Any]) -> Any:
+    jax = sys.modules["jax"]
+    if values.pop(_trees.stream_option(kernel), None) is not None:
+        raise ArgumentError(f"JAX chooses the stream of '{kernel.name}' while it traces")
+    template, arrays = _trees.split(values, _array_kinds())
+    if not isinstance(kernel, _native.HostFunction):
+        return _call(kernel, template, arrays, False)[0]
+
+    @jax.custom_vjp  # type: ignore[untyped-decorator]
+    def function(*arrays: Any) -> Any:
+        return _call(kernel, template, arrays, False)[0]
+
+    def forward(*primals: Any) -> tuple[Any, Any]:
+        returned, kept = _call(kernel, template, [primal.value for primal in primals], kernel.backward is not None)
+        kept, saved = _trees.split(kept, _array_kinds())
+        needs = [primal.perturbed for primal in primals]
+        return returned, jax.tree_util.Partial(functools.partial(_backward, kernel, template, needs, kept), saved)
+
+    function.defvjp(forward, lambda backward, gradients: backward(gradients), symbolic_zeros=True)
+    return function(*map(jax.numpy.asarray, arrays))
+
+
+def _backward(
+    function: _native.HostFunction, template: dict[str, Any], needs: list[bool], kept: Any, saved: Any, incoming: Any
+) -> tuple[Any, ...]:
+    jax, backward = sys.modules["jax"], function.backward
+    if backward is None:
+        raise GradientError(_gradients.no_backward(function.name))
+    values = _trees.join(kept, saved)
+    for name, gradient in _trees.result_names(incoming, "grad").items():
+        is_zero = isinstance(gradient, jax.custom_derivatives.SymbolicZero)
+        if name in backward.parameters:
+            dtype = "int32" if is_zero and gradient.dtype == jax.dtypes.float0 else getattr(gradient, "dtype", None)
+            values[name] = jax.numpy.zeros(gradient.shape, dtype) if is_zero else gradient
+        elif gradient is not None and not is_zero:
+            raise GradientError(_gradients.not_taken(function, name))
+    gradients = _gradients.by_slot(function, template, backward(**values))
+    for index, needed in enumerate(needs):
+        if needed and gradients.get(index) is None:
+            raise GradientError(_gradients.left_out(function, template, index))
+    return tuple(gradients[index] if needed else None for index, needed in enumerate(needs))
+
+
+def _outline(index: int, array: Any) -> Outline:
+    dtype = _native.dtype(_dtypes.numpy_code(array.dtype))
+    return Outline(index, dtype, array.dtype.itemsize, array.shape, _results.dense_strides(array.shape))
+
+
+def _call(kernel: _native.Kernel, template: dict[str, Any], arrays: Any, keeps: bool) -> tuple[Any, dict[str, Any]]:
+    jax = sys.modules["jax"]
+    arrays = [jax.numpy.asarray(array) for array in arrays]
+    outlines = _trees.join(template, [_outline(index, array) for index, array in enumerate(arrays)])
+    place = 0 if jax.default_backend() == "gpu" else _native.PLACE_HOST
+    sketcher = Sketcher(kernel, _trees.replace(outlines, int, Number.of), place, _Fixed())
+    if sketcher.written():
+        refuse_write(kernel.name)
+    returned, kept = sketcher.results(keeps)
+    sketches = [*_trees.result_names(returned).values(), *kept.values()]
+    owners: dict[object, int] = {}
+    for index, one in enumerate(sketches):
+        if isinstance(one, Sketch) and one.memory is not None and one.argument is None:
+            owners.setdefault(one.memory, index)
+
+    def run(context: Any, outputs: list[Any], *inputs: Any) -> None:
+        is_on_gpu = inputs[0].__dlpack_device__()[0] != 1
+        options = {_trees.stream_option(kernel): context.stream} if is_on_gpu else {}
+        values = _trees.join(template, [_share(buffer) for buffer in inputs]) | options
+        if not isinstance(kernel, _native.HostFunction):
+            kernel._run(**values)
+            return
+        addresses = dict(zip(owners.values(), map(_address, outputs), strict=True))
+        kernel._fill(keeps, tuple(addresses.get(index, 0) for index in range(len(sketches))), **values)
+
+    library = _results.Jax(None, place, 0)
+    types = [jax.ShapeDtypeStruct((sketches[i].capacity,), _dtype(library, sketches[i])) for i in owners.values()]
+    callback = importlib.import_module("jax.experimental.buffer_callback").buffer_callback
+    outputs = callback(run, types, has_side_effect=returned is None, vmap_method="sequential")(*arrays)
+    memories = dict(zip(owners, outputs, strict=True))
+
+    def make(sketch: Sketch) -> Any:
+        dtype = _dtype(library, sketch)
+        if sketch.memory is None:
+            return jax.numpy.empty(sketch.shape, dtype)
+        base = arrays[sketch.argument.tag] if sketch.argument else memories[sketch.memory]
+        return library.view(base, sketch.offset * dtype.itemsize, dtype, sketch.shape, sketch.strides)
+
+    given = _trees.join(template, arrays)
+    kept = {name: given[name] if name in given else _trees.replace(one, Sketch, make) for name, one in kept.items()}
+    return _trees.replace(returned, Sketch, make), kept
+
+
+def _dtype(library: _results.Jax, sketch: Sketch) -> Any:
+    return library.dtype(_native.describe_dtype(sketch.dtype)[0])
+
+
+def _address(buffer: Any) -> int:
+    if buffer.__dlpack_device__()[0] != 1:
+        return int(buffer.__cuda_array_interface__["data"][0])
+    return int(sys.modules["numpy"].asarray(buffer).ctypes.data)
+
+
+def _share(buffer: Any) -> _native.Value:
+    """XLA keeps it for as long as its stream needs it."""
+    device, ordinal = buffer.__dlpack_device__()
+    dtype, shape = _native.dtype(_dtypes.numpy_code(buffer.dtype)), tuple(buffer.shape)
+    address = _address(buffer) if math.prod(shape) else 0
+    place = _native.PLACE_HOST if device == 1 else ordinal
+    return _native.placeholder(dtype, shape, _results.dense_strides(shape), place, address)

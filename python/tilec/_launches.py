@@ -4,7 +4,6 @@ from typing import Any
 
 from tilec import _dlpack, _held, _jax, _native, _torch
 from tilec._devices import Device
-from tilec._module import _Loader
 from tilec._streams import current_stream, library_of
 
 
@@ -13,25 +12,21 @@ def _of(library: str, arrays: list[Any]) -> list[Any]:
 
 
 def before(kernel: str, read: list[Any], written: list[Any]) -> None:
-    tensors = _of("torch", read), _of("torch", written)
-    if any(tensors):
-        _torch.announce(kernel, *tensors)
-    if immutable := _of("jax", written):
-        _jax.prepare_writes(kernel, immutable)
+    if _of("torch", read + written):
+        _torch.refuse_tracing(kernel)
+    if _of("jax", written):
+        _jax.refuse_write(kernel)
 
 
-def after(loader: _Loader, place: int, stream: int, read: list[Any], written: list[Any], owners: object) -> None:
-    for tensor in _of("torch", written):
-        _torch.note_write(tensor)
-    immutable = _of("jax", written)
+def after(kernel: _native.Kernel, place: int, stream: int, read: list[Any], written: list[Any], owners: object) -> None:
     if place != _native.PLACE_HOST:
-        _follow(loader.open(place), stream, read + written, owners, waits=bool(immutable))
-    for array in immutable:
-        _jax.note_write(array)
+        _follow(kernel._loader.open(place), stream, read + written, owners)
+    for tensor in _of("torch", written):
+        _torch.note_write(kernel.name, tensor)
 
 
-def _follow(device: Device, stream: int, arrays: list[Any], owners: object, waits: bool) -> None:
-    """For a kernel that a GPU has yet to run. JAX can be kept from reading its result only by waiting."""
+def _follow(device: Device, stream: int, arrays: list[Any], owners: object) -> None:
+    """For a kernel that a GPU has yet to run."""
     samples = {library_of(array): array for array in arrays}
     if samples.keys() == {"torch"} or device.name == "none":  # PyTorch reuses memory in the stream's order
         return
@@ -41,9 +36,6 @@ def _follow(device: Device, stream: int, arrays: list[Any], owners: object, wait
     _held.hold(device.place, stream, event, (arrays, owners))
     if "torch" in samples and "cupy" in samples:
         _join(device.place, stream, samples["torch"], samples["cupy"])
-    if waits:
-        _native.synchronize(device.handle, stream)
-        _held.release()
 
 
 def _join(place: int, stream: int, *arrays: Any) -> None:

@@ -2,12 +2,19 @@
 
 from __future__ import annotations
 
+import functools
+import hashlib
+import importlib
+import inspect
+import keyword
 import os
+import sys
 import textwrap
+import weakref
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tilec import _native
 from tilec._devices import Device, device_name, device_to_str, open_device
@@ -25,7 +32,15 @@ def _contents(path: str) -> bytes | None:
         return None
 
 
-@dataclass
+class Parameter(NamedTuple):
+    name: str
+    annotation: str
+    is_constant: bool
+    is_array: bool  # by its annotation
+    default: tuple[object, ...]  # empty if it has none
+
+
+@dataclass(eq=False)
 class _Loader:
     name: str
     data: bytes | None  # None leaves `name` to libtile
@@ -37,7 +52,11 @@ class _Loader:
     line_info: bool
     checked: bool
     loaded: dict[str, _native.ModuleHandle] = field(default_factory=dict)
-    backwards: dict[str, _native.HostFunction | None] = field(default_factory=dict)
+    backwards: dict[str, _native.Kernel | None] = field(default_factory=dict)
+    descriptions: dict[str, tuple[str | None, tuple[Parameter, ...]]] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        _loaders.add(self)
 
     def __reduce__(self) -> tuple[object, ...]:
         options = self.device, self.target, self.include_dirs, self.defines, self.line_info, self.checked
@@ -82,11 +101,41 @@ class _Loader:
             raise ArgumentError(f"the arrays are on {where}, but the module was loaded for {device.name}")
         return self.load_on(device)
 
-    def backward_of(self, name: str) -> _native.HostFunction | None:
+    def kernel(self, name: str) -> _native.Kernel:
+        """By its full name, so also one of an imported file."""
+        kind, parameters = _native.find_kernel(self.load_first(), name)
+        return kind(name, parameters, self)
+
+    def backward_of(self, name: str) -> _native.Kernel | None:
         if name not in self.backwards:
             found = _native.find_backward(self.load_first(), name)
-            self.backwards[name] = None if found is None else _native.HostFunction(*found, self)
+            self.backwards[name] = None if found is None else self.kernel(found)
         return self.backwards[name]
+
+    def describe(self, name: str) -> tuple[str | None, tuple[Parameter, ...]]:
+        if name not in self.descriptions:
+            doc, rows = _native.describe_kernel(self.load_first(), name)
+            self.descriptions[name] = doc and inspect.cleandoc(doc), tuple(map(Parameter._make, rows))
+        return self.descriptions[name]
+
+    def doc_of(self, name: str) -> str | None:
+        return self.describe(name)[0]
+
+    def signature_of(self, name: str) -> inspect.Signature:
+        return _signature(self.describe(name)[1])
+
+    @functools.cached_property
+    def identity(self) -> str:
+        """The same in any process that loads the same text with the same options, from whatever folder."""
+        files = _native.list_files(self.load_first())
+        texts = [self.data, *(_contents(file) for file in files if file != self.name)]
+        options = self.device, self.target, self.defines, self.line_info, self.checked
+        digest = hashlib.sha256(repr((texts, options)).encode()).hexdigest()[:16]
+        return f"{os.path.basename(self.name)}@{digest}"
+
+    def identity_of(self, name: str) -> str:
+        _in_graphs.setdefault(self.identity, self)
+        return f"{name} in {self.identity}"
 
     def current_stream(self) -> int:
         """For a launch with no arrays."""
@@ -94,11 +143,67 @@ class _Loader:
         return 0 if place == _native.PLACE_HOST else current_stream(place)
 
 
+_loaders: weakref.WeakSet[_Loader] = weakref.WeakSet()
+_in_graphs: dict[str, _Loader] = {}  # kept for good, since a graph holds only the name
+
+
+@functools.cache
+def find_kernel(identity: str) -> _native.Kernel:
+    """One that a graph names, which another process may have saved."""
+    name, _, wanted = identity.partition(" in ")
+    module, _, digest = wanted.rpartition("@")
+    loader = _in_graphs.get(wanted)
+    if loader is None:
+        with_this_name = [one for one in list(_loaders) if one.loaded and os.path.basename(one.name) == module]
+        candidates = [*with_this_name, *_standard(module)]
+        loader = next((one for one in candidates if one.identity.endswith(digest)), None)
+    if loader is None:
+        raise ArgumentError(f"the graph calls '{name}' of {module}; load that first, with the same text and options")
+    _in_graphs[wanted] = loader
+    return loader.kernel(name)
+
+
+def _standard(name: str) -> list[_Loader]:
+    loader = _Loader(name, None, False, None, None, (), (), False, False)
+    try:
+        loader.load_first()
+    except OSError:
+        return []
+    return [loader]
+
+
+class _Text(str):
+    """Shown with no quotes."""
+
+    def __repr__(self) -> str:
+        return str(self)
+
+
+def _signature(parameters: Iterable[Parameter]) -> inspect.Signature:
+    """One with no default that follows one with a default can only be named, as Python sees it."""
+    listed: list[inspect.Parameter] = []
+    kind: Any = inspect.Parameter.POSITIONAL_OR_KEYWORD
+    for name, annotation, _, _, default in parameters:
+        if not default and listed and listed[-1].default is not inspect.Parameter.empty:
+            kind = inspect.Parameter.KEYWORD_ONLY
+        listed.append(
+            inspect.Parameter(
+                f"{name}_" if keyword.iskeyword(name) else name,
+                kind,
+                default=default[0] if default else inspect.Parameter.empty,
+                annotation=_Text(annotation) or inspect.Parameter.empty,
+            )
+        )
+    return inspect.Signature(listed)
+
+
 class Module:
     """Its kernels and host functions are its attributes, and its items by name. Iterating gives them in order."""
 
     def __init__(self, loader: _Loader) -> None:
         _native.check_gpus(False)
+        if "torch" in sys.modules:  # for graphs that are loaded later
+            importlib.import_module("tilec.torch")
         listed = _native.list_kernels(loader.load_first())
         self.__loader = loader
         self.__kernels = {name: kind(name, names, loader) for name, (kind, names) in listed.items()}

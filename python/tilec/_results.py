@@ -92,7 +92,7 @@ class _CuPy(_NumPy):
         return cupy.ndarray(shape, dtype, base.data + offset, tuple(stride * dtype.itemsize for stride in strides))
 
 
-class _Torch(_Library):
+class Torch(_Library):
     def dtype(self, code: int) -> Any:
         name = _native.dtype_name(code) or "for a struct"
         dtype = getattr(sys.modules["torch"], "float32" if name == "tfloat32" else name, None)
@@ -126,7 +126,7 @@ class _Torch(_Library):
         return view.flip(flipped) if flipped else view
 
 
-class _Jax(_Library):
+class Jax(_Library):
     def dtype(self, code: int) -> Any:
         dtype = _dtypes.to_numpy(code)
         if sys.modules["jax"].dtypes.canonicalize_dtype(dtype) != dtype:
@@ -142,12 +142,15 @@ class _Jax(_Library):
     def view(self, base: Any, offset: int, dtype: Any, shape: _Axes, strides: _Axes) -> Any:
         """It has none, so this is a copy."""
         numpy = sys.modules["jax"].numpy
+        flat, first = base.reshape(-1).view(dtype), offset // dtype.itemsize
+        if all(extent == 1 or a == b for extent, a, b in zip(shape, strides, dense_strides(shape), strict=True)):
+            return flat[first : first + math.prod(shape)].reshape(shape)
         steps = zip(numpy.indices(shape, sparse=True), strides, strict=True)
-        positions = sum((index * stride for index, stride in steps), numpy.full(shape, offset // dtype.itemsize))
-        return base.reshape(-1).view(dtype)[positions]
+        positions = sum((index * stride for index, stride in steps), numpy.full(shape, first))
+        return flat[positions]
 
 
-_LIBRARIES: dict[str | None, type[_Library]] = {"torch": _Torch, "cupy": _CuPy, "jax": _Jax}
+_LIBRARIES: dict[str | None, type[_Library]] = {"torch": Torch, "cupy": _CuPy, "jax": Jax}
 
 
 def _library_for(array: Any, place: int, stream: int) -> _Library:
@@ -179,7 +182,7 @@ class Maker:
 
     def finish(self) -> None:
         """Once all is queued. JAX can be kept from reading too soon only by waiting."""
-        if isinstance(self.library, _Jax) and self.device.place != _native.PLACE_HOST:
+        if isinstance(self.library, Jax) and self.device.place != _native.PLACE_HOST:
             _native.synchronize(self.device.handle, self.stream)
 
     def result(self, base: Any, offset: int, code: int, shape: _Axes, strides: _Axes) -> Any:

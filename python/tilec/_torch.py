@@ -1,20 +1,18 @@
 """What PyTorch needs of a launch. Only a program that has passed a tensor gets here, so PyTorch is imported."""
 
 import contextlib
-import functools
 import os
 import sys
-import threading
 from typing import Any
 
 from tilec import _native
 from tilec._errors import ArgumentError
 
-_WRAP = "launch it inside a function decorated with torch.library.custom_op, and give that a register_fake"
+_PLAIN = "torch.compile, torch.export and make_fx can trace a plain call on tensors, with no stream"
+_WRAP = "call it inside a torch.autograd.Function that has the rules for that"
 _WATCHING_KEYS = ("Python", "PreDispatch", "Tracer")
 
 _tried_reading = False
-_thread = threading.local()
 
 
 def start_reading_directly(sample: Any) -> bool:
@@ -28,7 +26,8 @@ def start_reading_directly(sample: Any) -> bool:
         cdata = sample._cdata
     keys = tuple(int(torch._C._dispatch_key_parse(name)) for name in _WATCHING_KEYS)
     exchange, path = torch.Tensor.__dlpack_c_exchange_api__, os.fsencode(torch._C.__file__)
-    return _native.read_tensors_directly(torch.Tensor, sample, cdata, exchange, path, keys)
+    forward = vars(torch.autograd.forward_ad), "_current_level"
+    return _native.read_tensors_directly(torch.Tensor, sample, cdata, exchange, path, keys, *forward)
 
 
 def require_plain_memory(tensor: Any) -> None:
@@ -41,7 +40,7 @@ def _why_not_plain(tensor: Any) -> str | None:
     if torch._C._functorch.is_functorch_wrapped_tensor(tensor) or torch._is_functional_tensor(tensor):
         return f"a transform such as vmap, grad or functionalize has wrapped it; {_WRAP}"
     if isinstance(tensor, torch._subclasses.FakeTensor):
-        return f"it is a fake tensor, such as torch.export traces with; {_WRAP}"
+        return f"it is a fake tensor, such as torch.export traces with; {_PLAIN}"
     if tensor.is_meta:
         return "it is on the meta device, which has none"
     if tensor.is_nested:
@@ -64,7 +63,7 @@ def _why_not_stored(tensor: Any) -> str | None:
         held = 0
     if not held and type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
         advice = "pass its to_local()" if hasattr(tensor, "to_local") else "pass the plain tensor that it wraps"
-        return f"a {type(tensor).__name__} has none of its own; {_WRAP if _is_traced() else advice}"
+        return f"a {type(tensor).__name__} has none of its own; {_PLAIN if is_traced() else advice}"
     last = sum((extent - 1) * stride for extent, stride in zip(tensor.shape, tensor.stride(), strict=True))
     needed = (tensor.storage_offset() + last + 1) * tensor.element_size()
     if held < needed:
@@ -79,7 +78,12 @@ def _is_on(name: str) -> bool:
     return core._dispatch_tls_is_dispatch_key_included(key) and not core._dispatch_tls_is_dispatch_key_excluded(key)
 
 
-def _is_traced() -> bool:
+def is_watched() -> bool:
+    """Whether a tracer or a dispatch mode follows this thread's operations."""
+    return any(map(_is_on, _WATCHING_KEYS))
+
+
+def is_traced() -> bool:
     core = sys.modules["torch"]._C
     tracers = core._TorchDispatchModeKey.__members__.values()
     if _is_on("PreDispatch") or (_is_on("Python") and any(core._get_dispatch_mode(key) for key in tracers)):
@@ -88,35 +92,15 @@ def _is_traced() -> bool:
     return bool(core._get_tracing_state()) and (core._is_fwd_grad_enabled() or core.is_inference_mode_enabled())
 
 
-def _launch_operator(kernel: str, _read: list[Any], _written: list[Any]) -> None:
-    if not getattr(_thread, "is_announcing", False):
-        raise ArgumentError(f"a recorded launch of '{kernel}' cannot be replayed; {_WRAP}")
+def refuse_tracing(kernel: str) -> None:
+    if is_traced():
+        raise ArgumentError(f"PyTorch is tracing, and would leave '{kernel}' out of the graph; {_PLAIN}")
 
 
-@functools.cache
-def _library() -> object:
-    library = sys.modules["torch"].library.Library("tilec", "FRAGMENT")
-    library.define("launch(str kernel, Tensor[] read, Tensor(a!)[] written) -> ()")
-    library.impl("launch", _launch_operator, "CompositeExplicitAutograd")
-    return library
-
-
-def announce(kernel: str, read: list[Any], written: list[Any]) -> None:
-    """A tracer would leave the launch out. Any other dispatch mode sees an operator that cannot be replayed."""
-    torch = sys.modules["torch"]
-    if _is_traced():
-        raise ArgumentError(f"PyTorch is tracing, and would leave '{kernel}' out of the graph; {_WRAP}")
-    if not _is_on("Python") and not torch._C._get_tracing_state():
-        return
-    _library()
-    _thread.is_announcing = True
-    try:
-        with torch.no_grad():
-            torch.ops.tilec.launch(kernel, read, written)
-    finally:
-        _thread.is_announcing = False
-
-
-def note_write(tensor: Any) -> None:
+def note_write(kernel: str, tensor: Any) -> None:
     with contextlib.suppress(RuntimeError):  # it has no version, so autograd cannot have saved it
         sys.modules["torch"].autograd.graph.increment_version(tensor)
+    if tensor.requires_grad:
+        from tilec.torch._gaps import note_overwritten
+
+        note_overwritten(kernel, tensor)

@@ -40,8 +40,9 @@ static struct parameter reflect_parameter(struct arena *arena, const struct spec
                               .dtype = parameter->element ? dtype_from_element(arena, parameter->element) : 0,
                               .rank = parameter->kind == PARAMETER_ARRAY ? parameter->rank : -1 };
     const struct argument *fallback = parameter->default_value;
+    reflection.constant_default = fallback ? constants_to_args(arena, fallback, 1) : NULL;
     return (struct parameter){ .reflection = reflection,
-                               .fallback = fallback ? constants_to_args(arena, fallback, 1) : NULL,
+                               .fallback = reflection.constant_default,
                                .takes_arrays = parameter->kind == PARAMETER_ANY || parameter->kind == PARAMETER_ARRAY,
                                .keeps_untyped = parameter->kind != PARAMETER_SCALAR || parameter->is_untyped,
                                .makes_untyped = parameter->is_untyped,
@@ -95,6 +96,11 @@ tile_kernel *tile_module_kernel_at(tile_module *module, size_t index)
 const char *tile_kernel_name(const tile_kernel *kernel)
 {
     return kernel ? kernel->info.name : NULL;
+}
+
+const char *tile_kernel_doc(const tile_kernel *kernel)
+{
+    return kernel ? kernel->info.doc : NULL;
 }
 
 const tile_param *tile_kernel_param(const tile_kernel *kernel, size_t index)

@@ -73,3 +73,8 @@ def source():
 @pytest.fixture(scope="session")
 def module(package):
     return package.loads(KERNELS)
+
+
+@pytest.fixture(scope="session")
+def differentiable(package):
+    return package.load(Path(__file__).with_name("differentiable.tile"))

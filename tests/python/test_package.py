@@ -1,6 +1,8 @@
 """The Python package, on NumPy arrays."""
 
 import enum
+import inspect
+import pydoc
 import re
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -290,14 +292,20 @@ def test_threads_share_a_kernel(package, source):
         assert list(pool.map(work, range(8))) == [50 * seed for seed in range(8)]
 
 
-def test_jax(package, module):
+def test_jax(module):
     jax = pytest.importorskip("jax")
     x, out = jax.device_put(np.arange(5, dtype=np.float32), jax.devices("cpu")[0]), np.zeros(5, np.float32)
     module.add(x, x, out)
     assert_array_equal(out, [0, 2, 4, 6, 8])
-    first = package.loads("kernel first(x, out):\n    store(out, 0, load(x, 0, 8))")
-    shared = jax.numpy.zeros(8, device=jax.devices("cpu")[0]).block_until_ready()
-    first.first(np.ones(8, np.float32), shared)
-    assert np.from_dlpack(shared).tolist() == [1] * 8  # so the kernel had the array's own memory
     module.rounded(out, jax.numpy.bfloat16)
     assert out[0] == 1.703125
+
+
+def test_signatures_and_docstrings(differentiable):
+    times, signature = differentiable.times, "(x, y, out, factor=1, N: Constant[int] = 64)"
+    assert str(inspect.signature(times)) == signature and times.__doc__ == "out = x * y * factor\n\nOn vectors."
+    assert f"times{signature}\n    out = x * y * factor" in pydoc.render_doc(times, renderer=pydoc.plaintext)
+    assert inspect.signature(differentiable.apply).parameters["to"].default is ...
+    assert (
+        differentiable.cube.__doc__ is None and str(inspect.signature(differentiable.cube.backward)) == "(square, grad)"
+    )

@@ -75,38 +75,11 @@ def jax_device(jax, kind):
         pytest.skip(f"JAX cannot use the device {kind}")
 
 
-@pytest.mark.devices("cpu", "cuda")
-def test_writing_a_jax_array_comes_between_its_readers(module, jax, place):
-    @jax.jit
-    def slow(a, v):
-        a = jax.lax.fori_loop(0, 30, lambda _, a: jax.numpy.tanh(a @ a), a)
-        return v + 0 * jax.numpy.nan_to_num(a[0, 0])
-
-    a, v = jax.device_put((np.ones((300, 300), np.float32), np.ones(4, np.float32)), jax_device(jax, place.kind))
-    v = v + 0
-    for expected in (1, 2, 4):  # the first time, both compile
-        earlier = slow(a, v)
-        module.add(v, v, v)
-        assert (earlier.tolist(), (v + 0).tolist(), v.tolist()) == ([expected] * 4, *[[2 * expected] * 4] * 2)
-
-
-def test_jax_arrays_with_no_memory(package, module, jax):
+def test_a_deleted_jax_array(package, module, jax):
     x = jax.device_put(np.ones(4, np.float32), jax_device(jax, "cpu"))
-    with pytest.raises(package.ArgumentError, match="argument #0"):
-        jax.jit(lambda x: module.add(x, x, x))(x)
     x.delete()
     with pytest.raises(package.ArgumentError, match="argument #0"):
         module.add(x, x, x)
-
-
-def test_a_callback_of_jax_may_launch(module, jax):
-    x, scratch = (jax.device_put(np.ones(4, np.float32), jax_device(jax, "cpu")) + 0 for _ in range(2))
-
-    def double(x):
-        module.add(x, x, scratch)
-        return np.array(scratch)
-
-    assert jax.jit(lambda x: jax.pure_callback(double, x, x))(x).tolist() == [2] * 4
 
 
 @on_gpu

@@ -57,17 +57,17 @@ def test_tensors_without_plain_memory_are_refused(module):
         (x.conj(), "lazy"),
         (x.conj().imag, "lazy"),
         (torch.ones(4).to_sparse(), "cannot be shared"),
-        (torch.ones(4, device="meta"), "cannot be shared"),
+        (torch.ones(4, device="meta"), "both meta and cpu"),
     ]:
         with pytest.raises(TypeError, match=message):
             module.add(wrong, x, x)
 
 
-def test_the_manual_makes_a_custom_op(package, tree):
+def test_the_manual(package, tree):
+    [example] = re.findall(r"```python\n(.*?)```", (tree.source / "docs/pytorch.md").read_text(), re.DOTALL)
     scope = {}
-    for example in re.findall(r"```python\n(.*?)```", (tree.source / "docs/python.md").read_text(), re.DOTALL):
-        exec(example, scope)
-    assert torch.ops.mine.scale(torch.ones(2), 3.0).tolist() == [3, 3]
+    exec(example, scope)
+    assert scope["x"].grad.tolist() == [2, 4, 6]
 
 
 @on_any

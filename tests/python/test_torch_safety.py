@@ -8,7 +8,6 @@ import pytest
 
 torch = pytest.importorskip("torch")
 
-from torch.fx.experimental.proxy_tensor import make_fx  # noqa: E402
 from torch.utils._python_dispatch import TorchDispatchMode  # noqa: E402
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*torch.jit", "ignore::torch.jit.TracerWarning")
@@ -118,31 +117,17 @@ def test_inference_tensors(writers):
     assert revived.tolist() == [16, 16]
 
 
-class Calling(torch.nn.Module):
-    def __init__(self, function):
-        super().__init__()
-        self.function = function
-
-    def forward(self, x):
-        return self.function(x)
-
-
 TRACERS = {
     "jit": lambda f, x: torch.jit.trace(lambda x: f(x), x, check_trace=False),
-    "real": lambda f, x: make_fx(lambda x: f(x))(x),
-    "fake": lambda f, x: make_fx(lambda x: f(x), tracing_mode="fake")(x),
-    "symbolic": lambda f, x: make_fx(lambda x: f(x), tracing_mode="symbolic")(x),
-    "pre_dispatch": lambda f, x: make_fx(lambda x: f(x), pre_dispatch=True)(x),
-    "export": lambda f, x: torch.export.export(Calling(f), (x,), strict=False).module(),
     "functionalize": lambda f, _: torch.func.functionalize(f),
     "vmap": lambda f, _: lambda x: torch.vmap(f)(x[None])[0],
 }
 
 
 @pytest.mark.parametrize("tracer", TRACERS)
-def test_tracers_refuse_a_launch_and_keep_a_custom_op(package, double, operator, tracer):
+def test_some_tracers_refuse_a_launch_and_keep_a_custom_op(package, double, operator, tracer):
     x = torch.tensor([10.0, 11])
-    with pytest.raises(package.ArgumentError, match="torch.library.custom_op"):
+    with pytest.raises(package.ArgumentError, match="is tracing|transform"):
         TRACERS[tracer](double, torch.ones(2))(x)
     assert TRACERS[tracer](operator, torch.ones(2))(x).tolist() == [20, 22]
     assert double(x).tolist() == [20, 22]
@@ -157,9 +142,9 @@ def test_an_autograd_function_is_kept_whole(package, double):
     x = torch.tensor([10.0, 11])
     assert TRACERS["jit"](Double.apply, torch.ones(2))(x).tolist() == [20, 22]
     assert torch.func.grad(lambda x: Double.apply(x).sum())(x).tolist() == [2, 2]
-    with pytest.raises(package.ArgumentError, match="transform.*custom_op"):
+    with pytest.raises(package.ArgumentError, match="transform.*autograd.Function"):
         torch.func.grad(lambda x: double(x).sum())(x)
-    with torch.inference_mode(), pytest.raises(package.ArgumentError, match="custom_op"):
+    with torch.inference_mode(), pytest.raises(package.ArgumentError, match="is tracing"):
         TRACERS["jit"](double, torch.ones(2))(x)
 
 
@@ -175,14 +160,14 @@ def test_a_dispatch_mode_sees_the_launch(package, writers):
     with Recorder():
         assert changed([x, out], lambda: writers.twice(x, out)) == [False, True]
     assert out.tolist() == [2, 2] and not out.requires_grad
-    function, (name, [read], [written]) = seen[-1]
-    assert name == "twice" and read is x and written is out
-    with pytest.raises(package.ArgumentError, match="cannot be replayed"):
-        function(name, [read], [written])
+    function, (name, record, [read], ints, [written]) = seen[-1]
+    assert name.startswith("twice in ") and read is x and written is out
+    function(name, record, [out.clone()], ints, [out])
+    assert out.tolist() == [4, 4]
 
 
 @pytest.mark.parametrize("mixed", [False, True])
-def test_compile_breaks_the_graph_at_a_launch(package, writers, mixed):
+def test_compile_keeps_a_write(package, writers, mixed):
     class Foreign:
         __dlpack__, __dlpack_device__ = (ones := np.ones(2, np.float32)).__dlpack__, ones.__dlpack_device__
 
@@ -194,7 +179,7 @@ def test_compile_breaks_the_graph_at_a_launch(package, writers, mixed):
     for first in (1.0, 3.0):
         out = torch.zeros(2)
         assert compiled(torch.full((2,), first), out).tolist() == [2 * first * (1 if mixed else first + 1)] * 2
-        assert out._version == 1
+        assert out._version >= 1
 
 
 class Wrapper(torch.Tensor):
@@ -211,14 +196,7 @@ def shrunk(view, size):
     return view
 
 
-def fake():
-    with torch._subclasses.FakeTensorMode():
-        return torch.empty(80)[8:16]
-
-
 UNUSABLE = {
-    "fake tensor": fake,
-    "meta device": lambda: torch.empty(80, device="meta")[8:16],
     "a Wrapper has none": lambda: Wrapper(torch.ones(80)[8:16]),
     "64 bytes, but its storage has 0": lambda: shrunk(torch.ones(80)[8:16], 0),
     "32 bytes, but its storage has 0": lambda: shrunk(torch.ones(8), 0),
@@ -241,6 +219,17 @@ def test_tensors_without_their_values_in_memory_are_refused(package, writers, me
     for arguments in [(tensor, plain), (plain, tensor), ([plain, tensor], plain)]:
         with pytest.raises(package.ArgumentError, match=f"argument #.*{message}"):
             writers.twice(*arguments)
+
+
+def test_tensors_with_no_values_do_not_mix_with_real_ones(package, writers):
+    with torch._subclasses.FakeTensorMode():
+        fake = torch.empty(80)[8:16]
+    with pytest.raises(Exception, match="FakeTensor"):
+        writers.twice(fake, torch.ones(8))
+    with pytest.raises(package.ArgumentError, match="both meta and cpu"):
+        writers.twice(torch.empty(8, device="meta"), torch.ones(8))
+    with pytest.raises(package.ArgumentError, match="argument #0.*fake tensor"):
+        writers.twice.time(fake, fake)
 
 
 def test_views_that_just_fit_their_storage(writers):
@@ -281,8 +270,8 @@ assert (out.tolist(), x._version, out._version) == ([2] * 4, 0, 1)
 short.untyped_storage().resize_(12)
 pytest.raises(TypeError, add, x, short, out).match("storage has 12")
 pytest.raises(TypeError, add, x, torch._neg_view(x), out).match("lazy")
-pytest.raises(TypeError, make_fx(lambda x: add(x, x, x)), out).match("custom_op")
-pytest.raises(TypeError, torch.jit.trace, lambda x: add(x, x, x), out).match("custom_op")
+assert make_fx(lambda x: (add(x, x, x), x)[1])(out)(torch.ones(4)).tolist() == [2] * 4
+pytest.raises(TypeError, torch.jit.trace, lambda x: add(x, x, x), out).match("is tracing")
 """
     done = subprocess.run([sys.executable, "-c", program], env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
