@@ -193,6 +193,22 @@ static struct exact ordered_op(enum ir_opcode code, struct exact x, struct exact
     }
 }
 
+/* Whether it is cdiv's `x // n + (x % n != 0)`, perhaps by a shift and a mask, with x and n positive. */
+static bool is_positive_ceiling(const struct ir_op *sum, const struct ir_facts *facts)
+{
+    const struct ir_op *down = sum->operands[0]->op, *carry = ir_defined_by(sum->operands[1], IR_CAST);
+    const struct ir_op *test = carry ? ir_defined_by(carry->operands[0], IR_NE) : NULL;
+    const struct ir_op *rest = test && ir_is_zero(test->operands[1]) ? test->operands[0]->op : NULL;
+    int64_t shift, mask;
+    if (!down || !rest || down->noperands != 2 || rest->noperands != 2 || down->operands[0] != rest->operands[0] ||
+        facts[down->operands[0]->id].min < 1)
+        return false;
+    if (down->code == IR_FLOOR_DIV && rest->code == IR_MOD)
+        return down->operands[1] == rest->operands[1] && facts[down->operands[1]->id].min > 0;
+    return down->code == IR_SHR && rest->code == IR_AND && ir_const_int(down->operands[1], &shift) &&
+           ir_const_int(rest->operands[1], &mask) && shift >= 0 && shift < 63 && mask == (INT64_C(1) << shift) - 1;
+}
+
 static struct exact elementwise_facts(const struct ir_op *op, const struct ir_facts *facts)
 {
     enum dtype dtype = op->results[0]->dtype;
@@ -202,6 +218,8 @@ static struct exact elementwise_facts(const struct ir_op *op, const struct ir_fa
     struct exact y = exact(facts[last->id]);
     if (dtype_is_float(last->dtype))
         return any;
+    if (op->code == IR_ADD && is_positive_ceiling(op, facts))
+        return (struct exact){ greatest(x.min, 1), least(x.max + 1, any.max), 1 };
     switch (op->code) {
     case IR_ADD:
     case IR_SUB:

@@ -203,3 +203,29 @@ def test_a_rounding_mode_keeps_exp_accurate(device, mode):
     source = f"kernel k(x, y):\n    store(y, 0, exp(load(x, 0, 256), rounding_mode={mode}).astype(float16))\n"
     passes = device.load(source).k.emit("passes", np.zeros(256, np.float32), np.zeros(256, np.float16))
     assert ("after relax_math" in passes) == (mode == "None")
+
+
+COUNTED = """
+kernel k(a, b, c, n):
+    acc = zeros((128, 128), float32)
+    for i in range({trips}):
+        acc = mma(load(a, (0, i), (128, 64)), load(b, (i, 0), (64, 128)), acc)
+    store(c, (0, 0), acc.astype(c.dtype))
+"""
+
+
+@pytest.mark.parametrize("n", [0, 2])
+def test_a_loop_that_may_not_run_is_not_serialized_before_a_misaligned_store(device, n):
+    """The harness fails on the assembler's warning."""
+    a, b, c = integers(0, 70, 128), integers(1, 128, 40), np.ones((70, 37), np.float16)
+    device.load(COUNTED.format(trips="n")).k(a.astype("f2"), b.astype("f2"), c, n, grid=1)
+    np.testing.assert_array_equal(c, (a[:, : 64 * n] @ b[: 64 * n])[:, :37])
+
+
+@pytest.mark.devices("sm_90a")
+def test_a_loop_over_the_ceiling_of_an_extent_is_known_to_run(device):
+    a, b, c = integers(0, 70, 8).astype("f2"), integers(1, 8, 40).astype("f2"), np.ones((70, 40), np.float16)
+    kernel = device.load(COUNTED.format(trips="cdiv(a.shape[1], 64)")).k
+    kernel(a, b, c, 0, grid=1)
+    np.testing.assert_array_equal(c, a @ b)
+    assert "starts_sum" in kernel.emit("passes", a, b, c, 0)

@@ -109,7 +109,10 @@ static void emit_loop(struct emitter *e, const struct ir_op *op)
     LLVMValueRef *first = flatten(e, op, op->nresults ? ir_carried_first(op, 0) : NULL), *last;
     if (trips && e->s->facts[op->operands[0]->id].min < 1) {
         struct branch branch = begin_branch(e, compare_int(e->unit, LLVMIntSGT, trips, 0));
-        begin_otherwise(e, &branch, emit_iterations(e, op, first, trips));
+        last = emit_iterations(e, op, first, trips);
+        if (op->gpu->in_flight)
+            HW(e, counted, HW_WGMMA_WAIT, 0);
+        begin_otherwise(e, &branch, last);
         last = end_branch(e, &branch, first, places_of(op));
     } else {
         last = emit_iterations(e, op, first, trips);

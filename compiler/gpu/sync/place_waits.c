@@ -259,6 +259,8 @@ static void run_on(struct waiter *w, struct ir_op *loop, struct ir_op *own_wait)
     if (!own_wait)
         build_op(&inner, IR_MMA_WAIT, NO_OPERANDS, WITH(.count = w->running_count));
     struct ir_op *wait = build_op(&after, IR_MMA_WAIT, NO_OPERANDS, NULL);
+    /* The assembler may move accumulators where the loop meets the path that skips it, so that wait comes before. */
+    ir_edit_gpu(kernel, loop)->in_flight = true;
     for (int i = 0; i < w->running_count; i++) {
         if (!w->running[i].result)
             continue;
