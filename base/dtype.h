@@ -3,6 +3,7 @@
 #define TILE_BASE_DTYPE_H
 
 #include <stdbool.h>
+#include <stdint.h>
 
 enum dtype_kind { KIND_BOOL, KIND_SIGNED, KIND_UNSIGNED, KIND_FLOAT };
 
@@ -23,11 +24,14 @@ enum dtype_kind { KIND_BOOL, KIND_SIGNED, KIND_UNSIGNED, KIND_FLOAT };
     X(F64, "float64", KIND_FLOAT, 8, 11, 52)                                                                           \
     X(TF32, "tfloat32", KIND_FLOAT, 4, 8, 10) /* a float32 whose low 13 bits are ignored */                            \
     X(E4M3, "float8_e4m3fn", KIND_FLOAT, 1, 4, 3)                                                                      \
-    X(E5M2, "float8_e5m2", KIND_FLOAT, 1, 5, 2)
+    X(E5M2, "float8_e5m2", KIND_FLOAT, 1, 5, 2)                                                                        \
+    X(E8M0, "float8_e8m0fnu", KIND_FLOAT, 1, 8, 0) /* a power of two, or NaN */                                        \
+    X(E5M3, "float8_e5m3fnu", KIND_FLOAT, 1, 5, 3)                                                                     \
+    X(E2M1, "float4_e2m1fn", KIND_FLOAT, 1, 2, 1) /* a byte whose high 4 bits are ignored */
 
 #define DTYPE_AS_ENUM(id, ...) DT_##id,
 enum dtype { DTYPES(DTYPE_AS_ENUM) };
-enum { DTYPE_COUNT = DT_E5M2 + 1 };
+enum { DTYPE_COUNT = DT_E2M1 + 1 };
 
 struct dtype_info {
     const char *name;
@@ -50,6 +54,35 @@ static inline int dtype_size(enum dtype dtype)
 static inline bool dtype_is_float(enum dtype dtype)
 {
     return dtype_table[dtype].kind == KIND_FLOAT;
+}
+
+static inline int dtype_bits(enum dtype dtype)
+{
+    return dtype == DT_E2M1 ? 4 : 8 * dtype_size(dtype);
+}
+
+static inline bool float_has_sign(enum dtype dtype)
+{
+    return dtype != DT_E8M0 && dtype != DT_E5M3;
+}
+
+static inline bool float_has_infinity(enum dtype dtype)
+{
+    return dtype_size(dtype) > 1 || dtype == DT_E5M2;
+}
+
+/* Where there is no infinity, NaN is the one code of all ones. */
+static inline bool float_has_nan(enum dtype dtype)
+{
+    return dtype != DT_E2M1;
+}
+
+/* The code of the largest finite value. */
+static inline uint64_t float_largest_code(enum dtype dtype)
+{
+    const struct dtype_info *info = &dtype_table[dtype];
+    uint64_t codes = UINT64_C(1) << (info->exponent_bits + info->fraction_bits);
+    return codes - 1 - (float_has_infinity(dtype) ? UINT64_C(1) << info->fraction_bits : float_has_nan(dtype));
 }
 
 static inline bool dtype_is_signed(enum dtype dtype)

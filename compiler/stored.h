@@ -29,7 +29,7 @@ static inline int stored_number(const struct numbering *numbering, int value)
 
 static const struct numbering stored_dtypes =
     NUMBERING(DT_BOOL, DT_I8, DT_I16, DT_I32, DT_I64, DT_U8, DT_U16, DT_U32, DT_U64, DT_F16, DT_BF16, DT_F32, DT_F64,
-              DT_TF32, DT_E4M3, DT_E5M2);
+              DT_TF32, DT_E4M3, DT_E5M2, DT_E8M0, DT_E5M3, DT_E2M1);
 
 static const struct numbering stored_ops =
     NUMBERING(IR_ADD, IR_SUB, IR_MUL, IR_MUL_HIGH, IR_DIV, IR_FLOOR_DIV, IR_MOD, IR_FMA, IR_MIN, IR_MAX, IR_NEG, IR_ABS,

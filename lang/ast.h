@@ -14,6 +14,10 @@ enum {
     AST_MAX_HEIGHT = 2000, /* of an expression, where one bracket may hold several levels of operators */
 };
 
+#define AST_NO_ELEMENT_ASSIGNMENT                                                                                      \
+    "cannot assign to an element: write to an array with store or scatter, and make a changed copy of a tile with "    \
+    "where or insert"
+
 /* X(id, spelling) */
 #define AST_OPERATORS(X)                                                                                               \
     X(ADD, "+")                                                                                                        \
@@ -69,7 +73,7 @@ struct ast_link {
 };
 
 struct ast_argument {
-    const char *keyword; /* NULL when positional, and then `value` may be EXPR_STARRED */
+    const char *keyword; /* NULL when positional, and then `value` may be EXPR_STARRED; "**" for `**value` */
     struct span span;    /* from the keyword to the end of the value */
     struct expr *value;
 };
@@ -176,7 +180,10 @@ struct expr {
     };
 };
 
-enum ast_passing { PASS_POSITIONAL_ONLY, PASS_EITHER, PASS_VARIADIC, PASS_KEYWORD_ONLY };
+/* The last word of `name`, `module.name` or a call of either; "" for anything else. */
+const char *expr_last_name(const struct expr *expr);
+
+enum ast_passing { PASS_POSITIONAL_ONLY, PASS_EITHER, PASS_VARIADIC, PASS_KEYWORD_ONLY, PASS_KEYWORDS };
 
 struct ast_parameter {
     const char *name;
@@ -197,14 +204,19 @@ struct ast_function {
     struct stmt_list body; /* empty for an extern def */
 };
 
+/* `manager as target`, in a `with`. */
+struct ast_context {
+    struct expr *manager, *target; /* the target may be NULL */
+};
+
 /* `if condition: body`, or an elif. */
 struct ast_arm {
     struct expr *condition;
     struct stmt_list body;
 };
 
-/* A target is an EXPR_NAME, or an EXPR_TUPLE of targets of which one may be starred.
- * An annotation on a local is dropped, and `x: int` alone is STMT_PASS. */
+/* A target is an EXPR_NAME, an EXPR_SUBSCRIPT, or an EXPR_TUPLE of targets of which one may be starred.
+ * An annotation on a local is dropped, and `x: int` alone is STMT_PASS. A `raise` is the STMT_EXPR of its call. */
 enum stmt_kind {
     STMT_EXPR,      /* value */
     STMT_ASSIGN,    /* assign: a = b = value has two targets */
@@ -212,10 +224,12 @@ enum stmt_kind {
     STMT_IF,        /* branch */
     STMT_FOR,       /* loop */
     STMT_WHILE,     /* loop, without a target */
+    STMT_WITH,      /* with */
     STMT_BREAK,
     STMT_CONTINUE,
     STMT_PASS,
     STMT_RETURN, /* value, which may be NULL */
+    STMT_YIELD,  /* likewise */
     STMT_ASSERT, /* assertion */
     STMT_DEF,    /* function */
 };
@@ -243,6 +257,11 @@ struct stmt {
             struct expr *subject; /* the iterable, or the condition */
             struct stmt_list body;
         } loop;
+        struct {
+            struct ast_context *contexts; /* outermost first */
+            int count;
+            struct stmt_list body;
+        } with;
         struct {
             struct expr *condition, *message; /* the message may be NULL */
         } assertion;

@@ -11,6 +11,12 @@ const char *ast_operator_spelling(enum ast_operator op)
     return spellings[op];
 }
 
+const char *expr_last_name(const struct expr *expr)
+{
+    const struct expr *named = expr->kind == EXPR_CALL ? expr->call.callee : expr;
+    return named->kind == EXPR_NAME ? named->name : named->kind == EXPR_ATTRIBUTE ? named->attribute.name : "";
+}
+
 struct expr *expr_new(struct parser *p, enum expr_kind kind, struct span span)
 {
     struct expr *expr = ARENA_NEW(p->arena, struct expr);
@@ -136,7 +142,7 @@ struct expr *expr_call(struct parser *p, struct span span, struct expr *callee, 
         if (!argument->keyword) {
             if (keywords.count)
                 diag_fail(p->diag, argument->span, "a positional argument cannot follow a keyword argument");
-        } else if (map_get(&keywords, argument->keyword)) {
+        } else if (map_get(&keywords, argument->keyword) && *argument->keyword != '*') {
             diag_fail(p->diag, argument->span, "keyword argument '%s' is given twice", argument->keyword);
         } else {
             map_put(p->arena, &keywords, argument->keyword, argument);

@@ -47,7 +47,10 @@ struct ast_function *function_new(struct parser *p, const char *name, struct spa
     bool after_star = false;
     for (int i = 0; i < written.count; i++) {
         struct ast_parameter parameter = written.items[i];
-        if (parameter.passing == PASS_POSITIONAL_ONLY) {
+        if (parameter.passing == PASS_KEYWORDS) {
+            if (i + 1 < written.count)
+                diag_fail(p->diag, parameter.span, "'**%s' must be the last parameter", parameter.name);
+        } else if (parameter.passing == PASS_POSITIONAL_ONLY) {
             end_positional_only(p, function, parameter.span, after_star);
         } else if (parameter.passing == PASS_VARIADIC) {
             if (after_star)

@@ -52,7 +52,7 @@ static _Noreturn void yyerror(const struct span *span, struct parser *p, const c
 %token START_FILE START_EXPRESSION NEWLINE "the end of the line" INDENT "an indented block" DEDENT
 %token NAME "a name" INTEGER FLOAT IMAGINARY STRING RESERVED AUGMENTED
 %token AND AS ASSERT BREAK CONTINUE DEF "'def'" ELIF ELSE "'else'" FALSE FOR FROM IF IMPORT "'import'" IN "'in'"
-%token IS LAMBDA NONE NOT OR PASS RETURN TRUE WHILE
+%token IS LAMBDA NONE NOT OR PASS RAISE RETURN TRUE WHILE WITH YIELD
 %token ENUM EXTERN HOST KERNEL "'kernel'" STRUCT
 %token POW FLOORDIV SHL SHR LE GE EQ NE ARROW ELLIPSIS
 
@@ -63,6 +63,7 @@ static _Noreturn void yyerror(const struct span *span, struct parser *p, const c
 %type <struct expr_list> items subscript_list target_list filters assignees decorators
 %type <enum ast_operator> comparator shifter adder multiplier sign
 %type <struct ast_clause> clause
+%type <struct ast_context> context bound_context
 %type <struct ast_argument> argument
 %type <struct ast_arguments> arguments argument_list
 %type <struct ast_parameter> parameter lambda_parameter separator
@@ -70,7 +71,7 @@ static _Noreturn void yyerror(const struct span *span, struct parser *p, const c
 %type <struct ast_function *> heading function definition
 %type <struct span_list> strings
 %type <struct span> alias
-%type <struct stmt *> simple compound arms loop_heading
+%type <struct stmt *> simple compound arms loop_heading with_heading contexts bound_contexts
 %type <struct stmt_list> block statements line simples
 
 %%
@@ -134,6 +135,7 @@ parameter_list: parameter                    { $$ = parameter_list_add(p, (struc
               | parameter_list ',' parameter { $$ = parameter_list_add(p, $1, $3); }
 parameter: name annotation fallback { $$ = parameter_new(p, @1, PASS_EITHER, $2, $3); }
          | '*' name annotation      { $$ = parameter_new(p, @2, PASS_VARIADIC, $3, NULL); }
+         | POW name annotation      { $$ = parameter_new(p, @2, PASS_KEYWORDS, $3, NULL); }
          | separator
 separator: '*' { $$ = (struct ast_parameter){ .span = @1, .passing = PASS_VARIADIC }; }
          | '/' { $$ = (struct ast_parameter){ .span = @1, .passing = PASS_POSITIONAL_ONLY }; }
@@ -146,6 +148,7 @@ lambda_parameter_list: lambda_parameter { $$ = parameter_list_add(p, (struct par
                      | lambda_parameter_list ',' lambda_parameter { $$ = parameter_list_add(p, $1, $3); }
 lambda_parameter: name fallback { $$ = parameter_new(p, @1, PASS_EITHER, NULL, $2); }
                 | '*' name      { $$ = parameter_new(p, @2, PASS_VARIADIC, NULL, NULL); }
+                | POW name      { $$ = parameter_new(p, @2, PASS_KEYWORDS, NULL, NULL); }
                 | separator
 
 /* Statements */
@@ -172,6 +175,9 @@ simple: expressions                           { $$ = stmt_value(p, STMT_EXPR, @$
       | CONTINUE                              { $$ = stmt_jump(p, STMT_CONTINUE, @$); }
       | RETURN                                { $$ = stmt_value(p, STMT_RETURN, @$, NULL); }
       | RETURN expressions                    { $$ = stmt_value(p, STMT_RETURN, @$, $2); }
+      | YIELD                                 { $$ = stmt_value(p, STMT_YIELD, @$, NULL); }
+      | YIELD expressions                     { $$ = stmt_value(p, STMT_YIELD, @$, $2); }
+      | RAISE optional_expression             { $$ = stmt_raise(p, @1, $2); }
       | ASSERT expression                     { $$ = stmt_assert(p, @$, $2, NULL); }
       | ASSERT expression ',' expression      { $$ = stmt_assert(p, @$, $2, $4); }
 
@@ -181,6 +187,7 @@ assignees: expressions '='           { $$ = expr_list_add(p, NO_EXPRS, check_tar
 compound: arms
         | arms ELSE ':' block { $$ = $1; $$->branch.otherwise = $4; }
         | loop_heading block  { $$ = $1; $$->loop.body = $2; p->loop_depth--; }
+        | with_heading block  { $$ = $1; $$->with.body = $2; }
         | definition          { $$ = stmt_new(p, STMT_DEF, $1->span); $$->function = $1; }
 
 arms: IF expression ':' block        { $$ = stmt_arm(p, stmt_new(p, STMT_IF, span_join(@1, @2)), $2, $4); }
@@ -188,6 +195,18 @@ arms: IF expression ':' block        { $$ = stmt_arm(p, stmt_new(p, STMT_IF, spa
 
 loop_heading: WHILE expression ':'           { $$ = stmt_loop(p, @$, NULL, $2); p->loop_depth++; }
             | FOR targets IN expressions ':' { $$ = stmt_loop(p, @$, $2, $4); p->loop_depth++; }
+
+with_heading: WITH contexts ':'                              { $$ = $2; $$->span = @$; }
+            | WITH '(' bound_contexts optional_comma ')' ':' { $$ = $3; $$->span = @$; }
+contexts: context              { $$ = stmt_context(p, stmt_with(p, NO_EXPRS), $1); }
+        | contexts ',' context { $$ = stmt_context(p, $1, $3); }
+/* Until the first `as`, these read as a tuple. */
+bound_contexts: bound_context              { $$ = stmt_context(p, stmt_with(p, NO_EXPRS), $1); }
+              | item ',' bound_context     { $$ = stmt_context(p, stmt_with(p, expr_list_add(p, NO_EXPRS, $1)), $3); }
+              | items ',' bound_context    { $$ = stmt_context(p, stmt_with(p, $1), $3); }
+              | bound_contexts ',' context { $$ = stmt_context(p, $1, $3); }
+context: bound_context | expression { $$ = (struct ast_context){ $1, NULL }; }
+bound_context: expression AS bit_or { $$ = (struct ast_context){ $1, check_target(p, $3) }; }
 
 targets: target                     { $$ = check_target(p, expr_unstarred(p, $1)); }
        | target ','                 { $$ = check_target(p, expr_tuple(p, @$, expr_list_add(p, NO_EXPRS, $1))); }
@@ -269,6 +288,7 @@ argument_list: argument                   { $$ = argument_add(p, (struct ast_arg
              | argument_list ',' argument { $$ = argument_add(p, $1, $3); }
 argument: expression          { $$ = (struct ast_argument){ NULL, @$, $1 }; }
         | '*' expression      { $$ = (struct ast_argument){ NULL, @$, expr_starred(p, @$, $2) }; }
+        | POW expression      { $$ = (struct ast_argument){ "**", @$, $2 }; }
         | name '=' expression { $$ = (struct ast_argument){ span_string(p->arena, @1), @$, $3 }; }
 
 subscripts: subscript

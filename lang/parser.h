@@ -125,6 +125,10 @@ struct stmt *stmt_assert(struct parser *p, struct span span, struct expr *condit
 struct stmt *stmt_jump(struct parser *p, enum stmt_kind kind, struct span span);
 struct stmt *stmt_arm(struct parser *p, struct stmt *branch, struct expr *condition, struct stmt_list body);
 struct stmt *stmt_loop(struct parser *p, struct span span, struct expr *target, struct expr *subject);
+struct stmt *stmt_with(struct parser *p, struct expr_list managers);
+struct stmt *stmt_context(struct parser *p, struct stmt *with, struct ast_context context);
+/* `exception` may be NULL. */
+struct stmt *stmt_raise(struct parser *p, struct span keyword, struct expr *exception);
 
 /* function.c */
 /* Parameters as written: a bare `*` is a PASS_VARIADIC with no name, and `/` a PASS_POSITIONAL_ONLY with none. */

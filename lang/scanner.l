@@ -51,9 +51,12 @@ None      return TOKEN_NONE;
 not       return TOKEN_NOT;
 or        return TOKEN_OR;
 pass      return TOKEN_PASS;
+raise     return TOKEN_RAISE;
 return    return TOKEN_RETURN;
 True      return TOKEN_TRUE;
 while     return TOKEN_WHILE;
+with      return TOKEN_WITH;
+yield     return TOKEN_YIELD;
 
 enum      return TOKEN_ENUM;
 extern    return TOKEN_EXTERN;
@@ -61,7 +64,7 @@ host      return TOKEN_HOST;
 kernel    return TOKEN_KERNEL;
 struct    return TOKEN_STRUCT;
 
-async|await|class|del|except|finally|global|nonlocal|raise|try|with|yield return TOKEN_RESERVED;
+async|await|class|del|except|finally|global|nonlocal|try return TOKEN_RESERVED;
 
 {LETTER}({LETTER}|[0-9])* {
     check_name(yyextra->diag, yyextra->lexeme);

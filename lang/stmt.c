@@ -43,14 +43,10 @@ struct expr *check_target(struct parser *p, struct expr *target)
 {
     if (target->kind == EXPR_TUPLE)
         check_tuple_target(p, target->tuple);
-    else if (target->kind == EXPR_SUBSCRIPT)
-        diag_fail(p->diag, target->span,
-                  "cannot assign to an element: write to an array with store or scatter, "
-                  "and make a changed copy of a tile with where or insert");
     else if (target->kind == EXPR_ATTRIBUTE)
         diag_fail(p->diag, target->span, "cannot assign to a field: make a changed copy with replace(%s, %s=...)",
                   span_quote(p->arena, target->attribute.object->span), target->attribute.name);
-    else if (target->kind != EXPR_NAME)
+    else if (target->kind != EXPR_NAME && target->kind != EXPR_SUBSCRIPT)
         diag_fail(p->diag, target->span, "cannot assign to '%s': only names and tuples of names can be assigned",
                   span_quote(p->arena, target->span));
     return target;
@@ -67,7 +63,9 @@ struct stmt *stmt_assign(struct parser *p, struct span span, struct expr_list ta
 struct stmt *stmt_augmented(struct parser *p, struct span span, struct expr *target, struct span op, struct expr *value)
 {
     const char *spelling = span_string(p->arena, (struct span){ op.source, op.start, op.end - 1 });
-    if (check_target(p, target)->kind != EXPR_NAME)
+    if (check_target(p, target)->kind == EXPR_SUBSCRIPT)
+        diag_fail(p->diag, target->span, "%s", AST_NO_ELEMENT_ASSIGNMENT);
+    if (target->kind != EXPR_NAME)
         diag_fail(p->diag, target->span, "'%s=' takes one name, not a tuple", spelling);
     struct ast_link link = { AST_ADD, op, value };
     while (strcmp(ast_operator_spelling(link.op), spelling) != 0)
@@ -109,4 +107,33 @@ struct stmt *stmt_loop(struct parser *p, struct span span, struct expr *target, 
     stmt->loop.target = target;
     stmt->loop.subject = subject;
     return stmt;
+}
+
+struct stmt *stmt_with(struct parser *p, struct expr_list managers)
+{
+    struct stmt *with = stmt_new(p, STMT_WITH, (struct span){ 0 });
+    for (int i = 0; i < managers.count; i++)
+        stmt_context(p, with, (struct ast_context){ expr_unstarred(p, managers.items[i]), NULL });
+    return with;
+}
+
+struct stmt *stmt_context(struct parser *p, struct stmt *with, struct ast_context context)
+{
+    struct expr_list managers = { &context.manager, 1 };
+    if (context.manager->kind == EXPR_TUPLE && context.manager->tuple.count && !context.target) /* with (a, b): */
+        managers = context.manager->tuple;
+    for (int i = 0; i < managers.count; i++)
+        ARENA_PUSH(p->arena, with->with.contexts, with->with.count,
+                   ((struct ast_context){ expr_unstarred(p, managers.items[i]), context.target }));
+    return with;
+}
+
+struct stmt *stmt_raise(struct parser *p, struct span keyword, struct expr *exception)
+{
+    if (!exception || exception->kind != EXPR_CALL || strcmp(expr_last_name(exception), "static_exception") != 0)
+        diag_fail(
+            p->diag, keyword,
+            "a kernel cannot raise while it runs; write assert condition, \"message\", or to fail while compiling, "
+            "raise static_exception(...)");
+    return stmt_value(p, STMT_EXPR, span_join(keyword, exception->span), exception);
 }

@@ -17,10 +17,7 @@ static const struct advice foreign_forms[] = {
     { "finally", "'finally' is not supported; write the statements in line" },
     { "global", "'global' is not supported: top-level names are constants; keep changing state in an array" },
     { "nonlocal", "'nonlocal' is not supported; return the new value instead" },
-    { "raise", "'raise' is not supported; write assert condition, \"message\"" },
     { "try", "'try' is not supported; test the condition with 'if' or 'assert'" },
-    { "with", "'with' is not supported; write the statements in line" },
-    { "yield", "'yield' is not supported; return a tuple instead" },
     { ":=", "':=' is not supported; assign in a statement of its own" },
     { "&&", "'&&' is not an operator; write 'and', or '&' for tiles" },
     { "||", "'||' is not an operator; write 'or', or '|' for tiles" },
@@ -29,7 +26,7 @@ static const struct advice foreign_forms[] = {
     { "!==", "'!==' is not an operator; write '!='" },
     { "===", "'===' is not an operator; write '=='" },
     { "?", "'?' is not an operator; write 'a if condition else b', or where(condition, a, b) for tiles" },
-    { "{", "'{' is not supported: there are no dicts or sets, so use a tuple or a struct; blocks are indented" },
+    { "{", "'{' is not supported: there are no dict or set displays, so use a tuple or a struct; blocks are indented" },
     { "\\", "a backslash must be the last character on its line" },
 };
 
@@ -94,7 +91,7 @@ static bool expects_operator(struct expected expected)
 
 static bool is_keyword(int kind)
 {
-    return kind == TOKEN_RESERVED || (kind >= TOKEN_AND && kind <= TOKEN_WHILE);
+    return kind == TOKEN_RESERVED || (kind >= TOKEN_AND && kind <= TOKEN_YIELD);
 }
 
 static bool starts_line(const struct parser *p, struct token token)
@@ -143,6 +140,7 @@ static const char *diagnose_line_start(struct parser *p, struct expected expecte
     case TOKEN_IF:
     case TOKEN_FOR:
     case TOKEN_WHILE:
+    case TOKEN_WITH:
         fail_top_level(p, token.span);
     case TOKEN_FLOORDIV:
     case '/':
@@ -201,10 +199,8 @@ static const char *diagnose_habit(const struct parser *p, struct expected expect
         return expects_expression(expected) ? "there are no list displays or comprehensions; write a tuple, as (a, b) "
                                               "or tuple(f(i) for i in ...)"
                                             : NULL;
-    case TOKEN_POW:
-        return previous == '(' || previous == ',' || previous == TOKEN_LAMBDA
-                   ? "**kwargs is not supported; name each keyword argument"
-                   : NULL;
+    case TOKEN_YIELD:
+        return "'yield' is a statement of its own, in a @contextmanager; to give several values, return a tuple";
     case '*':
         return previous == TOKEN_IMPORT ? "'import *' is not supported; list the names, or import the module" : NULL;
     case '.':

@@ -2,8 +2,9 @@
 
 #include <sys/param.h>
 
-_Static_assert(TILE_BOOL + DT_F16 == TILE_FLOAT16 && TILE_BOOL + DTYPE_COUNT == TILE_COMPLEX32,
-               "the scalar dtypes are numbered alike");
+_Static_assert(TILE_BOOL + DT_F16 == TILE_FLOAT16 && TILE_BOOL + DT_E8M0 == TILE_COMPLEX32 &&
+                   DTYPE_COUNT - 1 - DT_E8M0 == LAST_BUILTIN_DTYPE - TILE_FLOAT8_E8M0FNU,
+               "the scalar dtypes are numbered alike, on either side of the complex ones");
 
 enum { LOWEST_ADDRESS = 4096, MAX_STRUCT_FIELDS = 4096 };
 
@@ -18,6 +19,8 @@ const struct element_type *dtype_element(tile_dtype dtype)
 {
     if (dtype < TILE_COMPLEX32)
         return element_scalar((enum dtype)(dtype - TILE_BOOL));
+    if (dtype > TILE_COMPLEX128)
+        return element_scalar((enum dtype)(DT_E8M0 + dtype - TILE_FLOAT8_E8M0FNU));
     return element_complex(complexes[dtype - TILE_COMPLEX32].part);
 }
 
@@ -117,7 +120,8 @@ const char *tile_dtype_name(tile_dtype dtype)
         return layout->name ? layout->name : "struct";
     if (!dtype_is_builtin(dtype))
         return NULL;
-    return dtype < TILE_COMPLEX32 ? dtype_name(dtype_element(dtype)->dtype) : complexes[dtype - TILE_COMPLEX32].name;
+    const struct element_type *element = dtype_element(dtype);
+    return element->kind == ELEMENT_SCALAR ? dtype_name(element->dtype) : complexes[dtype - TILE_COMPLEX32].name;
 }
 
 tile_dtype tile_dtype_from_name(const char *name)

@@ -7,16 +7,17 @@
 
 #define MASKED_NAME "Masked"
 
+enum { LAST_BUILTIN_DTYPE = TILE_FLOAT4_E2M1FN };
 enum { MAX_STRUCT_DEPTH = 16, MAX_STRUCT_BYTES = 1 << 24 };
 
 static inline bool dtype_is_builtin(tile_dtype dtype)
 {
-    return dtype >= TILE_BOOL && dtype <= TILE_COMPLEX128;
+    return dtype >= TILE_BOOL && dtype <= LAST_BUILTIN_DTYPE;
 }
 
 static inline tile_dtype dtype_from_scalar(enum dtype dtype)
 {
-    return TILE_BOOL + (tile_dtype)dtype;
+    return dtype < DT_E8M0 ? TILE_BOOL + (tile_dtype)dtype : TILE_FLOAT8_E8M0FNU + (tile_dtype)(dtype - DT_E8M0);
 }
 
 static inline tile_dtype dtype_from_dlpack(int code, int bits, int lanes)
@@ -31,6 +32,7 @@ static inline tile_dtype dtype_from_dlpack(int code, int bits, int lanes)
         [6] = { TILE_BOOL },
         [10] = { TILE_FLOAT8_E4M3FN },
         [12] = { TILE_FLOAT8_E5M2 },
+        [14] = { TILE_FLOAT8_E8M0FNU },
     };
     if (lanes != 1 || code < 0 || code >= (int)COUNT_OF(dtypes) || bits < 8 || bits > 128 || (bits & (bits - 1)))
         return 0;

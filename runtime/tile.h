@@ -82,7 +82,10 @@ enum {
     TILE_COMPLEX32,
     TILE_BCOMPLEX32,
     TILE_COMPLEX64,
-    TILE_COMPLEX128
+    TILE_COMPLEX128,
+    TILE_FLOAT8_E8M0FNU,
+    TILE_FLOAT8_E5M3FNU,
+    TILE_FLOAT4_E2M1FN /* one to a byte, in its low bits */
 };
 
 typedef struct tile_field {

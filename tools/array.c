@@ -232,7 +232,8 @@ tile_dtype dtype_part(tile_dtype dtype)
 
 bool dtype_is_real(tile_dtype dtype)
 {
-    return dtype >= TILE_FLOAT16 && dtype <= TILE_FLOAT8_E5M2;
+    return (dtype >= TILE_FLOAT16 && dtype <= TILE_FLOAT8_E5M2) ||
+           (dtype >= TILE_FLOAT8_E8M0FNU && dtype <= TILE_FLOAT4_E2M1FN);
 }
 
 void convert_numbers(struct tool *tool, tile_dtype to_dtype, void *to, tile_dtype from_dtype, const void *from,

@@ -22,8 +22,9 @@ static uint64_t random_bits(struct scope *scope)
 static double uniform(struct scope *scope, tile_dtype dtype)
 {
     static const int precision[] = {
-        [TILE_FLOAT16] = 11,  [TILE_BFLOAT16] = 8,      [TILE_FLOAT32] = 24,   [TILE_FLOAT64] = 53,
-        [TILE_TFLOAT32] = 11, [TILE_FLOAT8_E4M3FN] = 4, [TILE_FLOAT8_E5M2] = 3
+        [TILE_FLOAT16] = 11,       [TILE_BFLOAT16] = 8,      [TILE_FLOAT32] = 24,    [TILE_FLOAT64] = 53,
+        [TILE_TFLOAT32] = 11,      [TILE_FLOAT8_E4M3FN] = 4, [TILE_FLOAT8_E5M2] = 3, [TILE_FLOAT8_E8M0FNU] = 1,
+        [TILE_FLOAT8_E5M3FNU] = 4, [TILE_FLOAT4_E2M1FN] = 1
     };
     return (double)(random_bits(scope) >> (64 - precision[dtype])) / (double)(UINT64_C(1) << precision[dtype]);
 }

@@ -146,7 +146,8 @@ static bool is_widening(enum dtype from, enum dtype to)
     const struct dtype_info *wide = &dtype_table[to];
     if (from == DT_BOOL)
         return true;
-    if (dtype_is_float(from) != dtype_is_float(to) || narrow->size >= wide->size || from == DT_TF32)
+    if (dtype_is_float(from) != dtype_is_float(to) || narrow->size >= wide->size || from == DT_TF32 ||
+        (from == DT_E5M3 && to == DT_F16))
         return false;
     if (dtype_is_float(from))
         return narrow->exponent_bits <= wide->exponent_bits && narrow->fraction_bits <= wide->fraction_bits;

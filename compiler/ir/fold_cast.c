@@ -28,14 +28,15 @@ static struct number decode_float(enum dtype dtype, uint64_t bits)
         bits >>= TF32_IGNORED_BITS;
     uint64_t fraction = bits & low_bits(info->fraction_bits);
     uint64_t field = (bits >> info->fraction_bits) & low_bits(info->exponent_bits);
-    struct number x = { .negative = (bits >> (info->fraction_bits + info->exponent_bits)) & 1 };
-    bool top = field == low_bits(info->exponent_bits);
-    if (top && (dtype != DT_E4M3 || fraction == low_bits(info->fraction_bits))) {
-        x.kind = fraction ? NOT_A_NUMBER : INFINITE;
+    struct number x = { .negative =
+                            float_has_sign(dtype) && (bits >> (info->fraction_bits + info->exponent_bits)) & 1 };
+    if ((field << info->fraction_bits | fraction) > float_largest_code(dtype)) {
+        x.kind = fraction || !float_has_infinity(dtype) ? NOT_A_NUMBER : INFINITE;
         return x;
     }
-    x.magnitude = field ? fraction | UINT64_C(1) << info->fraction_bits : fraction;
-    x.exponent = (field ? (int)field : 1) - exponent_bias(info) - info->fraction_bits;
+    bool is_normal = field || dtype == DT_E8M0;
+    x.magnitude = is_normal ? fraction | UINT64_C(1) << info->fraction_bits : fraction;
+    x.exponent = (is_normal ? (int)field : 1) - exponent_bias(info) - info->fraction_bits;
     return x;
 }
 
@@ -75,19 +76,21 @@ static uint64_t encode_magnitude(enum dtype dtype, struct number x, enum ir_roun
     const struct dtype_info *info = &dtype_table[dtype];
     uint64_t infinity = low_bits(info->exponent_bits) << info->fraction_bits;
     uint64_t all_ones = infinity | low_bits(info->fraction_bits);
-    uint64_t largest = (dtype == DT_E4M3 ? all_ones : infinity) - 1;
+    uint64_t largest = float_largest_code(dtype);
     if (x.kind == NOT_A_NUMBER)
         return info->size == 1 ? all_ones : infinity | UINT64_C(1) << (info->fraction_bits - 1);
     if (x.kind == INFINITE)
-        return dtype == DT_E4M3 ? largest : infinity;
+        return float_has_infinity(dtype) ? infinity : largest;
     if (!x.magnitude)
         return 0;
-    int lowest = 1 - exponent_bias(info);
+    int lowest = (dtype != DT_E8M0) - exponent_bias(info);
     int leading = x.exponent + 63 - __builtin_clzll(x.magnitude);
     leading = leading < lowest ? lowest : leading;
     /* The significand's leading bit, and any carry out of it, add to the exponent field. */
     uint64_t bits = ((uint64_t)(leading - lowest) << info->fraction_bits) +
                     shift_rounded(x, leading - info->fraction_bits - x.exponent, rounding);
+    if (dtype == DT_E8M0 && bits) /* it has no zero, so its codes start at the lowest normal value */
+        bits--;
     if (bits <= largest)
         return bits;
     return info->size == 1 || rounds_toward_zero(rounding, x.negative) ? largest : infinity;
@@ -96,6 +99,7 @@ static uint64_t encode_magnitude(enum dtype dtype, struct number x, enum ir_roun
 static uint64_t encode_float(enum dtype dtype, struct number x, enum ir_rounding rounding)
 {
     const struct dtype_info *info = &dtype_table[dtype];
+    x.negative &= float_has_sign(dtype) && (x.kind != NOT_A_NUMBER || float_has_nan(dtype));
     uint64_t sign = (uint64_t)x.negative << (info->exponent_bits + info->fraction_bits);
     return (sign | encode_magnitude(dtype, x, rounding)) << (dtype == DT_TF32 ? TF32_IGNORED_BITS : 0);
 }

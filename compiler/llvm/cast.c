@@ -8,6 +8,7 @@ enum {
     F32_FRACTION_BITS = 23,
     F32_BIAS = 127,
     F32_INFINITY = 0x7f800000,
+    F32_LEAST_SCALE = 1 << (F32_FRACTION_BITS - 1), /* 2^-127 */
     F16_INFINITY = 0x7c00,
     E4M3_NAN = 0x7f,
 };
@@ -106,6 +107,36 @@ static LLVMValueRef widen_e4m3(struct unit *unit, LLVMValueRef bits)
     return choose(unit, is_nan, real_like(value, NAN), value);
 }
 
+static LLVMValueRef nan_if_all_ones(struct unit *unit, LLVMValueRef code, LLVMValueRef value)
+{
+    return choose(unit, compare_int(unit, LLVMIntEQ, code, UINT8_MAX), real_like(value, NAN), value);
+}
+
+static LLVMValueRef widen_e8m0(struct unit *unit, LLVMValueRef bits)
+{
+    LLVMValueRef code = resize(unit, bits, unit->i32, false),
+                 moved = binary_int(unit, LLVMShl, code, F32_FRACTION_BITS);
+    moved = lanes_intrinsic(unit, "llvm.umax", VALUES(moved, int_like(moved, F32_LEAST_SCALE)));
+    return nan_if_all_ones(unit, code, as_float(unit, moved));
+}
+
+static LLVMValueRef widen_e5m3(struct unit *unit, LLVMValueRef bits)
+{
+    /* As a float16, but that the highest exponent is finite: such a value is halved, and then doubled. */
+    LLVMValueRef code = resize(unit, bits, unit->i16, false), is_high = compare_int(unit, LLVMIntUGE, code, 0xf8);
+    LLVMValueRef lower = choose(unit, is_high, binary_int(unit, LLVMSub, code, 8), code);
+    LLVMValueRef value = widen_f16(unit, binary_int(unit, LLVMShl, lower, 7));
+    return nan_if_all_ones(unit, code, choose(unit, is_high, binary_real(unit, LLVMFMul, value, 2), value));
+}
+
+static LLVMValueRef widen_e2m1(struct unit *unit, LLVMValueRef bits)
+{
+    /* As a float16 with the exponent's top three bits clear, it is 2^14 times too small. */
+    LLVMValueRef top = binary_int(unit, LLVMShl, resize(unit, bits, unit->i16, false), 12);
+    LLVMValueRef moved = binary_int(unit, LLVMAnd, binary_int(unit, LLVMAShr, top, 3), ~0x7000);
+    return binary_real(unit, LLVMFMul, widen_f16(unit, moved), 0x1p14);
+}
+
 /* Any float as a float32, or a float64 as it is. */
 static LLVMValueRef widen(struct unit *unit, LLVMValueRef value, enum dtype from)
 {
@@ -122,6 +153,12 @@ static LLVMValueRef widen(struct unit *unit, LLVMValueRef value, enum dtype from
         return widen_f16(unit, binary_int(unit, LLVMShl, resize(unit, value, unit->i16, false), 8));
     case DT_E4M3:
         return widen_e4m3(unit, value);
+    case DT_E8M0:
+        return widen_e8m0(unit, value);
+    case DT_E5M3:
+        return widen_e5m3(unit, value);
+    case DT_E2M1:
+        return widen_e2m1(unit, value);
     default:
         return value;
     }
@@ -167,13 +204,25 @@ static LLVMValueRef encode_short_range(struct unit *unit, LLVMValueRef magnitude
     count = lanes_intrinsic(unit, "llvm.umin", VALUES(count, int_like(count, F32_FRACTION_BITS + 3)));
     LLVMValueRef code = shift_rounded(unit, binary(unit, LLVMSub, magnitude, excess), count, outward, rounding);
 
-    int infinity = to == DT_E4M3 ? E4M3_NAN : ((1 << info->exponent_bits) - 1) << info->fraction_bits;
+    int infinity = (int)float_largest_code(to) + 1;
     LLVMValueRef limit = int_like(code, infinity - 1);
     if (to == DT_F16)
         limit = outward ? choose(unit, outward, int_like(code, infinity), limit) : int_like(code, infinity);
-    if (to != DT_E4M3)
+    if (float_has_infinity(to))
         limit = choose(unit, compare_int(unit, LLVMIntEQ, magnitude, F32_INFINITY), int_like(code, infinity), limit);
     return lanes_intrinsic(unit, "llvm.umin", VALUES(code, limit));
+}
+
+/* A magnitude's code, but for NaN. The least value is subnormal in float32. */
+static LLVMValueRef encode_e8m0(struct unit *unit, LLVMValueRef magnitude, enum ir_rounding rounding)
+{
+    bool is_down = rounding == ROUND_ZERO || rounding == ROUND_DOWN, is_up = rounding == ROUND_UP;
+    int bias = is_down ? 0 : is_up ? 2 * F32_LEAST_SCALE - 1 : F32_LEAST_SCALE;
+    LLVMValueRef code = binary_int(unit, LLVMLShr, binary_int(unit, LLVMAdd, magnitude, bias), F32_FRACTION_BITS);
+    code = lanes_intrinsic(unit, "llvm.umin", VALUES(code, int_like(code, (int)float_largest_code(DT_E8M0))));
+    LLVMValueRef is_least =
+        compare_int(unit, LLVMIntULT, magnitude, F32_LEAST_SCALE + (is_up ? 1 : F32_LEAST_SCALE / 2));
+    return choose(unit, is_least, int_like(code, 0), code);
 }
 
 static LLVMValueRef narrow_with_integers(struct unit *unit, LLVMValueRef value, enum dtype to,
@@ -181,8 +230,13 @@ static LLVMValueRef narrow_with_integers(struct unit *unit, LLVMValueRef value, 
 {
     const struct dtype_info *info = &dtype_table[to];
     int magnitude_bits = info->exponent_bits + info->fraction_bits;
-    LLVMValueRef bits = lanes_bits(unit, value), outward = rounds_outward(unit, bits, rounding), code;
-    if (to == DT_BF16 || to == DT_TF32) {
+    LLVMValueRef bits = lanes_bits(unit, value);
+    if (!float_has_sign(to))
+        bits = binary_int(unit, LLVMAnd, bits, INT32_MAX);
+    LLVMValueRef outward = rounds_outward(unit, bits, rounding), code;
+    if (to == DT_E8M0) {
+        code = encode_e8m0(unit, bits, rounding);
+    } else if (to == DT_BF16 || to == DT_TF32) {
         code = shift_rounded(unit, bits, int_like(bits, F32_FRACTION_BITS - info->fraction_bits), outward, rounding);
     } else {
         code = encode_short_range(unit, binary_int(unit, LLVMAnd, bits, INT32_MAX), to, outward, rounding);
@@ -218,7 +272,7 @@ static LLVMValueRef narrow(struct unit *unit, LLVMValueRef value, enum dtype to,
         return lanes_bits(unit, lanes_convert(unit, LLVMFPTrunc, value, half_type(unit, to)));
     if (to == DT_TF32 && gpu_has(unit, HAS_TF32_CASTS))
         return as_float(unit, ptx_instruction(unit, "cvt.rn.tf32.f32", unit->i32, &value, 1));
-    if (dtype_size(to) == 1 && converts_fp8(unit))
+    if ((to == DT_E4M3 || to == DT_E5M2) && converts_fp8(unit))
         return in_pairs(unit, value, to, narrow_fp8_pair);
     return narrow_with_integers(unit, value, to, ROUND_NEAREST);
 }
@@ -268,8 +322,8 @@ static LLVMValueRef integer_to_float(struct unit *unit, LLVMValueRef value, enum
     LLVMOpcode opcode = dtype_is_signed(from) ? LLVMSIToFP : LLVMUIToFP;
     if (to == DT_F32 || to == DT_F64)
         return lanes_convert(unit, opcode, value, lower_carrier(unit, to));
-    /* An integer that float32 must round is beyond the range of float16 and fp8. */
-    if (dtype_size(from) <= 2 || (to != DT_BF16 && to != DT_TF32))
+    /* An integer that float32 must round is beyond the range of a float with fewer exponent bits. */
+    if (dtype_size(from) <= 2 || dtype_table[to].exponent_bits < dtype_table[DT_F32].exponent_bits)
         return narrow(unit, lanes_convert(unit, opcode, value, unit->f32), to, ROUND_NEAREST);
     if (dtype_size(from) == 8)
         value = fit_double(unit, value, dtype_is_signed(from));

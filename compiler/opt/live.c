@@ -84,6 +84,8 @@ static int source_axis(const struct ir_op *op, int axis)
 static struct ir_op *load_that_pads(struct ir_value *value, int *axis, int count)
 {
     while (*axis >= 0 && (opt_is_shape_op(value->op) || ir_defined_by(value, IR_CAST))) {
+        if (value->op->operands[0]->dtype == DT_E8M0) /* it has no zero */
+            return NULL;
         *axis = source_axis(value->op, *axis);
         value = value->op->operands[0];
     }

@@ -28,6 +28,7 @@ libspec_la_SOURCES = \
 	compiler/spec/eval/scope.c compiler/spec/eval/scope.h \
 	compiler/spec/eval/subscript.c \
 	compiler/spec/flow/branch.c \
+	compiler/spec/flow/context.c \
 	compiler/spec/flow/flow.h \
 	compiler/spec/flow/loop.c \
 	compiler/spec/flow/merge.c \

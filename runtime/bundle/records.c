@@ -26,7 +26,7 @@ static const struct numbering target_kinds = NUMBERING(TARGET_CPU, TARGET_PTX, T
 static const struct element_type *wire_element(struct wire *wire, const struct element_type *element, int depth)
 {
     int64_t code = !element ? 0 : dtype_builtin(element) ? (int64_t)dtype_builtin(element) : STORED_STRUCT;
-    code = wire_ranged(wire, code, depth > MAX_STRUCT_DEPTH ? 0 : STORED_STRUCT, TILE_COMPLEX128);
+    code = wire_ranged(wire, code, depth > MAX_STRUCT_DEPTH ? 0 : STORED_STRUCT, LAST_BUILTIN_DTYPE);
     if (code != STORED_STRUCT)
         return code ? dtype_element(code) : NULL;
     struct element_type *copy =

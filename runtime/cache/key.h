@@ -48,7 +48,7 @@ static inline uint64_t key_head(enum argument_kind kind, uint64_t dtype, uint64_
 /* `dtype` may be 0. `detail` is a tuple's length, whether an int is unsigned or a scalar untyped, or a key_layout. */
 static inline void key_add_head(struct words *key, enum argument_kind kind, tile_dtype dtype, uint64_t detail)
 {
-    bool is_struct = dtype > TILE_COMPLEX128;
+    bool is_struct = dtype > LAST_BUILTIN_DTYPE;
     words_add(key, key_head(kind, is_struct ? UINT8_MAX : dtype, detail));
     if (is_struct)
         key_add_struct(key, tile_dtype_struct(dtype));

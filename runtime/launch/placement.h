@@ -63,7 +63,7 @@ HOT_INLINE bool place_regular(const struct array_description *array, int rank, b
 /* The commonest cases get code of their own. */
 HOT_INLINE bool place_described(const struct array_description *array, struct words *slots, struct placement *placement)
 {
-    if (array->dtype - TILE_BOOL >= DTYPE_COUNT || !array->shape)
+    if (array->dtype - TILE_BOOL >= TILE_COMPLEX32 - TILE_BOOL || !array->shape)
         return false;
     if (array->rank == 1 && (!array->strides || array->strides[0] == 1))
         return place_regular(array, 1, true, slots, placement);

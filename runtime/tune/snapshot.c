@@ -153,8 +153,10 @@ static double typical_magnitude(const struct saved_array *saved, enum dtype part
 
 static tile_compare_opts tolerance(const struct saved_array *saved)
 {
-    static const double relative[DTYPE_COUNT] = { [DT_F64] = 1e-9,  [DT_F32] = 1e-3,  [DT_TF32] = 1e-2, [DT_F16] = 1e-2,
-                                                  [DT_BF16] = 3e-2, [DT_E4M3] = 0.13, [DT_E5M2] = 0.26 };
+    static const double relative[DTYPE_COUNT] = {
+        [DT_F64] = 1e-9,  [DT_F32] = 1e-3,  [DT_TF32] = 1e-2, [DT_F16] = 1e-2,
+        [DT_BF16] = 3e-2, [DT_E4M3] = 0.13, [DT_E5M2] = 0.26, [DT_E5M3] = 0.13
+    };
     tile_compare_opts options = { .size = sizeof options, .rtol = relative[DT_F32] };
     if (dtype_is_builtin(saved->array.dtype)) {
         enum dtype part = dtype_element(saved->array.dtype)->dtype;

@@ -229,7 +229,7 @@ def test_special_methods_are_called(device):
 
 
 @pytest.mark.devices("cpu")
-@pytest.mark.parametrize("name", ["init", "str", "repr", "format", "iter", "getattr", "hash", "index", "load", "ad"])
+@pytest.mark.parametrize("name", ["init", "format", "iter", "getattr", "hash", "index", "load", "ad"])
 def test_a_special_method_that_nothing_calls_is_refused(device, name):
     source = f"struct S:\n    x\n    def __{name}__(self): return 1\nkernel k():\n    S(1)\n"
     with pytest.raises(TileError, match=f":3:.*nothing would call the special method '__{name}__'; "):

@@ -176,6 +176,16 @@ static void show_statement(const struct stmt *stmt)
         show_after(" ", stmt->loop.subject);
         show_block(stmt->loop.body);
         break;
+    case STMT_WITH:
+        for (int i = 0; i < stmt->with.count; i++) {
+            show_after(i ? ", " : "with ", stmt->with.contexts[i].manager);
+            show_after(" as ", stmt->with.contexts[i].target);
+        }
+        show_block(stmt->with.body);
+        break;
+    case STMT_YIELD:
+        show_after("yield ", stmt->value);
+        break;
     case STMT_BREAK:
     case STMT_CONTINUE:
         text_add(&out, stmt->kind == STMT_BREAK ? "break" : "continue");

@@ -16,7 +16,7 @@ static const char *const bad_files[][3] = {
     { "kernel k(x):", "1:13", "expected an indented block" },
     { "kernel k(x, in): pass", "1:13", "'in' is a reserved word" },
     { "kernel k(x, class): pass", "1:13", "'class' is a reserved word" },
-    { "def f(**kw): pass", "1:7", "**kwargs is not supported" },
+    { "def f(**kw, a): pass", "1:9", "must be the last parameter" },
     { "def f(a, a): pass", "1:10", "duplicate parameter 'a'" },
     { "def f(a=1, b): pass", "1:12", "parameter 'b' needs a default" },
     { "def f(*a, *b): pass", "1:12", "a function can have only one '*'" },
@@ -46,9 +46,9 @@ static const char *const bad_files[][3] = {
 
 /* Each is the body of a function, indented by one space, from line 2. */
 static const char *const bad_bodies[][3] = {
-    { "with a: pass", "2:2", "'with' is not supported" },
+    { "with a as 1: pass", "2:12", "cannot assign to '1'" },
     { "try:\n  a", "2:2", "'try' is not supported" },
-    { "if a: raise E", "2:8", "'raise' is not supported; write assert" },
+    { "if a: raise E", "2:8", "cannot raise while it runs; write assert" },
     { "global a", "2:2", "'global' is not supported" },
     { "import math", "2:2", "an import must be at the top level" },
     { "kernel k(): pass", "2:2", "'kernel' declarations must be at the top level" },
@@ -56,7 +56,7 @@ static const char *const bad_bodies[][3] = {
     { "a = [1, 2]", "2:6", "there are no list displays" },
     { "a = {1: 2}", "2:6", "'{' is not supported" },
     { "if (a := 1): pass", "2:8", "':=' is not supported" },
-    { "f(a, **b)", "2:7", "**kwargs is not supported" },
+    { "f(**b, a)", "2:9", "a positional argument cannot follow a keyword argument" },
     { "f(a=1, b)", "2:9", "a positional argument cannot follow" },
     { "f(a=1, a=2)", "2:9", "keyword argument 'a' is given twice" },
     { "f(a, b for b in c)", "2:9", "a generator needs its own parentheses" },
@@ -78,7 +78,6 @@ static const char *const bad_bodies[][3] = {
     { "while a: b\n else: c", "3:2", "this 'else' follows no 'if'" },
     { "break", "2:2", "'break' is outside a loop" },
     { "while a:\n  def g(): continue", "3:12", "'continue' is outside a loop" },
-    { "a[0] = 1", "2:2", "cannot assign to an element" },
     { "a[0] += 1", "2:2", "cannot assign to an element" },
     { "v.x = 1", "2:2", "cannot assign to a field: make a changed copy with replace(v, x=...)" },
     { "a, f() = b", "2:5", "cannot assign to 'f()'" },

@@ -22,26 +22,19 @@ static const struct named_dtype {
     enum element_kind kind;
     enum dtype dtype;
 } named_dtypes[] = {
-    { "bool_", ELEMENT_SCALAR, DT_BOOL },        { "ScalarInt64", ELEMENT_SCALAR, DT_I64 },
-    { "complex32", ELEMENT_COMPLEX, DT_F16 },    { "bcomplex32", ELEMENT_COMPLEX, DT_BF16 },
-    { "complex64", ELEMENT_COMPLEX, DT_F32 },    { "complex128", ELEMENT_COMPLEX, DT_F64 },
-    { "float8_e8m0fnu", ELEMENT_OPAQUE, DT_U8 }, { "float8_e5m3fnu", ELEMENT_OPAQUE, DT_U8 },
-    { "float4_e2m1fn", ELEMENT_OPAQUE, DT_U8 },
+    { "bool_", ELEMENT_SCALAR, DT_BOOL },     { "ScalarInt64", ELEMENT_SCALAR, DT_I64 },
+    { "complex32", ELEMENT_COMPLEX, DT_F16 }, { "bcomplex32", ELEMENT_COMPLEX, DT_BF16 },
+    { "complex64", ELEMENT_COMPLEX, DT_F32 }, { "complex128", ELEMENT_COMPLEX, DT_F64 },
 };
 
-static const struct element_type *find_dtype(struct spec *s, const char *name)
+static const struct element_type *find_dtype(const char *name)
 {
     for (int dtype = 0; dtype < DTYPE_COUNT; dtype++)
         if (strcmp(name, dtype_name(dtype)) == 0)
             return element_scalar(dtype);
-    for (const struct named_dtype *named = named_dtypes; named < named_dtypes + COUNT_OF(named_dtypes); named++) {
-        if (strcmp(name, named->name) != 0)
-            continue;
-        if (named->kind != ELEMENT_OPAQUE)
+    for (const struct named_dtype *named = named_dtypes; named < named_dtypes + COUNT_OF(named_dtypes); named++)
+        if (strcmp(name, named->name) == 0)
             return (named->kind == ELEMENT_SCALAR ? element_scalar : element_complex)(named->dtype);
-        struct element_type opaque = { .kind = ELEMENT_OPAQUE, .size = 1, .name = named->name };
-        return arena_copy(s->arena, &opaque, 1, sizeof opaque);
-    }
     return NULL;
 }
 
@@ -65,7 +58,7 @@ static const struct value *instantiate(struct spec *s, const struct builtin *bui
 
 static const struct value *make_builtin(struct spec *s, const char *name)
 {
-    const struct element_type *dtype = find_dtype(s, name);
+    const struct element_type *dtype = find_dtype(name);
     if (dtype)
         return value_dtype(s, dtype);
     for (const struct builtin *const *family = builtin_families; *family; family++)

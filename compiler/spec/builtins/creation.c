@@ -131,9 +131,10 @@ static const struct value *builtin_bitcast(struct spec *s, const struct call *ca
     enum dtype dtype = want_scalar_dtype(s, &call->inputs[1]);
     if (x->dtype == DT_BOOL || dtype == DT_BOOL)
         fail(s, "bitcast does not take or give bool; use .astype()");
-    if (dtype_size(x->dtype) != dtype_size(dtype))
+    if (dtype_bits(x->dtype) != dtype_bits(dtype) &&
+        !(call->builtin->variant && dtype_size(x->dtype) == dtype_size(dtype)))
         fail(s, "bitcast needs dtypes of the same width, but %s has %d bits and %s has %d", dtype_name(x->dtype),
-             8 * dtype_size(x->dtype), dtype_name(dtype), 8 * dtype_size(dtype));
+             dtype_bits(x->dtype), dtype_name(dtype), dtype_bits(dtype));
     return value_tile(s, bitcast(s, x, dtype));
 }
 
@@ -160,6 +161,8 @@ const struct builtin creation_builtins[] = {
     { "astype", "x, dtype, /, *, rounding_mode=None", builtin_astype, 0, 0 },
     { "_implicit_cast", "x, dtype, /", builtin_implicit_cast, 0, 0 },
     { "bitcast", "x, /, dtype", builtin_bitcast, 0, 0 },
+    /* By size in memory, so that fp4 is a byte. */
+    { "_bitcast", "x, /, dtype", builtin_bitcast, true, 0 },
     { "replace", "value, /", builtin_replace, 0, BUILTIN_KEYWORDS },
     { 0 },
 };

@@ -11,6 +11,9 @@ static enum dtype widest_accumulator(struct spec *s, const struct call *call, en
 {
     if (!dtype_is_float(operand) && !is_byte(operand))
         fail(s, "%s takes floats, int8 or uint8, not %s", call->builtin->name, dtype_name(operand));
+    if (operand >= DT_E8M0)
+        fail(s, "%s does not take %s; use mma_scaled, or cast it to bfloat16, which is exact", call->builtin->name,
+             dtype_name(operand));
     return is_byte(operand) ? DT_I32 : dtype_widened(operand);
 }
 
@@ -58,7 +61,7 @@ static const struct value *builtin_mma(struct spec *s, const struct call *call)
     if (!dtypes_multiply(x->dtype, y->dtype) || (x->dtype == DT_BOOL) != (y->dtype == DT_BOOL))
         fail(s, "mma does not promote: 'x' is %s and 'y' is %s; cast one with .astype()", dtype_name(x->dtype),
              dtype_name(y->dtype));
-    enum dtype widest = widest_accumulator(s, call, x->dtype);
+    enum dtype widest = widest_accumulator(s, call, y->dtype >= DT_E8M0 ? y->dtype : x->dtype);
     struct ir_shape shape = matmul_shape(s, &x->shape, &y->shape);
     struct ir_value *acc = is_given(&in[2]) ? want_matrix(s, &in[2], 2) : ir_const(&s->b, widest, &shape, 0);
     bool is_fp8 = x->dtype == DT_E4M3 || x->dtype == DT_E5M2, allows_half = is_fp8 || x->dtype == DT_F16;
@@ -93,14 +96,8 @@ static const struct value *builtin_matmul(struct spec *s, const struct call *cal
     return value_tile(s, ir_reshape(b, ir_cast(b, mma, dtype), &shape));
 }
 
-static const struct value *builtin_mma_scaled(struct spec *s, const struct call *call)
-{
-    fail(s, "%s is not supported yet", call->builtin->name);
-}
-
 const struct builtin matrix_builtins[] = {
     { "mma", "x, y, /, acc=None, *, use_fast_acc=False", builtin_mma, 0, 0 },
     { "matmul", "x, y, /", builtin_matmul, 0, 0 },
-    { "mma_scaled", "x, x_scale, y, y_scale, /, acc", builtin_mma_scaled, 0, 0 },
     { 0 },
 };

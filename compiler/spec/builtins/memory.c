@@ -85,7 +85,10 @@ static const struct value *want_padding(struct spec *s, const struct call *call,
     if (mode <= PAD_ZERO)
         return NULL;
     const struct element_type *type = access->array->element;
-    if (type->kind > ELEMENT_COMPLEX || !dtype_is_float(type->dtype) || (type->dtype == DT_E4M3 && mode >= PAD_POS_INF))
+    bool (*has_value)(enum dtype) = mode >= PAD_POS_INF ? float_has_infinity
+                                    : mode == PAD_NAN   ? float_has_nan
+                                                        : float_has_sign;
+    if (type->kind > ELEMENT_COMPLEX || !dtype_is_float(type->dtype) || !has_value(type->dtype))
         fail_at(s, input->span, "%s has no value for %s", element_name(s->arena, type), repr(s, input->value));
     return explicit_cast(s, value_float(s, numbers[mode]), type, ROUND_NEAREST);
 }

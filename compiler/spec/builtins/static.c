@@ -33,6 +33,20 @@ static const struct value *builtin_static_assert(struct spec *s, const struct ca
     fail(s, "%s%s", s->span.source->in_library ? "" : "static assertion failed: ", text);
 }
 
+/* There are no exception classes, so the name in `ValueError("why")` is only shown. */
+static const struct value *builtin_static_exception(struct spec *s, const struct call *call)
+{
+    const struct expr *expr = call->inputs[0].expr;
+    const char *name = expr && expr->kind == EXPR_CALL ? expr_last_name(expr) : "";
+    if (!strstr(name, "Error") && !strstr(name, "Exception"))
+        fail(s, "%s", constant_text(s, force(s, &call->inputs[0])));
+    const struct ast_arguments *arguments = &expr->call.arguments;
+    for (int i = 0; i < arguments->count; i++)
+        name = arena_printf(s->arena, "%s%s%s", name, i ? ", " : ": ",
+                            constant_text(s, eval_static(s, arguments->items[i].value)));
+    fail(s, "%s", name);
+}
+
 static const struct value *builtin_static_iter(struct spec *s, const struct call *call)
 {
     const struct value *iterable = force(s, &call->inputs[0]);
@@ -82,10 +96,12 @@ static const struct value *builtin_isinstance(struct spec *s, const struct call 
     const struct value *x = call->inputs[0].value, *type = call->inputs[1].value;
     if (type->kind == VALUE_STRUCT_TYPE)
         return value_bool(x->kind == VALUE_STRUCT && x->record == type->record);
+    if (type == find_builtin(s, "str"))
+        return value_bool(x->kind == VALUE_STRING);
     if (is_builtin(type, "tuple"))
         return value_bool(x->kind == VALUE_TUPLE);
     if (!is_builtin(type, "int") && !is_builtin(type, "float"))
-        fail_input(s, &call->inputs[1], "a struct type, tuple, int or float");
+        fail_input(s, &call->inputs[1], "a struct type, str, tuple, int or float");
     if (x->kind != VALUE_TILE)
         return value_bool(x->kind == (is_builtin(type, "int") ? VALUE_INT : VALUE_FLOAT));
     return value_bool((is_builtin(type, "int") ? dtype_is_integer : dtype_is_float)(x->tile->dtype));
@@ -103,6 +119,7 @@ static const struct value *builtin_find_map(struct spec *s, const struct call *c
 const struct builtin static_builtins[] = {
     { "static_eval", "expr, /", builtin_static_eval, 0, BUILTIN_LAZY },
     { "static_assert", "condition, message=None, /", builtin_static_assert, 0, BUILTIN_LAZY },
+    { "static_exception", "exception, /", builtin_static_exception, 0, BUILTIN_LAZY },
     { "static_iter", "iterable", builtin_static_iter, 0, BUILTIN_LAZY },
     { "ensure_constant", "value, /", builtin_ensure_constant, 0, 0 },
     { "ByTarget", "*, default=None", builtin_by_target, 0, BUILTIN_KEYWORDS },

@@ -1,4 +1,5 @@
 #include "compiler/spec/builtins/builtin.h"
+#include "compiler/spec/interface/interface.h"
 #include "compiler/spec/value/record.h"
 #include "compiler/spec/value/view.h"
 
@@ -84,7 +85,11 @@ static const struct value *struct_attribute(struct spec *s, struct lookup *looku
     for (int i = 0; lookup->suggests && i < record->count; i++)
         is_named(lookup, record->names[i]);
     const struct value *method = declared_method(lookup, record);
-    return method ? bound(s, lookup, method) : tile_attribute(s, lookup);
+    if (!method)
+        return tile_attribute(s, lookup);
+    if (has_decorator(method->function->syntax, "property"))
+        return CALL(s, method, lookup->object);
+    return has_decorator(method->function->syntax, "staticmethod") ? method : bound(s, lookup, method);
 }
 
 static const struct value *array_attribute(struct spec *s, struct lookup *lookup)
@@ -126,7 +131,9 @@ static const struct value *dtype_attribute(struct spec *s, struct lookup *lookup
     const struct element_type *type = lookup->object->dtype;
     if (is_named(lookup, "name"))
         return value_string(s, element_name(s->arena, type));
-    return is_named(lookup, "bitwidth") ? value_int(s, 8 * type->size) : NULL;
+    return is_named(lookup, "bitwidth")
+               ? value_int(s, type == element_scalar(DT_E2M1) ? dtype_bits(DT_E2M1) : 8 * type->size)
+               : NULL;
 }
 
 static const struct value *enum_attribute(struct lookup *lookup)
@@ -161,6 +168,9 @@ static const struct value *find_attribute(struct spec *s, struct lookup *lookup)
         return enum_attribute(lookup);
     case VALUE_MEMBER:
         return member_attribute(s, lookup);
+    case VALUE_STRING:
+    case VALUE_FORMAT:
+        return is_named(lookup, "join") ? bound(s, lookup, core_value(s, "_join")) : NULL;
     case VALUE_MODULE:
         return module_member(s, lookup->object->module, lookup->suggestion.wanted);
     default:

@@ -24,7 +24,7 @@ const struct value *value_function(struct spec *s, const struct function *functi
 
 const struct value *make_closure(struct spec *s, const struct ast_function *syntax)
 {
-    check_def_decorators(s, syntax);
+    check_def_decorators(s, syntax, false);
     struct function *function = new_function(s, syntax, s->frame->module);
     function->enclosing = s->frame;
     for (int i = 0; i < syntax->parameter_count; i++)
@@ -59,23 +59,34 @@ static const char *suggest_keyword(struct spec *s, const struct ast_function *sy
     return suggestion.best ? suggestion_text(s->arena, &suggestion) : list;
 }
 
-static void bind_keyword(struct spec *s, const struct ast_function *syntax, struct input *bound,
+static bool takes_keywords(const struct ast_function *syntax)
+{
+    return syntax->parameter_count && syntax->parameters[syntax->parameter_count - 1].passing == PASS_KEYWORDS;
+}
+
+/* False if it is left for `**`. */
+static bool bind_keyword(struct spec *s, const struct ast_function *syntax, struct input *bound,
                          const struct input *argument)
 {
     charge(s, syntax->parameter_count / 8);
     for (int i = 0; i < syntax->parameter_count; i++) {
         const struct ast_parameter *parameter = &syntax->parameters[i];
-        if (parameter->passing == PASS_VARIADIC || strcmp(parameter->name, argument->name) != 0)
+        if (parameter->passing == PASS_VARIADIC || parameter->passing == PASS_KEYWORDS ||
+            strcmp(parameter->name, argument->name) != 0)
             continue;
+        if (parameter->passing == PASS_POSITIONAL_ONLY && takes_keywords(syntax))
+            break;
         if (parameter->passing == PASS_POSITIONAL_ONLY)
             fail_at(s, argument->span, "%s() takes '%s' by position only", syntax->name, argument->name);
         if (bound[i].value)
             fail_at(s, argument->span, "%s() got two values for '%s'", syntax->name, argument->name);
         bound[i] = *argument;
-        return;
+        return true;
     }
-    fail_at(s, argument->span, "%s() has no parameter '%s'%s", syntax->name, argument->name,
-            suggest_keyword(s, syntax, argument->name));
+    if (!takes_keywords(syntax))
+        fail_at(s, argument->span, "%s() has no parameter '%s'%s", syntax->name, argument->name,
+                suggest_keyword(s, syntax, argument->name));
+    return false;
 }
 
 static bool takes_tuple(const struct ast_parameter *parameter)
@@ -127,8 +138,19 @@ struct input *bind_given(struct spec *s, const struct ast_function *syntax, cons
     while (positional < count && !arguments[positional].name)
         positional++;
     bind_positional(s, syntax, bound, arguments, positional);
-    for (int i = positional; i < count; i++)
-        bind_keyword(s, syntax, bound, &arguments[i]);
+    int room = takes_keywords(syntax) ? count - positional : 0, left = 0;
+    const struct value **keys = value_items(s, room), **values = value_items(s, room);
+    for (int i = positional; i < count; i++) {
+        if (bind_keyword(s, syntax, bound, &arguments[i]))
+            continue;
+        keys[left] = value_string(s, arguments[i].name);
+        values[left++] = arguments[i].value;
+    }
+    if (takes_keywords(syntax))
+        bound[syntax->parameter_count - 1] =
+            (struct input){ .value = CALL(s, core_value(s, "_Dict"), value_tuple(s, keys, left),
+                                          value_tuple(s, values, left)),
+                            .span = s->span };
     return bound;
 }
 
@@ -163,29 +185,52 @@ const struct value *run_function_body(struct spec *s)
     return result->kind == VALUE_ABSENT ? &none_value : result;
 }
 
+void begin_call(struct spec *s, const struct function *function, struct call_state *state)
+{
+    const struct ast_function *syntax = function->syntax;
+    *state = (struct call_state){ { s->diag.frames, s->span, "in the call of", syntax->name },
+                                  s->b.location,
+                                  s->call_site,
+                                  !syntax->span.source->in_library ||
+                                      (function->decl && function->decl->kind == DECL_HOST) };
+    if ((s->mode.calls += state->counted) > MAX_CALL_DEPTH)
+        fail(s, "calls nest more than %d deep; recursion must end by a constant condition", MAX_CALL_DEPTH);
+    if (state->counted || function->module == s->home)
+        s->call_site = arena_copy(s->b.kernel->arena, &state->location, 1, sizeof state->location);
+    s->diag.frames = &state->frame;
+}
+
+void end_call(struct spec *s, const struct call_state *state)
+{
+    s->b.location = state->location;
+    s->call_site = state->call_site;
+    leave_frame(s);
+    s->diag.frames = state->frame.outer;
+    s->span = state->frame.span;
+    s->mode.calls -= state->counted;
+}
+
 const struct value *inline_call(struct spec *s, const struct function *function, const struct input *bound)
 {
     const struct ast_function *syntax = function->syntax;
-    int counted = !syntax->span.source->in_library || (function->decl && function->decl->kind == DECL_HOST);
-    if ((s->mode.calls += counted) > MAX_CALL_DEPTH)
-        fail(s, "calls nest more than %d deep; recursion must end by a constant condition", MAX_CALL_DEPTH);
-    struct ir_location location = s->b.location;
-    const struct ir_location *call_site = s->call_site;
-    if (counted || function->module == s->home)
-        s->call_site = arena_copy(s->b.kernel->arena, &location, 1, sizeof location);
-    struct diag_frame call = { s->diag.frames, s->span, "in the call of", syntax->name };
-    s->diag.frames = &call;
+    struct call_state state;
+    begin_call(s, function, &state);
     enter_frame(s, syntax, function->module, function->enclosing);
     for (int i = 0; i < syntax->parameter_count; i++)
         assign_name(s, syntax->parameters[i].name, bound[i].value);
     const struct value *result = run_function_body(s);
-    s->b.location = location;
-    s->call_site = call_site;
-    leave_frame(s);
-    s->diag.frames = call.outer;
-    s->span = call.span;
-    s->mode.calls -= counted;
+    end_call(s, &state);
     return result;
+}
+
+/* Nothing runs until a `with` enters it. */
+static const struct value *make_context(struct spec *s, const struct function *function, const struct input *bound)
+{
+    int count = function->syntax->parameter_count;
+    const struct value **values = value_items(s, count);
+    for (int i = 0; i < count; i++)
+        values[i] = bound[i].value;
+    return CALL(s, core_value(s, "_Context"), value_function(s, function), value_tuple(s, values, count));
 }
 
 static const struct value *call_def(struct spec *s, const struct function *function, const struct input *arguments,
@@ -196,8 +241,10 @@ static const struct value *call_def(struct spec *s, const struct function *funct
         arguments = exhaust_arguments(s, arguments, count);
     if (kind == DECL_KERNEL || kind == DECL_HOST)
         return (kind == DECL_KERNEL ? launch_kernel : call_host_function)(s, function, arguments, count);
-    return (kind == DECL_EXTERN ? call_extern : inline_call)(s, function,
-                                                             bind_arguments(s, function, arguments, count));
+    const struct input *bound = bind_arguments(s, function, arguments, count);
+    if (has_decorator(function->syntax, "contextmanager"))
+        return make_context(s, function, bound);
+    return (kind == DECL_EXTERN ? call_extern : inline_call)(s, function, bound);
 }
 
 static const struct value *call_method(struct spec *s, const struct value *receiver, const struct value *method,
@@ -264,6 +311,8 @@ const struct value *call_value(struct spec *s, const struct value *callee, const
     case VALUE_ENUM:
         return call_enum(s, callee, arguments, count);
     default:
+        if (callee == find_builtin(s, "str"))
+            return call_value(s, core_value(s, "_str"), arguments, count);
         if (!find_method(callee, "__call__"))
             fail(s, "%s cannot be called", describe(s, callee));
         return call_method(s, callee, find_method(callee, "__call__"), arguments, count);
@@ -293,14 +342,41 @@ static void add_input(struct spec *s, struct input_list *list, struct input inpu
     }
 }
 
+static void add_keywords(struct spec *s, struct input_list *list, const struct ast_argument *argument)
+{
+    const struct value *dict = eval(s, argument->value);
+    if (!value_is_a(dict, "_Dict"))
+        fail_at(s, argument->span, "'**' takes a dict, such as a function's **kwargs, not %s", describe(s, dict));
+    for (int i = 0; i < dict->items[0]->count; i++)
+        add_input(s, list,
+                  (struct input){ dict->items[0]->items[i]->string, dict->items[1]->items[i], argument->span, NULL });
+}
+
+static void refuse_repeated_keywords(struct spec *s, const struct input_list *list)
+{
+    struct map seen = { 0 };
+    charge(s, list->count);
+    for (struct input *input = list->items; input < list->items + list->count; input++) {
+        if (input->name && map_get(&seen, input->name))
+            fail_at(s, input->span, "keyword argument '%s' is given twice", input->name);
+        if (input->name)
+            map_put(s->arena, &seen, input->name, input);
+    }
+}
+
 const struct value *eval_call(struct spec *s, const struct expr *call)
 {
     const struct value *callee = eval(s, call->call.callee);
     const struct builtin *builtin = callee->kind == VALUE_FUNCTION ? callee->function->builtin : NULL;
-    bool is_lazy = builtin && builtin->flags & BUILTIN_LAZY;
+    bool is_lazy = builtin && builtin->flags & BUILTIN_LAZY, has_dicts = false;
     struct input_list list = { 0 };
     for (int i = 0; i < call->call.arguments.count; i++) {
         const struct ast_argument *argument = &call->call.arguments.items[i];
+        if (argument->keyword && *argument->keyword == '*') {
+            add_keywords(s, &list, argument);
+            has_dicts = true;
+            continue;
+        }
         struct input input = { argument->keyword, &none_value, argument->span, is_lazy ? argument->value : NULL };
         if (is_lazy || argument->value->kind != EXPR_STARRED) {
             input.value = is_lazy ? &none_value : eval(s, argument->value);
@@ -312,6 +388,8 @@ const struct value *eval_call(struct spec *s, const struct expr *call)
         for (int j = 0; j < tuple->count; j++)
             add_input(s, &list, input_part(&input, tuple->items[j]));
     }
+    if (has_dicts)
+        refuse_repeated_keywords(s, &list);
     locate(s, call->span);
     return call_value(s, callee, list.items, list.count);
 }

@@ -17,7 +17,7 @@ const struct value *eval_static(struct spec *s, const struct expr *expr);
 /* Whether `value` counts as true: a loose bool, or a run-time bool scalar. */
 const struct value *truth_of(struct spec *s, const struct value *value);
 const struct value *eval_condition(struct spec *s, const struct expr *expr);
-/* The items of a tuple, an enum, a constant range or an iterator, as a tuple. */
+/* The items of a tuple, a dict, an enum, a constant range or an iterator, as a tuple. */
 const struct value *items_of(struct spec *s, const struct value *iterable);
 /* How many items a range has, or -1 unless it is constant. */
 int64_t range_length(struct spec *s, const struct value *range);
@@ -38,6 +38,17 @@ struct input *bind_arguments(struct spec *s, const struct function *function, co
 const struct value *run_function_body(struct spec *s);
 /* `bound` has a value for each parameter. */
 const struct value *inline_call(struct spec *s, const struct function *function, const struct input *bound);
+/* What a call changes beside the frame. */
+struct call_state {
+    struct diag_frame frame;
+    struct ir_location location;
+    const struct ir_location *call_site;
+    int counted;
+};
+
+/* The caller then enters the function's frame, which end_call leaves. */
+void begin_call(struct spec *s, const struct function *function, struct call_state *state);
+void end_call(struct spec *s, const struct call_state *state);
 const struct value *eval_call(struct spec *s, const struct expr *call);
 const struct value *call_value(struct spec *s, const struct value *callee, const struct input *arguments, int count);
 const struct value *call_with(struct spec *s, const struct value *callee, const struct value *const *values, int count);

@@ -47,6 +47,8 @@ const struct value *items_of(struct spec *s, const struct value *iterable)
         return exhaust(s, iterable);
     if (iterable->kind == VALUE_TUPLE)
         return iterable;
+    if (value_is_a(iterable, "_Dict"))
+        return iterable->items[0];
     if (iterable->kind != VALUE_RANGE && iterable->kind != VALUE_ENUM)
         fail(s, "expected a tuple or a range here, got %s%s", describe(s, iterable),
              iterable->kind == VALUE_ARRAY ? "; write 'for i in range(a.shape[0])', and take a[i]" : "");

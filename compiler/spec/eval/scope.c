@@ -60,6 +60,7 @@ void assign(struct spec *s, struct variable *variable, const struct value *value
     if (frame->recorders && value != variable->value)
         ARENA_PUSH(s->arena, frame->trail, frame->trail_count, ((struct change){ variable, variable->value }));
     variable->value = value;
+    variable->assigned_at = s->steps;
 }
 
 void assign_name(struct spec *s, const char *name, const struct value *value)
@@ -120,7 +121,7 @@ static const struct value *declare_enum(struct spec *s, const struct decl *decl)
 static const struct value *declare_function(struct spec *s, const struct decl *decl)
 {
     if (decl->kind != DECL_KERNEL && decl->kind != DECL_HOST)
-        check_def_decorators(s, decl->function);
+        check_def_decorators(s, decl->function, false);
     struct function *function = new_function(s, decl->function, decl->module);
     function->decl = decl;
     return value_function(s, function);
@@ -310,6 +311,9 @@ static const struct value *read_variable(struct spec *s, const struct frame *fra
     const struct value *value = variable->value;
     if (value->kind == VALUE_UNUSABLE)
         fail(s, "'%s' cannot be read here: %s", variable->name, value->string);
+    if (frame->unsure_since && variable->assigned_at >= frame->unsure_since)
+        fail(s, "'%s' cannot be read while a context ends: the body of the 'with' assigns it, and may have left early",
+             variable->name);
     return !frame->has_returned ? value : within_reach(s, value, variable->name);
 }
 

@@ -17,6 +17,7 @@ struct variable {
     enum variable_role role;
     struct span read_as_global; /* where, if the name has been found at the top level */
     int stamp, position;
+    int64_t assigned_at; /* in steps */
 };
 
 struct change {
@@ -37,8 +38,11 @@ struct frame {
     struct variable refusal; /* at launch, the number of the assert that halted it */
     struct loop *loop;
     bool has_returned; /* but a closure may still read it */
-    int guards;        /* nested tests of `skip` */
-    bool arm_is_void;  /* the arm that just ended will be run again, so nothing that it holds matters */
+    /* While a context ends whose body may have left early, the step at which that began. What it has assigned is then
+     * known only for the paths that stayed. */
+    int64_t unsure_since;
+    int guards;       /* nested tests of `skip` */
+    bool arm_is_void; /* the arm that just ended will be run again, so nothing that it holds matters */
     /* While `recorders` is not zero, the value that each assignment replaced. */
     struct change *trail;
     int trail_count, recorders;

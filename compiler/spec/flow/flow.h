@@ -28,6 +28,8 @@ void leave_function(struct spec *s, const struct value *result);
 /* Ends the block's run where `failed` holds. */
 void halt(struct spec *s, const struct value *failed);
 
+void run_with(struct spec *s, const struct stmt *syntax);
+
 void run_loop(struct spec *s, const struct stmt *syntax);
 void leave_iteration(struct spec *s, bool is_break);
 /* The flag that stops the innermost loop; NULL outside any. */

@@ -87,6 +87,11 @@ static void note_statement(struct spec *s, struct loop *loop, const struct stmt 
         note_target(s, loop, stmt->assign.targets.items[i], false);
     for (int i = 0; stmt->kind == STMT_IF && i <= stmt->branch.count; i++)
         note_block(s, loop, i < stmt->branch.count ? &stmt->branch.arms[i].body : &stmt->branch.otherwise);
+    for (int i = 0; stmt->kind == STMT_WITH && i < stmt->with.count; i++)
+        if (stmt->with.contexts[i].target)
+            note_target(s, loop, stmt->with.contexts[i].target, false);
+    if (stmt->kind == STMT_WITH)
+        note_block(s, loop, &stmt->with.body);
     if (stmt->kind == STMT_AUGMENTED)
         note_target(s, loop, stmt->augmented.target, false);
     if (stmt->kind == STMT_DEF)

@@ -25,11 +25,21 @@ static void unpack(struct spec *s, const struct expr *target, const struct value
     }
 }
 
+static void set_item(struct spec *s, const struct expr *target, const struct value *value)
+{
+    const struct value *object = eval(s, target->subscript.object), *method = find_method(object, "__setitem__");
+    if (!method)
+        fail_at(s, target->span, "%s", AST_NO_ELEMENT_ASSIGNMENT);
+    CALL(s, method, object, eval(s, target->subscript.index), value);
+}
+
 void assign_target(struct spec *s, const struct expr *target, const struct value *value)
 {
     charge(s, 1);
     if (target->kind == EXPR_NAME)
         assign_name(s, target->name, value);
+    else if (target->kind == EXPR_SUBSCRIPT)
+        set_item(s, target, value);
     else
         unpack(s, target, value);
 }
@@ -131,6 +141,11 @@ static void run_statement(struct spec *s, void *block, int index)
     case STMT_WHILE:
         run_loop(s, stmt);
         break;
+    case STMT_WITH:
+        run_with(s, stmt);
+        break;
+    case STMT_YIELD:
+        fail(s, "'yield' must be reached once, in a @contextmanager, outside its loops and run-time branches");
     case STMT_BREAK:
     case STMT_CONTINUE:
         leave_iteration(s, stmt->kind == STMT_BREAK);

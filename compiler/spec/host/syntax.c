@@ -40,6 +40,11 @@ static void bind_block(struct walk *walk, const struct stmt_list *block)
             bind_target(walk, stmt->assign.targets.items[i]);
         for (int i = 0; stmt->kind == STMT_IF && i <= stmt->branch.count; i++)
             bind_block(walk, i < stmt->branch.count ? &stmt->branch.arms[i].body : &stmt->branch.otherwise);
+        for (int i = 0; stmt->kind == STMT_WITH && i < stmt->with.count; i++)
+            if (stmt->with.contexts[i].target)
+                bind_target(walk, stmt->with.contexts[i].target);
+        if (stmt->kind == STMT_WITH)
+            bind_block(walk, &stmt->with.body);
         if (stmt->kind == STMT_DEF)
             bind_name(walk, stmt->function->name);
         if (stmt->kind == STMT_FOR)
@@ -174,10 +179,12 @@ static void walk_statement(struct walk *walk, const struct stmt *stmt)
     switch (stmt->kind) {
     case STMT_EXPR:
     case STMT_RETURN:
+    case STMT_YIELD:
         walk_expr(walk, stmt->value);
         break;
     case STMT_ASSIGN:
         walk_expr(walk, stmt->assign.value);
+        walk_exprs(walk, &stmt->assign.targets); /* for their subscripts */
         break;
     case STMT_AUGMENTED:
         walk_expr(walk, stmt->augmented.target);
@@ -194,6 +201,13 @@ static void walk_statement(struct walk *walk, const struct stmt *stmt)
     case STMT_WHILE:
         walk_expr(walk, stmt->loop.subject);
         walk_block(walk, &stmt->loop.body);
+        break;
+    case STMT_WITH:
+        for (int i = 0; i < stmt->with.count; i++) {
+            walk_expr(walk, stmt->with.contexts[i].manager);
+            walk_expr(walk, stmt->with.contexts[i].target);
+        }
+        walk_block(walk, &stmt->with.body);
         break;
     case STMT_ASSERT:
         walk_expr(walk, stmt->assertion.condition);

@@ -178,9 +178,9 @@ const struct annotation *parameter_annotation(struct spec *s, const struct modul
                                               const struct ast_parameter *parameter)
 {
     static const struct annotation none = { .accepts = { .annotation = "", .rank = -1 } };
-    if (parameter->passing == PASS_VARIADIC)
-        fail_at(s, parameter->span, "a kernel, a host def or an extern def cannot take '*%s'; take a tuple",
-                parameter->name);
+    if (parameter->passing == PASS_VARIADIC || parameter->passing == PASS_KEYWORDS)
+        fail_at(s, parameter->span, "a kernel, a host def or an extern def cannot take '%s%s'; take a tuple",
+                parameter->passing == PASS_VARIADIC ? "*" : "**", parameter->name);
     if (!parameter->annotation)
         return &none;
     const struct annotation *borrowed = borrowed_annotation(s, module, parameter);

@@ -14,25 +14,18 @@ static const struct hint {
     bool is_power_of_two;
 } known_hints[] = {
     { "num_warps", offsetof(struct ir_hints, num_warps), 1, 32, true },
-    { "num_worker_warps", offsetof(struct ir_hints, num_warps), 4, 8, true },
+    { "num_worker_warps", offsetof(struct ir_hints, num_warps), 1, 32, true },
     { "num_stages", offsetof(struct ir_hints, num_stages), 1, 16, false },
     { "num_ctas", offsetof(struct ir_hints, num_ctas), 1, 16, true },
     { "occupancy", offsetof(struct ir_hints, occupancy), 1, 32, false },
     { "opt_level", NO_FIELD, 0, 3, false }, /* cuTile's: the code is always optimized */
 };
 
-/* The last word of `@name`, `@module.name` or a call of either; "" for anything else. */
-static const char *decorator_name(const struct expr *decorator)
-{
-    const struct expr *named = decorator->kind == EXPR_CALL ? decorator->call.callee : decorator;
-    return named->kind == EXPR_NAME ? named->name : named->kind == EXPR_ATTRIBUTE ? named->attribute.name : "";
-}
-
 const struct ast_arguments *find_decorator(struct spec *s, const char *name)
 {
     const struct expr_list *decorators = &s->entry->decorators;
     for (int i = 0; i < decorators->count; i++) {
-        if (strcmp(decorator_name(decorators->items[i]), name) == 0) {
+        if (strcmp(expr_last_name(decorators->items[i]), name) == 0) {
             s->span = decorators->items[i]->span;
             return &decorators->items[i]->call.arguments;
         }
@@ -46,7 +39,7 @@ void check_kernel_decorators(struct spec *s)
     bool seen[COUNT_OF(names)] = { false };
     for (int i = 0; i < s->entry->decorators.count; i++) {
         const struct expr *decorator = s->entry->decorators.items[i];
-        struct suggestion suggestion = { .wanted = decorator_name(decorator) };
+        struct suggestion suggestion = { .wanted = expr_last_name(decorator) };
         size_t which = 0;
         while (which < COUNT_OF(names) && strcmp(suggestion.wanted, names[which]) != 0)
             suggestion_offer(&suggestion, names[which++]);
@@ -73,7 +66,7 @@ const struct decl *find_backward(struct spec *s, const struct decl *host)
         const struct expr *decorator = host->function->decorators.items[i];
         const struct ast_arguments *arguments = &decorator->call.arguments;
         s->span = decorator->span;
-        if (strcmp(decorator_name(decorator), "backward") != 0)
+        if (strcmp(expr_last_name(decorator), "backward") != 0)
             fail(s, "a host function's only decorator is @backward, not @%s", span_quote(s->arena, decorator->span));
         if (found)
             fail(s, "@backward is given twice");
@@ -88,12 +81,24 @@ const struct decl *find_backward(struct spec *s, const struct decl *host)
     return found;
 }
 
-void check_def_decorators(struct spec *s, const struct ast_function *def)
+bool has_decorator(const struct ast_function *def, const char *name)
 {
     for (int i = 0; i < def->decorators.count; i++)
-        if (strcmp(decorator_name(def->decorators.items[i]), "function") != 0)
+        if (strcmp(expr_last_name(def->decorators.items[i]), name) == 0)
+            return true;
+    return false;
+}
+
+void check_def_decorators(struct spec *s, const struct ast_function *def, bool is_method)
+{
+    for (int i = 0; i < def->decorators.count; i++) {
+        const char *name = expr_last_name(def->decorators.items[i]);
+        bool is_for_methods = strcmp(name, "property") == 0 || strcmp(name, "staticmethod") == 0;
+        if (is_for_methods ? !is_method : strcmp(name, "function") != 0 && strcmp(name, "contextmanager") != 0)
             fail_at(s, def->decorators.items[i]->span,
-                    "a def takes no decorator but cuTile's @function, which changes nothing");
+                    "a def takes no decorator but @contextmanager, cuTile's @function and, in a struct, @property and "
+                    "@staticmethod");
+    }
 }
 
 static const struct hint *find_hint(struct suggestion *suggestion)

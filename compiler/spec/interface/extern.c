@@ -41,7 +41,9 @@ static int64_t public_dtype(struct spec *s, const struct input *input)
     const struct element_type *type = input->value->array->element;
     if (type->kind > ELEMENT_COMPLEX)
         fail_input(s, input, "an array of numbers; pass the fields of a structured array one by one");
-    return type->kind == ELEMENT_COMPLEX ? complexes[type->dtype] : (int64_t)TILE_BOOL + type->dtype;
+    if (type->kind == ELEMENT_COMPLEX)
+        return complexes[type->dtype];
+    return (int64_t)type->dtype + (type->dtype < DT_E8M0 ? TILE_BOOL : TILE_FLOAT8_E8M0FNU - DT_E8M0);
 }
 
 /* Notes that the host may read and write the array, and gives the flags that say whether it can. */

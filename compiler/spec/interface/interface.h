@@ -39,7 +39,8 @@ void check_kernel_decorators(struct spec *s);
 /* The host function that @backward names, or NULL. Any other decorator is an error. */
 const struct decl *find_backward(struct spec *s, const struct decl *host);
 bool is_hint(const char *name);
-void check_def_decorators(struct spec *s, const struct ast_function *def);
+void check_def_decorators(struct spec *s, const struct ast_function *def, bool is_method);
+bool has_decorator(const struct ast_function *def, const char *name);
 /* Those that `overrides` leaves at zero come from the decorator. */
 struct ir_hints kernel_hints(struct spec *s, struct ir_hints overrides);
 void reflect_tunables(struct spec *s, struct spec_kernel *kernel);

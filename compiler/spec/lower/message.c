@@ -51,6 +51,14 @@ static const char *translate_format(struct spec *s, const char *format, enum dty
     return conversion;
 }
 
+/* What a struct's __str__ or __repr__ gives; otherwise `value`. */
+static const struct value *own_text(struct spec *s, const struct value *value)
+{
+    const struct value *method = find_method(value, "__str__");
+    method = method ? method : find_method(value, "__repr__");
+    return method ? CALL(s, method, value) : value;
+}
+
 static void add_formatted(struct spec *s, struct message *message, const struct value *value, const char *format);
 
 static void add_items(struct spec *s, struct message *message, const struct value *group, const char *format)
@@ -69,6 +77,7 @@ static void add_items(struct spec *s, struct message *message, const struct valu
 static void add_formatted(struct spec *s, struct message *message, const struct value *value, const char *format)
 {
     charge(s, value->kind == VALUE_STRING ? 1 + (int64_t)strlen(value->string) / 16 : 1);
+    value = own_text(s, value);
     if (value_is_numeric(value) && (value->kind != VALUE_INT || format[0])) {
         struct ir_value *tile = shown_tile(s, value);
         message_add_field(s, message, tile, translate_format(s, format, tile->dtype));
@@ -93,6 +102,7 @@ void message_add_value(struct spec *s, struct message *message, const struct val
 
 const char *constant_text(struct spec *s, const struct value *value)
 {
+    value = own_text(s, value);
     if (value->kind != VALUE_FORMAT)
         return value->kind == VALUE_STRING ? value->string : repr(s, value);
     struct text text = { .arena = s->arena };

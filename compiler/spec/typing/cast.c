@@ -3,8 +3,6 @@
 #include "compiler/spec/typing/typing.h"
 #include "compiler/spec/value/record.h"
 
-#include <string.h>
-
 struct cast {
     const char *what; /* names the value of an implicit cast; NULL in an explicit one */
     enum ir_rounding rounding;
@@ -12,11 +10,8 @@ struct cast {
 
 void require_usable(struct spec *s, const struct element_type *type)
 {
-    if (type->kind != ELEMENT_OPAQUE)
-        return;
-    if (type->name && strncmp(type->name, "float", strlen("float")) == 0)
-        fail(s, "%s is not supported yet", type->name);
-    fail(s, "elements of dtype %s cannot be computed on", element_name(s->arena, type));
+    if (type->kind == ELEMENT_OPAQUE)
+        fail(s, "elements of dtype %s cannot be computed on", element_name(s->arena, type));
 }
 
 static _Noreturn void fail_cast(struct spec *s, const struct value *value, const struct element_type *type,

@@ -177,6 +177,11 @@ static const struct value *repeat_tuple(struct spec *s, const struct value *tupl
 }
 
 /* NULL if the operator means nothing for these. */
+static bool is_text(const struct value *value)
+{
+    return value->kind == VALUE_STRING || value->kind == VALUE_FORMAT;
+}
+
 static const struct value *other_binary(struct spec *s, enum ast_operator op, const struct value *a,
                                         const struct value *b)
 {
@@ -189,6 +194,11 @@ static const struct value *other_binary(struct spec *s, enum ast_operator op, co
     if (op == AST_ADD && a->kind == VALUE_STRING && b->kind == VALUE_STRING) {
         charge(s, (int64_t)(strlen(a->string) + strlen(b->string)) / 16);
         return value_string(s, arena_printf(s->arena, "%s%s", a->string, b->string));
+    }
+    if (op == AST_ADD && is_text(a) && is_text(b)) {
+        const struct value *plain = value_string(s, ""), *pieces[] = { a, plain, b, plain };
+        return value_group(s, VALUE_FORMAT, arena_copy(s->arena, pieces, COUNT_OF(pieces), sizeof *pieces),
+                           COUNT_OF(pieces));
     }
     return op == AST_BITOR ? optional_annotation(s, a, b) : NULL;
 }

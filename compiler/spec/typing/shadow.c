@@ -64,7 +64,7 @@ const struct value *map_numbers(struct spec *s, const struct value *value, numbe
 {
     if (value_is_numeric(value))
         return mapper(s, value);
-    if (!value_has_items(value) || value->kind == VALUE_SLICE)
+    if (!value_has_items(value) || value->kind == VALUE_SLICE || value_is_a(value, "_TiledView")) /* stay constant */
         return value;
     charge(s, value->count);
     const struct value **items = value_items(s, value->count);

@@ -11,7 +11,7 @@ enum category { CATEGORY_BOOL, CATEGORY_INTEGER, CATEGORY_FLOAT };
 
 bool dtype_is_restricted(enum dtype dtype)
 {
-    return dtype == DT_TF32 || dtype == DT_E4M3 || dtype == DT_E5M2;
+    return dtype == DT_TF32 || (dtype_is_float(dtype) && dtype_size(dtype) == 1);
 }
 
 enum dtype dtype_widened(enum dtype dtype)
@@ -119,8 +119,8 @@ enum dtype promote(struct spec *s, const struct value *a, const struct value *b,
 static bool is_in_range(double number, enum dtype dtype)
 {
     double rounded = fold_to_double(dtype, fold_from_double(dtype, number));
-    if (rounded == number || isnan(number))
-        return true;
+    if (rounded == number || isnan(number) || (number < 0 && !float_has_sign(dtype)))
+        return rounded == number || isnan(rounded);
     bool saturated = dtype_size(dtype) == 1 && fabs(number) > fold_to_double(dtype, fold_from_double(dtype, 1e9));
     return isfinite(rounded) && !saturated && ilogb(rounded) >= 2 - (1 << (dtype_table[dtype].exponent_bits - 1));
 }

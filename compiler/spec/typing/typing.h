@@ -4,7 +4,7 @@
 
 #include "compiler/spec/eval/eval.h"
 
-/* tfloat32 and fp8, which have no arithmetic. */
+/* tfloat32, fp8 and fp4, which have no arithmetic. */
 bool dtype_is_restricted(enum dtype dtype);
 /* What math and sums on this dtype are computed in. */
 enum dtype dtype_widened(enum dtype dtype);

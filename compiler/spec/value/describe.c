@@ -90,6 +90,10 @@ static const char *describe_struct(struct spec *s, const struct value *value)
     const char *name = record_name(value->record);
     if (value->record->role == RECORD_NA)
         return "NA";
+    if (value_is_a(value, "_Dict"))
+        return arena_printf(s->arena, "a dict of %s", repr(s, value->items[0]));
+    if (value_is_a(value, "_Context"))
+        return "a context manager that has not been entered";
     if (value->record->role != RECORD_COMPLEX)
         return arena_printf(s->arena, "%s %s of %s", article(name), name, list_items(s, value, describe));
     if (value_is_loose(value->items[0]))

@@ -69,8 +69,9 @@ static const struct operator_names {
 
 static bool is_called(struct spec *s, const char *name)
 {
-    static const char *const others[] = { "__bool__",    "__call__", "__contains__",
-                                          "__getitem__", "__map__",  "__post_init__" };
+    static const char *const others[] = { "__bool__", "__call__",    "__contains__", "__enter__",
+                                          "__exit__", "__getitem__", "__map__",      "__post_init__",
+                                          "__repr__", "__setitem__", "__str__" };
     for (size_t i = 0; i < COUNT_OF(others); i++)
         if (strcmp(name, others[i]) == 0)
             return true;
@@ -121,7 +122,7 @@ const struct record *declare_record(struct spec *s, const struct decl *decl)
     record->constructor = new_function(s, constructor, decl->module);
     for (int i = 0; i < decl->record.method_count; i++) {
         const struct ast_function *method = decl->record.methods[i];
-        check_def_decorators(s, method);
+        check_def_decorators(s, method, true);
         check_special_method(s, method);
         map_put(s->arena, &record->methods, method->name,
                 (void *)value_function(s, new_function(s, method, decl->module)));

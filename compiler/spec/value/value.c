@@ -134,6 +134,12 @@ const struct value *value_from_shape(struct spec *s, const struct ir_shape *shap
     return value_tuple(s, items, shape->rank);
 }
 
+bool value_is_a(const struct value *value, const char *name)
+{
+    const struct decl *decl = value->kind == VALUE_STRUCT ? value->record->decl : NULL;
+    return decl && decl->span.source->in_library && strcmp(decl->name, name) == 0;
+}
+
 const struct value *value_loosen(struct spec *s, const struct value *value)
 {
     if (value->kind != VALUE_TILE || value->tile->shape.rank || !ir_defined_by(value->tile, IR_CONST))

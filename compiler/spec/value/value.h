@@ -151,6 +151,8 @@ static inline bool value_has_role(const struct value *value, enum record_role ro
     return value->kind == VALUE_STRUCT && value->record->role == role;
 }
 
+/* Whether it is the library's struct of that name, such as "_Dict". */
+bool value_is_a(const struct value *value, const char *name);
 /* The loose constant of equal value if `value` is a typed constant scalar; otherwise `value`. */
 const struct value *value_loosen(struct spec *s, const struct value *value);
 /* Whether it is a constant integer or bool, loose or typed, that fits. */
