@@ -49,6 +49,7 @@ libruntime_la_SOURCES = \
 	runtime/host/formula.c runtime/host/formula.h \
 	runtime/host/inspect.c \
 	runtime/host/plan.c runtime/host/plan.h \
+	runtime/host/plan_cache.c runtime/host/plan_cache.h \
 	runtime/host/program.c runtime/host/program.h \
 	runtime/host/reshape.c runtime/host/reshape.h \
 	runtime/host/result_formulas.c \

@@ -1,5 +1,6 @@
 #include "runtime/cache/instances.h"
 
+#include "runtime/host/plan_cache.h"
 #include "runtime/module/module.h"
 
 #include <stdlib.h>
@@ -39,6 +40,7 @@ static void generation_free(struct generation *generation)
         if (entry && entry->key.kind == ENTRY_INSTANCE)
             code_cache_release(entry->instance.code);
     }
+    plan_cache_free(generation->plans);
     arena_free(&generation->arena);
     free(generation);
 }
@@ -52,7 +54,7 @@ struct generation *generation_start(struct task *task, tile_kernel *kernel)
 {
     struct generation **fresh = ARENA_NEW(&task->arena, struct generation *), *current = NULL;
     task_defer(task, free_unless_started, fresh);
-    if (!(*fresh = calloc(1, sizeof **fresh)))
+    if (!(*fresh = calloc(1, sizeof **fresh)) || (kernel->info.is_host && !((*fresh)->plans = plan_cache_new())))
         arena_unwind(&task->arena, UNWIND_NO_MEMORY);
     (*fresh)->arena.unwind = task->arena.unwind;
     enlarge(*fresh);

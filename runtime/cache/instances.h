@@ -70,7 +70,7 @@ struct entry_table {
     _Atomic(struct entry *) slots[];
 };
 
-/* The kernel's lock guards all but the table's contents and `repeats`. */
+/* The kernel's lock guards all but the table's contents, `plans` and `repeats`. */
 struct generation {
     _Atomic(struct entry_table *) table;
     size_t entry_count, instance_count;
@@ -80,6 +80,7 @@ struct generation {
     LIST_ENTRY(generation) current_link; /* the device's lock guards this and the next two */
     struct generation *next_retired;
     uint64_t awaited; /* once retired, the counters that a reader of it may still be inside */
+    struct plan_cache *plans; /* of a host function */
     struct repeat_entry repeats[1 << REPEAT_BITS];
 };
 

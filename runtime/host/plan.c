@@ -1,5 +1,6 @@
 #include "runtime/host/plan.h"
 
+#include "runtime/host/plan_cache.h"
 #include "runtime/host/reshape.h"
 
 #include <inttypes.h>
@@ -41,12 +42,14 @@ static const char *format_shape(const struct plan *plan, const uint64_t *extents
     return arena_printf(text.arena, "(%s%s)", text_string(&text), rank == 1 ? "," : "");
 }
 
-static __attribute__((cold)) void grow_storages(struct plan *plan)
+void plan_reserve_storages(struct plan *plan, size_t count)
 {
-    if (plan->storage_count == MAX_STORAGES)
+    if (count <= plan->storage_room)
+        return;
+    if (count > MAX_STORAGES)
         task_fail(plan->task, TILE_EARG, "a call of '%s' may have at most %d arrays", plan->function->name,
                   MAX_STORAGES);
-    plan->storage_room = MIN(2 * plan->storage_room, MAX_STORAGES);
+    plan->storage_room = MIN(2 * count, MAX_STORAGES);
     struct storage *more = ARENA_ARRAY(&plan->task->arena, struct storage, plan->storage_room);
     plan->storages = memcpy(more, plan->storages, plan->storage_count * sizeof *more);
 }
@@ -55,7 +58,7 @@ static __attribute__((cold)) void grow_storages(struct plan *plan)
 static inline uint64_t add_storage(struct plan *plan, struct storage storage)
 {
     if (plan->storage_count == plan->storage_room)
-        grow_storages(plan);
+        plan_reserve_storages(plan, plan->storage_count + 1);
     plan->storages[plan->storage_count++] = storage;
     return plan->storage_count << OFFSET_BITS | MAX_REACH;
 }
@@ -320,6 +323,22 @@ static void note_given(struct plan *plan, const struct pack *pack)
         plan->given[i] = action->parameters[i] >= 0 ? pack->given[action->parameters[i]] : NULL;
 }
 
+static void run_program(struct plan *plan, struct pack *pack)
+{
+    /* The key has served, so its room is free for a large program's registers. */
+    uint64_t few[HOST_EXPR_FEW_REGISTERS];
+    const struct host_expr *expr = plan->program->expr;
+    int count = expr->register_count;
+    uint64_t *registers = count <= HOST_EXPR_FEW_REGISTERS ? few : words_reserve(&pack->key, count);
+    struct planner planner = { .inputs = pack_inputs(pack), .plan = plan };
+    planner.inputs.act = act;
+    if (!host_expr_perform(expr, &planner.inputs, registers))
+        task_fail(plan->task, TILE_EARG, "a call of '%s' may take 16 million steps; look for a loop that does not end",
+                  plan->function->name);
+    if (!planner.has_returned)
+        task_fail(plan->task, TILE_EIO, "the bundle is damaged: '%s' does not return", plan->function->name);
+}
+
 void plan_make(struct plan *plan, struct pack *pack, bool keeps)
 {
     struct arena *arena = &plan->task->arena;
@@ -332,18 +351,11 @@ void plan_make(struct plan *plan, struct pack *pack, bool keeps)
     plan->commands.count = plan->command_count = plan->storage_count = 0;
     plan->given = NULL;
     adopt_arguments(plan, pack);
-
-    /* The key has served, so its room is free for a large program's registers. */
-    uint64_t few[HOST_EXPR_FEW_REGISTERS];
-    int count = program->expr->register_count;
-    uint64_t *registers = count <= HOST_EXPR_FEW_REGISTERS ? few : words_reserve(&pack->key, count);
-    struct planner planner = { .inputs = pack_inputs(pack), .plan = plan };
-    planner.inputs.act = act;
-    if (!host_expr_perform(program->expr, &planner.inputs, registers))
-        task_fail(plan->task, TILE_EARG, "a call of '%s' may take 16 million steps; look for a loop that does not end",
-                  plan->function->name);
-    if (!planner.has_returned)
-        task_fail(plan->task, TILE_EIO, "the bundle is damaged: '%s' does not return", plan->function->name);
+    struct plan_lookup lookup;
+    if (!plan_cache_find(&lookup, pack, plan)) {
+        run_program(plan, pack);
+        plan_cache_insert(&lookup, pack, plan);
+    }
     if (keeps)
         note_given(plan, pack);
 }

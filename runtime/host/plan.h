@@ -46,6 +46,8 @@ struct plan {
 void plan_start(struct plan *plan, struct task *task, tile_kernel *function);
 /* Replaces what the plan held. The pack's arguments must outlive it, and the caller stay among the device's readers. */
 void plan_make(struct plan *plan, struct pack *pack, bool keeps);
+/* Makes room for so many in all. */
+void plan_reserve_storages(struct plan *plan, size_t count);
 
 struct command {
     const struct action *action;

@@ -27,7 +27,14 @@ static const char source[] = "@tune(N=(4, 8))\n"
                              "    times(x, x, both[1])\n"
                              "    return both[1], None, both.T, x[1:]\n"
                              "host def in_place(x, pair):\n"
-                             "    times(x, pair[0], pair[1][1:])\n";
+                             "    times(x, pair[0], pair[1][1:])\n"
+                             "host def power(xs, times_more):\n"
+                             "    out = xs[0]\n"
+                             "    for i in range(times_more):\n"
+                             "        more = empty_like(out)\n"
+                             "        times(out, xs[1][:out.shape[0]], more)\n"
+                             "        out = more\n"
+                             "    return out\n";
 
 static tile_kernel *function(const char *name)
 {
@@ -208,6 +215,31 @@ START_TEST(the_functions_for_kernels_take_one_too)
     REFUSED(tile_call(NULL, &x, 1, NULL, NULL, NULL, &err), TILE_EARG, "NULL");
 }
 
+/* Each call comes four times, so it is planned, kept and found. There are more than the cache holds, and some are too
+ * long for the room that a plan starts with. */
+START_TEST(a_recent_plan_serves_other_addresses_and_nothing_else)
+{
+    tile_kernel *power = function("power");
+    int32_t values[64];
+    for (int i = 0; i < 64; i++)
+        values[i] = i + 1;
+    tile_arg numbers = ints(64, values);
+    for (int call = 0; call < 4 * 96; call++) {
+        int start = call % 4 * 4, kind = call / 4, more = (int[]){ 0, 1, 2, 40 }[kind % 4];
+        int64_t count = 2 + kind / 8, stride = 1 + kind / 4 % 2;
+        tile_arg xs[] = { tile_array(slice(numbers, start, 0).as.array.data, TILE_INT32, 1, &count, &stride),
+                          slice(numbers, 16 + start, 16) };
+        tile_result result;
+        OK(tile_call(power, ARGS(tile_list(xs, 2), tile_int(more)), NULL, &result, &(size_t){ 1 }, &err));
+        uint32_t wanted = values[start + stride];
+        for (int i = 0; i < more; i++)
+            wanted *= values[17 + start];
+        ck_assert_int_eq(result.shape[0], count);
+        ck_assert_uint_eq((uint32_t)result_at(&result, result.strides[0]), wanted);
+        tile_results_free(device, &result, 1, NULL);
+    }
+}
+
 struct caller {
     tile_kernel *cube;
     tile_arg x;
@@ -253,5 +285,6 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, what_is_kept_is_what_the_backward_takes);
     tcase_add_test(tests, writes_are_known);
     tcase_add_test(tests, the_functions_for_kernels_take_one_too);
+    tcase_add_test(tests, a_recent_plan_serves_other_addresses_and_nothing_else);
     tcase_add_test(tests, threads_share_a_function);
 }
