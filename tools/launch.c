@@ -81,8 +81,6 @@ static void add_results(struct launch *launch)
     tool_defer(tool, free_results, launch);
     for (const tile_result *result = launch->results; result < launch->results + count; result++) {
         struct argument argument = { result->name, { .text = "None", .arg = tile_none() } };
-        if (arguments_find(&launch->arguments, result->name))
-            tool_fail(tool, "'%s' names both an argument and a result; rename the parameter", result->name);
         if (result->kind == TILE_KIND_ARRAY) {
             struct array *array = argument.value.array = TOOL_NEW(tool, struct array);
             *array = (struct array){ .storage = result_storage(launch, result),

@@ -3,6 +3,7 @@
 #include "tools/files.h"
 #include "tools/npy.h"
 
+#include <inttypes.h>
 #include <unistd.h>
 
 enum { MAX_NESTING = 32 };
@@ -26,7 +27,8 @@ const tile_param *kernel_param_named(const tile_kernel *kernel, const char *name
 
 const struct argument *arguments_find(const struct arguments *arguments, const char *name)
 {
-    for (size_t i = 0; i < arguments->count; i++)
+    /* From the end, so that a backward's result hides its parameter `result`. */
+    for (size_t i = arguments->count; i-- > 0;)
         if (strcmp(arguments->items[i].name, name) == 0)
             return &arguments->items[i];
     return NULL;
@@ -109,19 +111,34 @@ static const char *take_after_colon(struct tool *tool, const char **text)
     return trimmed(tool, start, end);
 }
 
+static int64_t read_extent(struct arguments *arguments, const char *text)
+{
+    int64_t extent = scope_integer(&arguments->scope, text);
+    if (extent < 0)
+        tool_fail(arguments->scope.tool, "an extent cannot be negative");
+    return extent;
+}
+
 static struct value read_abstract_array(struct arguments *arguments, tile_dtype dtype, struct words extents,
                                         const char **rest)
 {
     struct tool *tool = arguments->scope.tool;
     if (!arguments->abstract)
         tool_fail(tool, "an array to run on needs extents, such as %s[1024]", tile_dtype_name(dtype));
-    for (size_t axis = 0; axis < extents.count; axis++)
-        if (strcmp(extents.items[axis], ":") != 0)
-            tool_fail(tool, "give every extent, or ':' for each");
     const char *layout = NULL;
     if (**rest == ':') {
         layout = *rest + 1;
         *rest = "";
+    }
+    for (size_t axis = 0; axis < extents.count; axis++) {
+        if (strcmp(extents.items[axis], ":") == 0)
+            continue;
+        if (*find_outside(extents.items[axis], ":"))
+            tool_fail(tool, "an extent is a number, or ':' for any");
+        int64_t extent = read_extent(arguments, extents.items[axis]);
+        bool is_ragged = axis == extents.count - 1 && (uint64_t)extent * tile_dtype_size(dtype) % 16;
+        layout = tool_format(tool, "extent%zu=%" PRId64 ":%s%s", axis, extent, is_ragged ? "pitched:ragged:" : "",
+                             layout ? layout : "");
     }
     return (struct value){ .arg = tile_any_array(dtype, (int)extents.count, layout) };
 }
@@ -147,8 +164,7 @@ static struct value read_new_array(struct arguments *arguments, tile_dtype dtype
 
     int64_t shape[TILE_MAX_RANK];
     for (size_t axis = 0; axis < extents.count; axis++)
-        if ((shape[axis] = scope_integer(&arguments->scope, extents.items[axis])) < 0)
-            tool_fail(tool, "an extent cannot be negative");
+        shape[axis] = read_extent(arguments, extents.items[axis]);
     struct array array = array_new(tool, dtype, (int)extents.count, shape);
     if (**rest == ':') {
         const char *fill = take_after_colon(tool, rest);

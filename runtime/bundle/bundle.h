@@ -6,6 +6,7 @@
 
 /* A host function's request may name this: how many random sets of extents to find its launches on. */
 #define DRAWS_OPTION "_draws"
+#define BACKWARD_OPTION "_backward"
 
 #define BUNDLE_MAGIC "\x89TILEB\r\n"
 
@@ -63,8 +64,8 @@ struct launches {
     int sure_count; /* of the first, which arguments that are not abstract need on this device */
 };
 
-/* For a request of a host function. */
-struct launches bundle_find_launches(struct task *task, const tile_instance *given);
+/* For a request of a host function: its own, or those of its backward, if that is wanted. */
+struct launches bundle_find_launches(struct task *task, const tile_instance *given, bool of_backward);
 /* With each array's layout as loose as mere extents can make it. */
 const struct argument *for_any_extents(struct arena *arena, const struct argument *arguments, int count);
 

@@ -8,7 +8,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-enum { DRAWS = 16384, DRAWS_OF_DEVICES = 256, MAX_COMMANDS_IN_ALL = 1 << 21, MAX_VARIANTS = 96 };
+enum { DRAWS = 16384, DRAWS_OF_DEVICES = 256, MAX_COMMANDS_IN_ALL = 1 << 21, MAX_VARIANTS = 256 };
 
 /* The launches of a kernel that differ only in layout. */
 struct variant {
@@ -21,6 +21,8 @@ struct search {
     struct task *task;
     struct pack *pack;
     struct plan *plan;
+    struct plan *backward; /* unless NULL, only its launches are wanted */
+    uint64_t seed;
     struct sample sample;
     int multiprocessors;
     int64_t commands;
@@ -114,13 +116,9 @@ static void note(struct search *search, struct launched seen)
         note_variant(search, seen);
 }
 
-static void draw(struct task *task, void *context)
+static void note_call(struct search *search, struct plan *plan, const tile_arg *args, size_t nargs)
 {
-    struct search *search = context;
-    struct plan *plan = search->plan;
-    (void)task;
-    struct launched own =
-        pack_request(search, &(tile_instance){ plan->function, search->sample.args, search->sample.nargs });
+    struct launched own = pack_request(search, &(tile_instance){ plan->function, args, nargs });
     const struct host_program *before = plan->program;
     plan_make(plan, search->pack, false);
     if (plan->program != before || search->is_sure || !search->variant_count)
@@ -134,12 +132,64 @@ static void draw(struct task *task, void *context)
     }
 }
 
+/* Mostly it is laid out as its result is. But that of a sum repeats one element, and a view's may have any strides. */
+static tile_arg draw_gradient(struct search *search, const tile_arg *result, int index)
+{
+    struct arena *arena = &search->task->arena;
+    int rank = (int)result->as.array.rank, kind = search->is_sure ? 0 : (int)sample_below(&search->seed, 4);
+    int64_t *strides = kind < 2 ? NULL : ARENA_ARRAY(arena, int64_t, rank);
+    uint64_t address = UINT64_C(3) << 61 | (uint64_t)index << (OFFSET_BITS - 1);
+    for (int axis = 0; kind == 3 && axis < rank; axis++)
+        strides[axis] = 3;
+    address += kind == 3 ? tile_dtype_size(result->as.array.dtype) : 0;
+    return tile_named(
+        arena_printf(arena, "grad%s", result->name + strlen("result")),
+        tile_array((void *)(uintptr_t)address, result->as.array.dtype, rank, result->as.array.shape, strides));
+}
+
+static void note_backward(struct search *search)
+{
+    struct plan *plan = search->plan;
+    pack_request(search, &(tile_instance){ plan->function, search->sample.args, search->sample.nargs });
+    plan_make(plan, search->pack, true);
+    for (size_t i = plan->argument_count; i < plan->storage_count; i++) /* apart from those of plan_pretend */
+        plan->storages[i].data = (char *)(UINT64_C(1) << 62 | i << (OFFSET_BITS - 1));
+    struct command outcome = plan_command(plan, plan->outcome);
+    const struct spec_kernel *info = &search->backward->function->info;
+    const tile_arg *items = plan_fill(plan, outcome);
+    tile_arg *args = ARENA_ARRAY(&search->task->arena, tile_arg, outcome.action->count);
+    size_t count = 0;
+    for (int i = 0; i < outcome.action->count; i++) {
+        bool is_result = i < outcome.action->number, is_taken = false;
+        if (is_result && items[i].kind != TILE_KIND_ARRAY)
+            continue;
+        args[count] = is_result ? draw_gradient(search, &items[i], i)
+                                : tile_named(items[i].name, plan->given[i] ? *plan->given[i] : items[i]);
+        for (int k = 0; k < info->parameter_count; k++)
+            is_taken |= strcmp(info->parameters[k].name, args[count].name) == 0;
+        count += is_taken;
+    }
+    note_call(search, search->backward, args, count);
+}
+
+static void draw(struct task *task, void *context)
+{
+    struct search *search = context;
+    (void)task;
+    if (search->backward)
+        note_backward(search);
+    else
+        note_call(search, search->plan, search->sample.args, search->sample.nargs);
+}
+
 static void change_numbers(struct sample *sample, uint64_t *seed)
 {
     int chosen = (int)sample_below(seed, sample->number_count);
     int64_t old = sample->numbers[chosen];
     int64_t new =
         sample_below(seed, 8) ? sample_extent(seed) : sample->numbers[sample_below(seed, sample->number_count)];
+    if (sample->known_count && !sample_below(seed, 4))
+        new = sample->known[sample_below(seed, sample->known_count)];
     new = sample_below(seed, 32) ? new : 0;
     bool takes_all = sample_below(seed, 2);
     for (int i = 0; i < sample->number_count; i++)
@@ -153,12 +203,12 @@ static void require_few(const struct search *search, const tile_module *module)
         if (search->counts[i] > MAX_VARIANTS)
             task_fail(
                 search->task, TILE_EARG,
-                "'%s' gives the Constants of '%s' more than %d sets of values; give the arrays extents, or list the "
-                "calls that TILE_RECORD finds",
+                "'%s' gives the Constants of '%s' more than %d sets of values; give the extents that do not vary, as in "
+                "float16[:,32,:,128], or list the calls that TILE_RECORD finds",
                 search->plan->function->name, module->kernels[i].name, MAX_VARIANTS);
 }
 
-/* Returns whether any call passed. */
+/* Goes on until so many draws in a row have found nothing new. Returns whether any call passed. */
 static bool walk(struct search *search, int64_t draws, bool has_passed)
 {
     struct task *task = search->task;
@@ -166,16 +216,19 @@ static bool walk(struct search *search, int64_t draws, bool has_passed)
     const tile_module *module = search->plan->function->module;
     size_t bytes = sample->number_count * sizeof *sample->numbers;
     int64_t *passed = arena_copy(&task->arena, sample->numbers, sample->number_count, sizeof *passed);
-    uint64_t seed = 0;
-    for (; draws > 0 && search->commands < MAX_COMMANDS_IN_ALL; draws--) {
+    for (int64_t left = draws; left > 0 && search->commands < MAX_COMMANDS_IN_ALL; left--) {
+        int known = search->variant_count;
         if (sample->number_count)
-            change_numbers(sample, &seed);
-        sample_apply(sample, &seed);
-        search->multiprocessors = sample_multiprocessors(module->device, &seed);
+            change_numbers(sample, &search->seed);
+        sample_apply(sample, &search->seed);
+        search->multiprocessors = sample_multiprocessors(module->device, &search->seed);
         tile_status status = task_try(task, draw, search);
         task_poll(task);
-        search->commands += search->plan->command_count;
+        if (status == TILE_ECOMPILE && search->backward) /* and so would every other draw, slowly */
+            break;
+        search->commands += (search->backward ? search->backward : search->plan)->command_count;
         has_passed |= status == TILE_OK;
+        left = search->variant_count > known ? draws : left;
         if (status == TILE_OK)
             memcpy(passed, sample->numbers, bytes);
         else if (has_passed)
@@ -186,14 +239,15 @@ static bool walk(struct search *search, int64_t draws, bool has_passed)
 }
 
 /* Takes the option out of the request, and gives its value, or -1. */
-static int64_t take_draws(struct task *task, tile_instance *request)
+static int64_t take_option(struct task *task, tile_instance *request, const char *name, tile_kind kind)
 {
     for (size_t i = 0; request->args && i < request->nargs; i++) {
         const tile_arg *arg = &request->args[i];
-        if (!arg->name || strcmp(arg->name, DRAWS_OPTION) != 0)
+        if (!arg->name || strcmp(arg->name, name) != 0)
             continue;
-        if (arg->kind != TILE_KIND_INT || arg->as.integer < 0)
-            task_fail(task, TILE_EARG, "%s must be an int that is not negative", DRAWS_OPTION);
+        if (arg->kind != kind || arg->as.integer < 0)
+            task_fail(task, TILE_EARG, "%s must be %s", name,
+                      kind == TILE_KIND_INT ? "an int that is not negative" : "True or False");
         tile_arg *rest = arena_copy(&task->arena, request->args, request->nargs--, sizeof *rest);
         memmove(rest + i, rest + i + 1, (request->nargs - i) * sizeof *rest);
         request->args = rest;
@@ -218,11 +272,16 @@ static void list_variants(struct search *search)
     }
 }
 
-struct launches bundle_find_launches(struct task *task, const tile_instance *given)
+struct launches bundle_find_launches(struct task *task, const tile_instance *given, bool of_backward)
 {
     tile_instance request = *given;
-    const tile_module *module = request.kernel->module;
-    int64_t draws = take_draws(task, &request);
+    tile_module *module = request.kernel->module;
+    int64_t draws = take_option(task, &request, DRAWS_OPTION, TILE_KIND_INT);
+    bool wants_backward = take_option(task, &request, BACKWARD_OPTION, TILE_KIND_BOOL) && draws;
+    const char *name = of_backward && wants_backward ? request.kernel->info.backward : NULL;
+    tile_kernel *backward = name ? module_kernel_named(task, module, name) : NULL;
+    if (of_backward && !backward)
+        return (struct launches){ 0 };
     struct search search = { .task = task,
                              .pack = pack_new(task, request.kernel),
                              .plan = ARENA_NEW(&task->arena, struct plan),
@@ -231,6 +290,11 @@ struct launches bundle_find_launches(struct task *task, const tile_instance *giv
                              .counts = ARENA_ARRAY(&task->arena, int, module->kernel_count) };
     plan_start(search.plan, task, request.kernel);
     search.plan->is_drawn = true;
+    if (backward) {
+        search.backward = ARENA_NEW(&task->arena, struct plan);
+        plan_start(search.backward, task, backward);
+        search.backward->is_drawn = true;
+    }
     search.is_sure = !search.sample.number_count || !draws;
     if (!draws)
         note(&search, pack_request(&search, &(tile_instance){ request.kernel, search.sample.args, request.nargs }));

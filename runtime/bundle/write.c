@@ -169,15 +169,22 @@ struct addition {
 };
 
 /* Any instance that was only drawn may fail to compile, as long as its kernel has some other. */
-static void add_host_function(struct section *section, const tile_instance *request)
+static void add_host_function(struct section *section, const tile_instance *request, bool of_backward)
 {
-    struct launches launches = bundle_find_launches(section->task, request);
+    struct launches launches = bundle_find_launches(section->task, request, of_backward);
     const struct launched *end = launches.items + launches.count;
     for (const struct launched *one = launches.items; one < end; one++)
         add_instance(section, one->kernel, one->signature, one->hints, one >= launches.items + launches.sure_count);
     for (const struct launched *one = launches.items; one < end; one++)
         if (!section->kernels[one->kernel - section->module->kernels].count) /* for its error */
             add_instance(section, one->kernel, one->signature, one->hints, false);
+}
+
+static void add_backward(struct task *task, void *context)
+{
+    const struct addition *addition = context;
+    (void)task;
+    add_host_function(addition->section, addition->request, true);
 }
 
 static void add_request(struct task *task, void *context)
@@ -187,7 +194,9 @@ static void add_request(struct task *task, void *context)
     const tile_kernel *requested = addition->request->kernel;
     tile_kernel *kernel = module_kernel_named(task, section->module, requested->name);
     if (kernel->info.is_host) {
-        add_host_function(section, &(tile_instance){ kernel, addition->request->args, addition->request->nargs });
+        tile_instance request = { kernel, addition->request->args, addition->request->nargs };
+        add_host_function(section, &request, false);
+        task_try(task, add_backward, &(struct addition){ section, &request }); /* these arguments may have none */
         return;
     }
     struct variants variants = { .pack = pack_new(task, kernel), .request = addition->request };

@@ -11,6 +11,7 @@ struct stand_in {
     struct array_layout layout;
     uint64_t address;
     int first_number;
+    bool is_open[TILE_MAX_RANK];
     int64_t shape[TILE_MAX_RANK], strides[TILE_MAX_RANK];
 };
 
@@ -44,7 +45,14 @@ static void add_stand_in(struct task *task, struct sample *sample, tile_arg *arg
                   unknown, array_layout_words(&task->arena));
     *overlaps_all |= group == OVERLAPS_ALL;
     one.address = (uint64_t)(group >= 0 ? 2 * group + 2 : 2 * sample->stand_in_count + 3) << SPACING_BITS;
-    sample->number_count += rank < 0 ? 1 : (int)rank;
+    sample->number_count += rank < 0;
+    for (int axis = 0; axis < rank; axis++) {
+        one.shape[axis] = array_layout_extent(arg->as.abstract.layout, axis);
+        one.is_open[axis] = one.shape[axis] < 0;
+        sample->number_count += one.is_open[axis];
+        if (!one.is_open[axis])
+            ARENA_PUSH(&task->arena, sample->known, sample->known_count, one.shape[axis]);
+    }
     ARENA_PUSH(&task->arena, sample->stand_ins, sample->stand_in_count, one);
 }
 
@@ -55,11 +63,15 @@ static tile_arg *copy_args(struct task *task, struct sample *sample, const tile_
         return (tile_arg *)args;
     tile_arg *copies = arena_copy(&task->arena, args, count, sizeof *args);
     for (tile_arg *arg = copies; arg < copies + count; arg++) {
+        struct array array;
         if (arg->kind == TILE_KIND_TUPLE || arg->kind == TILE_KIND_LIST)
             arg->as.sequence.items =
                 copy_args(task, sample, arg->as.sequence.items, arg->as.sequence.count, depth + 1, overlaps_all);
         else if (arg->kind == TILE_KIND_ABSTRACT)
             add_stand_in(task, sample, arg, overlaps_all);
+        else if (arg_is_array(arg) && !array_resolve(arg, &array))
+            for (int axis = 0; axis < array.rank; axis++)
+                ARENA_PUSH(&task->arena, sample->known, sample->known_count, array.shape[axis]);
     }
     return copies;
 }
@@ -97,12 +109,14 @@ static bool takes_liberty(const struct stand_in *one, unsigned flag, uint64_t *s
     return one->layout.flags & flag && (!seed || sample_below(seed, 2));
 }
 
-static tile_arg sample_array(struct stand_in *one, const int64_t *extents, uint64_t *seed)
+static tile_arg sample_array(struct stand_in *one, const int64_t *numbers, uint64_t *seed)
 {
     tile_dtype dtype = one->abstract.as.abstract.dtype;
     int rank = one->layout.rank, inner = one->layout.contiguous_axis;
     uint64_t size = tile_dtype_size(dtype), stride = 1, address = one->address;
     uint64_t vector = VECTOR_BYTES / ((size | VECTOR_BYTES) & -(size | VECTOR_BYTES));
+    for (int axis = 0; axis < rank; axis++)
+        one->shape[axis] = one->is_open[axis] ? *numbers++ : one->shape[axis];
     if (inner == NO_AXIS && rank) {
         stride = seed && sample_below(seed, 2) ? 1 : 2 * vector;
         inner = seed && sample_below(seed, 2) ? (int)sample_below(seed, rank) : rank - 1;
@@ -114,9 +128,8 @@ static tile_arg sample_array(struct stand_in *one, const int64_t *extents, uint6
             stride += vector;
         if (turn)
             stride = takes_liberty(one, LAYOUT_UNALIGNED_STRIDES, seed) ? stride | 1 : roundup(stride, vector);
-        one->shape[axis] = extents[axis];
         one->strides[axis] = (int64_t)stride;
-        stride = MIN(stride * MAX(extents[axis], 1), UINT64_C(1) << SPACING_BITS);
+        stride = MIN(stride * MAX(one->shape[axis], 1), UINT64_C(1) << SPACING_BITS);
     }
     int odd = seed && rank ? (int)sample_below(seed, rank) : 0;
     if (rank && odd != one->layout.contiguous_axis && takes_liberty(one, LAYOUT_ANY_SIGN | LAYOUT_SELF_OVERLAP, seed))

@@ -11,6 +11,8 @@ struct sample {
     int stand_in_count;
     int64_t *numbers; /* every extent and scalar that is open */
     int number_count;
+    int64_t *known; /* the extents that are not open, which an open one may have to equal */
+    int known_count;
 };
 
 /* All the numbers start as `number`. */

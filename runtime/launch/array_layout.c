@@ -150,6 +150,28 @@ static int numbered_word(const char *text, size_t length, const char *stem)
     return (int)strtol(text + start, NULL, 10);
 }
 
+/* The axis in a word such as "extent3=128", or -1. */
+static int extent_word(const char *text, size_t length, int64_t *extent)
+{
+    size_t stem = strcspn(text, "=:,"), digits = stem < length ? strspn(text + stem + 1, "0123456789") : 0;
+    if (!digits || digits > 13 || stem + 1 + digits != length)
+        return -1;
+    *extent = strtoll(text + stem + 1, NULL, 10);
+    return numbered_word(text, stem, "extent");
+}
+
+int64_t array_layout_extent(const char *words, int axis)
+{
+    while (words && *words) {
+        size_t length = strcspn(words, ":,");
+        int64_t extent = -1;
+        if (extent_word(words, length, &extent) == axis)
+            return extent;
+        words += length + (words[length] != '\0');
+    }
+    return -1;
+}
+
 static bool apply_word(const char *text, size_t length, tile_dtype dtype, struct array_layout *layout, int *group)
 {
     for (size_t i = 0; i < COUNT_OF(flag_words); i++)
@@ -170,7 +192,8 @@ static bool apply_word(const char *text, size_t length, tile_dtype dtype, struct
         layout->flags |= dtype_is_builtin(dtype) ? 0 : LAYOUT_PACKED;
         *group = OVERLAPS_ALL;
     } else {
-        return length == 0;
+        axis = extent_word(text, length, &(int64_t){ 0 });
+        return length == 0 || (axis >= 0 && axis < layout->rank);
     }
     return true;
 }
@@ -207,7 +230,7 @@ void array_layout_format(struct text *text, struct array_layout layout, int grou
 const char *array_layout_words(struct arena *arena)
 {
     struct text text = { .arena = arena };
-    text_add(&text, "any, strided, axisN, overlapN");
+    text_add(&text, "any, strided, axisN, overlapN, extentN=E");
     for (size_t i = 0; i < COUNT_OF(flag_words); i++)
         text_printf(&text, ", %s", flag_words[i].word);
     return text_string(&text);

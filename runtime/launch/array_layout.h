@@ -43,6 +43,8 @@ struct array_layout array_layout_of_facts(const struct array_facts *facts, const
 /* Reads words such as "ragged:overlap2". `group` gets that number, OVERLAPS_NONE or OVERLAPS_ALL.
  * Returns NULL, or the text from the first word that is not known. */
 const char *array_layout_parse(const char *words, tile_dtype dtype, int rank, struct array_layout *layout, int *group);
+/* What a word such as "extent3=128" gives that axis, or -1. */
+int64_t array_layout_extent(const char *words, int axis);
 /* Each word is led by a colon. */
 void array_layout_format(struct text *text, struct array_layout layout, int group);
 /* Every word, for a message. */

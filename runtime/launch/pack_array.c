@@ -22,7 +22,8 @@ static struct placement place_abstract(struct pack *pack, const tile_arg *arg, s
     uint64_t *words = words_extend(slots, 1 + 2 * rank), stride = tile_dtype_size(placement.dtype);
     words[0] = VECTOR_BYTES * pack_sample(pack);
     for (int axis = rank - 1; axis >= 0; axis--) {
-        words[1 + axis] = pack_sample(pack);
+        int64_t extent = array_layout_extent(arg->as.abstract.layout, axis);
+        words[1 + axis] = extent >= 0 ? extent : pack_sample(pack);
         words[1 + rank + axis] = stride;
         stride *= words[1 + axis];
     }

@@ -51,6 +51,13 @@ host def product(a, b, by: Constant[int] = 1):
 host def flat(x):
     return x.reshape(-1)
 
+host def doubled_backward(result, grad):
+    return mapped(grad, lambda v: -2 * v)
+
+@backward(doubled_backward)
+host def doubled(x):
+    return mapped(x, lambda v: v * -2)
+
 host def unbounded(x):
     n = x.shape[0]
     return mapped(x, lambda v: v + n)
@@ -141,8 +148,30 @@ def test_a_record_gives_just_what_was_launched(place, tilec, tilerun):
     assert "no instance in the bundle fits" in tilerun("ops.tileb", "unbounded", "x=int32[3]", *options).err
 
 
+def test_a_bundle_has_the_backward_for_any_gradient(tilec, tilerun):
+    succeed(tilec("ops.tile", "doubled", "x=int32[:]", "--target", "cpu", *BUNDLE))
+    for grad, wanted in [("int32[2]:1,2", [2, 4]), ("int32[5]:arange[1::2]", [2, 6])]:
+        out = succeed(tilerun("ops.tileb", "doubled_backward", "result=int32[2]", f"grad={grad}", "--print", "result"))
+        assert out == f"result = {wanted}\n"
+    succeed(tilec("ops.tile", "doubled", "x=int32[2]", "_backward=False", "--target", "cpu", *BUNDLE))
+    assert "'doubled_backward'" in tilerun("ops.tileb", "doubled_backward", "result=int32[2]", "grad=int32[2]").err
+
+
+def test_some_extents_may_be_given(tilec, tilerun):
+    Path("f.tile").write_text(
+        "kernel put(out, n: Constant[int] = out.shape[1]): store(out[0], 0, full((1,), n, int32))\n"
+        "host def f(x, y):\n assert x.shape[1] == y.shape[0]\n out = zeros((1, 1), int32)\n"
+        " put(out, x.shape[1])\n return out"
+    )
+    for x, y in [("[:,777]", "[:]"), ("[:,:]:pitched:ragged", "[777]")]:
+        succeed(tilec("f.tile", "f", f"x=int32{x}", f"y=int32{y}", "--target", "cpu", *BUNDLE))
+        assert succeed(tilerun("ops.tileb", "f", "x=int32[3,777]", "y=int32[777]")) == "result = [[777]]\n"
+    succeed(tilec("f.tile", "put", "out=int32[:,5]", "--target", "cpu", *BUNDLE))
+    assert succeed(tilerun("ops.tileb", "out=int32[1,5]")) == "out = [[5, 0, 0, 0, 0]]\n"
+
+
 def test_what_cannot_be_bundled_says_why(tilec):
-    assert "more than 96 sets of values" in tilec("ops.tile", "unbounded", "x=int32[:]", *BUNDLE).err
+    assert "more than 256 sets of values" in tilec("ops.tile", "unbounded", "x=int32[:]", *BUNDLE).err
     assert "the shapes do not agree" in tilec("ops.tile", "product", "a=int32[2,3]", "b=int32[4]", *BUNDLE).err
     assert "index 1 is out of range" in tilec("ops.tile", "product", "a=int32[:]", "b=int32[:]", *BUNDLE).err
     assert "has no cubin" in tilec("ops.tile", "flat", "x=int32[:]", "--emit", "cubin", "-o", "x.cubin").err

@@ -141,13 +141,13 @@ def test_what_is_recorded_compiles_and_serves_the_same_run(tilec, tilerun):
         ("--target sm_1", 2, "sm_1"),
         ("--target cpu --emit ptx", 2, "needs a GPU target"),
         ("--instances bad.txt", 2, "--emit bundle"),
-        ("--instances bad.txt --emit bundle -o b", 1, "bad.txt:2: argument x: give every extent"),
+        ("--instances bad.txt --emit bundle -o b", 1, "bad.txt:2: argument x: an extent is a number"),
         ("--instances wide.txt --emit bundle -o b", 1, "UTF-16"),
         ("-o k.tile", 1, "it is the source file"),
     ],
 )
 def test_mistakes(tilec, options, status, message):
-    Path("bad.txt").write_text("keep x=1\nkeep x=int8[4,:]\n")
+    Path("bad.txt").write_text("keep x=1\nkeep x=int8[4:,:]\n")
     Path("wide.txt").write_text("keep x=1\n", encoding="utf-16")
     result = tilec(*SCALE, *options.split())
     assert result.status == status and message in result.err
