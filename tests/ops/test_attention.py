@@ -91,6 +91,12 @@ def test_each_dtype(ops, device, dtype):
 
 
 @on_main_devices
+def test_fp8_queries(ops):
+    q, k, v = inputs(1, 2, 1, 5, 40, dtype="float8_e4m3fn")
+    assert_close(ops.attention(q, k, v), reference(q, k, v)[0], "bfloat16")
+
+
+@on_main_devices
 @pytest.mark.parametrize(
     "queries, keys, options",
     [

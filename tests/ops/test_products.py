@@ -195,6 +195,30 @@ def test_quantized_weights(ops, kind, rows, k, scale_shape, dtype):
         assert others == [None] * 4
 
 
+@on_main_devices
+@pytest.mark.parametrize("rows", [3, 70, 1030])
+def test_mxfp4_scales_may_be_beyond_float16(ops, rows):
+    """One weight in each row counts, so each result is one product, rounded once."""
+    w, scales = np.zeros((2, 32), np.uint8), np.uint8([[127 + 17, 0], [0, 127 - 26]])
+    w[0, 0], w[1, 16] = 7, 3
+    weights = np.zeros((2, 64))
+    weights[0, 0], weights[1, 32] = 6 * 2.0**17, 1.5 * 2.0**-26
+    x = rng.uniform(1, 2, (rows, 64))
+    x = (x * np.where(np.arange(64) < 32, 2.0**-12, 2.0**14)).astype(np.float16)
+    given = {"w": w, "scales": scales, "packing": "mxfp4"}
+    np.testing.assert_array_equal(ops.linear(x, **given), (decode(x) @ weights.T).astype(np.float16))
+    if rows == 3:
+        grad = x[:, 31:33].copy()
+        dx = ops.linear_backward(x, grad=grad, **given)[0]
+        np.testing.assert_array_equal(dx, (decode(grad) @ weights).astype(np.float16))
+
+
+@on_main_devices
+def test_linear_of_fp8(ops):
+    x, w, scales = randn(5, 40, dtype="float8_e5m2"), randn(9, 40, dtype="float8_e4m3fn"), randn(9)
+    assert_close(ops.linear(x, w, scales=scales), decode(x) @ decode(w).T * decode(scales), "float32")
+
+
 @pytest.mark.parametrize("dtype", ["bfloat16", "float32"])
 def test_mxfp4_is_exact(ops, dtype):
     nibbles, exponents = (

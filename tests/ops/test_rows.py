@@ -6,6 +6,7 @@ import pytest
 from harness import TileError, decode, encode
 
 PRECISION = {"float64": 1e-12, "float32": 2e-5, "float16": 2e-3, "bfloat16": 1.6e-2}
+PRECISION |= {"float8_e4m3fn": 0.07, "float8_e5m2": 0.13}
 
 pytestmark = [pytest.mark.devices("cpu", "emu:sm_90a", "cuda"), pytest.mark.filterwarnings("ignore::RuntimeWarning")]
 
@@ -53,6 +54,8 @@ CASES = [
     ("bfloat16", (19, 5000), "broadcast"),
     ("float16", (2, 5, 33), "columns first"),
     ("float32", (1, 70_001), "plain"),
+    ("float8_e4m3fn", (3, 11), "plain"),
+    ("float8_e5m2", (3, 11), "plain"),
 ]
 
 
@@ -108,7 +111,7 @@ def test_cross_entropy(device, dtype, shape, layout):
 
     grad, rows = randn(2, "float32", *shape[:-1]), decode(x).reshape(-1, shape[-1])
     statistics = np.stack([rows.max(1), np.exp(rows - rows.max(1, keepdims=True)).sum(1)])
-    dx, none = ops.cross_entropy_backward(x, labels, encode(statistics, max(dtype, "float32")), grad)
+    dx, none = ops.cross_entropy_backward(x, labels, statistics.astype("f8" if dtype == "float64" else "f4"), grad)
     chosen = np.arange(shape[-1]) == labels[..., None]
     assert_close(dx, (softmax(decode(x)) - chosen) * (grad * (labels >= 0))[..., None], dtype)
     assert none is None
@@ -128,6 +131,13 @@ def test_infinities_and_nan(device, columns):
     assert not ops.cross_entropy(x, -labels).any()
 
 
+@pytest.mark.parametrize("columns", [3, 70_001])
+def test_padding_is_below_the_least_fp8(device, columns):
+    ops, x = device.load("ops"), encode(np.full((1, columns), -448), "float8_e4m3fn")
+    np.testing.assert_array_equal(ops.softmax(x), encode(np.full((1, columns), 1 / columns), "float8_e4m3fn"))
+    np.testing.assert_allclose(ops.cross_entropy(x, np.int32([1])), np.log(columns), 1e-5)
+
+
 X, W, LABELS = np.zeros((3, 100), np.float32), np.zeros(100, np.float32), np.zeros(3, np.int64)
 
 
@@ -135,7 +145,7 @@ X, W, LABELS = np.zeros((3, 100), np.float32), np.zeros(100, np.float32), np.zer
 @pytest.mark.parametrize(
     ("name", "arguments", "message"),
     [
-        ("softmax", [LABELS], "'x' must be float16, bfloat16, float32 or float64, got int64"),
+        ("softmax", [LABELS], "'x' must hold real floats, got int64"),
         ("softmax_backward", [X, X[:2]], r"'grad' must have shape \(3, 100\), got \(2, 100\)"),
         ("rms_norm", [X, W[:5]], r"'w' must have shape \(100,\), got \(5,\)"),
         ("layer_norm", [X, W, X], "'b' must have rank 1, got 2"),
