@@ -201,11 +201,11 @@ static void require_few(const struct search *search, const tile_module *module)
 {
     for (int i = 0; i < module->kernel_count; i++)
         if (search->counts[i] > MAX_VARIANTS)
-            task_fail(
-                search->task, TILE_EARG,
-                "'%s' gives the Constants of '%s' more than %d sets of values; give the extents that do not vary, as in "
-                "float16[:,32,:,128], or list the calls that TILE_RECORD finds",
-                search->plan->function->name, module->kernels[i].name, MAX_VARIANTS);
+            task_fail(search->task, TILE_EARG,
+                      "'%s' gives the Constants of '%s' more than %d sets of values; give the extents that do not "
+                      "vary, as in "
+                      "float16[:,32,:,128], or list the calls that TILE_RECORD finds",
+                      search->plan->function->name, module->kernels[i].name, MAX_VARIANTS);
 }
 
 /* Goes on until so many draws in a row have found nothing new. Returns whether any call passed. */

@@ -79,7 +79,7 @@ struct generation {
     tile_kernel *kernel;
     LIST_ENTRY(generation) current_link; /* the device's lock guards this and the next two */
     struct generation *next_retired;
-    uint64_t awaited; /* once retired, the counters that a reader of it may still be inside */
+    uint64_t awaited;         /* once retired, the counters that a reader of it may still be inside */
     struct plan_cache *plans; /* of a host function */
     struct repeat_entry repeats[1 << REPEAT_BITS];
 };
