@@ -49,8 +49,13 @@ static void emit_copy(struct emitter *e, const struct ir_op *load, const struct 
     struct vector vector = access_vector_of(load, false);
     LLVMValueRef thread_offset = shared_thread_offset(e, tile, layout);
     LLVMBasicBlockRef after = begin_when(e, owns_elements(e, layout));
+    /* All the rows first, or the assembler may have each copy wait for its own shuffles. */
+    LLVMValueRef *found = new_values(e, layout_register_count(layout));
+    do
+        found[layout_register_of(layout, index)] = find_row(&rows, layout, index & ~load->gpu->mask);
+    while ((index = next_subset(index, usable & ~vector.bits)));
     do {
-        LLVMValueRef row = find_row(&rows, layout, index & ~load->gpu->mask);
+        LLVMValueRef row = found[layout_register_of(layout, index)];
         a.owner = row_axes ? compare_int(e->unit, LLVMIntNE, row, 0) : NULL;
         HW(e, copy_async, shared_register_offset(e, tile, layout, thread_offset, index),
            compute(e, LLVMAdd, row, address_of(&a, index)), vector.count * dtype_size(tile->dtype),
