@@ -78,6 +78,13 @@ struct launch_plan {
     struct tensor_map_recipe tensor_maps[MAX_TENSOR_MAPS];
 };
 
+/* Host code calls the constant folder for what the processor has no instruction for:
+ * bits = helper(opcode, function, dtype, rounding, x, y, z), with four int32 numbered as in compiler/stored.h,
+ * and then uint64s. It also calls libm and libc, and glibc's vector math. */
+#define HOST_FOLD_HELPER "tile_fold_rounded"
+#define VECTOR_MATH_LIBRARY "libmvec.so.1"
+#define VECTOR_MATH_PREFIX "_ZGV"
+
 struct code {
     const char *entry; /* the kernel's symbol */
     const void *bytes; /* PTX with a terminator, a host object, or the text that was asked for */

@@ -4,11 +4,9 @@
 #include "compiler/gpu/gpu.h"
 #include "compiler/llvm/guard.h"
 #include "compiler/llvm/host.h"
-#include "compiler/llvm/jit.h"
 #include "compiler/opt/opt.h"
 
 #include <pthread.h>
-#include <stdio.h>
 
 static void generate(struct unit *unit, struct job *job)
 {
@@ -65,39 +63,13 @@ static enum job_status run(struct job *job)
     return attempt.status;
 }
 
-struct loading {
-    struct host_code *loaded;
-    const struct code *code;
-    const struct host_symbol *symbols;
-    size_t count;
-};
-
-static void load_unguarded(void *context)
-{
-    const struct loading *loading = context;
-    jit_load(loading->loaded, loading->code, loading->symbols, loading->count);
-}
-
-static bool load(struct host_code *loaded, const struct code *code, const struct host_symbol *symbols, size_t count)
-{
-    char reason[GUARD_REASON_SIZE] = "out of memory";
-    enum guard_outcome outcome = guard_call(load_unguarded, &(struct loading){ loaded, code, symbols, count }, reason);
-    if (outcome != GUARD_RETURNED) {
-        jit_unload(loaded);
-        loaded->out_of_memory = outcome == GUARD_NO_MEMORY;
-        (void)snprintf(loaded->error, sizeof loaded->error, "%s", reason);
-    }
-    return loaded->entry;
-}
-
-static struct plugin plugin = { .run = run, .processor_lacks = host_lacks, .load = load, .unload = jit_unload };
+static struct plugin plugin = { .run = run };
 
 static void start(void)
 {
     guard_install();
-    plugin.host = host_get()->description;
-    plugin.processor = host_get()->processor;
-    plugin.bad_setting = host_get()->bad_setting;
+    plugin.host = host_get(CPU_NATIVE)->description;
+    plugin.processor = host_get(CPU_NATIVE)->processor;
 }
 
 const struct plugin *tile_codegen_open(void)

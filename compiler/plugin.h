@@ -10,21 +10,6 @@
 
 enum job_status { JOB_DONE, JOB_FAILED, JOB_NO_MEMORY };
 
-typedef void host_function(void);
-
-struct host_symbol {
-    const char *name;
-    host_function *address;
-};
-
-/* A host object, linked and ready to run. */
-struct host_code {
-    host_function *entry;
-    struct pages *pages;
-    bool out_of_memory; /* that is what `error` is about */
-    char error[256];
-};
-
 /* Any thread may call any of these at any time. */
 struct plugin {
     /* Fills job->code, or with JOB_FAILED job->error. It returns normally, and leaves the arena's `unwind` as it was.
@@ -34,14 +19,6 @@ struct plugin {
     const char *host;
     /* For a bundle: the architecture, model and features that host code is made for, as "x86_64 x86-64 +sse2,-avx". */
     const char *processor;
-    /* What is wrong with the environment's limit on host code, or "". */
-    const char *bad_setting;
-    /* The first word or feature in another such text that this processor does not have, or NULL. */
-    const char *(*processor_lacks)(const char *processor);
-    /* Binds the math library, the compiler's helpers and `symbols`. Keeps no pointer into `code`.
-     * On failure nothing is left to unload, and `loaded->error` says why. */
-    bool (*load)(struct host_code *loaded, const struct code *code, const struct host_symbol *symbols, size_t count);
-    void (*unload)(struct host_code *loaded);
 };
 
 /* The one exported symbol. Never NULL. */

@@ -1,6 +1,26 @@
 #include "compiler/target.h"
 
 #include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define V3_FEATURES "+sse2,+sse3,+ssse3,+sse4.1,+sse4.2,+popcnt,+cx16,+avx,+avx2,+bmi,+bmi2,+f16c,+fma,+lzcnt,+movbe"
+
+const struct cpu_level_names cpu_levels[CPU_LEVEL_COUNT] = {
+    [CPU_NATIVE] = { "", "", "" },
+    [CPU_SSE2] = { "sse2", "x86-64", "+sse2" },
+    [CPU_AVX2] = { "avx2", "x86-64-v3", V3_FEATURES },
+    [CPU_AVX512] = { "avx512", "x86-64-v4", V3_FEATURES ",+avx512f,+avx512bw,+avx512cd,+avx512dq,+avx512vl" },
+};
+
+enum cpu_level cpu_level_limit(void)
+{
+    enum cpu_level level = CPU_NATIVE;
+    const char *limit = HAS_CPU_LEVELS ? getenv("TILE_MAX_ISA") : NULL;
+    while (limit && level < CPU_LEVEL_COUNT && strcmp(cpu_levels[level].name, limit) != 0)
+        level++;
+    return level;
+}
 
 enum {
     SM90 = HAS_TMA | HAS_STMATRIX | HAS_VECTOR_ATOMICS | HAS_CLUSTERS | HAS_DEPENDENT_LAUNCH | HAS_ELECT |

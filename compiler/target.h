@@ -6,12 +6,30 @@
 
 enum target_kind { TARGET_CPU, TARGET_PTX, TARGET_EMULATOR };
 
+/* What host code may use: this processor's own features, or a level of x86-64. */
+enum cpu_level { CPU_NATIVE, CPU_SSE2, CPU_AVX2, CPU_AVX512, CPU_LEVEL_COUNT };
+
+#if defined(__x86_64__)
+enum { HAS_CPU_LEVELS = true };
+#else
+enum { HAS_CPU_LEVELS = false };
+#endif
+
 struct target {
     enum target_kind kind;
     int sm;             /* 80 for sm_80; 0 on the CPU */
     bool arch_specific; /* the "a" of sm_90a */
     bool small_shared;  /* for a later GPU that has only SMALL_SHARED_BYTES */
+    enum cpu_level cpu_level;
 };
+
+/* By LLVM's names. The features are all that the model lets code use, for a bundle's needs. */
+extern const struct cpu_level_names {
+    const char *name, *model, *features;
+} cpu_levels[CPU_LEVEL_COUNT];
+
+/* The level that TILE_MAX_ISA names: CPU_NATIVE if it is not set, and CPU_LEVEL_COUNT if it is no level. */
+enum cpu_level cpu_level_limit(void);
 
 /* The least shared memory that any GPU allows a block. sm_86, sm_89 and sm_120 have it, and run code for sm_80. */
 enum { SMALL_SHARED_BYTES = 99 * 1024 };

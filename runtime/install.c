@@ -95,8 +95,3 @@ const struct plugin *plugin_open(tile_error *err)
     pthread_mutex_unlock(&plugin_lock);
     return opened;
 }
-
-tile_status plugin_load_failure(const struct host_code *code, const char *what, tile_error *err)
-{
-    return FAIL(err, code->out_of_memory ? TILE_ENOMEM : TILE_EDEVICE, "cannot load %s: %s", what, code->error);
-}

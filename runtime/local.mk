@@ -18,6 +18,7 @@ libruntime_la_SOURCES = \
 	runtime/stack.c runtime/stack.h \
 	runtime/task.c runtime/task.h \
 	runtime/bundle/bundle.h \
+	runtime/bundle/file.c \
 	runtime/bundle/launches.c \
 	runtime/bundle/match.c \
 	runtime/bundle/migrate.c \

@@ -25,7 +25,7 @@ void explain(struct generator *g, const struct ir_op *op, const char *format, ..
 
 struct generator generator_new(struct unit *unit)
 {
-    int lanes = unit->job->target.kind == TARGET_PTX ? 1 : host_get()->vector_bytes / (int)sizeof(float);
+    int lanes = unit->job->target.kind == TARGET_PTX ? 1 : unit->host->vector_bytes / (int)sizeof(float);
     return (struct generator){ .unit = unit,
                                .tiles = plan_kernel(unit->job->kernel),
                                .needed = opt_find_needed(unit->job->kernel),
@@ -51,6 +51,6 @@ void cpu_generate(struct unit *unit)
     plan->workspace_bytes = g.scratch_bytes;
     plan->grain = plan_grain(kernel);
     explain(&g, NULL, "vectors of %d lanes for %s; %lld bytes of tile buffers for each thread", 1 << g.lane_bits,
-            host_get()->cpu, (long long)g.scratch_bytes);
+            unit->host->cpu, (long long)g.scratch_bytes);
     unit_finish(unit, PASSES);
 }

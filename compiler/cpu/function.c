@@ -47,7 +47,7 @@ static bool in_float_register(enum dtype dtype)
 /* The System V rules for x86-64. */
 static void classify_struct(struct unit *unit, struct passing *p)
 {
-    if (strncmp(host_get()->triple, "x86_64", strlen("x86_64")) != 0)
+    if (strncmp(unit->host->triple, "x86_64", strlen("x86_64")) != 0)
         job_fail(unit->job, NULL, "on this processor, a function compiled alone takes and returns only numbers");
     if (p->type->size > (int64_t)WORD * 2)
         return;

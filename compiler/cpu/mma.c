@@ -236,9 +236,8 @@ static const struct buffer *prepare_a(struct generator *g, struct cpu_mma *p)
     return NULL;
 }
 
-static void choose_block(struct cpu_mma *p)
+static void choose_block(struct cpu_mma *p, const struct host *host)
 {
-    const struct host *host = host_get();
     int vector_lane_bits = log2_of(host->vector_bytes / dtype_size(p->dtype));
     if (p->n_bits + 2 <= vector_lane_bits && p->k_bits > vector_lane_bits && !(p->k & low_bits(vector_lane_bits))) {
         p->depth_lane_bits = vector_lane_bits;
@@ -269,7 +268,7 @@ static struct cpu_mma describe(const struct generator *g, const struct ir_op *op
                          .k = ir_mma_depth(op),
                          .a = { op->operands[0], NULL },
                          .acc = { op->operands[2], NULL } };
-    choose_block(&p);
+    choose_block(&p, g->unit->host);
     return p;
 }
 

@@ -25,7 +25,7 @@ static bool gpu_has(struct unit *unit, enum feature feature)
 
 static bool converts_float16(struct unit *unit)
 {
-    return on_gpu(unit) || host_get()->converts_float16;
+    return on_gpu(unit) || unit->host->converts_float16;
 }
 
 static LLVMValueRef as_float(struct unit *unit, LLVMValueRef bits)

@@ -1,5 +1,4 @@
 /* Floating-point arithmetic, with every rounding mode and flag. */
-#include "compiler/llvm/host.h"
 #include "compiler/llvm/parts.h"
 #include "compiler/stored.h"
 

@@ -9,12 +9,10 @@ libllvm_la_SOURCES = \
 	compiler/llvm/guard.c compiler/llvm/guard.h \
 	compiler/llvm/host.c compiler/llvm/host.h \
 	compiler/llvm/integer.c \
-	compiler/llvm/jit.c compiler/llvm/jit.h \
 	compiler/llvm/lanes.c compiler/llvm/lanes.h \
 	compiler/llvm/lower.c compiler/llvm/lower.h \
 	compiler/llvm/machine.c compiler/llvm/machine.h \
 	compiler/llvm/math.c \
-	compiler/llvm/pages.c compiler/llvm/pages.h \
 	compiler/llvm/parts.h \
 	compiler/llvm/ptx_text.c compiler/llvm/ptx_text.h \
 	compiler/llvm/unit.c compiler/llvm/unit.h

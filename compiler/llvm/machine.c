@@ -50,7 +50,7 @@ void machine_select(struct unit *unit)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     /* Even for a GPU: LLVM's list of targets must not grow while another thread reads it. */
-    const struct host *host = host_get();
+    const struct host *host = unit->host = host_get(unit->job->target.cpu_level);
     pthread_once(&once, initialize_nvptx);
     if (unit->job->target.kind != TARGET_PTX) {
         create(unit, host->triple, host->cpu, host->features);

@@ -199,12 +199,13 @@ static LLVMValueRef gpu_instruction(struct unit *unit, const struct ir_arith *ar
 /* A call to libmvec for each register's worth of lanes, or NULL if it lacks the function. */
 static LLVMValueRef vector_library(struct unit *unit, const char *name, const LLVMValueRef *operands, int noperands)
 {
-    const struct host *host = host_get();
+    const struct host *host = unit->host;
     int lanes = lane_count(operands[0]), width = host->vector_bytes / (lane_type(operands[0]) == unit->f32 ? 4 : 8);
     if (lanes <= 2 || !host->vector_math_isa)
         return NULL;
-    name = arena_printf(unit->arena, "_ZGV%cN%d%s_%s", host->vector_math_isa, width, noperands == 2 ? "vv" : "v", name);
-    if (!host_find_function(name))
+    name = arena_printf(unit->arena, VECTOR_MATH_PREFIX "%cN%d%s_%s", host->vector_math_isa, width,
+                        noperands == 2 ? "vv" : "v", name);
+    if (!host_has_vector_function(name))
         return NULL;
     LLVMValueRef parts[MAX_LANES];
     int count = 0;

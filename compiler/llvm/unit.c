@@ -9,6 +9,7 @@
 
 enum {
     MAX_NAME_LENGTH = 200,
+    ASYNCHRONOUS_TABLES = 2,
     /* The C API has no name for this kind. With any other, PTX says "debug" and is assembled without optimization. */
     EMIT_DIRECTIVES_ONLY = 3,
 };
@@ -100,6 +101,8 @@ static void enter_function(struct unit *unit, LLVMValueRef function)
     unit_attribute(unit, unit->function, LLVMAttributeFunctionIndex, "nounwind", 0);
     if (unit->job->target.kind != TARGET_PTX)
         LLVMAddTargetDependentFunctionAttr(unit->function, "probe-stack", "inline-asm");
+    if (unit->job->target.kind == TARGET_CPU) /* for backtraces */
+        unit_attribute(unit, unit->function, LLVMAttributeFunctionIndex, "uwtable", ASYNCHRONOUS_TABLES);
     LLVMPositionBuilderAtEnd(unit->builder, unit_block(unit));
 }
 
@@ -113,7 +116,8 @@ struct unit_place unit_call_new_function(struct unit *unit, LLVMValueRef *argume
 {
     struct unit_place place = { LLVMGetInsertBlock(unit->builder), LLVMGetCurrentDebugLocation2(unit->builder) };
     LLVMTypeRef type = LLVMGlobalGetValueType(unit->function);
-    LLVMValueRef function = LLVMAddFunction(unit->module, "tile.part", type);
+    LLVMValueRef function =
+        LLVMAddFunction(unit->module, arena_printf(unit->arena, "%s.part", unit->job->code.entry), type);
     LLVMSetLinkage(function, LLVMInternalLinkage);
     LLVMBuildCall2(unit->builder, type, function, arguments, LLVMCountParamTypes(type), "");
     enter_function(unit, function);

@@ -11,6 +11,7 @@
 struct unit {
     struct job *job;
     struct arena *arena;
+    const struct host *host; /* what the code is for, unless that is a GPU */
     LLVMContextRef context;
     LLVMModuleRef module;
     LLVMBuilderRef builder;

@@ -70,7 +70,33 @@ struct launches bundle_find_launches(struct task *task, const tile_instance *giv
 const struct argument *for_any_extents(struct arena *arena, const struct argument *arguments, int count);
 
 /* What code for the device asks of a machine, beyond its target. */
-const char *bundle_needs(struct task *task, const tile_device *device);
+const char *bundle_needs(struct task *task, const tile_device *device, enum cpu_level level);
+/* The level that a section for the CPU is for; CPU_NATIVE for its maker's own processor. */
+enum cpu_level bundle_cpu_level(const struct stored_target *head);
+/* Such as "sm_90a" or "cpu (avx2)". */
+const char *bundle_describe_target(struct arena *arena, const struct stored_target *head);
+
+/* A bundle's file, as far as its sections. */
+struct stored_section {
+    struct stored_target head;
+    struct wire whole, kernels; /* its record, and what follows the head there */
+};
+
+struct stored_bundle {
+    int version, count;
+    struct stored_section *sections;
+};
+
+/* Fails the task if it is damaged. What is read from the sections goes to `arena`. */
+struct stored_bundle bundle_open(struct task *task, struct arena *arena, const void *bytes, size_t size);
+/* Sections go between these two. */
+struct wire bundle_begin(struct task *task);
+void bundle_finish(struct wire *bundle, tile_buffer *output);
+
+/* Of the section's kernels, and then its host functions. */
+int bundle_count_kernels(const struct stored_section *section);
+/* Reads the one at `index`, which is the next, and moves on. */
+struct stored_kernel *bundle_next_kernel(struct stored_section *section, int index, struct spec_kernel *info);
 /* Fills in an empty module. */
 void bundle_read(struct task *task, tile_module *module, const void *bytes, size_t size);
 

@@ -1,39 +1,13 @@
+/* Loading a bundle: the first of its sections that the device runs. */
 #include "runtime/bundle/bundle.h"
+#include "runtime/device/cpu/processor.h"
 
-#include <inttypes.h>
-
-static void read_kernel(struct wire *section, int version, struct target target, tile_kernel *kernel)
-{
-    struct wire record = wire_read_record(section);
-    wire_kernel(&record, &kernel->info);
-    kernel->name = kernel->info.name;
-    kernel_reflect(kernel);
-    struct stored_kernel *stored = ARENA_NEW(section->arena, struct stored_kernel);
-    for (int left = wire_count(section, 0); left > 0; left--) {
-        record = wire_read_record(section);
-        struct stored_instance instance = { .hash = hash_bytes(record.next, record.end - record.next) };
-        wire_instance(&record, &instance, &kernel->info);
-        if (!kernel->info.is_host)
-            bundle_migrate(section->arena, version, target, &instance);
-        for (int i = 0; i < instance.contract.extern_count; i++)
-            module_declare_extern(kernel->module, instance.contract.externs[i]);
-        ARENA_PUSH(section->arena, stored->instances, stored->count, instance);
-    }
-    kernel->stored = stored;
-    bundle_choose_floats(kernel);
-}
-
-static const char *describe_target(struct arena *arena, struct target target)
-{
-    char name[TARGET_NAME_SIZE];
-    target_format(target, name);
-    return arena_printf(arena, "%s%s", target.kind == TARGET_EMULATOR ? "the emulator as " : "", name);
-}
-
-const char *bundle_needs(struct task *task, const tile_device *device)
+const char *bundle_needs(struct task *task, const tile_device *device, enum cpu_level level)
 {
     if (device->target.kind == TARGET_PTX)
         return "";
+    if (level)
+        return arena_printf(&task->arena, "x86_64 %s %s", cpu_levels[level].model, cpu_levels[level].features);
     const char *processor = compile_plugin(task)->processor;
     /* The emulator is for tests, so what its code calls may change. */
     return device->target.kind == TARGET_CPU ? processor
@@ -43,73 +17,64 @@ const char *bundle_needs(struct task *task, const tile_device *device)
 /* NULL if the device meets the needs. */
 static const char *unmet_need(struct task *task, const tile_device *device, const char *needs)
 {
-    if (device->target.kind != TARGET_CPU)
-        return strcmp(needs, bundle_needs(task, device)) == 0 ? NULL : "another processor or version of libtile";
-    const char *lacking = compile_plugin(task)->processor_lacks(needs);
-    return lacking ? arena_string(&task->arena, lacking, strcspn(lacking, " ,")) : NULL;
+#if defined(__x86_64__)
+    if (device->target.kind == TARGET_CPU) {
+        const char *lacking = processor_lacks(needs);
+        return lacking ? arena_string(&task->arena, lacking, strcspn(lacking, " ,")) : NULL;
+    }
+#endif
+    bool is_met = strcmp(needs, bundle_needs(task, device, CPU_NATIVE)) == 0;
+    return is_met ? NULL : "another processor or version of libtile";
 }
 
-/* They follow the kernels, where a libtile that has none does not look. */
-static int count_host_functions(struct wire section, int kernel_count)
+/* Code above TILE_MAX_ISA is used only if there is no other. */
+static struct stored_section *choose_section(struct task *task, const struct stored_bundle *bundle,
+                                             const tile_device *device)
 {
-    for (; kernel_count; kernel_count--) {
-        wire_read_record(&section);
-        for (int left = wire_count(&section, 0); left > 0; left--)
-            wire_read_record(&section);
+    enum cpu_level limit = device->target.kind == TARGET_CPU ? compile_cpu_limit(task) : CPU_NATIVE;
+    struct stored_section *chosen = NULL;
+    struct text others = { .arena = &task->arena };
+    for (struct stored_section *section = bundle->sections; section < bundle->sections + bundle->count; section++) {
+        bool is_kind = target_runs_on(section->head.target, device->target);
+        const char *unmet = is_kind ? unmet_need(task, device, section->head.needs) : NULL;
+        if (is_kind && !unmet) {
+            chosen = section;
+            if (!limit || bundle_cpu_level(&section->head) <= limit)
+                break;
+        }
+        text_printf(&others, "%s%s", others.length ? " and " : "",
+                    bundle_describe_target(&task->arena, &section->head));
+        if (unmet)
+            text_printf(&others, " (with %s)", unmet);
     }
-    return section.next < section.end ? wire_count(&section, 0) : 0;
-}
-
-/* Returns NULL, or what the section is for if the module's device cannot use it. */
-static const char *read_section(struct wire *section, int version, tile_module *module)
-{
-    struct task *task = section->task;
-    struct stored_target head = { 0 };
-    wire_target(section, &head);
-    const char *target = describe_target(&task->arena, head.target);
-    if (!target_runs_on(head.target, module->device->target))
-        return target;
-    const char *unmet = unmet_need(task, module->device, head.needs);
-    if (unmet)
-        return arena_printf(&task->arena, "%s (with %s)", target, unmet);
-    module->checked = head.checked;
-    module_make_kernels(module, head.kernel_count + count_host_functions(*section, head.kernel_count));
-    for (int i = 0; i < module->kernel_count; i++) {
-        if (i == head.kernel_count)
-            wire_count(section, 0);
-        module->kernels[i].info.is_host = i >= head.kernel_count;
-        read_kernel(section, version, head.target, &module->kernels[i]);
-    }
-    return NULL;
+    if (!chosen)
+        task_fail(
+            task, TILE_EDEVICE, "the bundle has code for %s, but the device '%s' needs code for %s%s",
+            others.length ? others.chars : "no target", device->name,
+            bundle_describe_target(&task->arena, &(struct stored_target){ .target = device->target, .needs = "" }),
+            device->target.kind == TARGET_CPU ? "; make one with --target cpu" : "");
+    return chosen;
 }
 
 void bundle_read(struct task *task, tile_module *module, const void *bytes, size_t size)
 {
-    struct ir_hash checksum = { 0 };
-    size_t checked = size < BUNDLE_MAGIC_SIZE + sizeof checksum ? BUNDLE_MAGIC_SIZE : size - sizeof checksum;
-    struct wire wire =
-        wire_reader(task, &module->arena, (const char *)bytes + BUNDLE_MAGIC_SIZE, checked - BUNDLE_MAGIC_SIZE);
-    memcpy(&checksum, (const char *)bytes + checked, size - checked);
-    if (!hash_equal(checksum, hash_bytes(bytes, checked)))
-        task_fail(task, TILE_EIO, "the bundle is damaged or cut short: its checksum is wrong");
-    int64_t version = wire_number(&wire, 0);
-    if (version < 1 || version > BUNDLE_VERSION)
-        task_fail(task, TILE_EIO, "the bundle is of version %" PRId64 ", and this libtile reads versions 1 to %d",
-                  version, BUNDLE_VERSION);
-
-    struct text others = { .arena = &task->arena };
-    while (wire.next < wire.end) {
-        int64_t tag = wire_number(&wire, 0);
-        struct wire section = wire_read_record(&wire);
-        if (tag != SECTION_TARGET)
-            continue;
-        const char *other = read_section(&section, (int)version, module);
-        if (!other)
-            return;
-        text_printf(&others, "%s%s", others.length ? " and " : "", other);
+    struct stored_bundle bundle = bundle_open(task, &module->arena, bytes, size);
+    struct stored_section *section = choose_section(task, &bundle, module->device);
+    module->checked = section->head.checked;
+    module_make_kernels(module, bundle_count_kernels(section));
+    for (int at = 0; at < module->kernel_count; at++) {
+        tile_kernel *kernel = &module->kernels[at];
+        struct stored_kernel *stored = bundle_next_kernel(section, at, &kernel->info);
+        kernel->name = kernel->info.name;
+        kernel_reflect(kernel);
+        for (struct stored_instance *instance = stored->instances; instance < stored->instances + stored->count;
+             instance++) {
+            if (!kernel->info.is_host)
+                bundle_migrate(&module->arena, bundle.version, section->head.target, instance);
+            for (int i = 0; i < instance->contract.extern_count; i++)
+                module_declare_extern(module, instance->contract.externs[i]);
+        }
+        kernel->stored = stored;
+        bundle_choose_floats(kernel);
     }
-    task_fail(task, TILE_EDEVICE, "the bundle has code for %s, but the device '%s' needs code for %s%s",
-              others.length ? others.chars : "no target", module->device->name,
-              describe_target(&task->arena, module->device->target),
-              module->device->target.kind == TARGET_CPU ? "; make one with --target cpu" : "");
 }

@@ -8,21 +8,23 @@
 enum { PROBES = 2048, MAX_VARIANTS = 48 };
 
 struct kernel_records {
-    struct wire wire;
+    struct wire wires[CPU_LEVEL_COUNT];
     int count;
     struct map lines; /* each instance, as text, to itself if it compiled and else to the map */
 };
 
+/* On x86-64 it is written once for each level, with the same instances. */
 struct section {
     struct task *task;
     tile_module *module;
+    enum cpu_level lowest, highest;
     struct kernel_records *kernels;
 };
 
 struct encoding {
     const tile_kernel *kernel;
     struct stored_instance instance;
-    bool small_shared;
+    struct target target;
     int parameter;
     tile_buffer record;
 };
@@ -45,7 +47,7 @@ static void encode_instance(struct task *task, void *context)
         stored->host = compile_host_source(task, encoding->kernel, &stored->signature);
     } else {
         struct instance instance =
-            compile_instance_for(task, encoding->kernel, &stored->signature, stored->hints, encoding->small_shared);
+            compile_instance_for(task, encoding->kernel, &stored->signature, stored->hints, encoding->target);
         stored->contract = instance.contract;
         stored->reports = instance.code->reports;
         stored->code = instance.code->code;
@@ -65,21 +67,30 @@ static void free_record(void *record)
 }
 
 /* The bytes of shared memory that the instance takes, or -1 if it is optional and does not compile. */
-static int add_record(struct task *task, struct kernel_records *records, struct encoding wanted, bool optional)
+static int add_record(const struct section *section, struct kernel_records *records, struct encoding wanted,
+                      bool optional)
 {
-    struct encoding *encoding = arena_copy(&task->arena, &wanted, 1, sizeof wanted);
-    task_defer(task, free_record, &encoding->record);
-    tile_status status = task_run(encode_instance, encoding, optional ? NULL : task->err);
+    struct task *task = section->task;
+    struct encoding *encodings = ARENA_ARRAY(&task->arena, struct encoding, CPU_LEVEL_COUNT);
+    tile_status status = TILE_OK;
+    enum cpu_level end = section->lowest;
+    for (; end <= section->highest && status == TILE_OK; end++) {
+        encodings[end] = wanted;
+        encodings[end].target.cpu_level = end;
+        task_defer(task, free_record, &encodings[end].record);
+        status = task_run(encode_instance, &encodings[end], optional ? NULL : task->err);
+    }
     if (status == TILE_ENOMEM)
         arena_unwind(&task->arena, UNWIND_NO_MEMORY);
     if (!optional)
         task_check(task, status);
-    if (status == TILE_OK) {
-        wire_bytes(&records->wire, encoding->record.data, &encoding->record.size);
-        records->count++;
+    while (end-- > section->lowest) {
+        if (status == TILE_OK)
+            wire_bytes(&records->wires[end], encodings[end].record.data, &encodings[end].record.size);
+        task_release(task);
     }
-    task_release(task);
-    return status == TILE_OK ? encoding->instance.code.plan.shared_bytes : -1;
+    records->count += status == TILE_OK;
+    return status == TILE_OK ? encodings[section->lowest].instance.code.plan.shared_bytes : -1;
 }
 
 /* Returns whether the bundle has the instance now. */
@@ -93,14 +104,17 @@ static bool add_instance(struct section *section, const tile_kernel *kernel, str
     const void *known = map_get(&records->lines, line);
     if (known && (optional || known != &records->lines))
         return known != &records->lines;
-    struct encoding encoding = { .kernel = kernel, .instance = { .signature = signature, .hints = hints } };
-    int shared_bytes = add_record(task, records, encoding, optional);
+    struct target target = section->module->device->target;
+    struct encoding encoding = { .kernel = kernel,
+                                 .instance = { .signature = signature, .hints = hints },
+                                 .target = target };
+    encoding.target.small_shared = false;
+    int shared_bytes = add_record(section, records, encoding, optional);
     map_put(&task->arena, &records->lines, line, shared_bytes >= 0 ? (void *)line : &records->lines);
     /* It comes second, since a launch takes the first that fits. */
-    encoding.small_shared = true;
-    struct target target = section->module->device->target;
+    encoding.target.small_shared = true;
     if (shared_bytes > SMALL_SHARED_BYTES && target.kind == TARGET_PTX && !target.arch_specific)
-        add_record(task, records, encoding, true);
+        add_record(section, records, encoding, true);
     return shared_bytes >= 0;
 }
 
@@ -235,7 +249,7 @@ static int count_kernels(const struct section *section, bool is_host)
     return count;
 }
 
-static void write_kernels(struct wire *wire, const struct section *section, bool is_host)
+static void write_kernels(struct wire *wire, const struct section *section, enum cpu_level level, bool is_host)
 {
     for (int i = 0; i < section->module->kernel_count; i++) {
         const struct kernel_records *records = &section->kernels[i];
@@ -246,16 +260,40 @@ static void write_kernels(struct wire *wire, const struct section *section, bool
         wire_kernel(&record, &info);
         wire_write_record(wire, &record);
         wire_count(wire, records->count);
-        text_append(wire->out, records->wire.out->chars, records->wire.out->length);
+        text_append(wire->out, records->wires[level].out->chars, records->wires[level].out->length);
     }
 }
 
-static void write_section(struct wire *bundle, const struct bundle_call *call, tile_module *module, bool optional)
+static void write_section(struct wire *bundle, const struct section *section, enum cpu_level level)
+{
+    const tile_module *module = section->module;
+    struct stored_target head = { module->device->target, bundle_needs(section->task, module->device, level),
+                                  module->checked, count_kernels(section, false) };
+    struct wire wire = wire_writer(section->task);
+    wire_target(&wire, &head);
+    write_kernels(&wire, section, level, false);
+    if (count_kernels(section, true)) {
+        wire_count(&wire, count_kernels(section, true));
+        write_kernels(&wire, section, level, true);
+    }
+    wire_number(bundle, SECTION_TARGET);
+    wire_write_record(bundle, &wire);
+}
+
+static void add_target(struct wire *bundle, const struct bundle_call *call, tile_module *module, bool optional)
 {
     struct task *task = bundle->task;
-    struct section section = { task, module, ARENA_ARRAY(&task->arena, struct kernel_records, module->kernel_count) };
+    struct section section = { .task = task,
+                               .module = module,
+                               .kernels = ARENA_ARRAY(&task->arena, struct kernel_records, module->kernel_count) };
+    if (module->device->target.kind == TARGET_CPU && HAS_CPU_LEVELS) {
+        enum cpu_level limit = compile_cpu_limit(task);
+        section.lowest = CPU_SSE2;
+        section.highest = limit ? limit : CPU_AVX512;
+    }
     for (int i = 0; i < module->kernel_count; i++)
-        section.kernels[i].wire = wire_writer(task);
+        for (enum cpu_level level = section.lowest; level <= section.highest; level++)
+            section.kernels[i].wires[level] = wire_writer(task);
     for (size_t i = 0; i < call->count; i++) {
         struct addition addition = { &section, &call->requests[i] };
         if (optional)
@@ -263,18 +301,8 @@ static void write_section(struct wire *bundle, const struct bundle_call *call, t
         else
             task_check(task, task_attempt(task, add_request, &addition));
     }
-
-    struct stored_target head = { module->device->target, bundle_needs(task, module->device), module->checked,
-                                  count_kernels(&section, false) };
-    struct wire wire = wire_writer(task);
-    wire_target(&wire, &head);
-    write_kernels(&wire, &section, false);
-    if (count_kernels(&section, true)) {
-        wire_count(&wire, count_kernels(&section, true));
-        write_kernels(&wire, &section, true);
-    }
-    wire_number(bundle, SECTION_TARGET);
-    wire_write_record(bundle, &wire);
+    for (enum cpu_level level = section.highest + 1; level-- > section.lowest;)
+        write_section(bundle, &section, level);
 }
 
 static void close_device(void *device)
@@ -301,15 +329,11 @@ static void write_bundle(struct task *task, void *context)
             task_fail(task, TILE_EARG, "a bundle's kernels must all come from one module, loaded from source");
     }
     tile_module *module = call->requests[0].kernel->module;
-    struct wire bundle = wire_writer(task);
-    text_add(bundle.out, BUNDLE_MAGIC);
-    wire_number(&bundle, BUNDLE_VERSION);
-    write_section(&bundle, call, module, false);
+    struct wire bundle = bundle_begin(task);
+    add_target(&bundle, call, module, false);
     if (module->device->target.kind == TARGET_PTX && module->device->target.arch_specific)
-        write_section(&bundle, call, portable_clone(task, module), true);
-    struct ir_hash checksum = hash_bytes(bundle.out->chars, bundle.out->length);
-    text_append(bundle.out, (const char *)&checksum, sizeof checksum);
-    task_output(task, bundle.out->chars, bundle.out->length, call->output);
+        add_target(&bundle, call, portable_clone(task, module), true);
+    bundle_finish(&bundle, call->output);
 }
 
 tile_status tile_emit_bundle(const tile_instance *instances, size_t count, tile_buffer *output, tile_error *err)

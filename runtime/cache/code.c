@@ -19,7 +19,7 @@ static void destroy(void *code)
     struct cached_code *cached = code;
     struct device *backend = cached->device->backend;
     if (cached->ready && cached->function.entry)
-        plugin_open(NULL)->unload(&cached->function);
+        object_unload(&cached->function);
     else if (cached->ready && backend && !cached->is_def)
         backend->ops->unload(backend, cached->program);
     free(cached->report_buffer);
@@ -175,14 +175,8 @@ static tile_status load(struct cached_code *cached, tile_error *err)
     struct device *backend = cached->device->backend;
     if (!cached->is_def)
         return backend ? backend->ops->load(backend, &cached->code, &cached->program, err) : TILE_OK;
-    if (cached->device->target.kind != TARGET_CPU)
-        return TILE_OK;
-    const struct plugin *plugin = plugin_open(err);
-    if (!plugin)
-        return TILE_EIO;
-    if (!plugin->load(&cached->function, &cached->code, NULL, 0))
-        return plugin_load_failure(&cached->function, "the function", err);
-    return TILE_OK;
+    bool is_for_host = cached->device->target.kind == TARGET_CPU;
+    return is_for_host ? object_load(&cached->function, &cached->code, NULL, 0, err) : TILE_OK;
 }
 
 void code_cache_publish(struct task *task, struct cached_code *cached, const struct code *code,

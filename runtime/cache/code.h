@@ -4,8 +4,8 @@
 #define TILE_RUNTIME_CACHE_CODE_H
 
 #include "compiler/ir/hash.h"
-#include "compiler/plugin.h"
 #include "compiler/spec/report.h"
+#include "runtime/device/cpu/object.h"
 #include "runtime/task.h"
 
 #include <stdatomic.h>

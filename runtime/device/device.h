@@ -81,8 +81,6 @@ tile_status cuda_best_target(int ordinal, struct target *target, tile_error *err
 
 /* The code generators, opened on the first call; NULL, with the reason in `err`, if they cannot be. */
 const struct plugin *plugin_open(tile_error *err);
-/* For a plugin's load that failed. `what` is such as "the kernel's code". */
-tile_status plugin_load_failure(const struct host_code *code, const char *what, tile_error *err);
 
 static inline int64_t launch_value_get(const struct launch_header *header, struct launch_value value)
 {

@@ -8,6 +8,8 @@
 #include "runtime/module/background.h"
 #include "runtime/module/value.h"
 
+#include <stdlib.h>
+
 /* Changes whenever wire_code does. */
 #define CACHE_FORMAT "code 2"
 
@@ -99,7 +101,7 @@ struct specialization compile_specialize(struct task *task, const tile_kernel *k
                                          const struct signature *signature, uint64_t hints, specializer *specialize)
 {
     struct specialization specialization = { .module = kernel->module,
-                                             .small_shared = kernel->module->device->target.small_shared,
+                                             .target = kernel->module->device->target,
                                              .name = kernel->info.name,
                                              .constants = format_constants(&task->arena, kernel, signature),
                                              .started = seconds_now() };
@@ -147,21 +149,27 @@ static void describe_failure(struct diag *diag, struct task *task, void *context
     diag_fail(diag, span.source || !decl ? span : decl->span, "%s", failed->job->error);
 }
 
+enum cpu_level compile_cpu_limit(struct task *task)
+{
+    enum cpu_level limit = cpu_level_limit();
+    if (limit == CPU_LEVEL_COUNT)
+        task_fail(task, TILE_EARG, "TILE_MAX_ISA must be sse2, avx2 or avx512, not '%.40s'", getenv("TILE_MAX_ISA"));
+    return limit;
+}
+
 const struct plugin *compile_plugin(struct task *task)
 {
     const struct plugin *plugin = plugin_open(task->err);
     if (!plugin)
         task_abandon(task, TILE_EIO);
-    if (*plugin->bad_setting)
-        task_fail(task, TILE_EARG, "%s", plugin->bad_setting);
+    compile_cpu_limit(task);
     return plugin;
 }
 
 void compile_generate(struct task *task, const struct specialization *specialization, struct job *job)
 {
     job->kernel = specialization->result.kernel;
-    job->target = specialization->module->device->target;
-    job->target.small_shared = specialization->small_shared;
+    job->target = specialization->target;
     if (job->output == OUTPUT_ASSEMBLY && job->target.kind == TARGET_EMULATOR)
         job->target.kind = TARGET_PTX; /* what the GPU that it stands for would run */
     job->function = specialization->function;
@@ -191,8 +199,8 @@ static struct ir_hash code_key(struct task *task, const struct specialization *s
     struct ir_hash hash = ir_hash(specialization->result.kernel, module->line_info);
     struct text key = { .arena = &task->arena };
     text_append(&key, (const char *)&hash, sizeof hash);
-    text_printf(&key, CACHE_FORMAT ";%d;%s;%d;%d;%s;", (int)device->target.kind, device->target_name,
-                specialization->small_shared, module->line_info,
+    text_printf(&key, CACHE_FORMAT ";%d;%s;%d;%d;%d;%s;", (int)device->target.kind, device->target_name,
+                specialization->target.small_shared, (int)specialization->target.cpu_level, module->line_info,
                 device->target.kind == TARGET_PTX ? "" : compile_plugin(task)->host);
     if (specialization->function)
         add_c_type(&key, specialization->function);
@@ -259,14 +267,14 @@ struct cached_code *compile_code(struct task *task, const struct specialization 
 struct instance compile_instance(struct task *task, const tile_kernel *kernel, const struct signature *signature,
                                  uint64_t hints)
 {
-    return compile_instance_for(task, kernel, signature, hints, kernel->module->device->target.small_shared);
+    return compile_instance_for(task, kernel, signature, hints, kernel->module->device->target);
 }
 
 struct instance compile_instance_for(struct task *task, const tile_kernel *kernel, const struct signature *signature,
-                                     uint64_t hints, bool small_shared)
+                                     uint64_t hints, struct target target)
 {
     struct specialization specialization = compile_specialize(task, kernel, signature, hints, spec_kernel);
-    specialization.small_shared = small_shared;
+    specialization.target = target;
     const struct spec_instance *result = &specialization.result;
     unsigned char *access = arena_alloc(&task->arena, signature->count, 1);
     for (int i = 0; i < signature->count; i++)

@@ -32,7 +32,7 @@ struct host_source compile_host_source(struct task *task, const tile_kernel *fun
 
 struct specialization {
     const tile_module *module;
-    bool small_shared; /* as in struct target; it starts as the device's */
+    struct target target; /* it starts as the device's */
     const char *name;
     const char *constants; /* for messages, as "N=4, mode=Mode.FAST"; or NULL */
     struct spec_instance result;
@@ -52,10 +52,12 @@ void compile_generate(struct task *task, const struct specialization *specializa
 struct cached_code *compile_code(struct task *task, const struct specialization *specialization, const char *label);
 struct instance compile_instance(struct task *task, const tile_kernel *kernel, const struct signature *signature,
                                  uint64_t hints);
-/* The same for a bundle, which serves GPUs with more or less shared memory than the device has. */
+/* The same for a bundle, which serves GPUs with more or less shared memory than the device has, and other CPUs. */
 struct instance compile_instance_for(struct task *task, const tile_kernel *kernel, const struct signature *signature,
-                                     uint64_t hints, bool small_shared);
+                                     uint64_t hints, struct target target);
 
+/* As cpu_level_limit, but it fails the task if that is no level. */
+enum cpu_level compile_cpu_limit(struct task *task);
 const struct plugin *compile_plugin(struct task *task);
 
 #endif

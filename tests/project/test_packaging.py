@@ -2,6 +2,7 @@
 
 import json
 import os
+import platform
 import re
 import shlex
 import shutil
@@ -31,7 +32,7 @@ def test_exports_are_the_header_the_version_script_and_the_manual(tree):
     declared = set(re.findall(r"^TILE_API [^(]*?(\w+)\(", (tree.include / "tile.h").read_text(), re.MULTILINE))
     listed = set(re.findall(r"(tile_\w+);", (SOURCE / "runtime/libtile.map").read_text()))
     symbols = [line.split()[1:] for line in output("nm", "-D", "--defined-only", tree.library).splitlines()]
-    exported = [name.split("@@TILE_") for kind, name in symbols if kind != "A"]
+    exported = [name.split("@@TILE_") for kind, name in symbols if kind != "A" and not name.endswith("@@TILE_DEBUGGER")]
     assert declared == listed == {name for name, _version in exported}
     assert declared <= set(re.findall(r"Fn (\w+)", (SOURCE / "man/tile.3").read_text()))
 
@@ -62,6 +63,19 @@ def test_the_tools_find_the_plugin_and_the_standard_library(prefix):
     assert output(prefix / "bin/tilerun", *arguments, env=CLEAN) == "out = [4]\n"
     [run_path] = re.findall(r"PATH\).*\[(.*)\]", output("readelf", "-d", prefix / "bin/tilerun"))
     assert re.fullmatch(r"\$ORIGIN[^:]*", run_path)
+
+
+def test_cpu_bundles_run_with_no_compiler(prefix, tmp_path):
+    (tmp_path / "k.tile").write_text("kernel k(x):\n    store(x, 0, sin(load(x, 0, 16)) + 2)\n")
+    output(prefix / "bin/tilec", "k.tile", "x=float32[:]", "--target=cpu", "--emit=bundle", "-ok.tileb", cwd=tmp_path)
+    next(prefix.glob("**/tile-codegen.so")).unlink()
+    run = prefix / "bin/tilerun"
+    assert output(run, "k.tileb", "x=float32[3]", cwd=tmp_path, env=CLEAN) == "x = [2.0, 2.0, 2.0]\n"
+    assert "needs the compiler" in run_program(run, "k.tile", "x=float32[3]", cwd=tmp_path, env=CLEAN).err
+    if platform.machine() == "x86_64":
+        arrays = "a=float16[72,80]:1", "b=float16[80,136]:2", "c=float32[72,136]"
+        first = SOURCE / "tests/runtime/version1_x86.tileb"
+        output(run, first, "product", *arrays, "--expect", "c=int32[72,136]:160", env=CLEAN)
 
 
 def test_pkg_config(tree, prefix, tmp_path):

@@ -3,6 +3,7 @@
 import platform
 import re
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -50,3 +51,18 @@ def test_a_bundle_for_avx2_runs_on_the_processor_that_valgrind_models(make, tree
 def test_an_unknown_level_is_refused(make):
     result = make("AVX2")
     assert result.status == 1 and "TILE_MAX_ISA must be sse2, avx2 or avx512, not 'AVX2'" in result.err
+
+
+def test_one_bundle_has_each_level_and_the_best_is_taken(tilec, tilerun, tmp_path):
+    (tmp_path / "k.tile").write_text("import math\nkernel k(x):\n    store(x, 0, math.cos(load(x, 0, 64)))\n")
+    bundle = tmp_path / "k.tileb"
+    options = "--target=cpu", "--emit=bundle", "-o", bundle
+    assert tilec(tmp_path / "k.tile", "x=float32[64]", *options, env={"TILE_MAX_ISA": ""}).status == 0
+    assert re.findall(rb"x86_64 (\S+) ", bundle.read_bytes()) == [b"x86-64-v4", b"x86-64-v3", b"x86-64"]
+    flags = set(re.search(r"flags.*", Path("/proc/cpuinfo").read_text())[0].split())
+    best = 16 if {"avx512vl", "avx512bw", "avx512dq"} <= flags else 8 if {"avx2", "fma", "bmi2"} <= flags else 4
+    for limit, lanes in {"": best, "avx512": best, "avx2": min(best, 8), "sse2": 4}.items():
+        env = {"TILE_MAX_ISA": limit, "TILE_PERF_DIR": str(tmp_path / f"code-{limit}")}
+        assert tilerun(bundle, "--device=cpu", "x=float32[64]", "--expect", "x=int8[64]:1", env=env).status == 0
+        [loaded] = Path(env["TILE_PERF_DIR"]).iterdir()
+        assert f"N{lanes}v_cosf".encode() in loaded.read_bytes()

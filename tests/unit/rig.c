@@ -1,7 +1,7 @@
 #include "tests/unit/rig.h"
 
 #include "compiler/ir/build.h"
-#include "compiler/llvm/jit.h"
+#include "runtime/device/cpu/object.h"
 #include "runtime/device/emu/emulator.h"
 
 #include <stdio.h>
@@ -52,13 +52,13 @@ const char *rig_emulate(const struct rig_kernel *kernel)
     if (!compile(kernel, TARGET_EMULATOR))
         return last.job.error;
     struct host_code loaded;
-    ck_assert_msg(jit_load(&loaded, &last.job.code, NULL, 0), "%s", loaded.error);
+    ck_assert_msg(object_load(&loaded, &last.job.code, NULL, 0, &last.error) == TILE_OK, "%s", last.error.message);
     struct emu_program program = { (emu_kernel *)loaded.entry, &kernel->plan, last.job.target.sm, kernel->seed };
     int32_t count = kernel->count ? kernel->count : 1;
     struct parameters parameters = { .header = { .grid = { count, 1, 1 }, .count = { count, 1, 1 } } };
     memcpy(parameters.slots, kernel->slots, sizeof parameters.slots);
     tile_status status = emu_run(&program, &parameters.header, &last.error);
-    jit_unload(&loaded);
+    object_unload(&loaded);
     return status == TILE_OK ? "" : last.error.message;
 }
 

@@ -1,6 +1,5 @@
 /* Programs that are already built depend on every number here. Structs led by `size` may only grow at their end. */
 #include "compiler/cpu/abi.h"
-#include "compiler/llvm/host.h"
 #include "compiler/spec/report.h"
 #include "compiler/stored.h"
 #include "runtime/tile.h"

@@ -2,9 +2,9 @@
  * assembles. */
 #include "compiler/ir/build.h"
 #include "compiler/ir/fold.h"
-#include "compiler/llvm/jit.h"
 #include "compiler/llvm/lanes.h"
 #include "compiler/llvm/lower.h"
+#include "runtime/device/cpu/object.h"
 #include "tests/unit/rig.h"
 
 #include <llvm/Config/llvm-config.h>
@@ -138,7 +138,8 @@ static void compile_for_host(const struct trial *t, struct host_code *loaded)
     LLVMBuildRetVoid(unit.builder);
     unit_finish(&unit, "function(instcombine<no-verify-fixpoint>)");
     unit_close(&unit);
-    ck_assert_msg(jit_load(loaded, &job.code, NULL, 0), "%s", loaded->error);
+    static tile_error err;
+    ck_assert_msg(object_load(loaded, &job.code, NULL, 0, &err) == TILE_OK, "%s", err.message);
     arena_free(&arena);
 }
 
@@ -217,7 +218,7 @@ static void compare_with_folder(enum dtype input, int lanes)
                              wanted);
         }
     }
-    jit_unload(&loaded);
+    object_unload(&loaded);
 }
 
 START_TEST(scalars_agree_with_the_folder)

@@ -1,8 +1,8 @@
 /* The CPU device: runs a grid's blocks on the calling thread and, if there is enough work, on a pool of others. */
 #include "runtime/device/device.h"
 
-#include "compiler/plugin.h"
 #include "runtime/device/cpu/copy.h"
+#include "runtime/device/cpu/object.h"
 #include "runtime/device/cpu/pool.h"
 #include "runtime/device/cpu/watch.h"
 #include "runtime/interrupt.h"
@@ -29,7 +29,6 @@ struct cpu_device {
 };
 
 struct program {
-    const struct plugin *plugin;
     struct host_code code;
     size_t scratch_bytes;
     int64_t grain;
@@ -231,18 +230,14 @@ static tile_status load(struct device *device, const struct code *code, void **l
         { CPU_OBSERVE, (host_function *)watch_observe }, { CPU_WAIT, (host_function *)watch_wait },
     };
     (void)device;
-    const struct plugin *plugin = plugin_open(err);
-    if (!plugin)
-        return TILE_EDEVICE;
     struct program *program = calloc(1, sizeof *program);
     if (!program)
         return FAIL_NO_MEMORY(err);
-    if (!plugin->load(&program->code, code, helpers, COUNT_OF(helpers))) {
-        tile_status status = plugin_load_failure(&program->code, "the kernel's code", err);
+    tile_status status = object_load(&program->code, code, helpers, COUNT_OF(helpers), err);
+    if (status != TILE_OK) {
         free(program);
         return status;
     }
-    program->plugin = plugin;
     program->scratch_bytes = (size_t)code->plan.workspace_bytes;
     program->grain = MAX(code->plan.grain, 1);
     *loaded = program;
@@ -253,7 +248,7 @@ static void unload(struct device *device, void *loaded)
 {
     struct program *program = loaded;
     (void)device;
-    program->plugin->unload(&program->code);
+    object_unload(&program->code);
     free(program);
 }
 

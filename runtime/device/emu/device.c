@@ -1,5 +1,5 @@
 /* The emulator as a device. */
-#include "compiler/plugin.h"
+#include "runtime/device/cpu/object.h"
 #include "runtime/device/emu/emulator.h"
 
 #include <errno.h>
@@ -13,24 +13,19 @@ struct emu_device {
 
 struct loaded_program {
     struct emu_program program;
-    const struct plugin *plugin;
     struct host_code code;
 };
 
 static tile_status load(struct device *device, const struct code *code, void **program, tile_error *err)
 {
-    const struct plugin *plugin = plugin_open(err);
-    if (!plugin)
-        return TILE_EDEVICE;
     struct loaded_program *loaded = calloc(1, sizeof *loaded);
     if (!loaded)
         return FAIL_NO_MEMORY(err);
-    if (!plugin->load(&loaded->code, code, NULL, 0)) {
-        tile_status status = plugin_load_failure(&loaded->code, "the emulator's code", err);
+    tile_status status = object_load(&loaded->code, code, NULL, 0, err);
+    if (status != TILE_OK) {
         free(loaded);
         return status;
     }
-    loaded->plugin = plugin;
     loaded->program = (struct emu_program){ .kernel = (emu_kernel *)loaded->code.entry,
                                             .plan = &code->plan,
                                             .sm = device->target.sm,
@@ -43,7 +38,7 @@ static void unload(struct device *device, void *program)
 {
     (void)device;
     struct loaded_program *loaded = program;
-    loaded->plugin->unload(&loaded->code);
+    object_unload(&loaded->code);
     free(loaded);
 }
 

@@ -19,7 +19,7 @@ libemu_la_LIBADD = -lm
 check_LTLIBRARIES += librig.la
 librig_la_SOURCES = tests/unit/rig.c tests/unit/rig.h runtime/error.c runtime/interrupt.c
 librig_la_CPPFLAGS = $(AM_CPPFLAGS)
-librig_la_LIBADD = libemu.la libgpuhw.la libllvm.la libjob.la libidentity.la libir.la libbase.la
+librig_la_LIBADD = libemu.la libloader.la libgpuhw.la libllvm.la libjob.la libidentity.la libir.la libbase.la
 
 check_PROGRAMS += tests/unit/test_emu_faults tests/unit/test_hw tests/unit/test_hw_products
 tests_unit_test_emu_faults_LDADD = librig.la $(UNIT_LIBS)

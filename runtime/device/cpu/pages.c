@@ -1,6 +1,6 @@
 /* Neighbours with the same protection count as one mapping. Unmapping some would split it, so free pages lose only
  * their memory, and wait for another object of their size. */
-#include "compiler/llvm/pages.h"
+#include "runtime/device/cpu/pages.h"
 
 #include <pthread.h>
 #include <stdlib.h>
@@ -60,10 +60,21 @@ bool pages_seal(struct pages *pages)
     return mprotect(pages->start, pages->size, PROT_READ | PROT_EXEC) == 0;
 }
 
+bool pages_map_file(struct pages *pages, int file, size_t offset)
+{
+    /* A mount that forbids execution is refused before the old pages go. */
+    pages->is_file = true;
+    return mmap(pages->start, pages->size, PROT_READ | PROT_EXEC, MAP_PRIVATE | MAP_FIXED, file, (off_t)offset) !=
+           MAP_FAILED;
+}
+
 void pages_give_back(struct pages *pages)
 {
     if (!pages)
         return;
+    if (pages->is_file)
+        pages->is_file =
+            mmap(pages->start, pages->size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) == MAP_FAILED;
     (void)madvise(pages->start, pages->size, MADV_DONTNEED);
     pthread_mutex_lock(&lock);
     pages->next_free = *free_list(pages->size);
