@@ -19,7 +19,9 @@ libruntime_la_SOURCES = \
 	runtime/task.c runtime/task.h \
 	runtime/bundle/bundle.h \
 	runtime/bundle/file.c \
+	runtime/bundle/join.c \
 	runtime/bundle/launches.c \
+	runtime/bundle/list.c \
 	runtime/bundle/match.c \
 	runtime/bundle/migrate.c \
 	runtime/bundle/read.c \

@@ -20,6 +20,11 @@ extern "C" {
 
 #define TILE_API __attribute__((visibility("default")))
 
+/* This header's version. */
+#define TILE_VERSION_MAJOR 0
+#define TILE_VERSION_MINOR 2
+#define TILE_VERSION_PATCH 0
+
 /* The library's version, such as "0.1.0". */
 TILE_API const char *tile_version(void);
 
@@ -375,6 +380,23 @@ static inline tile_arg tile_read_only(tile_arg array)
     return array;
 }
 
+/* As tile_array, tile_vector and tile_matrix, for memory that is not to be written: they are read-only. */
+static inline tile_arg tile_const_array(const void *data, tile_dtype dtype, int rank, const int64_t *shape,
+                                        const int64_t *strides)
+{
+    return tile_read_only(tile_array((void *)(uintptr_t)data, dtype, rank, shape, strides)); /* NOLINT */
+}
+
+static inline tile_arg tile_const_vector(const void *data, tile_dtype dtype, int64_t length)
+{
+    return tile_read_only(tile_vector((void *)(uintptr_t)data, dtype, length)); /* NOLINT */
+}
+
+static inline tile_arg tile_const_matrix(const void *data, tile_dtype dtype, int64_t rows, int64_t columns)
+{
+    return tile_read_only(tile_matrix((void *)(uintptr_t)data, dtype, rows, columns)); /* NOLINT */
+}
+
 /* ---- Devices ---- */
 
 typedef struct tile_device tile_device;
@@ -691,9 +713,18 @@ typedef struct tile_instance {
 } tile_instance;
 
 /* A bundle of instances of one module's kernels, and of its host functions with what they launch. Code for a target
- * such as sm_90a, which later GPUs cannot run, gets sm_80 code beside it. */
+ * such as sm_90a, which later GPUs cannot run, gets sm_80 code beside it. On x86-64 the CPU's is for SSE2, AVX2 and
+ * AVX-512, up to $TILE_MAX_ISA. */
 TILE_API tile_status tile_emit_bundle(const tile_instance *instances, size_t count, tile_buffer *output,
                                       tile_error *err);
+/* The same, with the tuning results that the module's device has for those kernels, and the instances that they choose.
+ * `ntuned`, if not NULL, gets the number of results. */
+TILE_API tile_status tile_emit_tuned_bundle(const tile_instance *instances, size_t count, tile_buffer *output,
+                                            size_t *ntuned, tile_error *err);
+/* One bundle with the targets of all these. A device takes the best that it runs. */
+TILE_API tile_status tile_bundle_join(const tile_buffer *bundles, size_t count, tile_buffer *output, tile_error *err);
+/* A bundle's targets, kernels, instances and tuning results, for people. It needs no device. */
+TILE_API tile_status tile_bundle_list(const void *data, size_t size, tile_buffer *listing, tile_error *err);
 
 /* ---- Functions shared with C ---- */
 

@@ -126,20 +126,31 @@ static struct binding untyped(struct binding binding)
     binding.type = "tile_arg";
     binding.expression = binding.variable;
     binding.definition = NULL;
+    binding.as_const = NULL;
     return binding;
+}
+
+static struct binding array_of(struct tool *tool, const char *prefix, struct binding b, tile_dtype dtype, int rank,
+                               bool is_const)
+{
+    const char *word = is_const ? "const_" : "";
+    b.type = tool_format(tool, "%s_%s%s_%dd", prefix, word, tile_dtype_name(dtype), rank);
+    const char *axes = rank ? tool_format(tool, "    int64_t shape[%d];\n    const int64_t *strides;\n", rank) : "";
+    b.definition = tool_format(tool, "typedef struct {\n    %s%s *data;\n%s} %s;\n", is_const ? "const " : "",
+                               c_type(dtype) ? c_type(dtype) : "void", axes, b.type);
+    b.expression = tool_format(tool, "tile_%sarray(%s.data, %s, %d, %s)", word, b.variable, c_dtype(tool, dtype), rank,
+                               rank ? tool_format(tool, "%s.shape, %s.strides", b.variable, b.variable) : "NULL, NULL");
+    return b;
 }
 
 static struct binding typed_array(struct tool *tool, const char *prefix, struct binding b, tile_dtype dtype, int rank)
 {
     if (tile_dtype_struct(dtype))
         return untyped(b);
-    b.type = tool_format(tool, "%s_%s_%dd", prefix, tile_dtype_name(dtype), rank);
-    const char *axes = rank ? tool_format(tool, "    int64_t shape[%d];\n    const int64_t *strides;\n", rank) : "";
-    b.definition = tool_format(tool, "typedef struct {\n    %s *data;\n%s} %s;\n",
-                               c_type(dtype) ? c_type(dtype) : "void", axes, b.type);
-    b.expression = tool_format(tool, "tile_array(%s.data, %s, %d, %s)", b.variable, c_dtype(tool, dtype), rank,
-                               rank ? tool_format(tool, "%s.shape, %s.strides", b.variable, b.variable) : "NULL, NULL");
-    return b;
+    struct binding *as_const = TOOL_NEW(tool, struct binding);
+    *as_const = array_of(tool, prefix, b, dtype, rank, true);
+    b.as_const = as_const;
+    return array_of(tool, prefix, b, dtype, rank, false);
 }
 
 static struct binding typed_by_helper(struct tool *tool, struct binding b, const char *type, const char *helper)

@@ -5,12 +5,13 @@
 #include "tools/instances.h"
 
 struct binding {
-    const char *name;       /* the kernel's parameter, or a hint */
-    const char *variable;   /* the C parameter; NULL for a constant on which all instances agree */
-    const char *type;       /* of the variable */
-    const char *expression; /* the tile_arg to pass */
-    const char *definition; /* of the type, if the header must give one; else NULL */
-    bool positional;        /* it and all before it are the kernel's first parameters, and are always passed */
+    const char *name;               /* the kernel's parameter, or a hint */
+    const char *variable;           /* the C parameter; NULL for a constant on which all instances agree */
+    const char *type;               /* of the variable */
+    const char *expression;         /* the tile_arg to pass */
+    const char *definition;         /* of the type, if the header must give one; else NULL */
+    const struct binding *as_const; /* for a typed array: the same, of const elements; else NULL */
+    bool positional;                /* it and all before it are the kernel's first parameters, and are always passed */
 };
 
 struct bindings {

@@ -72,6 +72,15 @@ static void take_own(struct tool *tool, const struct syntax *syntax, struct choi
                optarg);
 }
 
+static void add_target(struct tool *tool, struct command *command, const char *target)
+{
+    for (size_t i = 0; i < command->targets.count; i++)
+        if (strcmp(command->targets.items[i], target) == 0)
+            return;
+    TOOL_PUSH(tool, command->targets.items, command->targets.count, target);
+    command->target = command->targets.items[0];
+}
+
 struct command command_read(struct tool *tool, const struct syntax *syntax, void *settings, int argc, char **argv)
 {
     struct command command = { 0 };
@@ -97,8 +106,9 @@ struct command command_read(struct tool *tool, const struct syntax *syntax, void
             command.line_info = true;
             break;
         case OPTION_TARGET:
-            choose(tool, &choices, "--target", optarg);
-            command.target = optarg;
+            if (!syntax->takes_targets)
+                choose(tool, &choices, "--target", optarg);
+            add_target(tool, &command, optarg);
             break;
         case OPTION_CHECKED:
             command.checked = true;

@@ -23,12 +23,14 @@ struct syntax {
     const struct option *options;
     const int *repeatable; /* its own options whose values add up; a zero ends them */
     void (*take)(struct tool *tool, void *settings, int option, const char *text);
+    bool takes_targets; /* more than one */
 };
 
 struct command {
     const char *file, *kernel; /* NULL if not given */
     struct words assignments, include_dirs, defines;
-    const char *target;
+    const char *target; /* the first of `targets`, or NULL */
+    struct words targets;
     bool line_info, checked, stats;
 };
 

@@ -6,6 +6,8 @@
 #include "tools/instances.h"
 
 /* Writes NAME.c and NAME.h, where `path` is NAME with any suffix. */
-void emit_c(struct output_set *outputs, const char *path, const struct instances *instances, tile_buffer bundle);
+/* `target` is one of the bundle's. */
+void emit_c(struct output_set *outputs, const char *path, const struct instances *instances, tile_buffer bundle,
+            const char *target);
 
 #endif

@@ -7,29 +7,39 @@
 
 #include <unistd.h>
 
-static const char help[] = "Compiles a kernel, with no need of a GPU. A VALUE may be just a type:\n"
-                           "float16[:,:] for an aligned array of any extents, float16[:,:]:any for one of\n"
-                           "which nothing is assumed, or float32 for a run-time scalar.\n"
-                           "\n"
-                           "      --target TARGET   sm_80, sm_90a, ... or cpu (default: the GPU present, else sm_90a)\n"
-                           "      --emit FORMAT     ir, passes, llvm, ptx, cubin, asm, bundle or c\n"
-                           "                        (default: ptx, or asm for the CPU)\n"
-                           "  -o FILE               write there, not to standard output\n"
-                           "      --instances FILE  for a bundle or C: compile each line of KERNEL NAME=VALUE...\n"
-                           "      --function NAME   compile a def on scalars to a device function\n"
-                           "      --explain         say what each line of the kernel became, and why\n"
-                           "      --syntax-only     only parse FILE and its imports\n"
-                           "  -MD                   also write the output's dependencies, for make\n"
-                           "      --cache-list, --cache-clear\n"
-                           "                        show or empty the disk cache\n";
+static const char help[] =
+    "Compiles a kernel, with no need of a GPU. A VALUE may be just a type:\n"
+    "float16[:,:] for an aligned array of any extents, float16[:,:]:any for one of\n"
+    "which nothing is assumed, or float32 for a run-time scalar.\n"
+    "\n"
+    "      --target TARGET   sm_80, sm_90a, ... or cpu (default: the GPU present, else sm_90a);\n"
+    "                        give it again for a bundle or C that holds several\n"
+    "      --emit FORMAT     ir, passes, llvm, ptx, cubin, asm, bundle or c\n"
+    "                        (default: ptx, or asm for the CPU)\n"
+    "  -o FILE               write there, not to standard output\n"
+    "      --instances FILE  for a bundle or C: compile each line of KERNEL NAME=VALUE...\n"
+    "      --tuned           for a bundle or C: build in this machine's tuning results\n"
+    "      --list            show what the bundle FILE holds\n"
+    "      --function NAME   compile a def on scalars to a device function\n"
+    "      --explain         say what each line of the kernel became, and why\n"
+    "      --syntax-only     only parse FILE and its imports\n"
+    "  -MD                   also write the output's dependencies, for make\n"
+    "      --cache-list, --cache-clear\n"
+    "                        show or empty the disk cache\n";
 
-enum { EMIT = OPTION_OWN, INSTANCES, FUNCTION, EXPLAIN, SYNTAX_ONLY, CACHE_LIST, CACHE_CLEAR };
+enum { EMIT = OPTION_OWN, INSTANCES, TUNED, LIST, FUNCTION, EXPLAIN, SYNTAX_ONLY, CACHE_LIST, CACHE_CLEAR };
 
 static const struct option options[] = {
-    { "emit", required_argument, NULL, EMIT },         { "instances", required_argument, NULL, INSTANCES },
-    { "function", required_argument, NULL, FUNCTION }, { "explain", no_argument, NULL, EXPLAIN },
-    { "syntax-only", no_argument, NULL, SYNTAX_ONLY }, { "cache-list", no_argument, NULL, CACHE_LIST },
-    { "cache-clear", no_argument, NULL, CACHE_CLEAR }, COMMON_OPTIONS,
+    { "emit", required_argument, NULL, EMIT },
+    { "instances", required_argument, NULL, INSTANCES },
+    { "function", required_argument, NULL, FUNCTION },
+    { "explain", no_argument, NULL, EXPLAIN },
+    { "syntax-only", no_argument, NULL, SYNTAX_ONLY },
+    { "cache-list", no_argument, NULL, CACHE_LIST },
+    { "cache-clear", no_argument, NULL, CACHE_CLEAR },
+    { "tuned", no_argument, NULL, TUNED },
+    { "list", no_argument, NULL, LIST },
+    COMMON_OPTIONS,
 };
 
 enum format { ASM, IR, PASSES, LLVM, PTX, CUBIN, BUNDLE, C_SOURCE };
@@ -39,7 +49,7 @@ struct settings {
     enum format format;
     const char *output, *function;
     struct words instance_files;
-    bool format_given, explain, syntax_only, dependencies, cache_list, cache_clear;
+    bool format_given, tuned, list, explain, syntax_only, dependencies, cache_list, cache_clear;
 };
 
 struct job {
@@ -49,6 +59,7 @@ struct job {
     struct command command;
     tile_device *device;
     tile_module *module;
+    tile_buffer *instance_texts; /* read once for all targets, since one may be a pipe */
 };
 
 static enum format format_option(struct tool *tool, const char *text)
@@ -77,6 +88,12 @@ static void take_option(struct tool *tool, void *context, int option, const char
         break;
     case INSTANCES:
         TOOL_PUSH(tool, settings->instance_files.items, settings->instance_files.count, text);
+        break;
+    case TUNED:
+        settings->tuned = true;
+        break;
+    case LIST:
+        settings->list = true;
         break;
     case FUNCTION:
         settings->function = text;
@@ -108,6 +125,11 @@ static void check_usage(const struct job *job)
         tool_misuse(tool, "no source file was given");
     if (s->instance_files.count && s->format != BUNDLE && s->format != C_SOURCE)
         tool_misuse(tool, "--instances needs --emit bundle or --emit c");
+    if (s->tuned && s->format != BUNDLE && s->format != C_SOURCE)
+        tool_misuse(tool, "--tuned needs --emit bundle or --emit c");
+    if (job->command.targets.count > 1 && s->format != BUNDLE && s->format != C_SOURCE)
+        tool_misuse(tool, "--target is given twice, as '%s' and as '%s', which needs --emit bundle or --emit c",
+                    job->command.targets.items[0], job->command.targets.items[1]);
     if (!s->output && (s->format == C_SOURCE || s->dependencies))
         tool_misuse(tool, "%s needs -o FILE", s->dependencies ? "-MD" : "--emit c");
     if (!s->output && (s->format == BUNDLE || s->format == CUBIN) && isatty(STDOUT_FILENO))
@@ -209,26 +231,68 @@ static struct instances gather_instances(const struct job *job)
     if (!files.count || job->command.kernel || job->command.assignments.count)
         instances_add(tool, &instances, job->module, job->command.kernel, job->command.assignments);
     for (size_t i = 0; i < files.count; i++)
-        instances_read(tool, &instances, job->module, file_read(tool, files.items[i]), files.items[i]);
+        instances_read(tool, &instances, job->module, job->instance_texts[i], files.items[i]);
     if (!instances.count)
         tool_fail(tool, "%s lists no instance", files.items[0]);
     return instances;
 }
 
-static void write_bundle(const struct job *job, const struct instances *instances)
+/* Tuning results belong to a model of device, so those need the real one. */
+static tile_device *open_device(const struct job *job, const char *target)
+{
+    tile_device_opts opts = { .size = sizeof opts, .target = target };
+    tile_device *device = command_open_device(job->tool, "none", opts), *real = NULL;
+    opts.target = tile_device_target(device);
+    if (!job->settings.tuned || tile_device_open("auto", &opts, &real, NULL) != TILE_OK)
+        return device;
+    tile_device_close(real);
+    return command_open_device(job->tool, "auto", opts);
+}
+
+static tile_buffer bundle_for_target(const struct job *job, const struct instances *instances)
 {
     struct tool *tool = job->tool;
     tile_buffer *bundle = tool_buffer(tool);
-    tool_check(tool, tile_emit_bundle(instances->items, instances->count, bundle, &tool->err));
-    if (job->settings.format == BUNDLE)
-        write_output(job, *bundle);
-    else
-        emit_c(job->outputs, job->settings.output, instances, *bundle);
+    size_t tuned = 0;
+    tool_check(tool, job->settings.tuned
+                         ? tile_emit_tuned_bundle(instances->items, instances->count, bundle, &tuned, &tool->err)
+                         : tile_emit_bundle(instances->items, instances->count, bundle, &tool->err));
+    if (job->settings.tuned && !tuned)
+        fprintf(stderr,
+                "tilec: warning: this machine has no tuning results for these kernels on %s; run tilerun --tune\n",
+                tile_device_target(job->device));
+    return *bundle;
 }
 
-static void compile_kernels(const struct job *job)
+static void write_bundle(const struct job *job, const struct instances *instances)
+{
+    struct tool *tool = job->tool;
+    struct words targets = job->command.targets;
+    size_t count = targets.count ? targets.count : 1;
+    tile_buffer *bundles = tool_alloc(tool, count, sizeof *bundles), *joined = tool_buffer(tool);
+    bundles[0] = bundle_for_target(job, instances);
+    for (size_t i = 1; i < count; i++) {
+        struct job other = *job;
+        other.device = open_device(job, targets.items[i]);
+        other.module = command_load(tool, &job->command, other.device);
+        struct instances others = gather_instances(&other);
+        tool->subject = tool_format(tool, "the target %s", targets.items[i]);
+        bundles[i] = bundle_for_target(&other, &others);
+        tool->subject = NULL;
+    }
+    tool_check(tool, tile_bundle_join(bundles, count, joined, &tool->err));
+    if (job->settings.format == BUNDLE)
+        write_output(job, *joined);
+    else
+        emit_c(job->outputs, job->settings.output, instances, *joined, tile_device_target(job->device));
+}
+
+static void compile_kernels(struct job *job)
 {
     const struct settings *s = &job->settings;
+    job->instance_texts = tool_alloc(job->tool, s->instance_files.count, sizeof *job->instance_texts);
+    for (size_t i = 0; i < s->instance_files.count; i++)
+        job->instance_texts[i] = file_read(job->tool, s->instance_files.items[i]);
     struct instances instances = gather_instances(job);
     if (s->explain && !s->format_given && !s->output) {
         write_output(job, explanation(job, instances.items));
@@ -280,12 +344,29 @@ static void manage_cache(const struct job *job)
         tool_check(tool, tile_cache_clear(job->device, &tool->err));
 }
 
+static void list_bundle(const struct job *job)
+{
+    struct tool *tool = job->tool;
+    if (!job->command.file || job->command.kernel || job->command.assignments.count || job->settings.format_given)
+        tool_misuse(tool, "--list takes one bundle, and compiles nothing");
+    tile_buffer bundle = file_read(tool, job->command.file), *listing = tool_buffer(tool);
+    tool->subject = job->command.file;
+    tool_check(tool, tile_bundle_list(bundle.data, bundle.size, listing, &tool->err));
+    tool->subject = NULL;
+    write_output(job, *listing);
+    outputs_commit(job->outputs);
+}
+
 void tilec(struct tool *tool, int argc, char **argv)
 {
     struct job job = { .tool = tool, .outputs = &(struct output_set){ .tool = tool } };
-    struct syntax syntax = { help, "o:M:", options, (const int[]){ INSTANCES, 0 }, take_option };
+    struct syntax syntax = { help, "o:M:", options, (const int[]){ INSTANCES, 0 }, take_option, true };
     job.command = command_read(tool, &syntax, &job.settings, argc, argv);
-    job.device = command_open_device(tool, "none", (tile_device_opts){ .target = job.command.target });
+    if (job.settings.list) {
+        list_bundle(&job);
+        return;
+    }
+    job.device = open_device(&job, job.command.target);
     manage_cache(&job);
     if (!job.command.file && (job.settings.cache_list || job.settings.cache_clear))
         return;
@@ -293,8 +374,10 @@ void tilec(struct tool *tool, int argc, char **argv)
     warn_of_suffix(&job.settings);
 
     job.module = command_load(tool, &job.command, job.device);
-    if (!job.settings.syntax_only)
-        (job.settings.function ? compile_function : compile_kernels)(&job);
+    if (job.settings.function && !job.settings.syntax_only)
+        compile_function(&job);
+    else if (!job.settings.syntax_only)
+        compile_kernels(&job);
     if (job.settings.dependencies)
         write_dependencies(&job);
     outputs_commit(job.outputs);

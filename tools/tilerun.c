@@ -211,7 +211,7 @@ void tilerun(struct tool *tool, int argc, char **argv)
     struct settings settings = { .grid = tile_default_grid(),
                                  .repeat = 1,
                                  .tolerances.size = sizeof settings.tolerances };
-    struct syntax syntax = { help, "", options, (const int[]){ PRINT, SAVE, EXPECT, 0 }, take_option };
+    struct syntax syntax = { help, "", options, (const int[]){ PRINT, SAVE, EXPECT, 0 }, take_option, false };
     struct command command = command_read(tool, &syntax, &settings, argc, argv);
     if (!command.file)
         tool_misuse(tool, "no source file was given");

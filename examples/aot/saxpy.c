@@ -21,9 +21,10 @@ int main(void)
         tile_alloc(device, 1, sizeof host, NULL, &memory, &err))
         return fprintf(stderr, "%s\n", err.message), 1;
 
-    ops_float32_1d x = { memory, { N }, NULL }, y = { x.data + N, { N }, NULL };
+    ops_const_float32_1d x = { memory, { N }, NULL };
+    ops_float32_1d y = { (float *)memory + N, { N }, NULL };
     if (tile_copy(device, memory, host, sizeof host, NULL, &err) ||
-        ops_launch_saxpy(&ops, tile_default_grid(), 2.0f, x, y, NULL, &err) ||
+        ops_const_launch_saxpy(&ops, tile_default_grid(), 2.0f, x, y, NULL, &err) ||
         tile_copy(device, host, memory, sizeof host, NULL, &err))
         return fprintf(stderr, "%s\n", err.message), 1;
     printf("y = %g %g %g ... %g\n", host[1][0], host[1][1], host[1][2], host[1][N - 1]);

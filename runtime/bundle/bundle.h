@@ -3,6 +3,8 @@
 #define TILE_RUNTIME_BUNDLE_BUNDLE_H
 
 #include "runtime/module/compile.h"
+#include "runtime/tune/influence.h"
+#include "runtime/tune/results.h"
 
 /* A host function's request may name this: how many random sets of extents to find its launches on. */
 #define DRAWS_OPTION "_draws"
@@ -37,18 +39,23 @@ struct stored_instance {
     struct contract contract;
     struct report_table reports;
     struct code code;
-    struct ir_hash hash;     /* of its record, once read */
-    struct host_source host; /* for a host function, in place of the hints and all that follows the defaults */
+    struct input_influence influence; /* its slots are NULL unless the kernel has tuning results */
+    struct ir_hash hash;              /* of its record, once read */
+    struct host_source host;          /* for a host function, in place of the hints and all that follows the defaults */
 };
 
 struct stored_kernel {
     int count;
     struct stored_instance *instances;
+    const struct tuned_config *configs;
 };
 
 /* The records, in either direction. */
 void wire_target(struct wire *wire, struct stored_target *target);
 void wire_kernel(struct wire *wire, struct spec_kernel *kernel);
+/* What may follow in a kernel's record: its tunables, and tuning results, the newest first. */
+const struct tuned_config *wire_tuning(struct wire *wire, struct spec_kernel *kernel,
+                                       const struct tuned_config *configs);
 void wire_instance(struct wire *wire, struct stored_instance *instance, const struct spec_kernel *kernel);
 
 /* An instance that a host function may launch. */
@@ -64,8 +71,9 @@ struct launches {
     int sure_count; /* of the first, which arguments that are not abstract need on this device */
 };
 
-/* For a request of a host function: its own, or those of its backward, if that is wanted. */
-struct launches bundle_find_launches(struct task *task, const tile_instance *given, bool of_backward);
+/* For a request of a host function: its own, or those of its backward, if that is wanted.
+ * With `tuned`, also those that tuning results would choose. */
+struct launches bundle_find_launches(struct task *task, const tile_instance *given, bool of_backward, bool tuned);
 /* With each array's layout as loose as mere extents can make it. */
 const struct argument *for_any_extents(struct arena *arena, const struct argument *arguments, int count);
 
@@ -104,6 +112,10 @@ void bundle_read(struct task *task, tile_module *module, const void *bytes, size
 void bundle_choose_floats(tile_kernel *kernel);
 /* For an instance that was read from a bundle of that version. */
 void bundle_migrate(struct arena *arena, int version, struct target target, struct stored_instance *instance);
+
+/* Fails the task if none fits. */
+const struct stored_instance *bundle_choose(struct task *task, const tile_kernel *kernel,
+                                            const struct signature *signature, uint64_t hints);
 
 /* What stands in for spec_evaluate, compile_default, compile_instance and compile_host_source. */
 struct argument bundle_evaluate(struct task *task, const tile_module *module, const char *expression);

@@ -84,6 +84,7 @@ struct stored_kernel *bundle_next_kernel(struct stored_section *section, int ind
     struct stored_kernel *stored = ARENA_NEW(wire->arena, struct stored_kernel);
     struct wire record = wire_read_record(wire);
     wire_kernel(&record, info);
+    stored->configs = wire_tuning(&record, info, NULL);
     for (int left = wire_count(wire, 0); left > 0; left--) {
         record = wire_read_record(wire);
         struct stored_instance instance = { .hash = hash_bytes(record.next, record.end - record.next) };

@@ -30,7 +30,7 @@ struct search {
     struct variant **variants;
     int variant_count;
     int *counts; /* of variants, for each kernel of the module */
-    bool is_sure;
+    bool is_sure, is_tuned;
     struct launches found;
 };
 
@@ -116,6 +116,33 @@ static void note(struct search *search, struct launched seen)
         note_variant(search, seen);
 }
 
+struct tuned_launch {
+    struct search *search;
+    tile_instance request;
+};
+
+/* It need not compile, since the defaults can run. */
+static void note_tuned(struct task *task, void *context)
+{
+    const struct tuned_launch *launch = context;
+    struct launched seen = pack_request(launch->search, &launch->request);
+    (void)task;
+    if (seen.kernel)
+        note_variant(launch->search, seen);
+}
+
+static void note_launch(struct search *search, const tile_instance *request)
+{
+    struct arena *arena = &search->task->arena;
+    struct launched seen = pack_request(search, request);
+    note(search, seen);
+    for (const struct tuned_config *config = search->is_tuned && seen.kernel ? seen.kernel->configs : NULL; config;
+         config = config->earlier)
+        if (config_may_serve(arena, config, &seen.kernel->info, &seen.signature))
+            task_try(search->task, note_tuned,
+                     &(struct tuned_launch){ search, config_request(arena, request, config->choices) });
+}
+
 static void note_call(struct search *search, struct plan *plan, const tile_arg *args, size_t nargs)
 {
     struct launched own = pack_request(search, &(tile_instance){ plan->function, args, nargs });
@@ -128,7 +155,7 @@ static void note_call(struct search *search, struct plan *plan, const tile_arg *
         if (command.action->kind != ACTION_LAUNCH)
             continue;
         tile_instance request = plan_request(plan, command);
-        note(search, pack_request(search, &request));
+        note_launch(search, &request);
     }
 }
 
@@ -272,7 +299,7 @@ static void list_variants(struct search *search)
     }
 }
 
-struct launches bundle_find_launches(struct task *task, const tile_instance *given, bool of_backward)
+struct launches bundle_find_launches(struct task *task, const tile_instance *given, bool of_backward, bool tuned)
 {
     tile_instance request = *given;
     tile_module *module = request.kernel->module;
@@ -287,6 +314,7 @@ struct launches bundle_find_launches(struct task *task, const tile_instance *giv
                              .plan = ARENA_NEW(&task->arena, struct plan),
                              .sample = sample_new(task, &request, TYPICAL_EXTENT),
                              .multiprocessors = module->device->multiprocessors,
+                             .is_tuned = tuned,
                              .counts = ARENA_ARRAY(&task->arena, int, module->kernel_count) };
     plan_start(search.plan, task, request.kernel);
     search.plan->is_drawn = true;

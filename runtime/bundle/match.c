@@ -204,8 +204,8 @@ static const bool *written_slots(struct arena *arena, const struct contract *con
     return written;
 }
 
-struct instance bundle_instance(struct task *task, const tile_kernel *kernel, const struct signature *signature,
-                                uint64_t hints)
+const struct stored_instance *bundle_choose(struct task *task, const tile_kernel *kernel,
+                                            const struct signature *signature, uint64_t hints)
 {
     const struct stored_instance *best = NULL;
     int least = 0;
@@ -223,6 +223,13 @@ struct instance bundle_instance(struct task *task, const tile_kernel *kernel, co
     }
     if (!best)
         refuse(task, kernel, signature);
+    return best;
+}
+
+struct instance bundle_instance(struct task *task, const tile_kernel *kernel, const struct signature *signature,
+                                uint64_t hints)
+{
+    const struct stored_instance *best = bundle_choose(task, kernel, signature, hints);
     struct cached_code *code = code_cache_claim(task, kernel->module->device, best->hash);
     if (!code->ready)
         code_cache_publish(task, code, &best->code, &best->reports, CODE_STORED, 0);

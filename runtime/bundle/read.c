@@ -75,6 +75,7 @@ void bundle_read(struct task *task, tile_module *module, const void *bytes, size
                 module_declare_extern(module, instance->contract.externs[i]);
         }
         kernel->stored = stored;
+        kernel->configs = stored->configs;
         bundle_choose_floats(kernel);
     }
 }

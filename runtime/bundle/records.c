@@ -20,6 +20,8 @@ static const struct numbering step_kinds = NUMBERING(STEP_COMPUTE, STEP_SLOT, ST
 static const struct numbering action_kinds =
     NUMBERING(ACTION_ALLOCATE, ACTION_RESHAPE, ACTION_READ_LIST, ACTION_LAUNCH, ACTION_PRINT, ACTION_FAIL,
               ACTION_RETURN, ACTION_ENTER, ACTION_RECURSE, ACTION_LEAVE);
+static const struct numbering influences =
+    NUMBERING(INFLUENCE_NONE, INFLUENCE_BRANCH, INFLUENCE_TRIP_COUNT, INFLUENCE_SAFETY);
 static const struct numbering target_kinds = NUMBERING(TARGET_CPU, TARGET_PTX, TARGET_EMULATOR);
 
 /* `element` may be NULL. */
@@ -283,6 +285,16 @@ static uint64_t wire_hints(struct wire *wire, uint64_t given)
     return hints;
 }
 
+static void wire_influence(struct wire *wire, struct input_influence *influence, int slot_count)
+{
+    if (!influence->slots)
+        influence->slots = ARENA_ARRAY(wire->arena, enum influence, slot_count + 1);
+    influence->is_unsafe = wire_bool(wire, influence->is_unsafe);
+    influence->needs_host = wire_bool(wire, influence->needs_host);
+    for (int i = 0; i < slot_count; i++)
+        influence->slots[i] = wire_enum(wire, &influences, influence->slots[i]);
+}
+
 void wire_instance(struct wire *wire, struct stored_instance *instance, const struct spec_kernel *kernel)
 {
     int parameter_count = kernel->parameter_count;
@@ -309,6 +321,8 @@ void wire_instance(struct wire *wire, struct stored_instance *instance, const st
     reports->messages = wire_strings(wire, reports->messages, &reports->count);
     reports->prints = wire_bool(wire, reports->prints);
     wire_code(wire, &instance->code, slot_count);
+    if (wire_is_reading(wire) ? wire->next < wire->end : instance->influence.slots != NULL)
+        wire_influence(wire, &instance->influence, slot_count);
 }
 
 static void wire_parameter(struct wire *wire, struct spec_parameter *parameter)
@@ -340,6 +354,50 @@ void wire_kernel(struct wire *wire, struct spec_kernel *kernel)
     kernel->parameters = parameters;
     const char *backward = kernel->is_host ? wire_string(wire, kernel->backward) : "";
     kernel->backward = *backward ? backward : NULL;
+}
+
+static void wire_tunable(struct wire *wire, struct spec_tunable *tunable, int parameter_count)
+{
+    tunable->name = wire_string(wire, tunable->name);
+    tunable->parameter = (int)wire_ranged(wire, tunable->parameter, -1, parameter_count - 1);
+    if (tunable->parameter < 0) {
+        int hint = hint_named(tunable->name);
+        wire_require(wire, hint >= 0 && hint < HINT_COUNT);
+        while (hint_at(tunable->hint_offset) != hint)
+            tunable->hint_offset++;
+    }
+    struct argument *candidates = wire_array(wire, tunable->candidates, &tunable->count, sizeof *candidates);
+    for (int i = 0; i < tunable->count; i++) {
+        wire_argument(wire, &candidates[i], ARG_TUPLE, 0);
+        wire_require(wire, count_results(&candidates[i]) == 0);
+    }
+    tunable->candidates = candidates;
+}
+
+const struct tuned_config *wire_tuning(struct wire *wire, struct spec_kernel *kernel,
+                                       const struct tuned_config *configs)
+{
+    if (wire_is_reading(wire) ? kernel->is_host || wire->next == wire->end : !configs)
+        return NULL;
+    struct spec_tunable *tunables = wire_array(wire, kernel->tunables, &kernel->tunable_count, sizeof *tunables);
+    for (int i = 0; i < kernel->tunable_count; i++)
+        wire_tunable(wire, &tunables[i], kernel->parameter_count);
+    kernel->tunables = tunables;
+    for (const struct tuned_config **link = &configs; wire_bool(wire, *link);) {
+        struct tuned_config *config =
+            arena_copy(wire->arena, *link ? *link : &(struct tuned_config){ 0 }, 1, sizeof *config);
+        int count = kernel->tunable_count;
+        config->tuning_key = wire_string(wire, config->tuning_key);
+        wire_tuning_grid(wire, &config->grid);
+        int *choices = wire_array(wire, config->choices, &count, sizeof *choices);
+        wire_require(wire, count == kernel->tunable_count);
+        for (int i = 0; i < count; i++)
+            choices[i] = (int)wire_ranged(wire, choices[i], NO_CHOICE, tunables[i].count - 1);
+        config->choices = choices;
+        *link = config;
+        link = &config->earlier;
+    }
+    return configs;
 }
 
 void wire_target(struct wire *wire, struct stored_target *target)

@@ -10,7 +10,8 @@ enum { PROBES = 2048, MAX_VARIANTS = 48 };
 struct kernel_records {
     struct wire wires[CPU_LEVEL_COUNT];
     int count;
-    struct map lines; /* each instance, as text, to itself if it compiled and else to the map */
+    struct map tuning_keys; /* of the results that its instances may serve */
+    struct map lines;       /* each instance, as text, to itself if it compiled and else to the map */
 };
 
 /* On x86-64 it is written once for each level, with the same instances. */
@@ -18,6 +19,7 @@ struct section {
     struct task *task;
     tile_module *module;
     enum cpu_level lowest, highest;
+    size_t *tuned_count; /* NULL to leave tuning results out */
     struct kernel_records *kernels;
 };
 
@@ -25,6 +27,7 @@ struct encoding {
     const tile_kernel *kernel;
     struct stored_instance instance;
     struct target target;
+    bool is_tuned;
     int parameter;
     tile_buffer record;
 };
@@ -51,6 +54,10 @@ static void encode_instance(struct task *task, void *context)
         stored->contract = instance.contract;
         stored->reports = instance.code->reports;
         stored->code = instance.code->code;
+        if (encoding->is_tuned)
+            stored->influence = influence_analyze(
+                compile_specialize(task, encoding->kernel, &stored->signature, stored->hints, spec_kernel)
+                    .result.kernel);
     }
     stored->defaults = ARENA_ARRAY(&task->arena, struct stored_default, info->parameter_count);
     for (; encoding->parameter < info->parameter_count; encoding->parameter++)
@@ -107,10 +114,14 @@ static bool add_instance(struct section *section, const tile_kernel *kernel, str
     struct target target = section->module->device->target;
     struct encoding encoding = { .kernel = kernel,
                                  .instance = { .signature = signature, .hints = hints },
-                                 .target = target };
+                                 .target = target,
+                                 .is_tuned = section->tuned_count && kernel->configs };
     encoding.target.small_shared = false;
     int shared_bytes = add_record(section, records, encoding, optional);
     map_put(&task->arena, &records->lines, line, shared_bytes >= 0 ? (void *)line : &records->lines);
+    for (const struct tuned_config *config = kernel->configs; encoding.is_tuned && config; config = config->earlier)
+        if (config_may_serve(&task->arena, config, &kernel->info, &signature))
+            map_put(&task->arena, &records->tuning_keys, config->tuning_key, records);
     /* It comes second, since a launch takes the first that fits. */
     encoding.target.small_shared = true;
     if (shared_bytes > SMALL_SHARED_BYTES && target.kind == TARGET_PTX && !target.arch_specific)
@@ -180,12 +191,13 @@ static void find_variants(struct task *task, struct variants *variants)
 struct addition {
     struct section *section;
     const tile_instance *request;
+    const struct tuned_config *config; /* whose choices are in the request, or NULL */
 };
 
 /* Any instance that was only drawn may fail to compile, as long as its kernel has some other. */
 static void add_host_function(struct section *section, const tile_instance *request, bool of_backward)
 {
-    struct launches launches = bundle_find_launches(section->task, request, of_backward);
+    struct launches launches = bundle_find_launches(section->task, request, of_backward, section->tuned_count);
     const struct launched *end = launches.items + launches.count;
     for (const struct launched *one = launches.items; one < end; one++)
         add_instance(section, one->kernel, one->signature, one->hints, one >= launches.items + launches.sure_count);
@@ -201,20 +213,15 @@ static void add_backward(struct task *task, void *context)
     add_host_function(addition->section, addition->request, true);
 }
 
-static void add_request(struct task *task, void *context)
+static void add_kernel(struct task *task, void *context)
 {
     const struct addition *addition = context;
     struct section *section = addition->section;
-    const tile_kernel *requested = addition->request->kernel;
-    tile_kernel *kernel = module_kernel_named(task, section->module, requested->name);
-    if (kernel->info.is_host) {
-        tile_instance request = { kernel, addition->request->args, addition->request->nargs };
-        add_host_function(section, &request, false);
-        task_try(task, add_backward, &(struct addition){ section, &request }); /* these arguments may have none */
-        return;
-    }
+    tile_kernel *kernel = addition->request->kernel;
     struct variants variants = { .pack = pack_new(task, kernel), .request = addition->request };
     find_variants(task, &variants);
+    if (addition->config && !config_may_serve(&task->arena, addition->config, &kernel->info, variants.signatures))
+        task_fail(task, TILE_EARG, "the tuning result is for other arrays");
     uint64_t hints = variants.pack->hints;
     bool any_added = false;
     for (int i = 0; i < variants.count; i++) {
@@ -230,10 +237,36 @@ static void add_request(struct task *task, void *context)
         add_instance(section, kernel, variants.signatures[0], hints, false);
 }
 
+/* A tuning result may give a Constant that has no default, and then there is no instance without it. */
+static void add_request(struct task *task, void *context)
+{
+    const struct addition *addition = context;
+    struct section *section = addition->section;
+    tile_instance request = *addition->request;
+    request.kernel = module_kernel_named(task, section->module, request.kernel->name);
+    if (request.kernel->info.is_host) {
+        add_host_function(section, &request, false);
+        task_try(task, add_backward, &(struct addition){ section, &request, NULL }); /* these arguments may have none */
+        return;
+    }
+    bool any_tuned = false;
+    for (const struct tuned_config *config = section->tuned_count ? request.kernel->configs : NULL; config;
+         config = config->earlier) {
+        tile_instance tuned = config_request(&task->arena, &request, config->choices);
+        any_tuned |= task_try(task, add_kernel, &(struct addition){ section, &tuned, config }) == TILE_OK;
+    }
+    struct addition plain = { section, &request, NULL };
+    if (any_tuned)
+        task_try(task, add_kernel, &plain);
+    else
+        add_kernel(task, &plain);
+}
+
 struct bundle_call {
     const tile_instance *requests;
     size_t count;
     tile_buffer *output;
+    size_t *tuned_count;
 };
 
 static bool has_records(const struct section *section, int index, bool is_host)
@@ -249,6 +282,22 @@ static int count_kernels(const struct section *section, bool is_host)
     return count;
 }
 
+/* Those of `configs` that the kernel's instances may serve, in the same order. */
+static const struct tuned_config *served_configs(struct arena *arena, const struct kernel_records *records,
+                                                 const struct tuned_config *configs)
+{
+    const struct tuned_config *first = NULL, **link = &first;
+    for (; configs; configs = configs->earlier) {
+        if (!map_get(&records->tuning_keys, configs->tuning_key))
+            continue;
+        struct tuned_config *copy = arena_copy(arena, configs, 1, sizeof *configs);
+        *link = copy;
+        link = &copy->earlier;
+    }
+    *link = NULL;
+    return first;
+}
+
 static void write_kernels(struct wire *wire, const struct section *section, enum cpu_level level, bool is_host)
 {
     for (int i = 0; i < section->module->kernel_count; i++) {
@@ -258,6 +307,8 @@ static void write_kernels(struct wire *wire, const struct section *section, enum
         struct wire record = wire_writer(section->task);
         struct spec_kernel info = section->module->kernels[i].info;
         wire_kernel(&record, &info);
+        wire_tuning(&record, &info,
+                    served_configs(&section->task->arena, records, section->module->kernels[i].configs));
         wire_write_record(wire, &record);
         wire_count(wire, records->count);
         text_append(wire->out, records->wires[level].out->chars, records->wires[level].out->length);
@@ -285,6 +336,7 @@ static void add_target(struct wire *bundle, const struct bundle_call *call, tile
     struct task *task = bundle->task;
     struct section section = { .task = task,
                                .module = module,
+                               .tuned_count = call->tuned_count,
                                .kernels = ARENA_ARRAY(&task->arena, struct kernel_records, module->kernel_count) };
     if (module->device->target.kind == TARGET_CPU && HAS_CPU_LEVELS) {
         enum cpu_level limit = compile_cpu_limit(task);
@@ -295,12 +347,14 @@ static void add_target(struct wire *bundle, const struct bundle_call *call, tile
         for (enum cpu_level level = section.lowest; level <= section.highest; level++)
             section.kernels[i].wires[level] = wire_writer(task);
     for (size_t i = 0; i < call->count; i++) {
-        struct addition addition = { &section, &call->requests[i] };
+        struct addition addition = { &section, &call->requests[i], NULL };
         if (optional)
             task_try(task, add_request, &addition);
         else
             task_check(task, task_attempt(task, add_request, &addition));
     }
+    for (int i = 0; call->tuned_count && i < module->kernel_count; i++)
+        *call->tuned_count += section.kernels[i].tuning_keys.count;
     for (enum cpu_level level = section.highest + 1; level-- > section.lowest;)
         write_section(bundle, &section, level);
 }
@@ -336,10 +390,25 @@ static void write_bundle(struct task *task, void *context)
     bundle_finish(&bundle, call->output);
 }
 
+static tile_status emit_bundle(struct bundle_call call, tile_error *err)
+{
+    if (!call.requests || !call.count || !call.output)
+        return FAIL(err, TILE_EARG, "a bundle needs an instance at least, and a place to go");
+    *call.output = (tile_buffer){ NULL, 0 };
+    return stack_run_task(write_bundle, &call, err);
+}
+
 tile_status tile_emit_bundle(const tile_instance *instances, size_t count, tile_buffer *output, tile_error *err)
 {
-    if (!instances || !count || !output)
-        return FAIL(err, TILE_EARG, "a bundle needs an instance at least, and a place to go");
-    *output = (tile_buffer){ NULL, 0 };
-    return stack_run_task(write_bundle, &(struct bundle_call){ instances, count, output }, err);
+    return emit_bundle((struct bundle_call){ instances, count, output, NULL }, err);
+}
+
+tile_status tile_emit_tuned_bundle(const tile_instance *instances, size_t count, tile_buffer *output, size_t *ntuned,
+                                   tile_error *err)
+{
+    size_t found = 0;
+    tile_status status = emit_bundle((struct bundle_call){ instances, count, output, &found }, err);
+    if (ntuned)
+        *ntuned = found;
+    return status;
 }

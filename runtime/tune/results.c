@@ -20,10 +20,8 @@ struct stored_results {
     struct stored_result *items; /* the oldest first */
 };
 
-static void wire_result(struct wire *wire, struct stored_result *config)
+void wire_tuning_grid(struct wire *wire, tile_grid *grid)
 {
-    tile_grid *grid = &config->grid;
-    config->tuning_key = wire_string(wire, config->tuning_key);
     if (wire_bool(wire, !grid_is_default(*grid))) {
         grid->x = wire_number(wire, grid->x);
         grid->y = wire_number(wire, grid->y);
@@ -31,6 +29,12 @@ static void wire_result(struct wire *wire, struct stored_result *config)
     } else {
         *grid = tile_default_grid();
     }
+}
+
+static void wire_result(struct wire *wire, struct stored_result *config)
+{
+    config->tuning_key = wire_string(wire, config->tuning_key);
+    wire_tuning_grid(wire, &config->grid);
     config->choices = wire_array(wire, config->choices, &config->count, sizeof *config->choices);
     for (int i = 0; i < config->count; i++) {
         config->choices[i].name = wire_string(wire, config->choices[i].name);
@@ -171,6 +175,19 @@ tile_instance config_request(struct arena *arena, const tile_instance *request, 
         if (choices[i] != NO_CHOICE)
             args[count++] = tile_named(kernel->info.tunables[i].name, kernel->candidates[i][choices[i]]);
     return (tile_instance){ request->kernel, args, count };
+}
+
+bool config_may_serve(struct arena *arena, const struct tuned_config *config, const struct spec_kernel *info,
+                      const struct signature *signature)
+{
+    const char *key = arena_printf(arena, " %s", config->tuning_key);
+    for (int i = 0; i < signature->count; i++) {
+        const char *type = signature->arguments[i].array ? format_argument(arena, &signature->arguments[i]) : NULL;
+        if (type &&
+            !strstr(key, arena_printf(arena, " %s=%.*s]", info->parameters[i].name, (int)strcspn(type, "]"), type)))
+            return false;
+    }
+    return true;
 }
 
 bool config_needs_validation(const tile_kernel *kernel, const int *choices)

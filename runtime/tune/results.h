@@ -19,6 +19,11 @@ void tuning_results_load(struct task *task, tile_kernel *kernel);
 /* In memory and on disk. Returns NULL, or a sentence on why the result will not outlast the module. */
 const char *tuning_results_save(struct task *task, tile_kernel *kernel, struct tuned_config config);
 
+void wire_tuning_grid(struct wire *wire, tile_grid *grid);
+
+/* Whether it was found for arrays of these dtypes and ranks. */
+bool config_may_serve(struct arena *arena, const struct tuned_config *config, const struct spec_kernel *info,
+                      const struct signature *signature);
 /* The request, with each choice added by name. */
 tile_instance config_request(struct arena *arena, const tile_instance *request, const int *choices);
 /* Whether the choices could change what a launch computes. Hints cannot, and without a Constant that has no default

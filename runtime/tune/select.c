@@ -65,11 +65,13 @@ static bool may_validate(const struct pack *pack, void *stream)
 __attribute__((cold)) static enum validation validate_and_cache(struct pack *pack, const struct tuned_config *config,
                                                                 const struct entry_key *key, void *stream)
 {
-    static const char *const outcomes[] = { [VALIDATION_INCONCLUSIVE] = "cannot be tried on these arrays",
-                                            [VALIDATION_PASSED] = "agrees with the defaults",
-                                            [VALIDATION_FAILED] = "does not agree with the defaults here",
-                                            [VALIDATION_NEEDS_HOST] =
-                                                "cannot be tried, since the kernel deals with the host" };
+    static const char *const outcomes[] = {
+        [VALIDATION_INCONCLUSIVE] = "cannot be tried on these arrays",
+        [VALIDATION_PASSED] = "agrees with the defaults",
+        [VALIDATION_FAILED] = "does not agree with the defaults here",
+        [VALIDATION_NEEDS_HOST] =
+            "cannot be tried, since the kernel deals with the host, or is a bundle's and unchecked"
+    };
     tile_kernel *kernel = pack->kernel;
     double started = seconds_now();
     pack->tuning_entry->validations += pack->tuning_entry->validations < FREE_VALIDATIONS;

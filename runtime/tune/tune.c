@@ -309,6 +309,8 @@ static void tune(struct task *task, void *context)
     task_check(task, device_require_real(device, task->err));
     pack->grid = search->grid;
     pack_bind(pack, search->request.args, search->request.nargs);
+    if (pack->kernel->stored)
+        task_fail(task, TILE_EARG, "a bundle cannot be tuned; tune the source, and make the bundle with --tuned");
     list_candidates(search, pack);
     struct tuned_config config = { NULL, tuning_key_format(pack), tuning_key_grid(pack), NULL };
     search->snapshot = (struct snapshot){ .task = task, .device = device, .stream = search->options.stream };

@@ -1,5 +1,6 @@
 #include "runtime/tune/validate.h"
 
+#include "runtime/bundle/bundle.h"
 #include "runtime/interrupt.h"
 #include "runtime/launch/launch.h"
 #include "runtime/launch/pack.h"
@@ -46,17 +47,27 @@ static void set_up(struct task *task, struct validator *validator)
     validator->access = arena_alloc(&task->arena, chosen.nargs, 1);
 }
 
+/* A bundle has no source from which to make a checked instance. */
+static struct input_influence find_influence(struct task *task, const tile_kernel *kernel,
+                                             const struct signature *signature, uint64_t hints)
+{
+    if (!kernel->stored)
+        return influence_analyze(compile_specialize(task, kernel, signature, hints, spec_kernel).result.kernel);
+    struct input_influence stored = bundle_choose(task, kernel, signature, hints)->influence;
+    stored.needs_host |= stored.is_unsafe || !stored.slots;
+    return stored;
+}
+
 static void note_influence(struct task *task, struct validator *validator, const tile_instance *variant)
 {
     struct pack *pack = pack_new(task, variant->kernel);
     pack->configs = NULL;
     pack_arguments(pack, variant->args, variant->nargs);
     struct signature signature = pack_signature(pack);
-    struct input_influence inputs = influence_analyze(
-        compile_specialize(task, variant->kernel, &signature, pack->hints, spec_kernel).result.kernel);
+    struct input_influence inputs = find_influence(task, variant->kernel, &signature, pack->hints);
     validator->is_unsafe |= inputs.is_unsafe;
     validator->needs_host |= inputs.needs_host;
-    for (const struct array_span *span = pack_spans(pack); span < pack_spans_end(pack); span++)
+    for (const struct array_span *span = pack_spans(pack); inputs.slots && span < pack_spans_end(pack); span++)
         for (int i = 0; i < validator->scratch.count; i++) {
             struct scratch_array *found = &validator->scratch.arrays[i];
             enum influence influence = inputs.slots[span->slot - HEADER_WORDS];

@@ -100,6 +100,37 @@ def test_cmake(prefix, tmp_path):
     assert output(tmp_path / "out/demo", env=CLEAN | preloaded()) == "2 4 6\n"
 
 
+@pytest.mark.parametrize("builder", [pytest.param("cmake", marks=needs("cmake")), "make"])
+def test_the_installed_example_is_rebuilt_when_an_import_changes(prefix, tmp_path, builder):
+    """make goes by the manual's rule. It cannot take spaces, so it sees the prefix by another name."""
+    work = Path(shutil.copytree(prefix / "share/doc/tilec/examples/aot", tmp_path / "work"))
+    source = work / "ops.tile"
+    source.write_text("from offset import OFFSET\n" + source.read_text().replace("a * load", "OFFSET + a * load"))
+    env = CLEAN | {"MAKEFLAGS": "", "TILE_MAX_ISA": "sse2"}
+    if builder == "make":
+        prefix = prefix.rename(tmp_path / "prefix")
+        libraries = next(prefix.glob("**/tile.pc")).parent
+        env |= {"PKG_CONFIG_PATH": str(libraries), "LD_LIBRARY_PATH": str(libraries.parent)}
+        rule = re.search(r"```make\n(.*?)```", (SOURCE / "docs/installing.md").read_text(), re.DOTALL)[1]
+        (work / "Makefile").write_text(rule)
+        build, program = ["make"], work / "saxpy"
+    else:
+        output("cmake", "-B", "out", f"-DCMAKE_PREFIX_PATH={prefix}", cwd=work, env=env)
+        build, program = ["cmake", "--build", "out"], work / "out/saxpy"
+    for offset in (0, 5):
+        (work / "offset.tile").write_text(f"OFFSET = {offset}\n")
+        output(*build, cwd=work, env=env)
+        assert output(program, env=env | preloaded()).endswith(f"... {2008 + offset}\n")
+    built = program.stat().st_mtime_ns
+    output(*build, cwd=work, env=env)
+    assert program.stat().st_mtime_ns == built
+
+
+def test_the_headers_version_is_the_packages(tree):
+    numbers = re.findall(r"#define TILE_VERSION_(?:MAJOR|MINOR|PATCH) (\d+)", (tree.include / "tile.h").read_text())
+    assert output(tree.bin / "tilec", "--version").split()[1].split(".") == numbers
+
+
 def test_the_installed_manual_has_no_broken_link(prefix):
     pages = list(prefix.glob("share/doc/tilec/**/*.md"))
     links = [page.parent / link for page in pages for link in re.findall(r"\]\(([\w./]+)[#)]", page.read_text())]

@@ -1,0 +1,169 @@
+"""Bundles of several targets, their listings, their tuning results, and generated C for const inputs."""
+
+import platform
+import re
+from pathlib import Path
+
+import pytest
+
+from harness.tools import run_program
+
+SCALE = "k.tile", "scale", "x=int32[:]", "out=int32[:]"
+STORED = Path(__file__).parents[1] / "runtime"
+
+
+@pytest.fixture(autouse=True)
+def one_level(monkeypatch):
+    monkeypatch.setenv("TILE_MAX_ISA", "sse2")
+
+
+def succeed(result):
+    assert result.status == 0, result.out + result.err
+    return result.out
+
+
+@pytest.mark.devices("cpu", "cuda")
+def test_one_bundle_holds_several_targets_with_the_best_first(tilec, tilerun, place):
+    targets = (f"--target={target}" for target in ("sm_80", "cpu", "sm_90a", "sm_89", "cpu"))
+    succeed(tilec(*SCALE, "N=8", *targets, "--emit=bundle", "-o", "k.tileb"))
+    listing = succeed(tilec("--list", "k.tileb"))
+    assert re.findall(r"^target (\w+)", listing, re.MULTILINE) == ["cpu", "sm_90a", "sm_89", "sm_80"]
+    assert listing.count("  kernel scale(x, out, N: Constant[int])\n    scale x=int32[:] out=int32[:] N=8") == 4
+    assert listing.count("x=int32[:]:ragged") == 4
+    arguments = "x=int32[3]:arange", "out=int32[3]", "N=8", f"--device={place.kind}"
+    assert succeed(tilerun("k.tileb", *arguments)) == "out = [0, 2, 4]\n"
+
+
+@pytest.mark.parametrize(
+    ("options", "status", "message"),
+    [
+        ((*SCALE, "--target=cpu", "--target=sm_80"), 2, "needs --emit bundle or --emit c"),
+        ((*SCALE, "--target=cpu", "--target=sm_1", "--emit=bundle", "-o", "k.tileb"), 2, "unknown target 'sm_1'"),
+        ((*SCALE, "--tuned"), 2, "--tuned needs"),
+        (("--list",), 2, "--list takes one bundle"),
+        (("--list", "k.tile"), 1, "k.tile: this is not a bundle"),
+        (("--list", "short.tileb"), 1, "cut short"),
+    ],
+)
+def test_refusals(tilec, options, status, message):
+    Path("short.tileb").write_bytes((STORED / "version1.tileb").read_bytes()[:-20])
+    result = tilec(*options)
+    assert result.status == status and message in result.err and not Path("k.tileb").exists()
+
+
+@pytest.mark.parametrize("name", ["version1_x86", "version1_gpu"])
+def test_the_first_releases_bundles_are_listed_whole(tilec, name):
+    listing = succeed(tilec("--list", STORED / f"{name}.tileb"))
+    assert listing.startswith("bundle of version 1\n")
+    for section in listing.split("\ntarget ")[1:]:
+        assert set(re.findall(r"^  kernel (\w+)", section, re.MULTILINE)) == {"product", "mixed"}
+        assert "act=twice" in section and "a=float16[:,:]" in section
+
+
+@pytest.fixture
+def lucky(tmp_path):
+    """The environment of a machine on which version1_lucky.tile has been tuned."""
+    if platform.machine() != "x86_64":
+        pytest.skip("the results are for x86-64")
+    (tmp_path / "cache").mkdir()
+    for stored in (STORED / "version1_tuning").iterdir():
+        (tmp_path / "cache" / stored.name).write_bytes(stored.read_bytes())
+        (tmp_path / "cache" / stored.name).chmod(0o600)
+    return {"TILE_CACHE_DIR": str(tmp_path / "cache"), "TILE_NUM_THREADS": "1"}
+
+
+def test_tuning_results_are_built_in_and_serve_only_where_they_agree(tilec, tilerun, lucky):
+    def tile_size(bundle, length):
+        arguments = f"x=int32[{length}]", "--expect", f"x=int32[{length}]:1"
+        return int(succeed(tilerun(bundle, *arguments, env={"TILE_CACHE_DIR": "off", "TILE_NUM_THREADS": "2"})))
+
+    make = STORED / "version1_lucky.tile", "increment", "--target=cpu", "--emit=bundle"
+    succeed(tilec(*make, "x=int32[:]", "-o", "plain.tileb", env=lucky))
+    assert not tilec(*make, "x=int32[:]", "-o", "tuned.tileb", "--tuned", env=lucky).err
+    assert "tuned: x=int32[:] for 65536: N=4096" in succeed(tilec("--list", "tuned.tileb"))
+    assert tile_size("plain.tileb", 2**16) == 16
+    assert [tile_size("tuned.tileb", length) for length in (2**16, 2**18, 2**18 - 16, 2**12)] == [4096, 4096, 16, 16]
+    assert "no tuning results" in tilec(*make, "x=int64[:]", "-o", "other.tileb", "--tuned", env=lucky).err
+
+
+TUNABLE = """\
+@tune(N=(64,))
+@grid(cdiv(x.shape[0], N))
+kernel twice(x, out, N: Constant[int]):
+    print(N)
+    store(out, bid(0), 2 * load(x, bid(0), N))
+
+host def doubled(x):
+    out = empty_like(x)
+    slow(x, out)
+    return out
+
+@tune(N=(4096,), num_stages=(2,))
+@grid(cdiv(x.shape[0], N))
+kernel slow(x, out, N: Constant[int] = 1):
+    if bid(0) == 0:
+        print(N)
+    store(out, bid(0), 2 * load(x, bid(0), N))
+"""
+
+
+@pytest.mark.parametrize(
+    ("call", "output", "size"),
+    [
+        (("twice", "x=int32[64]:3", "out=int32[64]"), "out=int32[64]:6", 64),
+        (("doubled", "x=int32[65536]:3"), "result=int32[65536]:6", 4096),
+    ],
+)
+def test_tuning_results_for_host_functions_and_constants_with_no_default(tilec, tilerun, call, output, size):
+    Path("t.tile").write_text(TUNABLE)
+    env = {"TILE_CACHE_DIR": "cache"}
+    succeed(tilerun("t.tile", *call, "--tune", env=env))
+    succeed(tilec("t.tile", *call, "--target=cpu", "--tuned", "--emit=bundle", "-o", "t.tileb", env=env))
+    assert int(succeed(tilerun("t.tileb", *call, "--expect", output, env={"TILE_CACHE_DIR": "off"}))) == size
+
+
+CONST_HOST = """\
+#include "ops.h"
+#include <stdio.h>
+#if TILE_VERSION_MAJOR == 0 && TILE_VERSION_MINOR < 2
+#error too old
+#endif
+int main(void)
+{
+    static const int32_t input[3] = { 1, 2, 3 };
+    int32_t first[3], second[3];
+    ops_const_int32_1d x = { input, { 3 }, NULL };
+    ops_int32_1d y = { first, { 3 }, NULL }, z = { second, { 3 }, NULL };
+    tile_device *cpu;
+    ops_module ops;
+    tile_error err;
+    tile_result result;
+    tile_arg both[2];
+    size_t count = 1;
+    if (tile_device_open("cpu", NULL, &cpu, &err) || ops_load(cpu, &ops, &err) ||
+        ops_const_launch_scale(&ops, tile_default_grid(), x, OUT, NULL, &err) ||
+        ops_launch_scale(&ops, tile_default_grid(), y, z, NULL, &err) ||
+        ops_const_call_scaled(&ops, x, NULL, &result, &count, &err))
+        return puts(err.message);
+    both[0] = tile_vector(first, TILE_INT32, 3);
+    both[1] = tile_const_vector(input, TILE_INT32, 3);
+    printf("%d %d %d %d\\n", first[2], second[2], ((int32_t *)result.data)[1],
+           tile_launch(ops.kernels[0], tile_default_grid(), both, 2, NULL, NULL) == TILE_EARG);
+    tile_results_free(cpu, &result, count, NULL);
+    ops_free(&ops);
+    tile_device_close(cpu);
+    return 0;
+}
+"""
+
+
+def test_const_inputs_need_no_cast_and_const_outputs_do_not_compile(tilec, tree):
+    with Path("k.tile").open("a") as source:
+        source.write("host def scaled(x):\n    out = empty_like(x)\n    scale(x, out)\n    return out\n")
+    Path("used.txt").write_text("scale x=int32[:]:any out=int32[:]:any\nscaled x=int32[:]:any _draws=8\n")
+    Path("host.c").write_text(CONST_HOST)
+    succeed(tilec("k.tile", "--instances=used.txt", "--target=sm_80", "--target=cpu", "--emit=c", "-o", "ops.c"))
+    build = "cc", "-std=c99", "-pedantic-errors", "-Wall", "-Wextra", "-Wcast-qual", "-Werror", f"-I{tree.include}"
+    succeed(run_program(*build, "-DOUT=y", "host.c", "ops.c", tree.library, f"-Wl,-rpath,{tree.library.parent}"))
+    assert succeed(run_program("./a.out")) == "6 12 4 1\n"
+    assert "incompatible type" in run_program(*build, "-DOUT=x", "-fsyntax-only", "host.c").err
