@@ -158,6 +158,16 @@ static struct spec_parameter reflect_parameter(struct spec *s, const struct ast_
     return parameter;
 }
 
+/* The main file's own name for a host function, if it has one, so that a bundle holds the two as one. */
+static const char *entry_name(struct spec *s, const struct decl *function)
+{
+    const struct decl_list *decls = &s->program->main->decls;
+    for (int i = 0; i < decls->count; i++)
+        if (decl_origin(decls->items[i]) == function)
+            return decls->items[i]->name;
+    return decl_full_name(s->arena, function);
+}
+
 static void reflect(struct spec *s, void *data)
 {
     const struct task *task = data;
@@ -181,7 +191,7 @@ static void reflect(struct spec *s, void *data)
                                     .parameters = parameters,
                                     .has_grid = find_decorator(s, "grid") != NULL,
                                     .is_host = decl->kind == DECL_HOST,
-                                    .backward = backward ? decl_full_name(s->arena, backward) : NULL };
+                                    .backward = backward ? entry_name(s, backward) : NULL };
     reflect_tunables(s, kernel);
 }
 

@@ -249,6 +249,16 @@ def test_a_bundle_needs_only_the_driver(mocked, sm, target):
     assert "tile-codegen" not in result.err
 
 
+def test_an_operation_and_its_backward_need_only_the_driver(mocked, tilec, tmp_path):
+    bundle, arguments = tmp_path / "ops.tileb", ("x=bfloat16[70,64]", "w=bfloat16[64]")
+    made = tilec("ops", "rms_norm", "x=bfloat16[:,64]", arguments[1], "--target=sm_80", "--emit=bundle", "-o", bundle)
+    assert made.status == 0, made.err
+    for call, launches in [(["rms_norm"], 1), (["rms_norm_backward", "grad=bfloat16[70,64]"], 2)]:
+        result = mocked(bundle, *call, *arguments, LD_DEBUG="files")
+        assert (result.status, len(re.findall(r"launch \d", result.err))) == (0, launches), result.err[-500:]
+        assert "tile-codegen" not in result.err
+
+
 PRODUCT = ("a=float16[2048,512]", "b=float16[512,2048]", "c=float16[2048,2048]")
 
 
