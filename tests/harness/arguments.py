@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from numpy.typing import NDArray
 
-from harness.floats import encode, tile_name
+from harness.floats import tile_name, numpy_dtype
 from harness.libtile import READ_ONLY, UNSIGNED, Arg, Field, Kind, Struct, call, create, library
 
 GUARD = 256  # also the alignment that a copy keeps
@@ -62,7 +62,7 @@ def fetch_result(device: c.c_void_p, result: Any) -> NDArray[Any] | None:
     """A copy of a tile_result, with its strides."""
     if result.kind == Kind.NONE:
         return None
-    dtype = encode([], library().tile_dtype_name(c.c_size_t(result.dtype)).decode()).dtype
+    dtype = numpy_dtype(library().tile_dtype_name(c.c_size_t(result.dtype)).decode())
     shape, strides = result.shape[: result.rank], [stride * dtype.itemsize for stride in result.strides[: result.rank]]
     if 0 in shape:
         return np.empty(shape, dtype)

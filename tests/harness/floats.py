@@ -23,6 +23,12 @@ def tag(bits: NDArray[Any], name: str) -> NDArray[Any]:
     return bits.view(np.dtype(bits.dtype.str, metadata={"tile": name}))
 
 
+def numpy_dtype(name: str) -> np.dtype[Any]:
+    """That of the arrays which stand for a dtype. The scales and fp4 are only their codes."""
+    is_code = name in ("float8_e8m0fnu", "float8_e5m3fnu", "float4_e2m1fn")
+    return (tag(np.zeros(0, np.uint8), name) if is_code else encode([], name)).dtype
+
+
 def encode(values: ArrayLike, name: str) -> NDArray[Any]:
     """Rounds once, to nearest even, as the language defines. Any dtype's name will do."""
     if name in COMPLEX_PARTS:

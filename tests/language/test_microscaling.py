@@ -136,3 +136,24 @@ def test_scaled_products(run, rng, name, scale, block, tile):
 def test_refused(run, text, message):
     with pytest.raises(TileError, match=message):
         run(f"x = load(a, (0, 0), (32, 32))\ns = ones((32, 2), float8_e8m0fnu)\n{text}", a=encode([[1]], "float8_e5m2"))
+
+
+@pytest.mark.devices("cpu", "emu:sm_90a", "cuda")
+@pytest.mark.parametrize("name", NARROW)
+@pytest.mark.parametrize("count", [100, 20_000])
+def test_ops_put_them_in_order(device, name, count):
+    if device.kind == "emu" and count > 100:
+        pytest.skip("the keys are the same for long rows")
+    codes = np.random.default_rng(0).integers(0, 16 if name == "float4_e2m1fn" else 256, count, np.uint8)
+    codes[:2] = codes.max() | 15, 0
+    ops, x, values = device.load("ops"), tag(codes, name), VALUES[name][codes]
+    np.testing.assert_array_equal(ops.argsort(x), np.argsort(values, kind="stable"))
+    np.testing.assert_array_equal(VALUES[name][ops.sort(x)], np.sort(values))
+    np.testing.assert_array_equal(VALUES[name][ops.top_k(x, 5)[0]], np.sort(values)[:-6:-1])
+
+
+@pytest.mark.devices("cpu", "emu:sm_90a", "cuda")
+def test_linear_takes_e8m0_scales(device):
+    scales, w = tag(np.uint8([[126], [130]]), "float8_e8m0fnu"), np.full((2, 16), 0x32, np.uint8)
+    got = device.load("ops").linear(np.ones((1, 32), np.float32), w, scales=scales, packing="mxfp4")
+    assert got.tolist() == [[20, 320]]
