@@ -228,11 +228,27 @@ START_TEST(a_hit_neither_allocates_nor_locks)
     ck_assert_int_eq(watch.locks, locks);
 }
 
+START_TEST(planning_or_keeping_a_plan_neither_allocates_nor_locks)
+{
+    tile_kernel *function = kernel_in(load_with(source, NULL), "f");
+    tile_result result;
+    OK(tile_call_shapes(function, ARGS(tile_vector(NULL, TILE_INT32, 4)), NULL, &result, &(size_t){ 1 }, &err));
+    long allocations = watch.allocations, locks = watch.locks, wrong = 0;
+    watch.on = true;
+    for (int64_t call = 3; call < 600; call++) {
+        tile_arg x = tile_vector(NULL, TILE_INT32, call / 3 * 4);
+        wrong += tile_call_shapes(function, &x, 1, NULL, &result, &(size_t){ 1 }, &err) || result.shape[0] != call / 3 * 4;
+    }
+    watch.on = false;
+    ck_assert(!wrong && watch.allocations == allocations && watch.locks == locks);
+}
+
 void add_tests(TCase *tests)
 {
     use_device(tests, "cpu");
     tcase_add_loop_test(tests, each_failure_is_an_error_and_no_leak, 0, 3);
     tcase_add_test(tests, a_hit_neither_allocates_nor_locks);
+    tcase_add_test(tests, planning_or_keeping_a_plan_neither_allocates_nor_locks);
 }
 
 #endif
