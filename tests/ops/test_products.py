@@ -213,6 +213,15 @@ def test_mxfp4_scales_may_be_beyond_float16(ops, rows):
         np.testing.assert_array_equal(dx, (decode(grad) @ weights).astype(np.float16))
 
 
+@pytest.mark.devices("cpu", "cuda")
+@pytest.mark.parametrize("shape", [(), (1,), (1, 9), (5, 9), (3, 1, 1), (3, 1, 9)], ids=str)
+def test_a_bias_broadcasts(ops, shape):
+    x, w, bias, grad = randn(3, 5, 8), randn(9, 8), randn(*shape), randn(3, 5, 9)
+    assert_close(ops.linear(x, w, bias), decode(x) @ decode(w).T + decode(bias), "float16")
+    axes = tuple(i for i, extent in enumerate((1, 1, 1, *shape)[-3:]) if extent == 1)
+    assert_close(ops.linear_backward(x, w, bias, grad=grad)[2], decode(grad).sum(axes).reshape(shape), "float16")
+
+
 @on_main_devices
 def test_linear_of_fp8(ops):
     x, w, scales = randn(5, 40, dtype="float8_e5m2"), randn(9, 40, dtype="float8_e4m3fn"), randn(9)
@@ -245,7 +254,7 @@ BYTES = np.zeros((4, 8), np.uint8)
         ("matmul", {"a": randn(2, 3), "b": randn(3, 5, dtype="float32")}, "the same dtype"),
         ("matmul_backward", {"a": randn(2, 3), "b": randn(3, 5), "grad": randn(2, 4)}, "'grad' must have shape"),
         ("linear", {"x": randn(2, 3), "w": randn(4, 5)}, "x has 3 elements, but a row of w has 5"),
-        ("linear", {"x": randn(2, 3), "w": randn(4, 3), "bias": randn(3)}, "'bias' must have shape"),
+        ("linear", {"x": randn(2, 3), "w": randn(4, 3), "bias": randn(3)}, "'bias' must broadcast to"),
         ("linear", {"x": randn(2, 3), "w": randn(4, 3), "scales": randn(4)}, "go with int8"),
         ("linear", {"x": randn(2, 8), "w": BYTES, "scales": randn(4, 3)}, "3 scales do not divide 8"),
         ("linear", {"x": randn(2, 16), "w": BYTES, "packing": "nf4"}, "packing must be"),

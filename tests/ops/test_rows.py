@@ -138,6 +138,10 @@ def test_padding_is_below_the_least_fp8(device, columns):
     np.testing.assert_allclose(ops.cross_entropy(x, np.int32([1])), np.log(columns), 1e-5)
 
 
+def test_ignored_rows_need_no_class(device):
+    assert device.load("ops").cross_entropy(np.zeros((2, 0), np.float32), np.int32([-1, -1])).tolist() == [0, 0]
+
+
 X, W, LABELS = np.zeros((3, 100), np.float32), np.zeros(100, np.float32), np.zeros(3, np.int64)
 
 
@@ -145,7 +149,7 @@ X, W, LABELS = np.zeros((3, 100), np.float32), np.zeros(100, np.float32), np.zer
 @pytest.mark.parametrize(
     ("name", "arguments", "message"),
     [
-        ("softmax", [LABELS], "'x' must hold real floats, got int64"),
+        ("softmax", [LABELS], "'x' must be float16, .* got int64"),
         ("softmax_backward", [X, X[:2]], r"'grad' must have shape \(3, 100\), got \(2, 100\)"),
         ("rms_norm", [X, W[:5]], r"'w' must have shape \(100,\), got \(5,\)"),
         ("layer_norm", [X, W, X], "'b' must have rank 1, got 2"),

@@ -50,6 +50,8 @@ static void add_slots(struct ir_value **words, int *count, const struct array *a
 static const struct value *builtin_overlaps(struct spec *s, const struct call *call)
 {
     const struct input *in = call->inputs;
+    if (s->mode.in_host)
+        fail(s, "a host function cannot ask how arrays overlap: ask in the @check of a kernel that it launches");
     if (!s->mode.in_grid || s->mode.is_static)
         fail(s, "only the host knows how arrays overlap: ask in @check or @grid, or in a function that they call");
     const struct array *x = want_array(s, &in[0]);
