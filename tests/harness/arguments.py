@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from numpy.typing import NDArray
 
-from harness.floats import tile_name, numpy_dtype
+from harness.floats import numpy_dtype, tile_name
 from harness.libtile import READ_ONLY, UNSIGNED, Arg, Field, Kind, Struct, call, create, library
 
 GUARD = 256  # also the alignment that a copy keeps

@@ -237,7 +237,8 @@ START_TEST(planning_or_keeping_a_plan_neither_allocates_nor_locks)
     watch.on = true;
     for (int64_t call = 3; call < 600; call++) {
         tile_arg x = tile_vector(NULL, TILE_INT32, call / 3 * 4);
-        wrong += tile_call_shapes(function, &x, 1, NULL, &result, &(size_t){ 1 }, &err) || result.shape[0] != call / 3 * 4;
+        wrong +=
+            tile_call_shapes(function, &x, 1, NULL, &result, &(size_t){ 1 }, &err) || result.shape[0] != call / 3 * 4;
     }
     watch.on = false;
     ck_assert(!wrong && watch.allocations == allocations && watch.locks == locks);
