@@ -122,3 +122,15 @@ class Module:
 
     def __getattr__(self, name: str) -> Callable[..., None]:
         return partial(launch, self.source, name)
+
+
+def addition(ct: Any, x: torch.Tensor, y: torch.Tensor, out: torch.Tensor) -> Callable[[], object]:
+    """The launch of a small kernel, written as a cuTile program is, on either package."""
+
+    def add(x: Any, y: Any, out: Any, size: Any) -> None:
+        block = ct.bid(0)
+        ct.store(out, (block,), ct.load(x, (block,), (size,)) + ct.load(y, (block,), (size,)))
+
+    add.__annotations__ = {"size": ct.Constant[int]}
+    kernel, stream = ct.kernel(add), torch.cuda.current_stream()
+    return lambda: ct.launch(stream, (2,), kernel, (x, y, out, 512))

@@ -14,6 +14,7 @@ import time
 from collections import deque
 from collections.abc import Callable
 from functools import cache, partial
+from importlib import import_module
 from pathlib import Path
 from unittest.mock import patch
 
@@ -149,7 +150,19 @@ def warm_launches(rounds: int, count: int = 20000) -> dict[str, float]:
     x, y, out = (workloads.randn(1024, dtype=torch.float32) for _ in range(3))
     add = workloads.kernel("add")
     launches = {"tilec": lambda: add(x, y, out), "triton": lambda: peers.add[(2,)](x, y, out, 1024, 512)}
+    return launch_costs(launches, rounds, count)
 
+
+def warm_cutile_launches(rounds: int, count: int = 20000) -> dict[str, float]:
+    """The same for one cuTile program: "tilec" is tilec.cutile, and "tile_file" that kernel's plain launch."""
+    x, y, out = (workloads.randn(1024, dtype=torch.float32) for _ in range(3))
+    packages = {"tilec": "tilec.cutile"} | ({"cutile": "cuda.tile"} if cutile_peers.installed() else {})
+    launches = {name: cutile_peers.addition(import_module(package), x, y, out) for name, package in packages.items()}
+    add = workloads.kernel("add")
+    return launch_costs(launches | {"tile_file": lambda: add(x, y, out)}, rounds, count)
+
+
+def launch_costs(launches: dict[str, Callable[[], object]], rounds: int, count: int) -> dict[str, float]:
     def cost(launch: Callable[[], object]) -> float:
         launch()
         return milliseconds(lambda: deque((launch() for _ in range(count)), maxlen=0)) * 1e3 / count
@@ -187,6 +200,8 @@ def main() -> None:
         results += [report(f"first_launch_{name}", "ms", times) for name, times in first_launches().items()]
     if wanted("warm_launch"):
         results.append(report("warm_launch", "µs", warm_launches(options.rounds)))
+    if wanted("warm_cutile_launch"):
+        results.append(report("warm_cutile_launch", "µs", warm_cutile_launches(options.rounds)))
     for name in filter(wanted, WORKLOADS):
         work = build(name)
         figures = race(work, entries(work, not options.no_triton), options.rounds)

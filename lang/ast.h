@@ -130,6 +130,7 @@ enum expr_kind {
 struct expr {
     enum expr_kind kind;
     int height;
+    bool is_target;
     struct span span;
     union {
         const char *name;

@@ -62,6 +62,13 @@ struct expr *expr_tuple(struct parser *p, struct span span, struct expr_list ite
     return expr;
 }
 
+struct expr *expr_bracketed(struct parser *p, struct span span, struct expr_list items)
+{
+    struct expr *expr = expr_tuple(p, span, items);
+    p->bracketed = expr_list_add(p, p->bracketed, expr);
+    return expr;
+}
+
 struct expr *expr_starred(struct parser *p, struct span span, struct expr *value)
 {
     struct expr *expr = expr_new(p, EXPR_STARRED, span);

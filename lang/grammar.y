@@ -76,8 +76,8 @@ static _Noreturn void yyerror(const struct span *span, struct parser *p, const c
 
 %%
 
-start: START_FILE declarations
-     | START_EXPRESSION expressions { p->expression = $2; }
+start: START_FILE declarations      { refuse_lists(p); }
+     | START_EXPRESSION expressions { refuse_lists(p); p->expression = $2; }
 
 /* Declarations */
 
@@ -318,6 +318,9 @@ atom: name                { $$ = expr_name(p, @1); }
     | '(' ')'             { $$ = expr_tuple(p, @$, NO_EXPRS); }
     | '(' expressions ')' { $$ = $2; if ($$->kind == EXPR_TUPLE) $$->span = @$; }
     | '(' generator ')'   { $$ = $2; }
+    | '[' ']'                      { $$ = expr_bracketed(p, @$, NO_EXPRS); }
+    | '[' item optional_comma ']'  { $$ = expr_bracketed(p, @$, expr_list_add(p, NO_EXPRS, $2)); }
+    | '[' items optional_comma ']' { $$ = expr_bracketed(p, @$, $2); }
 
 strings: STRING         { $$ = (struct span_list){ 0 }; ARENA_PUSH(p->arena, $$.items, $$.count, @1); }
        | strings STRING { $$ = $1; ARENA_PUSH(p->arena, $$.items, $$.count, @2); }

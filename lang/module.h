@@ -15,6 +15,7 @@ struct module {
     const struct source *source;
     struct decl_list decls; /* in the order written; a name is bound once */
     struct map names;       /* of struct decl */
+    int lent_scope; /* not 0 for the text of one declaration that an embedder has lent, and whose names it binds */
 };
 
 struct program {
@@ -51,6 +52,8 @@ const struct decl *program_find(struct arena *arena, const struct program *progr
 /* Offers each name that the module binds. */
 void module_suggest(const struct module *module, struct suggestion *suggestion);
 
+/* The text of one declaration, as the module of that lent_scope. */
+const struct decl *parse_lent_declaration(struct diag *diag, const char *name, const char *text, int scope);
 /* One expression, such as a value on a command line. `name` labels it in messages. */
 struct expr *parse_expression(struct diag *diag, const char *name, const char *text);
 

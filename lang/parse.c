@@ -37,6 +37,17 @@ struct expr *parse_span(struct diag *diag, struct span span)
     return p.expression;
 }
 
+const struct decl *parse_lent_declaration(struct diag *diag, const char *name, const char *text, int scope)
+{
+    const struct source *source = source_check(diag, name, text, strlen(text), false);
+    struct decl_list decls = parse_file(diag, source);
+    if (decls.count != 1 || (decls.items[0]->kind != DECL_DEF && decls.items[0]->kind != DECL_STRUCT))
+        diag_fail(diag, (struct span){ source, 0, 0 }, "what is lent must be one def or one struct");
+    struct module module = { .name = source->name, .label = source->name, .source = source, .lent_scope = scope };
+    decls.items[0]->module = arena_copy(diag->arena, &module, 1, sizeof module);
+    return decls.items[0];
+}
+
 struct expr *parse_expression(struct diag *diag, const char *name, const char *text)
 {
     const struct source *source = source_check(diag, name, text, strlen(text), false);

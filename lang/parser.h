@@ -42,10 +42,11 @@ struct parser {
     void *scanner;
     struct span lexeme; /* what the scanner matched last */
     struct token_stream stream;
-    struct span import_path; /* of the `from` being read */
-    int loop_depth;          /* within the innermost function */
-    struct decl_list decls;  /* the result for a file; imports are as written, and unresolved */
-    struct expr *expression; /* the result for an expression */
+    struct span import_path;    /* of the `from` being read */
+    int loop_depth;             /* within the innermost function */
+    struct expr_list bracketed; /* the tuples in square brackets, which must turn out to be targets */
+    struct decl_list decls;     /* the result for a file; imports are as written, and unresolved */
+    struct expr *expression;    /* the result for an expression */
 };
 
 /* parse.c */
@@ -73,6 +74,7 @@ _Noreturn void fail_syntax(struct parser *p, struct expected expected);
 _Noreturn void fail_too_deep(struct parser *p, struct span span);
 _Noreturn void fail_top_level(struct parser *p, struct span span);
 _Noreturn void fail_stray_character(struct parser *p);
+void refuse_lists(struct parser *p);
 
 /* number_literal.c */
 struct expr *literal_integer(struct parser *p, struct span span);
@@ -94,6 +96,7 @@ struct expr *expr_adopt(struct parser *p, struct expr *parent, struct expr *chil
 struct expr *expr_name(struct parser *p, struct span span);
 struct expr_list expr_list_add(struct parser *p, struct expr_list list, struct expr *item);
 struct expr *expr_tuple(struct parser *p, struct span span, struct expr_list items);
+struct expr *expr_bracketed(struct parser *p, struct span span, struct expr_list items);
 struct expr *expr_starred(struct parser *p, struct span span, struct expr *value);
 struct expr *expr_unstarred(struct parser *p, struct expr *value);
 struct expr *expr_chain(struct parser *p, enum expr_kind kind, struct span span, struct expr *first,

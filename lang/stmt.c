@@ -41,6 +41,7 @@ static void check_tuple_target(struct parser *p, struct expr_list items)
 
 struct expr *check_target(struct parser *p, struct expr *target)
 {
+    target->is_target = true;
     if (target->kind == EXPR_TUPLE)
         check_tuple_target(p, target->tuple);
     else if (target->kind == EXPR_ATTRIBUTE)

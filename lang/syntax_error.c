@@ -40,6 +40,9 @@ static const char *const landmarks[] = {
     "':'", "'else'", "','", "')'", "']'", "'import'", "'def'", "a name", "'('", "'in'",
 };
 
+static const char no_lists[] =
+    "there are no list displays or comprehensions; write a tuple, as (a, b) or tuple(f(i) for i in ...)";
+
 static const char *find_advice(const char *text)
 {
     for (size_t i = 0; i < COUNT_OF(foreign_forms); i++)
@@ -57,6 +60,13 @@ void fail_stray_character(struct parser *p)
     if (*text < ' ' || *text > '~')
         diag_fail(p->diag, p->lexeme, "invalid character U+%04X", (unsigned)*text);
     diag_fail(p->diag, p->lexeme, "invalid character '%s'", text);
+}
+
+void refuse_lists(struct parser *p)
+{
+    for (int i = 0; i < p->bracketed.count; i++)
+        if (!p->bracketed.items[i]->is_target)
+            diag_fail(p->diag, p->bracketed.items[i]->span, "%s", no_lists);
 }
 
 void fail_too_deep(struct parser *p, struct span span)
@@ -195,10 +205,6 @@ static const char *diagnose_habit(const struct parser *p, struct expected expect
 {
     int previous = p->stream.previous.kind;
     switch (p->stream.current.kind) {
-    case '[':
-        return expects_expression(expected) ? "there are no list displays or comprehensions; write a tuple, as (a, b) "
-                                              "or tuple(f(i) for i in ...)"
-                                            : NULL;
     case TOKEN_YIELD:
         return "'yield' is a statement of its own, in a @contextmanager; to give several values, return a tuple";
     case '*':
@@ -210,6 +216,8 @@ static const char *diagnose_habit(const struct parser *p, struct expected expect
     case TOKEN_IF:
         return previous == TOKEN_ELSE ? "write 'elif' for 'else if'" : NULL;
     case TOKEN_FOR:
+        if (expects(expected, "']'"))
+            return no_lists;
         return expects(expected, "')'") ? "a generator needs its own parentheses unless it is the only argument" : NULL;
     case ':':
         return p->stream.first.kind == TOKEN_EXTERN && previous != ':' && !p->stream.bracket_count

@@ -747,6 +747,25 @@ typedef struct tile_def {
 TILE_API tile_status tile_compile_def(tile_module *module, const char *name, const tile_arg *args, size_t nargs,
                                       tile_def *def, tile_error *err);
 
+/* ---- Kernels that are embedded in another language ---- */
+
+/* What the compiler wants to know of the program around a module. architecture.md has the questions, and the names
+ * that expressions may use. These may change in any release. It lasts for one call of the answerer. */
+typedef struct tile_question tile_question;
+struct tile_question {
+    const char *text; /* JSON */
+    /* The value of an expression, as JSON. NULL if that fails; the compile then does too, once the answerer returns. */
+    const char *(*evaluate)(tile_question *question, const char *expression);
+    /* Copies the expression that is the answer. With none, the name or attribute does not exist. */
+    void (*reply)(tile_question *question, const char *expression);
+};
+
+/* Has `answer` asked for the names that the module does not bind. Call it before any launch; both are kept. It is
+ * called on the compiler's own threads, and within `evaluate`. What it has answered must hold for as long as the
+ * module. */
+TILE_API void tile_module_embed(tile_module *module, void (*answer)(void *context, tile_question *question),
+                                void *context);
+
 /* ---- Arrays ---- */
 
 /* Stores each element of `from` in `to`, converted as `astype` would. Both are in host memory, with equal shapes. */

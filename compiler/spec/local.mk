@@ -28,6 +28,7 @@ libspec_la_SOURCES = \
 	compiler/spec/eval/scope.c compiler/spec/eval/scope.h \
 	compiler/spec/eval/subscript.c \
 	compiler/spec/flow/branch.c \
+	compiler/spec/flow/closure.c compiler/spec/flow/closure.h \
 	compiler/spec/flow/context.c \
 	compiler/spec/flow/flow.h \
 	compiler/spec/flow/loop.c \
@@ -45,6 +46,7 @@ libspec_la_SOURCES = \
 	compiler/spec/interface/annotation.c \
 	compiler/spec/interface/argument.c \
 	compiler/spec/interface/decorator.c \
+	compiler/spec/interface/embedding.c compiler/spec/interface/embedding.h \
 	compiler/spec/interface/extern.c \
 	compiler/spec/interface/interface.h \
 	compiler/spec/lower/access.c \

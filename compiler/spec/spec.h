@@ -10,13 +10,21 @@
 #include <semaphore.h>
 
 struct program;
+struct tile_question;
+
+/* As tile_module_embed gives it. `answer` is NULL in an ordinary program. */
+struct spec_embedder {
+    void (*answer)(void *context, struct tile_question *question);
+    void *context;
+};
 
 /* Results and errors are allocated in `arena`, whose `unwind` need not be set and is left as it was. They may also
  * point into the program and the signature. */
 struct spec_context {
     struct arena *arena;
     const struct program *program;
-    struct target target;      /* chooses among ByTarget's values */
+    struct target target; /* chooses among ByTarget's values */
+    struct spec_embedder embedder;
     const char *error;         /* the whole message, after SPEC_BAD_SOURCE or SPEC_BAD_ARGUMENT */
     bool (*wait)(sem_t *done); /* NULL, or how to wait for the thread that does the work; false interrupts it */
 };

@@ -62,6 +62,7 @@ enum spec_status spec_run(struct spec_context *context, void (*work)(struct spec
                                   .program = context->program,
                                   .home = context->program->main,
                                   .target = context->target,
+                                  .embedder = context->embedder,
                                   .diag = { .arena = context->arena },
                                   .failure = SPEC_BAD_SOURCE },
                        .work = work,
@@ -95,6 +96,7 @@ void begin_program(struct spec *s, const char *name)
     s->builtins = (struct map){ 0 };
     s->record_count = s->named_constant_count = s->message_count = s->scratch_count = 0;
     s->scratches = NULL;
+    s->loans = NULL;
     s->messages = NULL;
 }
 

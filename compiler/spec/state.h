@@ -31,6 +31,7 @@ struct mode {
     bool in_float64;    /* for the shadow of an untyped float, where floats are float64 by default */
     bool unfused;       /* within a struct's operator that was given a rounding mode */
     int calls, regions; /* how deep they nest */
+    int closures;       /* likewise, of those that are being unified */
 };
 
 /* A requirement that lapses if nothing uses `reader`, unless that is NULL. */
@@ -65,6 +66,9 @@ struct spec {
     int record_count;
     struct named_constant *named_constants;
     int named_constant_count;
+
+    struct spec_embedder embedder;
+    struct loans *loans; /* what the embedder has lent; NULL until it is asked */
 
     const struct ast_function *entry; /* the kernel or def in hand */
     const struct module *home;        /* where it is declared */

@@ -342,11 +342,12 @@ PyMODINIT_FUNC PyInit__native(void);
 PyMODINIT_FUNC PyInit__native(void)
 {
     PyObject *module = PyModule_Create(&definition);
-    if (module && (PyModule_AddFunctions(module, value_functions) || PyModule_AddFunctions(module, tensor_functions) ||
-                   PyModule_AddFunctions(module, failure_functions) || PyModule_AddType(module, &value_type) ||
-                   PyModule_AddType(module, &kernel_type) || PyModule_AddType(module, &function_type) ||
-                   PyModule_AddIntMacro(module, PLACE_ANY) || PyModule_AddIntMacro(module, PLACE_HOST) ||
-                   PyModule_AddStringConstant(module, "VERSION", tile_version())))
+    if (module &&
+        (PyModule_AddFunctions(module, value_functions) || PyModule_AddFunctions(module, tensor_functions) ||
+         PyModule_AddFunctions(module, failure_functions) || PyModule_AddFunctions(module, cutile_functions) ||
+         PyModule_AddType(module, &value_type) || PyModule_AddType(module, &kernel_type) ||
+         PyModule_AddType(module, &function_type) || PyModule_AddIntMacro(module, PLACE_ANY) ||
+         PyModule_AddIntMacro(module, PLACE_HOST) || PyModule_AddStringConstant(module, "VERSION", tile_version())))
         Py_CLEAR(module);
     return module;
 }

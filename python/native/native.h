@@ -55,7 +55,7 @@ struct value {
 };
 
 extern PyTypeObject value_type, kernel_type, function_type;
-extern PyMethodDef value_functions[], tensor_functions[], failure_functions[];
+extern PyMethodDef value_functions[], tensor_functions[], failure_functions[], cutile_functions[];
 
 /* A new reference to the Python object for a constant. */
 PyObject *value_from_constant(const tile_arg *arg);

@@ -15,7 +15,10 @@
 
 struct spec_context compile_context(struct task *task, const tile_module *module)
 {
-    return (struct spec_context){ .arena = &task->arena, .program = module->program, .target = module->device->target };
+    return (struct spec_context){ .arena = &task->arena,
+                                  .program = module->program,
+                                  .target = module->device->target,
+                                  .embedder = module->embedder };
 }
 
 void compile_check(struct task *task, const struct spec_context *context, enum spec_status status)

@@ -293,6 +293,12 @@ tile_status tile_module_load_data(tile_device *device, const void *data, size_t 
     return load_module(&(struct loading){ .device = device, .data = data, .size = size }, opts, module, err);
 }
 
+void tile_module_embed(tile_module *module, void (*answer)(void *context, tile_question *question), void *context)
+{
+    if (module)
+        module->embedder = (struct spec_embedder){ answer, context };
+}
+
 static void free_module(void *module)
 {
     tile_module_free(module);
@@ -307,6 +313,7 @@ tile_module *module_clone(struct task *task, const tile_module *module, tile_dev
     clone->source_count = module->source_count;
     clone->line_info = module->line_info;
     clone->checked = module->checked;
+    clone->embedder = module->embedder;
     reflect_kernels(task, clone);
     return clone;
 }

@@ -27,6 +27,7 @@ struct tile_module {
     bool line_info, checked;
     tile_kernel *kernels; /* host functions too, and those of imported files */
     int kernel_count;
+    struct spec_embedder embedder;
     struct map bindings; /* by the name of an extern def */
 
     pthread_mutex_t lock; /* for the rest, once loaded */

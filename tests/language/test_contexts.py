@@ -95,6 +95,18 @@ BODIES = {
     "note(log, forward(1) + forward(1, skip=1))\nnote(log, 1 if dict(x=1, y=n) == dict(y=2, x=1) else 0)",
     "carried dict": "d = dict(x=1, y=n)\nfor i in range(3):\n    d = dict(x=d['y'], y=d['x'] + d['y'])\n"
     "note(log, d['y'])",
+    "closures that meet": """
+        def adder(a, b):
+            return lambda x, y=b: x + a * y + n
+        f = adder(1, 2) if n > 1 else adder(n + 3, 4)
+        for i in range(3):
+            note(log, f(i))
+            f = adder(f(0, 1), i)
+        note(log, f(0))""",
+    "square targets": "[a, [b, *c]], [d] = (1, (2, n, 4)), (5,)\nnote(log, a + b + c[0] * d)",
+    "constant after a loop": "k = 0\nwhile True:\n    k = 1\n    if n:\n        break\n    note(log, 3)\n    break\n"
+    "note(log, (7, 8)[k])",
+    "different at each exit": "k = 0\nwhile n > k:\n    k = 1\n    break\nnote(log, k)",
     "setitem": "guard = Guard(log, n)\nguard[3], x = guard.twice, 1",
 }
 
@@ -177,5 +189,5 @@ def test_text_is_joined(device, run):
     top = (
         "struct Pair:\n    a\n    b\n    def __repr__(self): return '<' + ' | '.join((str(self.a), repr(self.b))) + '>'"
     )
-    run("print(Pair(n, 'b'), dict(n=n))", top=top, n=3)
-    assert device.printed() == "<3 | 'b'> {'n': 3}\n"
+    run("print(Pair(n, 'b'), dict(n=n), ('a', Pair(1, \"it's\"), f'{n}'))", top=top, n=3)
+    assert device.printed() == """<3 | 'b'> {'n': 3} ('a', <1 | "it's">, '3')\n"""

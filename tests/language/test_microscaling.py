@@ -129,6 +129,8 @@ def test_scaled_products(run, rng, name, scale, block, tile):
         ("mma_scaled(x, s.T, x, s.T, None)", "must match their operand's"),
         ("mma_scaled(x, s, float4_e2m1fn(x), s.T, None)", "does not promote"),
         ("mma(x, float4_e2m1fn(x))", "use mma_scaled"),
+        ("float8_e8m0fnu(-2)", "has no sign"),
+        ("float4_e2m1fn(nan)", "has no NaN"),
         ("s * 2", "only for storage"),
         ("bitcast(float4_e2m1fn(x), uint8)", "has 4 bits"),
     ],

@@ -60,7 +60,7 @@ START_TEST(is_complete)
     for (const struct builtin *const *family = builtin_families; *family; family++) {
         for (const struct builtin *builtin = *family; builtin->name; builtin++) {
             const char *dot = strchr(builtin->name, '.');
-            expect_name(dot ? "." : "`", dot ? dot + 1 : builtin->name);
+            expect_name(dot && strncmp(builtin->name, "host.", 5) != 0 ? "." : "`", dot ? dot + 1 : builtin->name);
             expect_parameters(builtin);
         }
     }

@@ -16,7 +16,7 @@ static const char *const bad_files[][3] = {
     { "kernel k(x):", "1:13", "expected an indented block" },
     { "kernel k(x, in): pass", "1:13", "'in' is a reserved word" },
     { "kernel k(x, class): pass", "1:13", "'class' is a reserved word" },
-    { "def f(**kw, a): pass", "1:9", "must be the last parameter" },
+    { "def f(**kw, a): pass", "1:9", "'**kw' must be the last parameter" },
     { "def f(a, a): pass", "1:10", "duplicate parameter 'a'" },
     { "def f(a=1, b): pass", "1:12", "parameter 'b' needs a default" },
     { "def f(*a, *b): pass", "1:12", "a function can have only one '*'" },
@@ -48,7 +48,7 @@ static const char *const bad_files[][3] = {
 static const char *const bad_bodies[][3] = {
     { "with a as 1: pass", "2:12", "cannot assign to '1'" },
     { "try:\n  a", "2:2", "'try' is not supported" },
-    { "if a: raise E", "2:8", "cannot raise while it runs; write assert" },
+    { "if a: raise E", "2:8", "a kernel cannot raise while it runs" },
     { "global a", "2:2", "'global' is not supported" },
     { "import math", "2:2", "an import must be at the top level" },
     { "kernel k(): pass", "2:2", "'kernel' declarations must be at the top level" },

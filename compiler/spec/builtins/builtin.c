@@ -11,9 +11,9 @@
 #include <string.h>
 
 const struct builtin *const builtin_families[] = {
-    python_builtins,    static_builtins,  creation_builtins, shape_builtins, elementwise_builtins,
-    reduction_builtins, matrix_builtins,  memory_builtins,   grid_builtins,  output_builtins,
-    overlap_builtins,   reorder_builtins, host_builtins,     NULL,
+    python_builtins,    static_builtins,  creation_builtins, shape_builtins,     elementwise_builtins,
+    reduction_builtins, matrix_builtins,  memory_builtins,   grid_builtins,      output_builtins,
+    overlap_builtins,   reorder_builtins, host_builtins,     embedding_builtins, NULL,
 };
 
 /* Names for dtypes, besides each scalar's own. */

@@ -39,7 +39,7 @@ struct builtin {
 /* Each ends with an entry that has no name. */
 extern const struct builtin python_builtins[], static_builtins[], creation_builtins[], shape_builtins[],
     elementwise_builtins[], reduction_builtins[], matrix_builtins[], memory_builtins[], grid_builtins[],
-    output_builtins[], overlap_builtins[], reorder_builtins[], host_builtins[];
+    output_builtins[], overlap_builtins[], reorder_builtins[], host_builtins[], embedding_builtins[];
 /* All of the above, then NULL. */
 extern const struct builtin *const builtin_families[];
 

@@ -30,7 +30,9 @@ static const struct value *builtin_comparison(struct spec *s, const struct call 
 
 static const struct value *builtin_unary(struct spec *s, const struct call *call)
 {
-    return apply_unary(s, call->builtin->variant, call->inputs[0].value);
+    const struct value *x = call->inputs[0].value;
+    return apply_unary(
+        s, call->builtin->variant == AST_INVERT && x->kind == VALUE_BOOL ? AST_NOT : call->builtin->variant, x);
 }
 
 static const struct value *builtin_divmod(struct spec *s, const struct call *call)

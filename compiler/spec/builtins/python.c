@@ -1,6 +1,7 @@
 /* Python's own builtins, apart from those that also work on tiles. */
 #include "compiler/spec/builtins/builtin.h"
 #include "compiler/spec/eval/iterator.h"
+#include "compiler/spec/lower/message.h"
 #include "compiler/spec/value/array.h"
 #include "compiler/spec/value/record.h"
 #include "lang/unicode.h"
@@ -82,6 +83,12 @@ static const struct value *builtin_number(struct spec *s, const struct call *cal
     return value_bigint(s, x->kind == VALUE_FLOAT ? bigint_from_double(s->arena, x->number) : loose_integer(s, x));
 }
 
+static const struct value *builtin_repr(struct spec *s, const struct call *call)
+{
+    const struct value *format = value_pair(s, VALUE_FORMAT, call->inputs[0].value, value_string(s, REPR_FORMAT));
+    return s->mode.is_static ? value_string(s, constant_text(s, format)) : format;
+}
+
 static const struct value *builtin_tuple(struct spec *s, const struct call *call)
 {
     return items_of(s, call->inputs[0].value);
@@ -118,6 +125,7 @@ const struct builtin python_builtins[] = {
     { "len", "x, /", builtin_len, 0, 0 },
     { "int", "x=0, /", builtin_number, false, 0 },
     { "float", "x=0.0, /", builtin_number, true, 0 },
+    { "repr", "x, /", builtin_repr, 0, BUILTIN_ON_STRUCTS },
     { "tuple", "iterable=(), /", builtin_tuple, 0, 0 },
     { "enumerate", "iterable, start=0", builtin_enumerate, 0, BUILTIN_ITERATES },
     { "zip", "*iterables, strict=False", builtin_zip, 0, BUILTIN_ITERATES },

@@ -1,4 +1,5 @@
 #include "compiler/spec/builtins/builtin.h"
+#include "compiler/spec/interface/embedding.h"
 #include "compiler/spec/interface/interface.h"
 #include "compiler/spec/value/record.h"
 #include "compiler/spec/value/view.h"
@@ -213,8 +214,8 @@ static const char *advice_for(struct spec *s, const struct value *object, const 
 const struct value *get_attribute(struct spec *s, const struct value *object, const char *name)
 {
     struct lookup lookup = { object, { .wanted = name }, false };
-    const struct value *value = find_attribute(s, &lookup);
-    if (value)
+    const struct value *value = lent_attribute(s, object, name);
+    if (value || (value = find_attribute(s, &lookup)))
         return value;
     lookup.suggests = true;
     find_attribute(s, &lookup);

@@ -1,6 +1,7 @@
 /* Calls. A def is inlined, and typed afresh each time. */
 #include "compiler/spec/builtins/builtin.h"
 #include "compiler/spec/eval/iterator.h"
+#include "compiler/spec/flow/closure.h"
 #include "compiler/spec/host/host.h"
 #include "compiler/spec/interface/interface.h"
 #include "compiler/spec/value/record.h"
@@ -274,9 +275,13 @@ static const struct value *call_dtype(struct spec *s, const struct value *callee
     require_usable(s, type);
     if (count != 1 && type->kind != ELEMENT_SCALAR && record_of(s, type)->constructor)
         return explicit_cast(s, construct(s, record_of(s, type), arguments, count), type, ROUND_NEAREST);
+    if (!count && type->kind == ELEMENT_SCALAR)
+        return zero_element(s, type);
     if (count != 1 || arguments->name)
         fail(s, "%s() takes one positional argument, the value to cast", repr(s, callee));
     const struct value *value = value_loosen(s, arguments->value);
+    if (value->kind == VALUE_STRING && type->kind == ELEMENT_SCALAR && dtype_is_float(type->dtype))
+        return CALL(s, callee, CALL(s, find_builtin(s, "float"), value));
     bool is_typed =
         (value_has_role(value, RECORD_COMPLEX) ? value_loosen(s, value->items[0]) : value)->kind == VALUE_TILE;
     if (type == element_scalar(DT_BOOL) && !is_typed)
@@ -310,7 +315,11 @@ const struct value *call_value(struct spec *s, const struct value *callee, const
         return call_dtype(s, callee, arguments, count);
     case VALUE_ENUM:
         return call_enum(s, callee, arguments, count);
+    case VALUE_FOREIGN:
+        return call_value(s, get_attribute(s, callee, "__call__"), arguments, count);
     default:
+        if (value_is_a(callee, "_Closure"))
+            return call_def(s, open_closure(s, callee), arguments, count);
         if (callee == find_builtin(s, "str"))
             return call_value(s, core_value(s, "_str"), arguments, count);
         if (!find_method(callee, "__call__"))

@@ -128,6 +128,7 @@ const struct value *truth_of(struct spec *s, const struct value *value)
     case VALUE_DTYPE:
     case VALUE_MEMBER:
     case VALUE_FUNCTION:
+    case VALUE_FOREIGN:
         return value_bool(true);
     default:
         fail(s, "%s is neither true nor false%s", describe(s, value),
@@ -364,8 +365,8 @@ static const struct value *eval_by_kind(struct spec *s, const struct expr *expr)
         return eval_power(s, expr);
     case EXPR_COMPARE:
         return eval_comparison(s, expr);
-    case EXPR_LOGICAL:
-        return eval_logical(s, expr);
+    case EXPR_LOGICAL: /* cuTile's gives a bool */
+        return (s->frame->module->lent_scope ? test_logical : eval_logical)(s, expr);
     case EXPR_CONDITIONAL:
         return eval_conditional(s, expr);
     case EXPR_CALL:

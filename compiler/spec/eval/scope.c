@@ -2,6 +2,7 @@
 
 #include "compiler/spec/builtins/builtin.h"
 #include "compiler/spec/host/host.h"
+#include "compiler/spec/interface/embedding.h"
 #include "compiler/spec/interface/interface.h"
 #include "compiler/spec/value/record.h"
 
@@ -127,7 +128,7 @@ static const struct value *declare_function(struct spec *s, const struct decl *d
     return value_function(s, function);
 }
 
-static const struct value *define(struct spec *s, const struct decl *decl)
+const struct value *define_decl(struct spec *s, const struct decl *decl)
 {
     struct value *value;
     switch (decl->kind) {
@@ -173,7 +174,7 @@ const struct value *decl_value(struct spec *s, const struct decl *decl)
     *known = &being_defined;
     if (++s->global_depth == LAZY_GLOBAL_DEPTH)
         define_earlier_constants(s, decl);
-    *known = define(s, decl);
+    *known = define_decl(s, decl);
     s->global_depth--;
     s->diag.frames = frame.outer;
     s->span = use;
@@ -283,9 +284,11 @@ static _Noreturn void fail_unknown(struct spec *s, const char *name)
                 suggestion_offer(&suggestion, entry->name);
         }
     }
+    bool sees_builtins = !s->frame->module->lent_scope;
     suggest_members(s, s->frame->module, &suggestion);
-    suggest_members(s, s->program->core, &suggestion);
-    const char *advice = advice_for(s, name);
+    if (sees_builtins)
+        suggest_members(s, s->program->core, &suggestion);
+    const char *advice = sees_builtins ? advice_for(s, name) : NULL;
     fail(s, "unknown name '%s'%s", name, advice ? advice : suggestion_text(s->arena, &suggestion));
 }
 
@@ -317,25 +320,32 @@ static const struct value *read_variable(struct spec *s, const struct frame *fra
     return !frame->has_returned ? value : within_reach(s, value, variable->name);
 }
 
-const struct value *look_up(struct spec *s, const char *name)
+const struct value *look_up_local(struct spec *s, const struct frame *frame, const char *name, bool *is_local)
 {
-    bool is_local = false;
-    for (const struct frame *frame = s->frame; frame && !is_local; frame = frame->enclosing) {
+    for (*is_local = false; frame && !*is_local; frame = frame->enclosing) {
         const struct variable *variable = map_get(&frame->variables, name);
         if (variable && variable->value)
             return read_variable(s, frame, variable);
-        is_local = variable && !variable->read_as_global.source;
+        *is_local = variable && !variable->read_as_global.source;
     }
+    return NULL;
+}
+
+const struct value *look_up(struct spec *s, const char *name)
+{
+    bool is_local;
+    const struct value *value = look_up_local(s, s->frame, name, &is_local);
+    if (value)
+        return value;
     const struct decl *decl = module_find(s->frame->module, name);
-    if (decl && !is_local) {
+    if (!is_local && (decl || (value = lent_name(s, name)))) {
         if (s->frame->function)
             find_variable(s, name)->read_as_global = s->span;
-        return decl_value(s, decl);
+        return decl ? decl_value(s, decl) : value;
     }
     bool is_extremum = strcmp(name, "min") == 0 || strcmp(name, "max") == 0;
-    const struct value *value =
-        is_extremum ? find_builtin(s, arena_printf(s->arena, "python.%s", name)) : public_core_value(s, name);
-    if (value && !decl)
+    value = is_extremum ? find_builtin(s, arena_printf(s->arena, "python.%s", name)) : public_core_value(s, name);
+    if (value && !decl && !s->frame->module->lent_scope)
         return value;
     if (is_local)
         fail(s, "'%s' is read before it is set", name);

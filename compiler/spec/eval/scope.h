@@ -64,9 +64,13 @@ int undo_assignments(struct spec *s, int mark, struct change **changes);
 
 /* `value`, which was kept under `name`, or else by an iterator. Fails if its tiles cannot be used here. */
 const struct value *within_reach(struct spec *s, const struct value *value, const char *name);
+/* NULL unless it is set in `frame` or one that encloses it. `is_local` says whether one of them assigns it. */
+const struct value *look_up_local(struct spec *s, const struct frame *frame, const char *name, bool *is_local);
 const struct value *look_up(struct spec *s, const char *name);
 const struct value *module_member(struct spec *s, const struct module *module, const char *name);
 const struct value *decl_value(struct spec *s, const struct decl *decl);
+/* The same, worked out afresh. */
+const struct value *define_decl(struct spec *s, const struct decl *decl);
 /* What `decl` names, once imports are followed. */
 const struct decl *decl_origin(const struct decl *decl);
 /* The standard library keeps to itself the names, in modules and structs, that start with an underscore. */

@@ -19,6 +19,8 @@ struct loop_name {
     const struct value *first; /* what a run-time loop carries in; NULL if it is local to an iteration */
     const struct value *inner; /* `first` as the body sees it */
     const struct value *last;  /* what the loop leaves */
+    const struct value
+        *at_exits; /* the loose integer that every `break` of a `while` has seen; else None, or NULL before any */
 };
 
 enum {
@@ -139,6 +141,11 @@ static void save_names(struct spec *s, struct loop *loop, bool is_break)
     charge(s, loop->count);
     for (int i = 0; i < loop->count; i++) {
         struct loop_name *name = &loop->names[i];
+        const struct value *now = name->variable->value;
+        if (name->first && is_break && !loop->iterable)
+            name->at_exits = now->kind == VALUE_INT && (!name->at_exits || value_identical(s, name->at_exits, now))
+                                 ? now
+                                 : &none_value;
         if (name->first)
             assign(s, &name->at_break, conform(s, loop, name));
         else if (loop->is_unrolled || (is_break && !loop->iterable))
@@ -258,6 +265,8 @@ static void collect_results(struct spec *s, struct loop *loop)
         const struct value *next = name->at_break.value;
         if (name->first)
             name->last = zip_tiles(s, name->inner, next == &absent_value ? name->inner : next, yield_tile, loop);
+        if (name->at_exits && name->at_exits != &none_value)
+            name->last = name->at_exits;
     }
     if (loop->next_round)
         yield_tile(s, loop, loop->next_round, loop->next_round);
@@ -337,6 +346,7 @@ static void build_loop(struct spec *s, struct loop *loop)
     for (int i = 0; i < loop->count; i++) {
         struct loop_name *name = &loop->names[i];
         name->inner = name->first ? zip_tiles(s, name->first, name->first, carry_tile, loop) : NULL;
+        name->at_exits = NULL;
         assign(s, name->variable, name->inner);
     }
     assign(s, &s->frame->result, &absent_value);

@@ -1,4 +1,5 @@
 /* Giving two values one type where paths meet, and walking the tiles that a value holds. */
+#include "compiler/spec/flow/closure.h"
 #include "compiler/spec/flow/flow.h"
 #include "compiler/spec/typing/overflow.h"
 #include "compiler/spec/typing/shadow.h"
@@ -201,6 +202,8 @@ bool unify(struct spec *s, const struct value **a, const struct value **b)
     }
     if (value_is_numeric(*a) && value_is_numeric(*b))
         return unify_numbers(s, a, b);
+    if (is_closure(*a) && is_closure(*b))
+        return unify_closures(s, a, b);
     if ((*a)->kind != (*b)->kind)
         return false;
     if (value_has_items(*a))

@@ -156,7 +156,8 @@ static void check_named(struct spec *s, int parameter, const struct annotation *
                         const struct argument *argument, const struct value *value)
 {
     if ((argument->kind == ARG_ENUM && value->kind != VALUE_MEMBER) ||
-        (argument->kind == ARG_FUNCTION && !is_callable(value)))
+        (argument->kind == ARG_FUNCTION && !is_callable(value) &&
+         !s->embedder.answer)) /* which names any constant so */
         fail_argument(s, parameter, "should name %s, but '%s' is %s",
                       argument->kind == ARG_ENUM ? "an enum member" : "a function", argument->text, describe(s, value));
     if (annotation->enumeration && value->kind == VALUE_MEMBER && value->enumeration != annotation->enumeration)

@@ -51,15 +51,41 @@ static const char *translate_format(struct spec *s, const char *format, enum dty
     return conversion;
 }
 
-/* What a struct's __str__ or __repr__ gives; otherwise `value`. */
-static const struct value *own_text(struct spec *s, const struct value *value)
+static const struct value *quoted(struct spec *s, const char *string)
 {
-    const struct value *method = find_method(value, "__str__");
-    method = method ? method : find_method(value, "__repr__");
-    return method ? CALL(s, method, value) : value;
+    char quote = strchr(string, '\'') && !strchr(string, '"') ? '"' : '\'';
+    struct text text = { .arena = s->arena };
+    text_append(&text, &quote, 1);
+    for (const char *c = string; *c; c++) {
+        if (*c == quote || strchr("\\\n\t", *c))
+            text_add(&text, "\\");
+        text_append(&text, *c == '\n' ? "n" : *c == '\t' ? "t" : c, 1);
+    }
+    text_append(&text, &quote, 1);
+    return value_string(s, text_string(&text));
 }
 
-static void add_formatted(struct spec *s, struct message *message, const struct value *value, const char *format);
+/* The text that Python's repr gives, or `value` if that is as it is shown anyway. */
+static const struct value *as_repr(struct spec *s, const struct value *value)
+{
+    const struct value *method = find_method(value, "__repr__"), *mark = value_string(s, "'");
+    if (method)
+        return CALL(s, method, value);
+    if (value->kind == VALUE_STRING)
+        return quoted(s, value->string);
+    if (value->kind == VALUE_FORMAT)
+        return apply_binary(s, AST_ADD, apply_binary(s, AST_ADD, mark, value), mark);
+    return value->kind == VALUE_FOREIGN ? get_attribute(s, value, "__repr__") : value;
+}
+
+/* What a struct's __str__ or __repr__ gives; otherwise `value`. */
+static const struct value *as_str(struct spec *s, const struct value *value)
+{
+    const struct value *method = find_method(value, "__str__");
+    return method ? CALL(s, method, value) : value->kind == VALUE_STRUCT ? as_repr(s, value) : value;
+}
+
+static void add_plain(struct spec *s, struct message *message, const struct value *value, const char *format);
 
 static void add_items(struct spec *s, struct message *message, const struct value *group, const char *format)
 {
@@ -69,15 +95,21 @@ static void add_items(struct spec *s, struct message *message, const struct valu
         message_add_text(message, i ? ", " : "");
         if (group->kind == VALUE_STRUCT)
             message_add_text(message, arena_printf(s->arena, "%s=", group->record->names[i]));
-        add_formatted(s, message, group->kind == VALUE_STRUCT ? read_field(s, group, i) : group->items[i], format);
+        add_plain(s, message, as_repr(s, group->kind == VALUE_STRUCT ? read_field(s, group, i) : group->items[i]),
+                  format);
     }
     message_add_text(message, group->kind == VALUE_TUPLE && group->count == 1 ? ",)" : ")");
 }
 
 static void add_formatted(struct spec *s, struct message *message, const struct value *value, const char *format)
 {
+    bool is_repr = strcmp(format, REPR_FORMAT) == 0;
+    add_plain(s, message, (is_repr ? as_repr : as_str)(s, value), is_repr ? "" : format);
+}
+
+static void add_plain(struct spec *s, struct message *message, const struct value *value, const char *format)
+{
     charge(s, value->kind == VALUE_STRING ? 1 + (int64_t)strlen(value->string) / 16 : 1);
-    value = own_text(s, value);
     if (value_is_numeric(value) && (value->kind != VALUE_INT || format[0])) {
         struct ir_value *tile = shown_tile(s, value);
         message_add_field(s, message, tile, translate_format(s, format, tile->dtype));
@@ -102,13 +134,18 @@ void message_add_value(struct spec *s, struct message *message, const struct val
 
 const char *constant_text(struct spec *s, const struct value *value)
 {
-    value = own_text(s, value);
+    value = as_str(s, value);
     if (value->kind != VALUE_FORMAT)
         return value->kind == VALUE_STRING ? value->string : repr(s, value);
     struct text text = { .arena = s->arena };
     for (int i = 0; i < value->count; i += 2) {
         const struct value *field = value_loosen(s, value->items[i]);
         const char *format = value->items[i + 1]->string;
+        if (strcmp(format, REPR_FORMAT) == 0) {
+            field = as_repr(s, field);
+            text_add(&text, field->kind == VALUE_STRUCT ? repr(s, field) : constant_text(s, field));
+            continue;
+        }
         if (!format[0] || !value_is_loose(field)) {
             text_add(&text, constant_text(s, field));
             continue;

@@ -5,6 +5,8 @@
 #include "compiler/spec/flow/flow.h"
 
 /* Start with `{ .text.arena = s->arena }`. */
+#define REPR_FORMAT "!r" /* of the field that repr() makes */
+
 struct message {
     struct text text;
     struct tile_list fields;

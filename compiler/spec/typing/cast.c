@@ -3,6 +3,8 @@
 #include "compiler/spec/typing/typing.h"
 #include "compiler/spec/value/record.h"
 
+#include <math.h>
+
 struct cast {
     const char *what; /* names the value of an implicit cast; NULL in an explicit one */
     enum ir_rounding rounding;
@@ -31,6 +33,10 @@ static _Noreturn void fail_cast(struct spec *s, const struct value *value, const
 static struct ir_value *cast_number(struct spec *s, const struct value *value, enum dtype dtype,
                                     enum ir_rounding rounding)
 {
+    if (value_is_loose(value) &&
+        (float_has_sign(dtype) ? !float_has_nan(dtype) && isnan(loose_double(s, value)) : loose_double(s, value) < 0))
+        fail(s, "%s does not fit in %s, which has no %s", describe(s, value), dtype_name(dtype),
+             float_has_sign(dtype) ? "NaN" : "sign");
     if (value->kind == VALUE_INT && dtype == DT_BOOL)
         return ir_int(&s->b, dtype, value->integer.count != 0);
     if (value->kind == VALUE_INT && dtype_is_integer(dtype))

@@ -206,8 +206,10 @@ const struct value *array_shape(struct spec *s, const struct array *array)
     for (int axis = 0; axis < array->rank; axis++) {
         struct bound bound = { axis, false, INT64_MIN, INT32_MAX,
                                "the kernel reads that extent as an int32; annotate the parameter IndexedWithInt64" };
-        items[axis] = reads_wide(s, array) ? value_tile(s, array->extents[axis])
-                                           : read_narrow(s, array, array->extents[axis], bound);
+        int32_t stated = array->traits[axis].stated;
+        items[axis] = stated ? value_tile(s, ir_int(&s->b, reads_wide(s, array) ? DT_I64 : DT_I32, stated))
+                      : reads_wide(s, array) ? value_tile(s, array->extents[axis])
+                                             : read_narrow(s, array, array->extents[axis], bound);
     }
     return value_tuple(s, items, array->rank);
 }

@@ -18,6 +18,7 @@ struct axis_traits {
     uint8_t origins; /* a bit for each axis of the sources that it may be; none if a subscript added it */
     bool is_narrow;  /* a slice has brought its extent below 2^31 */
     bool is_stepped; /* its stride is a multiple of its origin's */
+    int32_t stated;  /* unless 0, what .shape gives. Accesses still go by the extent. */
 };
 
 /* A list uses `address` and `length` for its table; the rest describes its items. */

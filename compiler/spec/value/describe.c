@@ -73,6 +73,8 @@ const char *repr(struct spec *s, const struct value *value)
     }
     case VALUE_FUNCTION:
         return value->function->syntax->name;
+    case VALUE_FOREIGN:
+        return value->string;
     default:
         return describe(s, value);
     }
@@ -114,9 +116,9 @@ static const char *describe_array(struct spec *s, const struct value *value)
 const char *describe(struct spec *s, const struct value *value)
 {
     static const char *const nouns[VALUE_ABSENT + 1] = {
-        [VALUE_BOOL] = "the bool",         [VALUE_INT] = "the integer", [VALUE_FLOAT] = "the float",
-        [VALUE_STRING] = "the string",     [VALUE_DTYPE] = "the dtype", [VALUE_MEMBER] = "the enum member",
-        [VALUE_FUNCTION] = "the function",
+        [VALUE_BOOL] = "the bool",         [VALUE_INT] = "the integer",    [VALUE_FLOAT] = "the float",
+        [VALUE_STRING] = "the string",     [VALUE_DTYPE] = "the dtype",    [VALUE_MEMBER] = "the enum member",
+        [VALUE_FUNCTION] = "the function", [VALUE_FOREIGN] = "the object",
     };
     static const char *const phrases[VALUE_ABSENT + 1] = {
         [VALUE_RANGE] = "a range",

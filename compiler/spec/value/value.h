@@ -35,6 +35,7 @@ enum value_kind {
     VALUE_ITERATOR,    /* iterator, which changes as it is used */
     VALUE_MODULE,      /* module */
     VALUE_ANNOTATION,  /* annotation */
+    VALUE_FOREIGN,     /* string: the name of an embedder's object, of which only the embedder knows more */
     VALUE_UNUSABLE,    /* string: why; harmless until it is read */
     VALUE_ABSENT,      /* on a path that never reads it, so it merges with anything */
 };

@@ -107,6 +107,7 @@ static bool is_narrow_bound(struct spec *s, const struct value *bound)
 static void take_range(struct spec *s, struct array *view, int axis, struct ir_value *start, struct ir_value *count)
 {
     view->address = exact_binary(s, IR_ADD, view->address, exact_binary(s, IR_MUL, start, view->strides[axis]));
+    view->traits[axis].stated = 0;
     view->extents[axis] = ir_assume(&s->b, count, (struct ir_facts){ 0, INT64_MAX, 1 });
 }
 
@@ -118,6 +119,10 @@ struct array *slice_array(struct spec *s, const struct array *array, int axis, c
     struct ir_value *end = clamp(s, want_bound(s, array, axis, stop), first, array->extents[axis]);
     take_range(s, view, axis, first, exact_binary(s, IR_SUB, end, first));
     view->traits[axis].is_narrow |= is_narrow_bound(s, stop->value);
+    int64_t low, high; /* In cuTile the bounds must be in range, and so constant ones give a constant extent. */
+    if (s->frame->module->lent_scope && value_const_int(s, start->value, &low) &&
+        value_const_int(s, stop->value, &high) && low >= 0 && low < high && high <= INT32_MAX)
+        view->traits[axis].stated = (int32_t)(high - low);
     return view;
 }
 
@@ -271,6 +276,8 @@ bool weaken_axes(struct spec *s, struct array *array, const struct array *other)
         struct axis_traits *own = &array->traits[axis], theirs = other->traits[axis];
         changed |=
             theirs.origins & ~own->origins || own->is_narrow > theirs.is_narrow || own->is_stepped < theirs.is_stepped;
+        changed |= own->stated && own->stated != theirs.stated;
+        own->stated = own->stated == theirs.stated ? own->stated : 0;
         own->origins |= theirs.origins;
         own->is_narrow &= theirs.is_narrow;
         own->is_stepped |= theirs.is_stepped;
