@@ -32,15 +32,26 @@ AS_CASE([$($LLVM_CONFIG --targets-built)], [*NVPTX*], [], [AC_MSG_ERROR([this LL
 AS_IF([test ! -f "$($LLVM_CONFIG --includedir)/llvm-c/Core.h"],
       [AC_MSG_ERROR([LLVM's headers are needed (Debian: llvm-${llvm_version%%.*}-dev)])])
 AC_SUBST([LLVM_CPPFLAGS], ["-isystem $($LLVM_CONFIG --includedir)"])
-dnl The real file, since the link to it comes with LLVM's headers, which a host that only runs kernels lacks.
-AS_IF([LLVM_LIBRARY=$(realpath -e "$($LLVM_CONFIG --link-shared --libfiles)")], [],
-      [AC_MSG_ERROR([this LLVM has no shared library (LLVM_BUILD_LLVM_DYLIB)])])
+AC_ARG_ENABLE([static-llvm],
+    [AS_HELP_STRING([--enable-static-llvm], [link what is used of LLVM into the compiler, which then needs none installed])])
+AS_IF([test "$enable_static_llvm" = yes], [
+    llvm_parts='native nvptx orcjit passes linker bitreader irreader'
+    AS_IF([llvm_libs=$($LLVM_CONFIG --link-static --libs --system-libs $llvm_parts)], [],
+          [AC_MSG_ERROR([this LLVM has no static libraries])])
+    LLVM_LIBS="$($LLVM_CONFIG --ldflags) $(echo $llvm_libs) -lstdc++"
+    LLVM_LDFLAGS='-Wl,--exclude-libs,ALL -Wl,--gc-sections'
+], [
+    dnl The real file, since the link to it comes with LLVM's headers, which a host that only runs kernels lacks.
+    AS_IF([LLVM_LIBRARY=$(realpath -e "$($LLVM_CONFIG --link-shared --libfiles)")], [],
+          [AC_MSG_ERROR([this LLVM has no shared library (LLVM_BUILD_LLVM_DYLIB)])])
+    LLVM_LIBS="$($LLVM_CONFIG --ldflags) $($LLVM_CONFIG --link-shared --libs)"
+    dnl An LLVM that the loader would not find needs a run path. Libtool would drop one that was in LLVM_LIBS.
+    llvm_loaded=$(PATH=$PATH:/sbin ldconfig -p 2>/dev/null | sed -n "\|/${LLVM_LIBRARY##*/}\$|{s/.* => //p;q;}")
+    AS_IF([test "$llvm_loaded" -ef "$LLVM_LIBRARY"], [], [LLVM_LDFLAGS="-Wl,-rpath,${LLVM_LIBRARY%/*}"])
+])
 AC_SUBST([LLVM_LIBRARY])
-AC_SUBST([LLVM_LIBS], ["$($LLVM_CONFIG --ldflags) $($LLVM_CONFIG --link-shared --libs)"])
-dnl An LLVM that the loader would not find needs a run path. Libtool would drop one that was in LLVM_LIBS.
-llvm_loaded=$(PATH=$PATH:/sbin ldconfig -p 2>/dev/null | sed -n "\|/${LLVM_LIBRARY##*/}\$|{s/.* => //p;q;}")
-AS_IF([test "$llvm_loaded" -ef "$LLVM_LIBRARY"], [], [LLVM_RUN_PATH="-Wl,-rpath,${LLVM_LIBRARY%/*}"])
-AC_SUBST([LLVM_RUN_PATH])
+AC_SUBST([LLVM_LIBS])
+AC_SUBST([LLVM_LDFLAGS])
 
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat compiler warnings as errors])])
 WARNING_CFLAGS="-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes"

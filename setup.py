@@ -1,4 +1,7 @@
-"""Builds the Python package. It carries its own libtile, unless $TILE_PREFIX names an installed one."""
+"""Builds the Python package. It carries its own libtile, unless $TILE_PREFIX names an installed one.
+
+With TILE_STATIC_LLVM=1 that has LLVM within it.
+"""
 
 import os
 import re
@@ -25,21 +28,23 @@ def run(folder: Path, *command: str) -> None:
 
 
 def install_toolchain(work: Path) -> Path:
+    options = ["--enable-static-llvm", "LDFLAGS=-s"] if os.environ.get("TILE_STATIC_LLVM") == "1" else []
+    work /= "static" if options else "shared"
     prefix = work / "prefix"
     work.mkdir(parents=True, exist_ok=True)
     if not (SOURCE / "configure").exists():
         run(SOURCE, "autoreconf", "--install")
     configure = os.path.relpath(SOURCE / "configure", work)
-    run(work, "sh", configure, f"--prefix={prefix}", f"--libdir={prefix}/lib", "CFLAGS=-O2")
+    run(work, "sh", configure, f"--prefix={prefix}", f"--libdir={prefix}/lib", "CFLAGS=-O2", *options)
     run(work, "make", f"-j{len(os.sched_getaffinity(0))}", "install")
     return prefix
 
 
 def carry(prefix: Path, folder: Path) -> None:
-    """Copies what libtile needs at run time. A wheel has no links, so the library goes by its soname alone."""
+    """Copies the tools and what they need. A wheel has no links, so the library goes by its soname alone."""
     shutil.rmtree(folder, ignore_errors=True)
     unwanted = shutil.ignore_patterns("libtile.so", "libtile.so.*.*", "pkgconfig", "cmake")
-    for part in ("lib", "share/tilec/stdlib"):
+    for part in ("bin", "lib", "share/tilec/stdlib"):
         shutil.copytree(prefix / part, folder / part, ignore=unwanted)
 
 

@@ -42,7 +42,10 @@ const char *find_libdevice(struct arena *arena)
         path = in_toolkit(arena, getenv(variables[i]));
     for (size_t i = 0; i < COUNT_OF(roots) && !path; i++)
         path = in_toolkit(arena, roots[i]);
-    return path ? path : beside_nvcc(arena);
+    path = path ? path : beside_nvcc(arena);
+    path = path ? path : in_toolkit(arena, getenv("CONDA_PREFIX"));
+    const char *fallback = getenv("TILE_LIBDEVICE_FALLBACK");
+    return path || !fallback ? path : if_readable(fallback);
 }
 
 static void add_file(struct text *identity, const char *path)

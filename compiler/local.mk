@@ -10,4 +10,4 @@ libjob_la_SOURCES = compiler/code.h compiler/job.c compiler/job.h compiler/plugi
 noinst_LTLIBRARIES += tile-codegen.la
 tile_codegen_la_SOURCES = compiler/plugin.c
 tile_codegen_la_LIBADD = libgpu.la libgpuhw.la libcpu.la libllvm.la libopt.la libjob.la libidentity.la libir.la libbase.la
-tile_codegen_la_LDFLAGS = $(SHARED_LDFLAGS) $(LLVM_RUN_PATH) -module -avoid-version -Wl,-z,nodelete
+tile_codegen_la_LDFLAGS = $(SHARED_LDFLAGS) $(LLVM_LDFLAGS) -module -avoid-version -Wl,-z,nodelete

@@ -17,7 +17,7 @@ HERE = Path(__file__).resolve().parent
 def compile_extension(include: Path, library: Path, output: Path, run_path: str | None = None) -> None:
     """`include` has tile.h and `library` has libtile, which is looked for there too unless `run_path` is given."""
     command = shlex.split(os.environ.get("CC", "cc"))
-    command += ["-std=c11", "-O2", "-Wall", "-Wextra", "-shared", "-fPIC", "-fvisibility=hidden"]
+    command += ["-std=c11", "-O2", "-Wall", "-Wextra", "-shared", "-fPIC", "-fno-plt", "-fvisibility=hidden"]
     command += shlex.split(os.environ.get("CFLAGS", ""))
     command += ["-isystem", sysconfig.get_path("include"), "-I", str(include), "-o", str(output)]
     command += map(str, sorted((HERE / "native").glob("*.c")))

@@ -1,7 +1,7 @@
 # tests/README.md says how to add a test. `tests/run` finds them all by their file names.
 check_LTLIBRARIES += libunit.la
 libunit_la_SOURCES = tests/unit/main.c tests/unit/unit.h
-UNIT_LIBS = libunit.la $(CHECK_LIBS) $(LLVM_RUN_PATH)
+UNIT_LIBS = libunit.la $(CHECK_LIBS) $(LLVM_LDFLAGS)
 
 check_PROGRAMS += tests/unit/test_text
 tests_unit_test_text_LDADD = libbase.la $(UNIT_LIBS)

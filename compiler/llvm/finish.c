@@ -61,7 +61,7 @@ static void link_libdevice(struct unit *unit)
     if (!path)
         job_fail(unit->job, unit->libdevice_user,
                  "on a GPU this math function needs libdevice.10.bc from the CUDA toolkit, which was not found; "
-                 "set CUDA_HOME to the toolkit or TILE_LIBDEVICE to the file");
+                 "set CUDA_HOME to the toolkit or TILE_LIBDEVICE to the file, or pip install 'tilec[cuda]'");
     const char *doing = arena_printf(unit->arena, "cannot use %s as libdevice", path);
     require_room(unit);
     LLVMMemoryBufferRef file = NULL;

@@ -12,9 +12,10 @@ enum { STEP_BYTES = 2 << 20, RESERVE_BYTES = 8 << 20, BYTES_TO_SPARE = 3 * RESER
 /* C++ has these hooks, and LLVM's C interface lacks them. */
 #define SET_NEW_HANDLER "_ZSt15set_new_handlerPFvvE"
 #define THROW_BAD_ALLOC "_ZSt17__throw_bad_allocv"
-#define INSTALL_BAD_ALLOC_HANDLER "_ZN4llvm31install_bad_alloc_error_handlerEPFvPvPKcbES0_"
 typedef void new_handler(void);
 typedef void bad_alloc_handler(void *context, const char *reason, bool diagnose);
+void install_bad_alloc_handler(bad_alloc_handler *handler,
+                               void *context) __asm__("_ZN4llvm31install_bad_alloc_error_handlerEPFvPvPKcbES0_");
 
 struct guard {
     jmp_buf escape;
@@ -55,13 +56,12 @@ static void on_failed_malloc(void *context, const char *reason, bool diagnose)
 void guard_install(void)
 {
     new_handler *(*set_new_handler)(new_handler *) = dlsym(RTLD_DEFAULT, SET_NEW_HANDLER);
-    void (*install_handler)(bad_alloc_handler *, void *) = dlsym(RTLD_DEFAULT, INSTALL_BAD_ALLOC_HANDLER);
     throw_bad_alloc = dlsym(RTLD_DEFAULT, THROW_BAD_ALLOC);
     LLVMInstallFatalErrorHandler(on_fatal_error);
-    if (!set_new_handler || !install_handler || !throw_bad_alloc)
+    if (!set_new_handler || !throw_bad_alloc)
         return;
     hosts_handler = set_new_handler(on_failed_new);
-    install_handler(on_failed_malloc, NULL);
+    install_bad_alloc_handler(on_failed_malloc, NULL);
 }
 
 static enum guard_outcome call_within(struct guard *guard, void (*work)(void *context), void *context)

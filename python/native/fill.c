@@ -4,7 +4,7 @@
 struct filling {
     bool keeps;
     size_t count;
-    char **addresses; /* for all the new memory that each result is the first in; else NULL */
+    tile_arg *memory; /* an array for all the new memory that each result is the first in; else None */
     tile_arg *supplied;
     tile_result *results;
 };
@@ -20,9 +20,18 @@ static tile_status do_fill(struct call *call, tile_error *err)
         return status;
     for (size_t i = 0; i < count; i++) {
         const tile_result *one = &shapes[i];
-        bool fits = filling->addresses[i] && one->owner == (int64_t)i && result_is_whole(one);
+        const tile_arg *memory = &filling->memory[i];
+        bool is_given = memory->kind == TILE_KIND_ARRAY;
+        if (is_given && (one->owner != (int64_t)i ||
+                         one->bytes != memory->as.array.shape[0] * tile_dtype_size(memory->as.array.dtype))) {
+            snprintf(err->message, sizeof err->message,
+                     "'%s' of '%s' has another size on %s than on the device that it was traced for", one->name,
+                     tile_kernel_name(call->kernel), tile_device_name(call->device));
+            return err->status = TILE_EARG;
+        }
+        bool fits = is_given && result_is_whole(one);
         filling->supplied[i] =
-            fits ? tile_array(filling->addresses[i], one->dtype, one->rank, one->shape, one->strides) : tile_none();
+            fits ? tile_array(memory->as.array.data, one->dtype, one->rank, one->shape, one->strides) : tile_none();
     }
     opts.supplied = filling->supplied;
     opts.nsupplied = count;
@@ -30,9 +39,9 @@ static tile_status do_fill(struct call *call, tile_error *err)
     if (status != TILE_OK)
         return status;
     for (size_t i = 0; status == TILE_OK && i < count; i++)
-        if (filling->addresses[i] && results[i].memory)
-            status = tile_copy_async(call->device, filling->addresses[i], results[i].memory, results[i].bytes,
-                                     opts.stream, err);
+        if (filling->memory[i].kind == TILE_KIND_ARRAY && results[i].memory)
+            status = tile_copy_async(call->device, filling->memory[i].as.array.data, results[i].memory,
+                                     results[i].bytes, opts.stream, err);
     tile_results_free(call->device, results, count, opts.stream);
     return status;
 }
@@ -40,18 +49,22 @@ static tile_status do_fill(struct call *call, tile_error *err)
 PyObject *function_fill(PyObject *self, PyObject *const *objects, Py_ssize_t count, PyObject *names)
 {
     if (count < 2 || !PyTuple_Check(objects[1]))
-        return raise_argument_error("_fill first takes whether to keep, and a tuple of addresses");
+        return raise_argument_error("_fill first takes whether to keep, and a tuple of vectors and Nones");
     struct filling filling = { .keeps = objects[0] == Py_True, .count = PyTuple_GET_SIZE(objects[1]) };
-    filling.addresses = PyMem_Calloc(filling.count, sizeof *filling.addresses);
+    filling.memory = PyMem_Calloc(filling.count, sizeof *filling.memory);
     filling.supplied = PyMem_Calloc(filling.count, sizeof *filling.supplied);
     filling.results = PyMem_Calloc(2 * filling.count, sizeof *filling.results);
-    if (!filling.addresses || !filling.supplied || !filling.results)
+    if (!filling.memory || !filling.supplied || !filling.results)
         PyErr_NoMemory();
-    for (size_t i = 0; i < filling.count && !PyErr_Occurred(); i++)
-        filling.addresses[i] = PyLong_AsVoidPtr(PyTuple_GET_ITEM(objects[1], i));
+    for (size_t i = 0; i < filling.count && !PyErr_Occurred(); i++) {
+        const struct value *value = (struct value *)PyTuple_GET_ITEM(objects[1], i);
+        bool is_vector =
+            Py_IS_TYPE(value, &value_type) && value->arg.kind == TILE_KIND_ARRAY && value->arg.as.array.rank == 1;
+        filling.memory[i] = is_vector ? value->arg : tile_none();
+    }
     bool done = !PyErr_Occurred() && kernel_perform(self, objects + 2, count - 2, names, NULL,
                                                     &(struct verb){ .method = do_fill, .runs = true }, &filling);
-    PyMem_Free(filling.addresses);
+    PyMem_Free(filling.memory);
     PyMem_Free(filling.supplied);
     PyMem_Free(filling.results);
     return done ? Py_NewRef(Py_None) : NULL;

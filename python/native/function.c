@@ -368,7 +368,7 @@ static PyMethodDef function_methods[] = {
     { "_run", FAST_METHOD(function_run), NULL },
     { "_run_forward", FAST_METHOD(function_run_forward), "As _run, but of forward." },
     { "_formulas", FAST_METHOD(function_formulas), "First takes whether to keep. Returns tile_call_formulas's text." },
-    { "_fill", FAST_METHOD(function_fill), "First takes whether to keep, and an address or 0 for each result." },
+    { "_fill", FAST_METHOD(function_fill), "First takes whether to keep, and a vector or None for each result." },
     { 0 },
 };
 

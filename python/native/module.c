@@ -1,6 +1,8 @@
 /* The extension module itself: errors, devices and tile modules, the last two as capsules. */
 #include "kernel.h"
 
+#include <dlfcn.h>
+
 struct hooks hooks;
 
 static PyObject *raise_status(tile_status status, PyObject *message)
@@ -324,14 +326,31 @@ static PyObject *list_files(PyObject *module, PyObject *capsule)
     return files;
 }
 
+static PyObject *library_path(PyObject *module, PyObject *unused)
+{
+    (void)module;
+    (void)unused;
+    Dl_info library = { .dli_fname = "" };
+    dladdr(tile_version(), &library);
+    return PyBytes_FromString(library.dli_fname);
+}
+
 static PyMethodDef functions[] = {
-    { "set_hooks", set_hooks, METH_VARARGS, NULL },     { "open_device", open_device, METH_VARARGS, NULL },
-    { "synchronize", synchronize, METH_VARARGS, NULL }, { "record_event", record_event, METH_VARARGS, NULL },
-    { "event_done", event_done, METH_O, NULL },         { "device_stats", device_stats, METH_O, NULL },
-    { "load_module", load_module, METH_VARARGS, NULL }, { "find_backward", find_backward, METH_VARARGS, NULL },
-    { "list_kernels", list_kernels, METH_O, NULL },     { "describe_kernel", describe_kernel, METH_VARARGS, NULL },
-    { "find_kernel", find_kernel, METH_VARARGS, NULL }, { "list_files", list_files, METH_O, NULL },
-    { "show_call", kernel_show_call, METH_O, NULL },    { 0 },
+    { "library_path", library_path, METH_NOARGS, NULL },
+    { "set_hooks", set_hooks, METH_VARARGS, NULL },
+    { "open_device", open_device, METH_VARARGS, NULL },
+    { "synchronize", synchronize, METH_VARARGS, NULL },
+    { "record_event", record_event, METH_VARARGS, NULL },
+    { "event_done", event_done, METH_O, NULL },
+    { "device_stats", device_stats, METH_O, NULL },
+    { "load_module", load_module, METH_VARARGS, NULL },
+    { "find_backward", find_backward, METH_VARARGS, NULL },
+    { "list_kernels", list_kernels, METH_O, NULL },
+    { "describe_kernel", describe_kernel, METH_VARARGS, NULL },
+    { "find_kernel", find_kernel, METH_VARARGS, NULL },
+    { "list_files", list_files, METH_O, NULL },
+    { "show_call", kernel_show_call, METH_O, NULL },
+    { 0 },
 };
 
 static PyModuleDef definition = { PyModuleDef_HEAD_INIT, .m_name = "tilec._native", .m_size = -1,

@@ -6,19 +6,23 @@
 
 #include <dlfcn.h>
 
+/* A thread-local variable, which starts with the keys that the thread includes. */
+#define THREAD_KEYS "_ZN3c104impl26raw_local_dispatch_key_setE"
+
 PyTypeObject *tensor_type;
 
 /* Set once, with tensor_type. */
 static struct torch {
     const struct dlpack_exchange *exchange;
-    Py_ssize_t offset;         /* of the at::Tensor in a Python object */
-    uint16_t watching_keys[3]; /* of the dispatcher */
+    void *library;
+    Py_ssize_t offset;                /* of the at::Tensor in a Python object */
+    unsigned long long watching_keys; /* a set of the dispatcher's, none of which it includes by default */
     bool (*is_conj)(const void *tensor), (*is_neg)(const void *tensor);
     int32_t (*storage_bytes)(const void *tensor, int64_t *bytes);
     int32_t (*storage_offset)(const void *tensor, int64_t *elements);
     void *const *(*version_counter)(const void *tensor); /* one pointer, which is NULL in an inference tensor */
     void (*bump_version)(const void *tensor);
-    bool (*key_is_included)(uint16_t key);
+    void *keys; /* of the thread that bound it */
     bool (*requires_grad)(const void *implementation), (*grad_is_enabled)(void), (*is_profiling)(void);
     PyObject *forward_globals, *level_name; /* of torch.autograd.forward_ad */
     int32_t (*empty)(int64_t rank, const int64_t *shape, const int64_t *strides, int32_t dtype, int32_t device,
@@ -40,7 +44,7 @@ static bool bind_symbols(const char *path)
         { "aoti_torch_get_storage_offset", offsetof(struct torch, storage_offset) },
         { "_ZN5torch8autograd4impl15version_counterERKN2at6TensorE", offsetof(struct torch, version_counter) },
         { "_ZN5torch8autograd4impl12bump_versionERKN2at6TensorE", offsetof(struct torch, bump_version) },
-        { "_ZN3c104impl28tls_is_dispatch_key_includedENS_11DispatchKeyE", offsetof(struct torch, key_is_included) },
+        { THREAD_KEYS, offsetof(struct torch, keys) },
         { "_ZNK3c1010TensorImpl13requires_gradEv", offsetof(struct torch, requires_grad) },
         { "_ZN3c108GradMode10is_enabledEv", offsetof(struct torch, grad_is_enabled) },
         { "_ZN5torch8profiler4impl15profilerEnabledEv", offsetof(struct torch, is_profiling) },
@@ -49,7 +53,7 @@ static bool bind_symbols(const char *path)
         { "aoti_torch_delete_tensor_object", offsetof(struct torch, drop) },
         { "_Z16THPVariable_WrapRKN2at10TensorBaseE", offsetof(struct torch, wrap) },
     };
-    void *library = dlopen(path, RTLD_LAZY | RTLD_NOLOAD), *address = library;
+    void *library = torch.library = dlopen(path, RTLD_LAZY | RTLD_NOLOAD), *address = library;
     for (size_t i = 0; address && i < Py_ARRAY_LENGTH(symbols); i++) {
         address = dlsym(library, symbols[i].name);
         memcpy((char *)&torch + symbols[i].offset, &address, sizeof address);
@@ -77,9 +81,8 @@ static PyObject *read_tensors_directly(PyObject *module, PyObject *args)
     PyObject *type, *sample, *capsule;
     unsigned long long cdata;
     const char *path;
-    uint16_t *keys = torch.watching_keys;
-    if (!PyArg_ParseTuple(args, "O!OKOy(HHH)O!U", &PyType_Type, &type, &sample, &cdata, &capsule, &path, &keys[0],
-                          &keys[1], &keys[2], &PyDict_Type, &torch.forward_globals, &torch.level_name))
+    if (!PyArg_ParseTuple(args, "O!OKOyKO!U", &PyType_Type, &type, &sample, &cdata, &capsule, &path,
+                          &torch.watching_keys, &PyDict_Type, &torch.forward_globals, &torch.level_name))
         return NULL;
     torch.exchange = PyCapsule_GetPointer(capsule, "dlpack_exchange_api");
     PyErr_Clear();
@@ -92,7 +95,18 @@ static PyObject *read_tensors_directly(PyObject *module, PyObject *args)
     Py_RETURN_TRUE;
 }
 
-PyMethodDef tensor_functions[] = { { "read_tensors_directly", read_tensors_directly, METH_VARARGS, NULL }, { 0 } };
+static PyObject *may_be_watched(PyObject *module, PyObject *unused)
+{
+    (void)module;
+    (void)unused;
+    return PyBool_FromLong(!tensor_type || tensors_are_watched());
+}
+
+PyMethodDef tensor_functions[] = {
+    { "read_tensors_directly", read_tensors_directly, METH_VARARGS, NULL },
+    { "may_be_watched", may_be_watched, METH_NOARGS, NULL },
+    { 0 },
+};
 
 /* A view of a tensor with no memory has its offset for an address. No stride is negative. */
 static bool is_stored(const void *tensor, const struct dlpack_tensor *view)
@@ -163,10 +177,10 @@ PyObject *tensor_wrap(void *handle)
 
 bool tensors_are_watched(void)
 {
-    for (size_t i = 0; i < Py_ARRAY_LENGTH(torch.watching_keys); i++)
-        if (torch.key_is_included(torch.watching_keys[i]))
-            return true;
-    return false;
+    static _Thread_local const uint64_t *included;
+    if (!included)
+        included = dlsym(torch.library, THREAD_KEYS);
+    return *included & torch.watching_keys;
 }
 
 bool tensors_are_profiled(void)

@@ -318,7 +318,7 @@ static PyObject *dlpack_value(PyObject *module, PyObject *args)
     if (!value)
         return NULL;
     value->stream = stream == Py_None ? NULL : Py_NewRef(stream);
-    value->origin = Py_NewRef(origin);
+    value->origin = origin == Py_None ? NULL : Py_NewRef(origin);
     value->is_copy = is_copy || (versioned && versioned->flags & DLPACK_IS_COPIED);
     return (PyObject *)value;
 }

@@ -4,7 +4,7 @@ module = tilec.load("kernels.matmul")
 module.matmul(a, b, c, TM=128)
 """
 
-from tilec import _arguments, _calls, _dtypes, _errors, _held, _launches, _native, _results, _streams
+from tilec import _arguments, _calls, _dtypes, _errors, _held, _installation, _launches, _native, _results, _streams
 from tilec._devices import Stats, stats, synchronize
 from tilec._errors import ArgumentError, CompileError, DeviceError, Error, GradientError, KernelAssertionError
 from tilec._module import Module, load, loads
@@ -47,6 +47,7 @@ _native.set_hooks(
     _held.queues,
 )
 _native.show_call(_calls.call)
+_installation.offer_libdevice()
 
 bool_ = _dtypes.named("bool")
 int8 = _dtypes.named("int8")

@@ -1,10 +1,11 @@
 """Calls that an array library must see: to trace them, to differentiate them, or to profile them."""
 
+import functools
 import sys
 from collections.abc import Callable
 from typing import Any
 
-from tilec import _jax, _native, _trees
+from tilec import _native, _trees
 from tilec._values import is_in_dynamo
 
 
@@ -19,11 +20,18 @@ def call(self: _native.Kernel, /, *args: object, **named: object) -> Any:
 
 def divert(kernel: _native.Kernel, args: tuple[object, ...], named: dict[str, object]) -> Any:
     jax = sys.modules.get("jax")
-    if jax and _trees.split((args, named), jax.core.Tracer)[1]:
-        return _jax.trace(kernel, _trees.by_name(kernel, args, named))
+    if jax and _trees.split(values := _trees.by_name(kernel, args, named), jax.core.Tracer)[1]:
+        from tilec import _jax
+
+        return _jax.trace(kernel, values)
+    return _torch_entry()(kernel, args, named)
+
+
+@functools.cache
+def _torch_entry() -> Callable[..., Any]:
     from tilec.torch import _entry
 
-    return _entry.call(kernel, args, named)
+    return _entry.call
 
 
 def switches(function: _native.HostFunction) -> tuple[Callable[[], bool], ...]:

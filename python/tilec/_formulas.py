@@ -200,7 +200,8 @@ class _Evaluator:
                 continue
             if runs and self.decide(stride == runs[-1][0] * runs[-1][1]):
                 runs[-1] = runs[-1][0] * extent, runs[-1][1]
-            else:
+            elif not runs or self.decide(extent != 1):
+                runs = runs[:-1] if runs and self.decide(runs[-1][0] == 1) else runs
                 runs.append((extent, stride))
         if len(runs) > 1 and any(self.decide(extent == 0) for extent in shape):
             runs = []

@@ -7,13 +7,22 @@ from typing import Any
 from tilec import _native, _trees
 from tilec._errors import GradientError
 
+_MAY_COUNT = _trees.Slot, list, type(None)
+
+
+def has_backward(kernel: _native.Kernel) -> bool:
+    """A bundle may lack the one that is named, which matters only to a backward pass."""
+    return kernel._loader.backward_name(kernel.name) is not None
+
 
 def no_backward(name: str) -> str:
     return f"'{name}' has no @backward, so it has no gradient; write one, or detach what it is given"
 
 
 def left_out(function: _native.HostFunction, template: dict[str, Any], slot: int) -> str:
-    name = next(name for name, value in template.items() if _trees.Slot(slot) in _trees.split(value, _trees.Slot)[1])
+    name = next(
+        name for name, value in template.items() if _trees.Slot(slot) in _trees.split({name: value}, _trees.Slot)[1]
+    )
     return f"the backward of '{function.name}' gives no gradient for '{name}', which needs one; detach that"
 
 
@@ -26,7 +35,7 @@ def by_slot(function: _native.HostFunction, template: dict[str, Any], returned: 
     """`template` has the forward's arguments, with a Slot for each array. Those within lists get no gradient."""
     gradients = returned if isinstance(returned, tuple) else (returned,)
     slots = {name: value.index for name, value in template.items() if isinstance(value, _trees.Slot)}
-    others = tuple(name for name, value in template.items() if not isinstance(value, _trees.Slot | list | None))
+    others = tuple(name for name, value in template.items() if not isinstance(value, _MAY_COUNT))
     places = _match(function, tuple(slots), others, tuple(one is None for one in gradients))
     return {slot: gradients[place] for slot, place in zip(slots.values(), places, strict=True)}
 

@@ -2,13 +2,13 @@
 
 import functools
 import importlib
-import math
 import operator
 import sys
-from typing import Any, NoReturn
+from typing import Any
 
 from tilec import _dtypes, _gradients, _native, _results, _trees
 from tilec._errors import ArgumentError, GradientError
+from tilec._launches import refuse_jax_write
 from tilec._sketches import Number, Outline, Sketch, Sketcher
 
 
@@ -20,13 +20,6 @@ class _Fixed:
     present = staticmethod(int)
     minimum = staticmethod(min)
     maximum = staticmethod(max)
-
-
-def refuse_write(kernel: str) -> NoReturn:
-    raise ArgumentError(
-        f"'{kernel}' would write a JAX array, and those are immutable; "
-        "launch it in a host function that makes the array with empty_like, and returns it"
-    )
 
 
 def _array_kinds() -> Any:
@@ -46,7 +39,7 @@ def trace(kernel: _native.Kernel, values: dict[str, Any]) -> Any:
         return _call(kernel, template, arrays, False)[0]
 
     def forward(*primals: Any) -> tuple[Any, Any]:
-        returned, kept = _call(kernel, template, [primal.value for primal in primals], kernel.backward is not None)
+        returned, kept = _call(kernel, template, [primal.value for primal in primals], _gradients.has_backward(kernel))
         kept, saved = _trees.split(kept, _array_kinds())
         needs = [primal.perturbed for primal in primals]
         return returned, jax.tree_util.Partial(functools.partial(_backward, kernel, template, needs, kept), saved)
@@ -85,10 +78,11 @@ def _call(kernel: _native.Kernel, template: dict[str, Any], arrays: Any, keeps: 
     jax = sys.modules["jax"]
     arrays = [jax.numpy.asarray(array) for array in arrays]
     outlines = _trees.join(template, [_outline(index, array) for index, array in enumerate(arrays)])
-    place = 0 if jax.default_backend() == "gpu" else _native.PLACE_HOST
+    device = jax.config.jax_default_device or jax.default_backend()
+    place = _native.PLACE_HOST if getattr(device, "platform", device) == "cpu" else 0
     sketcher = Sketcher(kernel, _trees.replace(outlines, int, Number.of), place, _Fixed())
     if sketcher.written():
-        refuse_write(kernel.name)
+        refuse_jax_write(kernel.name)
     returned, kept = sketcher.results(keeps)
     sketches = [*_trees.result_names(returned).values(), *kept.values()]
     owners: dict[object, int] = {}
@@ -103,8 +97,8 @@ def _call(kernel: _native.Kernel, template: dict[str, Any], arrays: Any, keeps: 
         if not isinstance(kernel, _native.HostFunction):
             kernel._run(**values)
             return
-        addresses = dict(zip(owners.values(), map(_address, outputs), strict=True))
-        kernel._fill(keeps, tuple(addresses.get(index, 0) for index in range(len(sketches))), **values)
+        vectors = dict(zip(owners.values(), map(_share, outputs), strict=True))
+        kernel._fill(keeps, tuple(map(vectors.get, range(len(sketches)))), **values)
 
     library = _results.Jax(None, place, 0)
     types = [jax.ShapeDtypeStruct((sketches[i].capacity,), _dtype(library, sketches[i])) for i in owners.values()]
@@ -128,16 +122,6 @@ def _dtype(library: _results.Jax, sketch: Sketch) -> Any:
     return library.dtype(_native.describe_dtype(sketch.dtype)[0])
 
 
-def _address(buffer: Any) -> int:
-    if buffer.__dlpack_device__()[0] != 1:
-        return int(buffer.__cuda_array_interface__["data"][0])
-    return int(sys.modules["numpy"].asarray(buffer).ctypes.data)
-
-
 def _share(buffer: Any) -> _native.Value:
-    """XLA keeps it for as long as its stream needs it."""
-    device, ordinal = buffer.__dlpack_device__()
-    dtype, shape = _native.dtype(_dtypes.numpy_code(buffer.dtype)), tuple(buffer.shape)
-    address = _address(buffer) if math.prod(shape) else 0
-    place = _native.PLACE_HOST if device == 1 else ordinal
-    return _native.placeholder(dtype, shape, _results.dense_strides(shape), place, address)
+    """It is ready on XLA's stream, and stays for as long as that needs it."""
+    return _native.dlpack(None, buffer.__dlpack__(), False, None)

@@ -1,9 +1,10 @@
 """What the arrays' libraries need before and after a launch. One on plain tensors and NumPy's arrays skips this."""
 
-from typing import Any
+from typing import Any, NoReturn
 
-from tilec import _dlpack, _held, _jax, _native, _torch
+from tilec import _dlpack, _held, _native, _torch
 from tilec._devices import Device
+from tilec._errors import ArgumentError
 from tilec._streams import current_stream, library_of
 
 
@@ -11,11 +12,18 @@ def _of(library: str, arrays: list[Any]) -> list[Any]:
     return [array for array in arrays if library_of(array) == library]
 
 
+def refuse_jax_write(kernel: str) -> NoReturn:
+    raise ArgumentError(
+        f"'{kernel}' would write a JAX array, and those are immutable; "
+        "launch it in a host function that makes the array with empty_like, and returns it"
+    )
+
+
 def before(kernel: str, read: list[Any], written: list[Any]) -> None:
     if _of("torch", read + written):
         _torch.refuse_tracing(kernel)
     if _of("jax", written):
-        _jax.refuse_write(kernel)
+        refuse_jax_write(kernel)
 
 
 def after(kernel: _native.Kernel, place: int, stream: int, read: list[Any], written: list[Any], owners: object) -> None:

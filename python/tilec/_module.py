@@ -52,8 +52,10 @@ class _Loader:
     line_info: bool
     checked: bool
     loaded: dict[str, _native.ModuleHandle] = field(default_factory=dict)
+    backward_names: dict[str, str | None] = field(default_factory=dict)
     backwards: dict[str, _native.Kernel | None] = field(default_factory=dict)
     descriptions: dict[str, tuple[str | None, tuple[Parameter, ...]]] = field(default_factory=dict)
+    identity: str | None = None
 
     def __post_init__(self) -> None:
         _loaders.add(self)
@@ -106,9 +108,14 @@ class _Loader:
         kind, parameters = _native.find_kernel(self.load_first(), name)
         return kind(name, parameters, self)
 
+    def backward_name(self, name: str) -> str | None:
+        if name not in self.backward_names:
+            self.backward_names[name] = _native.find_backward(self.load_first(), name)
+        return self.backward_names[name]
+
     def backward_of(self, name: str) -> _native.Kernel | None:
         if name not in self.backwards:
-            found = _native.find_backward(self.load_first(), name)
+            found = self.backward_name(name)
             self.backwards[name] = None if found is None else self.kernel(found)
         return self.backwards[name]
 
@@ -124,18 +131,23 @@ class _Loader:
     def signature_of(self, name: str) -> inspect.Signature:
         return _signature(self.describe(name)[1])
 
-    @functools.cached_property
-    def identity(self) -> str:
+    def identify(self) -> str:
         """The same in any process that loads the same text with the same options, from whatever folder."""
-        files = _native.list_files(self.load_first())
-        texts = [self.data, *(_contents(file) for file in files if file != self.name)]
-        options = self.device, self.target, self.defines, self.line_info, self.checked
-        digest = hashlib.sha256(repr((texts, options)).encode()).hexdigest()[:16]
-        return f"{os.path.basename(self.name)}@{digest}"
+        if self.identity is None:
+            digest = hashlib.sha256(
+                repr((self.device, self.target, self.defines, self.line_info, self.checked)).encode()
+            )
+            for text in (self.data, *map(_contents, self.imports())):
+                digest.update(hashlib.sha256(text or b"").digest())
+            self.identity = f"{os.path.basename(self.name)}@{digest.hexdigest()[:16]}"
+        return self.identity
+
+    def imports(self) -> list[str]:
+        return [file for file in _native.list_files(self.load_first()) if file != self.name]
 
     def identity_of(self, name: str) -> str:
-        _in_graphs.setdefault(self.identity, self)
-        return f"{name} in {self.identity}"
+        _in_graphs.setdefault(self.identify(), self)
+        return f"{name} in {self.identify()}"
 
     def current_stream(self) -> int:
         """For a launch with no arrays."""
@@ -156,7 +168,7 @@ def find_kernel(identity: str) -> _native.Kernel:
     if loader is None:
         with_this_name = [one for one in list(_loaders) if one.loaded and os.path.basename(one.name) == module]
         candidates = [*with_this_name, *_standard(module)]
-        loader = next((one for one in candidates if one.identity.endswith(digest)), None)
+        loader = next((one for one in candidates if one.identify().endswith(digest)), None)
     if loader is None:
         raise ArgumentError(f"the graph calls '{name}' of {module}; load that first, with the same text and options")
     _in_graphs[wanted] = loader
@@ -205,6 +217,8 @@ class Module:
         if "torch" in sys.modules:  # for graphs that are loaded later
             importlib.import_module("tilec.torch")
         listed = _native.list_kernels(loader.load_first())
+        if loader.imports():  # before they can change
+            loader.identify()
         self.__loader = loader
         self.__kernels = {name: kind(name, names, loader) for name, (kind, names) in listed.items()}
         for name, kernel in self.__kernels.items():

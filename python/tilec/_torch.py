@@ -24,7 +24,7 @@ def start_reading_directly(sample: Any) -> bool:
         return False
     with torch._C.DisableTorchFunction():
         cdata = sample._cdata
-    keys = tuple(int(torch._C._dispatch_key_parse(name)) for name in _WATCHING_KEYS)
+    keys = sum(torch._C.DispatchKeySet(torch._C._dispatch_key_parse(name)).raw_repr() for name in _WATCHING_KEYS)
     exchange, path = torch.Tensor.__dlpack_c_exchange_api__, os.fsencode(torch._C.__file__)
     forward = vars(torch.autograd.forward_ad), "_current_level"
     return _native.read_tensors_directly(torch.Tensor, sample, cdata, exchange, path, keys, *forward)
@@ -80,7 +80,7 @@ def _is_on(name: str) -> bool:
 
 def is_watched() -> bool:
     """Whether a tracer or a dispatch mode follows this thread's operations."""
-    return any(map(_is_on, _WATCHING_KEYS))
+    return _native.may_be_watched() and any(map(_is_on, _WATCHING_KEYS))
 
 
 def is_traced() -> bool:

@@ -7,8 +7,10 @@ from typing import Any
 from tilec import _native
 from tilec._errors import ArgumentError
 
+_NESTED = tuple, list
 
-@dataclass
+
+@dataclass(slots=True)
 class Slot:
     index: int
 
@@ -17,10 +19,12 @@ def by_name(kernel: _native.Kernel, args: Sequence[object], named: dict[str, obj
     names = kernel.parameters
     if len(args) > len(names):
         raise ArgumentError(f"'{kernel.name}' takes {len(names)} arguments, but was given {len(args)}")
-    values = dict(zip(names, args, strict=False))
-    for name in named.keys() & values.keys():
-        raise ArgumentError(f"argument '{name}' of '{kernel.name}' is given twice")
-    return values | named
+    values = dict(zip(names[: len(args)], args, strict=True))
+    for name, value in named.items():
+        if name in values:
+            raise ArgumentError(f"argument '{name}' of '{kernel.name}' is given twice")
+        values[name] = value
+    return values
 
 
 def stream_option(kernel: _native.Kernel) -> str:
@@ -33,25 +37,37 @@ def replace(tree: Any, kind: Any, change: Callable[[Any], object]) -> Any:
         return change(tree)
     if type(tree) is dict:
         return {name: replace(item, kind, change) for name, item in tree.items()}
-    if isinstance(tree, tuple | list):
-        items = [replace(item, kind, change) for item in tree]
-        return items if isinstance(tree, list) else tuple(items)
-    return tree
+    if isinstance(tree, list):
+        return [replace(item, kind, change) for item in tree]
+    return tuple(replace(item, kind, change) for item in tree) if isinstance(tree, tuple) else tree
 
 
-def split(tree: Any, kind: Any) -> tuple[Any, list[Any]]:
-    """The tree with a Slot for each item of that class, and those items."""
+def split(values: dict[str, Any], kind: Any) -> tuple[dict[str, Any], list[Any]]:
+    """The same with a Slot for each item of that class, and those items."""
+    template = values.copy()
     items: list[Any] = []
 
     def take(item: object) -> Slot:
         items.append(item)
         return Slot(len(items) - 1)
 
-    return replace(tree, kind, take), items
+    for name, value in values.items():
+        if isinstance(value, kind):
+            template[name] = Slot(len(items))
+            items.append(value)
+        elif isinstance(value, _NESTED):
+            template[name] = replace(value, kind, take)
+    return template, items
 
 
-def join(tree: Any, items: Sequence[object]) -> Any:
-    return replace(tree, Slot, lambda slot: items[slot.index])
+def join(template: dict[str, Any], items: Sequence[object]) -> dict[str, Any]:
+    values = template.copy()
+    for name, value in template.items():
+        if type(value) is Slot:
+            values[name] = items[value.index]
+        elif isinstance(value, _NESTED):
+            values[name] = replace(value, Slot, lambda slot: items[slot.index])
+    return values
 
 
 def result_names(returned: object, stem: str = "result") -> dict[str, Any]:

@@ -11,13 +11,13 @@ bool formula_is(const struct formula *formula, const char *name)
     return strncmp(formula->line, name, length) == 0 && !name[length];
 }
 
-static struct formula *intern(struct formulas *all, int64_t value, const char *line)
+static struct formula *intern(struct formulas *all, int64_t value, uint64_t arrays, const char *line)
 {
     struct formula *formula = map_get(&all->by_text, line);
     if (formula)
         return formula;
     formula = ARENA_NEW(all->arena, struct formula);
-    *formula = (struct formula){ (int)all->by_text.count, line, { NULL, NULL }, true, value };
+    *formula = (struct formula){ (int)all->by_text.count, line, { NULL, NULL }, arrays, true, value };
     map_put(all->arena, &all->by_text, line, formula);
     text_printf(&all->lines, "%s\n", line);
     return formula;
@@ -30,7 +30,7 @@ const struct formula *formula_new(struct formulas *all, int64_t value, const cha
     va_start(arguments, line);
     text_vprintf(&text, line, arguments);
     va_end(arguments);
-    return intern(all, value, text.chars);
+    return intern(all, value, 0, text.chars);
 }
 
 const struct formula *formula_constant(struct formulas *all, int64_t value)
@@ -38,9 +38,14 @@ const struct formula *formula_constant(struct formulas *all, int64_t value)
     return formula_new(all, value, "constant %" PRId64, value);
 }
 
+const struct formula *formula_address(struct formulas *all, int argument)
+{
+    return intern(all, 1, UINT64_C(1) << (argument & 63), arena_printf(all->arena, "address %d", argument));
+}
+
 const struct formula *formula_unknown(struct formulas *all)
 {
-    struct formula *unknown = intern(all, 0, "unknown");
+    struct formula *unknown = intern(all, 0, 0, "unknown");
     unknown->is_known = false;
     return unknown;
 }
@@ -51,7 +56,9 @@ const struct formula *formula_given(struct formulas *all, const struct formula *
         return formula_unknown(all);
     if (formula_is(condition, "constant"))
         return result;
-    return formula_new(all, result->value, "given %d %d %" PRId64, result->number, condition->number, condition->value);
+    return intern(
+        all, result->value, result->arrays,
+        arena_printf(all->arena, "given %d %d %" PRId64, result->number, condition->number, condition->value));
 }
 
 const struct formula *formula_select(struct formulas *all, const struct formula *condition, const struct formula *yes,
@@ -62,13 +69,15 @@ const struct formula *formula_select(struct formulas *all, const struct formula 
         return taken;
     if (!condition->is_known || !taken->is_known)
         return formula_unknown(all);
-    return formula_new(all, taken->value, "select %d %d %d", condition->number, yes->number, no->number);
+    return intern(all, taken->value, yes->arrays | no->arrays,
+                  arena_printf(all->arena, "select %d %d %d", condition->number, yes->number, no->number));
 }
 
 static const struct formula *binary(struct formulas *all, int64_t value, const char *name, const struct formula *a,
                                     const struct formula *b)
 {
-    struct formula *formula = intern(all, value, arena_printf(all->arena, "%s %d %d", name, a->number, b->number));
+    struct formula *formula =
+        intern(all, value, a->arrays | b->arrays, arena_printf(all->arena, "%s %d %d", name, a->number, b->number));
     formula->operands[0] = a;
     formula->operands[1] = b;
     return formula;

@@ -12,6 +12,7 @@ struct formula {
     int number;
     const char *line;
     const struct formula *operands[2]; /* of a binary operator */
+    uint64_t arrays;                   /* of an address: a bit for each argument that it may lie in, modulo 64 */
     bool is_known;                     /* whether there is a `value` */
     int64_t value;                     /* for the arguments in hand */
 };
@@ -25,6 +26,8 @@ struct formulas {
 /* `line` is the operator, and what follows it. */
 PRINTF_LIKE(3, 4) const struct formula *formula_new(struct formulas *all, int64_t value, const char *line, ...);
 const struct formula *formula_constant(struct formulas *all, int64_t value);
+/* Of the argument with this number. */
+const struct formula *formula_address(struct formulas *all, int argument);
 const struct formula *formula_unknown(struct formulas *all);
 /* `result`, for as long as `condition` keeps its value. */
 const struct formula *formula_given(struct formulas *all, const struct formula *result,

@@ -36,7 +36,7 @@ static int number_of(const struct query *query, const tile_arg *arg)
 
 static const struct formula *address_of(struct query *query, const tile_arg *array)
 {
-    return formula_new(&query->all, 1, "address %d", number_of(query, array));
+    return formula_address(&query->all, number_of(query, array));
 }
 
 /* `words` has their present values. Packing may change the stride of an axis that nothing steps along. */
@@ -92,6 +92,8 @@ static void name_default(struct query *query, const struct host_expr *expr, cons
         const struct formula *result = registers[expr->results[i]];
         if (value->kind == ARG_SCALAR && value->element == element_scalar(DT_I64) && result->value == slots[0]->value)
             *slots = result;
+        else if (value->kind == ARG_SCALAR && argument_slot_count(value) == 1)
+            *slots = formula_given(&query->all, *slots, result);
         else
             require(query, result);
     }
@@ -120,6 +122,18 @@ static void name_parameters(struct query *query, struct signature signature)
         else if (defaults[i])
             name_default(query, defaults[i], &signature.arguments[i], slots);
     }
+}
+
+/* A tracer learns what is written from this call's launches, which tell it nothing of an array that none is given. */
+static void require_same_arrays(struct query *query)
+{
+    const struct symbolic *symbolic = &query->symbolic;
+    uint64_t used = 0;
+    for (int i = 0; i < symbolic->launch_count; i++)
+        used |= symbolic->launches[i].condition->value ? symbolic->launches[i].arrays : 0;
+    for (int i = 0; i < symbolic->launch_count; i++)
+        if (symbolic->launches[i].arrays & ~used)
+            require(query, symbolic->launches[i].condition);
 }
 
 static bool returns_alike(const struct action *a, const struct action *b)
@@ -226,6 +240,7 @@ static void find_formulas(struct task *task, void *context)
     query->symbolic.tables = constants(query, pack->tables.items, pack->tables.count);
     name_parameters(query, signature);
     symbolic_run(&query->symbolic, query->plan->program->expr, query->plan->program->actions);
+    require_same_arrays(query);
 
     struct command outcome = plan_command(query->plan, query->plan->outcome);
     struct text results = { .arena = &task->arena }, *lines = &query->all.lines;

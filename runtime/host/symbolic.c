@@ -222,6 +222,11 @@ static bool act(struct machine *machine, const struct action *action)
         reshape(machine, step->target, operands, action->number, count - 1 - 2 * action->number);
     } else if (action->kind == ACTION_READ_LIST) {
         read_list(machine, step->target, operands, 1 + 2 * action->number);
+    } else if (action->kind == ACTION_LAUNCH) {
+        struct symbolic_launch launch = { machine->path, 0 };
+        for (int i = 0; i < count; i++)
+            launch.arrays |= operands[i]->arrays;
+        ARENA_PUSH(machine->all->arena, symbolic->launches, symbolic->launch_count, launch);
     } else if (action->kind == ACTION_RETURN) {
         ARENA_PUSH(machine->all->arena, symbolic->returns, symbolic->return_count,
                    ((struct symbolic_return){ action, machine->path, operands }));

@@ -12,6 +12,11 @@ struct symbolic_return {
     const struct formula **words;
 };
 
+struct symbolic_launch {
+    const struct formula *condition;
+    uint64_t arrays; /* that it is given, as in a formula */
+};
+
 struct symbolic {
     struct formulas *all;
     const struct formula **slots, **tables;
@@ -20,7 +25,8 @@ struct symbolic {
 
     const struct formula *required; /* what all the rest takes for granted, as formula_given; unknown if it gave up */
     struct symbolic_return *returns;
-    int return_count;
+    struct symbolic_launch *launches;
+    int return_count, launch_count;
 };
 
 /* Gives the registers at the end. `actions` is NULL unless it is a host function's. Asserts are taken to hold. */

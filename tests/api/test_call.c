@@ -86,6 +86,17 @@ START_TEST(shapes_need_no_memory_and_no_device)
     tile_device_close(none);
 }
 
+START_TEST(formulas_name_the_arguments)
+{
+    tile_buffer text;
+    tile_arg x = tile_vector(NULL, TILE_INT32, 50);
+    OK(tile_call_formulas(function("parts"), &x, 1, NULL, &text, &err));
+    ck_assert(strstr(text.data, "\nextent 0 0\n") && strstr(text.data, "\nresult result3 "));
+    tile_buffer_free(&text);
+    REFUSED(tile_call_formulas(function("times"), &x, 1, NULL, &text, &err), TILE_EARG, "host function");
+    REFUSED(tile_call_formulas(function("parts"), NULL, 0, NULL, &text, &err), TILE_EARG, "missing");
+}
+
 START_TEST(the_caller_may_supply_results)
 {
     tile_kernel *cube = function("cube");
@@ -280,6 +291,7 @@ void add_tests(TCase *tests)
     use_device(tests, NULL);
     tcase_add_test(tests, results_say_where_they_lie);
     tcase_add_test(tests, shapes_need_no_memory_and_no_device);
+    tcase_add_test(tests, formulas_name_the_arguments);
     tcase_add_test(tests, the_caller_may_supply_results);
     tcase_add_loop_test(tests, an_allocator_gets_back_all_but_the_results, 0, 6);
     tcase_add_test(tests, what_is_kept_is_what_the_backward_takes);

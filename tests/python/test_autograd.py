@@ -4,7 +4,7 @@ import pytest
 
 torch = pytest.importorskip("torch")
 
-from torch.utils.checkpoint import checkpoint  # noqa: E402
+from torch.utils.checkpoint import checkpoint, create_selective_checkpoint_contexts  # noqa: E402
 
 on_any = pytest.mark.devices("cpu", "cuda")
 
@@ -49,10 +49,16 @@ def test_only_what_the_backward_names_is_saved(differentiable):
     assert [tensor.tolist() for tensor in saved if tensor.numel()] == [[1, 4]]
 
 
-@pytest.mark.parametrize("reentrant", [False, True])
-def test_checkpointing(differentiable, run, reentrant):
+def selective():
+    return create_selective_checkpoint_contexts([torch.ops.tilec.call.default])
+
+
+@pytest.mark.parametrize(
+    "options", [{"use_reentrant": True}, {"use_reentrant": False}, {"use_reentrant": False, "context_fn": selective}]
+)
+def test_checkpointing(differentiable, run, options):
     x = leaf(1, 2)
-    run(lambda x: checkpoint(lambda x: differentiable.cube(x * 2), x, use_reentrant=reentrant).sum(), x).backward()
+    run(lambda x: checkpoint(lambda x: differentiable.cube(x * 2), x, **options).sum(), x).backward()
     assert x.grad.tolist() == [24, 96]
 
 

@@ -36,4 +36,14 @@ def test_pip_installs_against_a_prefix(tree, tmp_path, monkeypatch):
     program = "import tilec; print(tilec.load('kernels.add').add.parameters[:3])"
     done = subprocess.run([sys.executable, "-c", program], cwd=site, capture_output=True, text=True, check=True)
     assert done.stdout == "('x', 'y', 'out')\n"
-    assert (site / "tilec/py.typed").exists()
+    assert all((site / path).exists() for path in ("tilec/py.typed", "tilec/torch/__init__.py", "bin/tilerun"))
+
+
+@pytest.mark.parametrize("folder", ["nvidia/cu13/nvvm/libdevice", "triton/backends/nvidia/lib"])
+def test_libdevice_is_offered_from_a_wheel(environment, tmp_path, folder):
+    path = tmp_path / folder / "libdevice.10.bc"
+    path.parent.mkdir(parents=True)
+    path.touch()
+    environment["PYTHONPATH"] = f"{tmp_path}:{environment['PYTHONPATH']}"
+    program = "import os, tilec; print(os.environ['TILE_LIBDEVICE_FALLBACK'])"
+    assert subprocess.check_output([sys.executable, "-c", program], env=environment, text=True) == f"{path}\n"

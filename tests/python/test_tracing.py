@@ -171,6 +171,55 @@ host def f(x, k, items, pair, total=x.shape[0] + x.shape[1]):
     assert len(graphs) == SHAPES[body]
 
 
+def test_writes_that_depend_on_the_size(package, differentiable, compiled):
+    function, _ = compiled(lambda x: (differentiable.with_workspace(x, out := x * 0), out)[1], dynamic=True)
+    assert [function(torch.ones(size)).sum() for size in (5, 20, 6)] == [0, 20, 0]
+    function, _ = compiled(lambda x: differentiable.with_damage(x + 1), dynamic=True)
+    assert function(torch.ones(5)).sum() == 20
+    with pytest.raises(package.ArgumentError, match="'with_damage' wrote a tensor that it only reads"):
+        function(torch.ones(20))
+
+
+@pytest.mark.parametrize("backend", ["aot_eager", "inductor"])
+def test_writes_to_views_lists_and_parameters(differentiable, compiled, backend):
+    def function(x, w):
+        table = torch.zeros(3, 4)
+        differentiable.spread((x.expand(4), table[0]), [table[1], table[2]])
+        differentiable.times(w, table[:, 1], w)
+        return table
+
+    x, w = torch.tensor([5.0]), torch.ones(3, requires_grad=True)
+    assert compiled(function, backend)[0](x, w)[:, 0].tolist() == w.tolist() == [-5, 5, 6] and x._version == 0
+
+
+def test_a_bundle(package, tilec, compiled, tmp_path):
+    path = tmp_path / "ops.tileb"
+    assert not tilec("ops", "softmax", "x=float32[3,8]", "--target", "cpu", "--emit", "bundle", "-o", path).status
+    function, graphs = compiled(package.load(path).softmax, dynamic=True)
+    assert [function(torch.ones(rows, 8)).sum() for rows in (3, 5)] == [3, 5] and len(graphs) == 1
+
+
+def test_an_import_that_has_changed(package, compiled, tmp_path):
+    modules = []
+    for size in (1, 2):
+        (tmp_path / "sizes.tile").write_text(f"N = {size}")
+        source = "from sizes import N\nhost def f(x):\n    return zeros((N,), x.dtype)"
+        modules.append(package.loads(source, include_dirs=[tmp_path]))
+    assert [len(compiled(module.f)[0](torch.ones(1))) for module in modules] == [1, 2]
+
+
+def test_pytorch_may_be_imported_last(environment):
+    program = """
+import sys, tilec
+add = tilec.load("kernels.add").add
+assert "torch" not in sys.modules
+import torch
+assert torch.compile(lambda x: (add(x, x, x), x)[1], backend="aot_eager", fullgraph=True)(torch.ones(1)) == 2
+"""
+    done = subprocess.run([sys.executable, "-c", program], env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+
+
 def test_sizes_that_depend_on_data(differentiable, compiled):
     function, _ = compiled(lambda x: differentiable.plain(x[x > 1]))
     assert function(torch.arange(4.0)).tolist() == [4, 9]

@@ -34,9 +34,9 @@ def apply(function: _native.HostFunction, template: dict[str, Any], tensors: lis
     call = _Call(function, template)
     results = _node(function.name).apply(call, *tensors)
     returned, kept, written = call.outcome.pop()
-    # With a backward, a buffer that it updates is state, as a batch norm's running mean is.
-    sources = [one for one in tensors if one.requires_grad] if written and function.backward is None else []
     for tensor in written:
+        # With a backward, a buffer that it updates is state, as a batch norm's running mean is.
+        sources = [] if _gradients.has_backward(function) else [one for one in tensors if one.requires_grad]
         _gaps.note_overwritten(function.name, tensor, sources)
     return results[: len(returned)] if isinstance(returned, tuple) else next(iter(results), None), kept
 
@@ -47,21 +47,25 @@ def _node(name: str) -> Any:
     return type(name.rpartition(".")[2], (_Node,), {})
 
 
-def _among(tensor: Any, others: Any) -> bool:
-    return any(tensor is other for other in others)
+def _mark_dirty(
+    context: Any, function: _native.HostFunction, tensors: Any, written: list[Any], results: dict[str, Any]
+) -> list[Any]:
+    """Those that were written and are returned get this node as their history. Gives the others."""
+    others = {id(tensor): tensor for tensor in written}
+    dirty = [others.pop(id(result)) for result in results.values() if id(result) in others]
+    if any(tensor._base is not None and tensor is not tensors[0] for tensor in dirty):
+        raise GradientError(f"'{function.name}' writes a view and returns it, so that must be its first array")
+    context.mark_dirty(*dirty)
+    return list(others.values())
 
 
 class _Node(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, call: _Call, *tensors: Any) -> Any:
         function = call.function
-        returned, kept, written = _operators.run(function, call.template, tensors, function.backward is not None)
-        incoming, written = _trees.result_names(returned, "grad"), list({id(one): one for one in written}.values())
-        for tensor in written:
-            if _among(tensor, incoming.values()) and tensor._base is not None and tensor is not tensors[0]:
-                raise GradientError(f"'{function.name}' writes a view and returns it, so that must be its first array")
-        if written:
-            context.mark_dirty(*(tensor for tensor in written if _among(tensor, incoming.values())))
+        returned, kept, written = _operators.run(function, call.template, tensors, _gradients.has_backward(function))
+        incoming = _trees.result_names(returned, "grad")
+        call.outcome[:] = [(returned, kept, written and _mark_dirty(context, function, tensors, written, incoming))]
         context.kept, saved = _trees.split(kept, torch.Tensor)
         context.set_materialize_grads(False)
         context.call = call
@@ -72,8 +76,6 @@ class _Node(torch.autograd.Function):
         # A second gradient must find that the locals depend on the inputs. An empty result, saved, leads back to them.
         anchor = tensors[0].new_empty(0, dtype=torch.float32) if context.locals else None
         context.save_for_backward(*saved, anchor)
-        others = [tensor for tensor in written if not _among(tensor, incoming.values())]
-        call.outcome[:] = [(returned, kept, others)]
         return (*incoming.values(), anchor) if context.locals and incoming else tuple(incoming.values())
 
     @staticmethod

@@ -9,14 +9,16 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
+from torch._subclasses import FakeTensor
 
-from tilec import _dtypes, _native, _results, _torch, _trees
+from tilec import _dtypes, _gradients, _native, _results, _torch, _trees
 from tilec._devices import place_of
 from tilec._errors import ArgumentError
 from tilec._sketches import Number, Outline, Sketch, Sketcher
 from tilec.torch import _records
 
 _ANY_SIZE = 64  # stands in for one that depends on data
+_UNPROFILED = contextlib.nullcontext()
 MOST_OUTPUTS = 16  # of a call that also writes
 
 Outcome = tuple[Any, dict[str, Any], list[Any]]  # the results, what is kept, and the tensors written
@@ -42,20 +44,17 @@ class _Symbols:
 _SYMBOLS = _Symbols()
 
 
-def _has_no_values(tensor: Any) -> bool:
-    return tensor.is_meta or isinstance(tensor, torch._subclasses.FakeTensor)
-
-
 def is_needed(tensors: Sequence[Any]) -> bool:
     """The extension refuses torch.func's tensors, and torch.jit.trace, which drops an operator that only writes."""
-    if torch.jit.is_tracing() or any(map(torch._C._functorch.is_functorch_wrapped_tensor, tensors)):
+    if not _torch.is_watched() and not any(one.is_meta or type(one) is FakeTensor for one in tensors):
         return False
-    return _torch.is_watched() or any(map(_has_no_values, tensors))
+    return not torch.jit.is_tracing() and not any(map(torch._C._functorch.is_functorch_wrapped_tensor, tensors))
 
 
 def profiled(kernel: _native.Kernel) -> Any:
-    is_profiling = torch.autograd._profiler_enabled()
-    return torch.profiler.record_function(kernel.name) if is_profiling else contextlib.nullcontext()
+    if not torch.autograd._profiler_enabled():
+        return _UNPROFILED
+    return torch.profiler.record_function(kernel.name.rpartition(".")[2])
 
 
 def run_directly(kernel: _native.Kernel, values: dict[str, Any], keeps: bool) -> Outcome:
@@ -145,9 +144,8 @@ def _run_operator(kernel: _native.Kernel, values: dict[str, Any], keeps: bool) -
     sketches = {name: one for name, one in (results | kept).items() if isinstance(one, Sketch) and name not in values}
     sketches |= {name: one for name, one in results.items() if one is not None}
     # The gradient of a view that a graph makes for itself would not be the backward's.
-    has_backward = isinstance(kernel, _native.HostFunction) and kernel.backward is not None
     views = {name for name, one in results.items() if one and one.argument and one.argument.tag not in written}
-    outputs = _choose_outputs(sketches, views if has_backward else set())
+    outputs = _choose_outputs(sketches, views if _gradients.has_backward(kernel) else set())
 
     record = _records.Record(template, written, keeps, tuple(outputs.items()))
     read = [tensor for slot, tensor in enumerate(tensors) if slot not in written]

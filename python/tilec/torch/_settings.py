@@ -29,8 +29,10 @@ def follow(function: _native.HostFunction, template: dict[str, Any], tensors: li
     is_strict = "deterministic" in function.parameters and torch.are_deterministic_algorithms_enabled()
     if is_strict:
         template["deterministic"] = True
-    device = tensors[0].device.type if tensors else "meta"
-    if device == "meta" or not torch.is_autocast_enabled(device) or not _autocasts(function):
+    if not tensors or not torch._C._is_any_autocast_enabled() or not _autocasts(function):
+        return is_strict
+    device = tensors[0].device.type
+    if device == "meta" or not torch.is_autocast_enabled(device):
         return is_strict
     if function.name in _LOWERED:
         names, dtype = _LOWERED[function.name], torch.get_autocast_dtype(device)
