@@ -95,7 +95,8 @@ def test_random_functions(package, tree, seed):
     generator = runpy.run_path(str(tree.source / "tests/language/test_host_random.py"))
     writer, source = generator["Writer"](seed), generator["KERNELS"]
     for i in range(12):
-        source += writer.function(f"f{i}").removesuffix("\n").rpartition("\n")[0] + f"\n return {writer.array()}\n"
+        ending = f"\n return {writer.array()}\n"
+        source += writer.function(f"f{i}").removesuffix("\n").rpartition("\n")[0] + ending
         writer.earlier = writer.earlier[:1]
     module, every = package.loads(source), list(itertools.product((0, 2, 3, 6), (1, 7), (0, 3, 4, 7)))
 

@@ -1,6 +1,6 @@
 """Installing the Python package with pip."""
 
-import importlib.util
+import importlib.metadata
 import re
 import shutil
 import subprocess
@@ -17,8 +17,8 @@ def test_the_sdist_has_every_folder_that_make_reads(tree):
 
 @pytest.mark.usefixtures("package")
 def test_pip_installs_against_a_prefix(tree, tmp_path, monkeypatch):
-    for module in ("pip", "wheel"):
-        if not importlib.util.find_spec(module):
+    for module in ("pip", "wheel"):  # looking for pip's module would stop setuptools from loading, for Inductor
+        if not list(importlib.metadata.distributions(name=module)):
             pytest.skip(f"{module} is not installed")
     source, prefix, site = tmp_path / "source", tmp_path / "prefix", tmp_path / "site"
     shutil.copytree(tree.source / "python", source / "python", ignore=shutil.ignore_patterns("*.egg-info"))
