@@ -15,6 +15,8 @@ AC_CHECK_PROGS([FLEX], [flex])
 AC_CHECK_PROGS([BISON], [bison])
 AS_IF([test -z "$FLEX" || test -z "$BISON"], [AC_MSG_ERROR([flex and bison are needed])])
 AC_CHECK_HEADER([xxhash.h], [], [AC_MSG_ERROR([xxhash.h is needed (Debian: libxxhash-dev)])])
+PKG_CHECK_MODULES([JANSSON], [jansson >= 2.12], [],
+                  [AC_MSG_ERROR([Jansson is needed, for the language server (Debian: libjansson-dev)])])
 
 dnl Check is linked statically where it can be, so that the test programs run on hosts that lack it.
 PKG_CHECK_MODULES_STATIC([CHECK], [check], [have_check=yes], [have_check="no: make check needs it (Debian: check)"])

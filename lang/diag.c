@@ -62,6 +62,13 @@ static void add_entry(struct text *out, struct span span, const char *severity, 
         add_excerpt(out, span);
 }
 
+const char *diag_format(struct arena *arena, struct span span, const char *severity, const char *text)
+{
+    struct text out = { .arena = arena };
+    add_entry(&out, span, severity, text);
+    return text_string(&out);
+}
+
 static const char *describe_frame(struct arena *arena, const struct diag_frame *frame)
 {
     return frame->name ? arena_printf(arena, "%s '%s'", frame->what, frame->name) : frame->what;
@@ -104,6 +111,10 @@ static _Noreturn void fail(struct diag *diag, struct span span, const char *mess
     if (diag->constants && *diag->constants)
         text_printf(&out, "\nnote: with %s", diag->constants);
     diag->message = text_string(&out);
+    diag->summary = message;
+    diag->span = diag->origin = shown ? shown->span : span;
+    for (const struct diag_frame *frame = diag->frames; frame; frame = frame->outer)
+        diag->origin = frame->span;
     arena_unwind(diag->arena, UNWIND_ERROR);
 }
 

@@ -28,7 +28,12 @@ struct diag {
     const struct diag_frame *frames; /* the innermost; its owner pushes and pops by assigning */
     const char *constants;           /* the Constants in force, as "N=4, mode=Mode.FAST"; may be NULL */
     const char *message;             /* the result: several lines, with no final line end */
+    struct span span, origin;        /* where that places the error; and the outermost frame, or that place again */
+    const char *summary;             /* its text alone */
 };
+
+/* As the first lines of a message, with "error" or "warning" for `severity`. */
+const char *diag_format(struct arena *arena, struct span span, const char *severity, const char *text);
 
 /* An error inside the standard library is shown at the innermost frame that the user wrote.
  * Without a place the message is the bare text, with no "error: " before it. */

@@ -8,8 +8,10 @@ liblang_la_SOURCES = \
 	lang/function.c \
 	lang/indentation.c \
 	lang/module.c lang/module.h \
+	lang/lines.c lang/lines.h \
 	lang/number_literal.c \
 	lang/parse.c lang/parser.h \
+	lang/recover.c lang/recover.h \
 	lang/source.c lang/source.h \
 	lang/stmt.c \
 	lang/string_literal.c \

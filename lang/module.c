@@ -189,7 +189,11 @@ static const struct module *load_source(struct loader *l, struct module_file fil
 
 static const struct module *load_file(struct loader *l, struct module_file file, const char *name)
 {
-    const struct source *source = module_file_read(l->diag, file);
+    size_t length = 0;
+    const char *text =
+        l->options->unsaved_text ? l->options->unsaved_text(l->options->context, file.path, &length) : NULL;
+    const struct source *source =
+        text ? source_check(l->diag, file.path, text, length, file.in_library) : module_file_read(l->diag, file);
     ARENA_PUSH(l->arena, l->program->files, l->program->file_count, source->name);
     return load_source(l, file, name, source);
 }
@@ -270,4 +274,12 @@ const struct program *program_load_text(struct diag *diag, const char *name, con
     struct loader l = start_loading(diag, options);
     const struct source *source = source_check(diag, name, text, length, false);
     return finish_loading(&l, load_source(&l, (struct module_file){ 0 }, stem(l.arena, name), source));
+}
+
+const struct program *program_load_source(struct diag *diag, const struct source *source,
+                                          const struct load_options *options)
+{
+    struct loader l = start_loading(diag, options);
+    struct module_file file = { source->name, source->in_library };
+    return finish_loading(&l, load_source(&l, file, stem(l.arena, source->name), source));
 }

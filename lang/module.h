@@ -35,6 +35,9 @@ struct load_options {
     int include_count;
     const char *const *defines; /* "NAME=VALUE", each replacing a constant of the main file */
     int define_count;
+    /* If not NULL, gives what an editor has for an imported file, or NULL to have it read. */
+    const char *(*unsaved_text)(void *context, const char *path, size_t *length);
+    void *context;
 };
 
 /* `path` is a file or, when there is no such file, a module on the -I path or in the library: "kernels.matmul". */
@@ -42,6 +45,9 @@ const struct program *program_load_file(struct diag *diag, const char *path, con
 /* `name` labels the text in messages. Its imports are sought on the -I path and in the library. */
 const struct program *program_load_text(struct diag *diag, const char *name, const char *text, size_t length,
                                         const struct load_options *options);
+/* A source that stands for the file of its name. */
+const struct program *program_load_source(struct diag *diag, const struct source *source,
+                                          const struct load_options *options);
 
 /* NULL when the module does not bind `name`. */
 const struct decl *module_find(const struct module *module, const char *name);

@@ -66,6 +66,15 @@ int span_column(struct span span)
     return column;
 }
 
+uint32_t span_offset_in(struct span span, const struct source *other)
+{
+    uint32_t number = (uint32_t)span_line(span), column = span.start - span_whole_line(span).start;
+    if (number > other->line_count)
+        return other->length;
+    struct span line = span_whole_line((struct span){ other, other->line_starts[number - 1], 0 });
+    return column < line.end - line.start ? line.start + column : line.end;
+}
+
 const char *span_quote(struct arena *arena, struct span span)
 {
     struct text quote = { .arena = arena };

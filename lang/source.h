@@ -32,8 +32,17 @@ int span_line(struct span span);
 int span_column(struct span span);
 /* The whole line on which `span` starts, without its line end. */
 struct span span_whole_line(struct span span);
+/* The same line and byte of it in another text, or the nearest that there is. */
+uint32_t span_offset_in(struct span span, const struct source *other);
 /* What the user wrote there, for quoting in a message: on one line, and abridged when long. */
 const char *span_quote(struct arena *arena, struct span span);
+
+/* Any byte of a name, or of a number. */
+static inline bool is_word_byte(char byte)
+{
+    return (unsigned char)byte >= 0x80 || byte == '_' || (byte >= '0' && byte <= '9') ||
+           ((byte | ' ') >= 'a' && (byte | ' ') <= 'z');
+}
 
 static inline struct span span_join(struct span first, struct span last)
 {

@@ -261,8 +261,8 @@ static const tile_arg *first_use(const struct instances *instances, const tile_k
     return arg;
 }
 
-struct bindings bind_arguments(struct tool *tool, const char *prefix, const struct instances *instances,
-                               const tile_kernel *kernel)
+struct bindings c_bindings(struct tool *tool, const char *prefix, const struct instances *instances,
+                           const tile_kernel *kernel)
 {
     struct bindings bindings = { .items = TOOL_NEW(tool, struct binding) }; /* not NULL even if empty */
     const tile_param *param;

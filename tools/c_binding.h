@@ -20,8 +20,8 @@ struct bindings {
 };
 
 /* One for each name that an instance of `kernel` gives. Names of types start with `prefix`. */
-struct bindings bind_arguments(struct tool *tool, const char *prefix, const struct instances *instances,
-                               const tile_kernel *kernel);
+struct bindings c_bindings(struct tool *tool, const char *prefix, const struct instances *instances,
+                           const tile_kernel *kernel);
 
 /* Distinct names stay distinct, as far as is practical. */
 char *c_identifier(struct tool *tool, const char *name);

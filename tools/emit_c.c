@@ -234,7 +234,7 @@ void emit_c(struct output_set *outputs, const char *path, const struct instances
             !tile_kernel_is_host(kernel) && strchr(tile_kernel_name(kernel), '.'); /* an imported file's */
         if (earlier == unit.count && !is_internal)
             TOOL_PUSH(tool, unit.entries, unit.count,
-                      ((struct entry){ kernel, bind_arguments(tool, unit.prefix, instances, kernel), earlier, "" }));
+                      ((struct entry){ kernel, c_bindings(tool, unit.prefix, instances, kernel), earlier, "" }));
     }
     unit.kernel_count = unit.count;
     tile_module *module = load_bundle(tool, bundle, target);

@@ -1,4 +1,4 @@
-# The tools stand on tile.h alone. Tests and fuzzers link all of them but `main`.
+# The tools stand on tile.h alone, but for tools/editor. Tests and fuzzers link all of them but `main`.
 noinst_LTLIBRARIES += libtools.la
 libtools_la_SOURCES = \
 	tools/array.c tools/array.h \
@@ -22,10 +22,32 @@ libtools_la_SOURCES = \
 	tools/words.c tools/words.h
 TOOL_LIBS = libtools.la libtile.la -lm
 
+# Only tilec has this. It links a front end of its own, since libtile keeps syntax trees to itself.
+noinst_LTLIBRARIES += libeditor.la
+libeditor_la_SOURCES = \
+	tools/editor/analysis.c tools/editor/analysis.h \
+	tools/editor/check.c tools/editor/editor.h \
+	tools/editor/describe.c \
+	tools/editor/features.c tools/editor/features.h \
+	tools/editor/manual.c tools/editor/manual.h \
+	tools/editor/protocol.c tools/editor/protocol.h \
+	tools/editor/server.c \
+	tools/editor/symbols.c
+nodist_libeditor_la_SOURCES = tools/editor/builtins_page.c
+libeditor_la_CPPFLAGS = $(AM_CPPFLAGS) $(JANSSON_CFLAGS)
+LINT_CPPFLAGS += $(JANSSON_CFLAGS)
+TILEC_LIBS = libtools.la libeditor.la libspec.la libir.la liblang.la libbase.la libtile.la $(JANSSON_LIBS) -lm
+
+# The manual's page is the one place that says what each builtin does.
+CLEANFILES += tools/editor/builtins_page.c
+tools/editor/builtins_page.c: docs/builtins.md
+	$(AM_V_GEN)$(MKDIR_P) tools/editor && \
+	    { echo 'const unsigned char builtins_page[] = {'; od -An -v -tu1 $< | sed 's/[0-9][0-9]*/&,/g'; echo '0 };'; } >$@
+
 noinst_PROGRAMS += tilec tilerun
 tilec_SOURCES = tools/main.c
 tilec_CPPFLAGS = $(AM_CPPFLAGS) -DTOOL=tilec
-tilec_LDADD = $(TOOL_LIBS)
+tilec_LDADD = $(TILEC_LIBS)
 tilerun_SOURCES = tools/main.c
 tilerun_CPPFLAGS = $(AM_CPPFLAGS) -DTOOL=tilerun
 tilerun_LDADD = $(TOOL_LIBS)
@@ -34,4 +56,4 @@ tilerun_LDFLAGS = $(tilec_LDFLAGS)
 LINT_CPPFLAGS += -DTOOL=tilec
 
 noinst_PROGRAMS += tests/toolserver
-tests_toolserver_LDADD = $(TOOL_LIBS)
+tests_toolserver_LDADD = $(TILEC_LIBS)

@@ -1,4 +1,5 @@
 #include "tools/command.h"
+#include "tools/editor/editor.h"
 #include "tools/emit_c.h"
 #include "tools/files.h"
 #include "tools/make_rule.h"
@@ -22,12 +23,14 @@ static const char help[] =
     "      --list            show what the bundle FILE holds\n"
     "      --function NAME   compile a def on scalars to a device function\n"
     "      --explain         say what each line of the kernel became, and why\n"
+    "      --check           report every syntax error and unknown name in FILE\n"
+    "      --lsp             be a language server, on standard input and output\n"
     "      --syntax-only     only parse FILE and its imports\n"
     "  -MD                   also write the output's dependencies, for make\n"
     "      --cache-list, --cache-clear\n"
     "                        show or empty the disk cache\n";
 
-enum { EMIT = OPTION_OWN, INSTANCES, TUNED, LIST, FUNCTION, EXPLAIN, SYNTAX_ONLY, CACHE_LIST, CACHE_CLEAR };
+enum { EMIT = OPTION_OWN, INSTANCES, TUNED, LIST, FUNCTION, EXPLAIN, CHECK, LSP, SYNTAX_ONLY, CACHE_LIST, CACHE_CLEAR };
 
 static const struct option options[] = {
     { "emit", required_argument, NULL, EMIT },
@@ -39,6 +42,8 @@ static const struct option options[] = {
     { "cache-clear", no_argument, NULL, CACHE_CLEAR },
     { "tuned", no_argument, NULL, TUNED },
     { "list", no_argument, NULL, LIST },
+    { "check", no_argument, NULL, CHECK },
+    { "lsp", no_argument, NULL, LSP },
     COMMON_OPTIONS,
 };
 
@@ -49,7 +54,7 @@ struct settings {
     enum format format;
     const char *output, *function;
     struct words instance_files;
-    bool format_given, tuned, list, explain, syntax_only, dependencies, cache_list, cache_clear;
+    bool format_given, tuned, list, explain, check, lsp, syntax_only, dependencies, cache_list, cache_clear;
 };
 
 struct job {
@@ -100,6 +105,12 @@ static void take_option(struct tool *tool, void *context, int option, const char
         break;
     case EXPLAIN:
         settings->explain = true;
+        break;
+    case CHECK:
+        settings->check = true;
+        break;
+    case LSP:
+        settings->lsp = true;
         break;
     case SYNTAX_ONLY:
         settings->syntax_only = true;
@@ -357,11 +368,26 @@ static void list_bundle(const struct job *job)
     outputs_commit(job->outputs);
 }
 
+static void help_editing(const struct job *job)
+{
+    const struct settings *s = &job->settings;
+    const struct command *command = &job->command;
+    if (s->lsp && (command->file || s->check))
+        tool_misuse(job->tool, "--lsp takes no file; the editor sends them");
+    if (s->check && (!command->file || command->kernel || command->assignments.count || s->format_given || s->output))
+        tool_misuse(job->tool, "--check takes one source file, and compiles nothing; did you mean --checked?");
+    (s->lsp ? editor_serve : editor_check)(job->tool, command);
+}
+
 void tilec(struct tool *tool, int argc, char **argv)
 {
     struct job job = { .tool = tool, .outputs = &(struct output_set){ .tool = tool } };
     struct syntax syntax = { help, "o:M:", options, (const int[]){ INSTANCES, 0 }, take_option, true };
     job.command = command_read(tool, &syntax, &job.settings, argc, argv);
+    if (job.settings.check || job.settings.lsp) {
+        help_editing(&job);
+        return;
+    }
     if (job.settings.list) {
         list_bundle(&job);
         return;

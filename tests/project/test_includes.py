@@ -45,6 +45,9 @@ USES = {
         "compiler/gpu/hw/emulator_abi.h",
     ],
     "tools/": ["runtime/tile.h"],
+    "tools/editor/editor.h": ["tools/"],
+    "tools/tilec.c": ["tools/editor/editor.h"],
+    "tools/editor/": ["tools/editor/editor.h", "compiler/spec/"],
     "python/": ["runtime/tile.h"],
 }
 WITH_LLVM = ("compiler/llvm/", "compiler/cpu/", "compiler/gpu/", "compiler/plugin.c")

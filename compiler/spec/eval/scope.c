@@ -236,8 +236,7 @@ static void suggest_members(struct spec *s, const struct module *module, struct 
         suggest_builtins(suggestion);
 }
 
-/* For a name that needs an import, or is another language's; otherwise NULL. */
-static const char *advice_for(struct spec *s, const char *name)
+const char *unknown_name_advice(struct arena *arena, const char *name)
 {
     static const struct {
         const char *names, *before, *after;
@@ -250,10 +249,10 @@ static const char *advice_for(struct spec *s, const char *name)
         { " constexpr ", "write Constant or Constant[int] in place of ", "" },
         { " dot ", "use mma() or '@' in place of ", "()" },
     };
-    const char *word = arena_printf(s->arena, " %s ", name);
+    const char *word = arena_printf(arena, " %s ", name);
     for (size_t i = 0; i < COUNT_OF(advice); i++)
         if (strstr(advice[i].names, word))
-            return arena_printf(s->arena, "; %s%s%s", advice[i].before, name, advice[i].after);
+            return arena_printf(arena, "; %s%s%s", advice[i].before, name, advice[i].after);
     return NULL;
 }
 
@@ -269,7 +268,7 @@ const struct value *module_member(struct spec *s, const struct module *module, c
         return value;
     struct suggestion suggestion = { .wanted = name };
     suggest_members(s, module, &suggestion);
-    const char *advice = module == s->program->core ? advice_for(s, name) : NULL;
+    const char *advice = module == s->program->core ? unknown_name_advice(s->arena, name) : NULL;
     fail(s, "the module '%s' has no '%s'%s", module->name, name,
          advice ? advice : suggestion_text(s->arena, &suggestion));
 }
@@ -288,7 +287,7 @@ static _Noreturn void fail_unknown(struct spec *s, const char *name)
     suggest_members(s, s->frame->module, &suggestion);
     if (sees_builtins)
         suggest_members(s, s->program->core, &suggestion);
-    const char *advice = sees_builtins ? advice_for(s, name) : NULL;
+    const char *advice = sees_builtins ? unknown_name_advice(s->arena, name) : NULL;
     fail(s, "unknown name '%s'%s", name, advice ? advice : suggestion_text(s->arena, &suggestion));
 }
 

@@ -77,6 +77,8 @@ const struct decl *decl_origin(const struct decl *decl);
 bool is_private(const struct module *module, const char *name);
 /* Whether the name is private, and the code in hand is a user's. */
 bool is_out_of_reach(const struct spec *s, const struct module *module, const char *name);
+/* The end of a message, for a name that needs an import or is another language's; otherwise NULL. */
+const char *unknown_name_advice(struct arena *arena, const char *name);
 /* A name of core.tile or a builtin, private ones included. */
 const struct value *core_value(struct spec *s, const char *name);
 /* Evaluates as at the top level of `module`, so that the result can be used anywhere. */
