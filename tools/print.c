@@ -38,6 +38,8 @@ static bool reads_back(struct tool *tool, struct decimal decimal, tile_dtype dty
 
 static struct decimal shortest_decimal(struct tool *tool, tile_dtype dtype, double magnitude)
 {
+    if (dtype >= TILE_FLOAT8_E8M0FNU) /* so coarse that 0.25 would show as 0.2 */
+        dtype = TILE_FLOAT32;
     /* The gap below a power of two is half that above, so the farther neighbour may be the one that reads back. */
     int ignored;
     bool lopsided = frexp(magnitude, &ignored) == 0.5;

@@ -295,6 +295,23 @@ def test_a_launch_delivers_what_it_prints(ct, run, capsys):
     assert capsys.readouterr().out == "first 5\n"
 
 
+def test_a_dataclass_keeps_its_options(ct, run, capsys):
+    @dataclasses.dataclass(frozen=True)
+    class Entry:
+        scale: int = dataclasses.field(default=1, kw_only=True)
+        key: int
+        note: str = dataclasses.field(compare=False, repr=False)
+
+    def kernel(out, n):
+        entry = Entry(n, "a", scale=2)
+        print(entry, (Mode.ADD,))
+        same = entry == Entry(3, "b", scale=2), entry != Entry(3, "a"), entry == (3, "a", 2)
+        ct.store(out, 0, ct.astile(same, dtype=ct.int32))
+
+    assert run(kernel, zeros(3), 3) == [1, 1, 0]
+    assert capsys.readouterr().out == "Entry(scale=2, key=3) (<Mode.ADD: 'add'>,)\n"
+
+
 def test_the_manuals_example(tree, environment, tmp_path):
     [example] = re.findall(r"```python\n(.*?)```", (tree.source / "docs/porting.md").read_text(), re.DOTALL)
     (tmp_path / "example.py").write_text(example)

@@ -51,30 +51,41 @@ static const char *translate_format(struct spec *s, const char *format, enum dty
     return conversion;
 }
 
-static const struct value *quoted(struct spec *s, const char *string)
+/* A string or an f-string, as it would be written between quotes. */
+static const struct value *escaped(struct spec *s, const struct value *value, char quote)
 {
-    char quote = strchr(string, '\'') && !strchr(string, '"') ? '"' : '\'';
+    if (value->kind == VALUE_FORMAT) {
+        const struct value **items = value_items(s, value->count);
+        for (int i = 0; i < value->count; i++)
+            items[i] = i % 2 ? value->items[i] : escaped(s, value->items[i], quote);
+        return value_regroup(s, value, items);
+    }
+    if (value->kind != VALUE_STRING)
+        return value;
     struct text text = { .arena = s->arena };
-    text_append(&text, &quote, 1);
-    for (const char *c = string; *c; c++) {
+    for (const char *c = value->string; *c; c++) {
         if (*c == quote || strchr("\\\n\t", *c))
             text_add(&text, "\\");
         text_append(&text, *c == '\n' ? "n" : *c == '\t' ? "t" : c, 1);
     }
-    text_append(&text, &quote, 1);
     return value_string(s, text_string(&text));
+}
+
+static const struct value *quoted(struct spec *s, const struct value *text)
+{
+    const char *shown = constant_text(s, text), *quote = strchr(shown, '\'') && !strchr(shown, '"') ? "\"" : "'";
+    const struct value *mark = value_string(s, quote);
+    return apply_binary(s, AST_ADD, apply_binary(s, AST_ADD, mark, escaped(s, text, *quote)), mark);
 }
 
 /* The text that Python's repr gives, or `value` if that is as it is shown anyway. */
 static const struct value *as_repr(struct spec *s, const struct value *value)
 {
-    const struct value *method = find_method(value, "__repr__"), *mark = value_string(s, "'");
+    const struct value *method = find_method(value, "__repr__");
     if (method)
         return CALL(s, method, value);
-    if (value->kind == VALUE_STRING)
-        return quoted(s, value->string);
-    if (value->kind == VALUE_FORMAT)
-        return apply_binary(s, AST_ADD, apply_binary(s, AST_ADD, mark, value), mark);
+    if (value->kind == VALUE_STRING || value->kind == VALUE_FORMAT)
+        return quoted(s, value);
     return value->kind == VALUE_FOREIGN ? get_attribute(s, value, "__repr__") : value;
 }
 

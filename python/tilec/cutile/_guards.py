@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 import dis
 import inspect
 import sys
@@ -71,7 +72,7 @@ class Guards:
             cell = (function.__closure__ or ())[free.index(name)]
             return self._read(cell, cell, name)
         value = self._read(function.__globals__, function.__globals__, name)
-        return function.__builtins__.get(name, UNBOUND) if value is UNBOUND else value
+        return vars(builtins).get(name, UNBOUND) if value is UNBOUND else value
 
     def attribute(self, owner: object, name: str) -> Any:
         """As it is stored, so a descriptor is not called."""

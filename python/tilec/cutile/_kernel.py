@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import functools
 import linecache
 import os
 import uuid
@@ -59,11 +58,8 @@ class _EmbeddingLoader(_Loader):
     def __post_init__(self) -> None:
         super().__post_init__()
         self._answer = self.lender.answer  # which the modules borrow
-
-    @functools.cached_property
-    def identity(self) -> str:
-        """The text does not say what the kernel does, so no other kernel can stand for this one in a graph."""
-        return f"{os.path.basename(self.name)}@{uuid.uuid4().hex}"
+        # The text does not say what the kernel does, so no other kernel can stand for this one in a graph.
+        self.identity = f"{os.path.basename(self.name)}@{uuid.uuid4().hex}"
 
     def load_on(self, device: Device) -> _native.ModuleHandle:
         module = super().load_on(device)

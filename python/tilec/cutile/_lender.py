@@ -59,6 +59,25 @@ def _listed(items: list[str]) -> str:
     return "".join(f"{item}, " for item in items)
 
 
+def _generated_methods(kind: Any, number: int) -> dict[str, Code | TileError]:
+    """What @dataclass has written, where a plain struct would do something else."""
+    fields, methods = dataclasses.fields(kind), dict[str, Code | TileError]()
+    left, right = (_listed([f"{side}.{field.name}" for field in fields if field.compare]) for side in "xy")
+    for special, sign in COMPARISONS.items():
+        if isinstance(getattr(kind, f"__{special}__"), FunctionType) and special != "eq":
+            methods[special] = Code(f"lambda x, y: ({left}) {sign} ({right})")
+    if kind.__eq__ is object.__eq__:
+        methods["eq"] = TileTypeError(f"{kind.__name__} compares by identity, which a kernel's values do not have")
+    elif not all(field.compare for field in fields):
+        methods["eq"] = Code(f"lambda x, y: _isinstance(y, _object({number})) and ({left}) == ({right})")
+    shown = ", ".join(f"{field.name}={{repr(x.{field.name})}}" for field in fields if field.repr)
+    if kind.__repr__ is object.__repr__:
+        methods["repr"] = Code(f"lambda x: '<{identifier(kind.__name__)} object>'")
+    elif not all(field.repr for field in fields):
+        methods["repr"] = Code(f"lambda x: f'{identifier(kind.__name__)}({shown})'")
+    return methods
+
+
 class Lender:
     """What one kernel has been lent. Objects go by their numbers, and a function's is also its scope's."""
 
@@ -146,18 +165,13 @@ class Lender:
         for field in fields:
             has_default = field.default is not dataclasses.MISSING
             lines.append(f"{field.name} = {self.name_of(field.default)}" if has_default else field.name)
-        if not is_plain or parameters != [field.name for field in fields]:
-            problem = TileTypeError(f"a kernel can make a {name} only if __init__ is the one that @dataclass writes")
-            methods = {"post_init": self.name_of(problem)}
-        else:
-            methods = {}
+        methods = {special: self.name_of(method) for special, method in _generated_methods(kind, number).items()}
         for special in _SPECIAL:
-            method = inspect.getattr_static(kind, f"__{special}__", None)
-            if not _is_generated(method):
-                methods.setdefault(special, self.name_of(self.guards.attribute(kind, f"__{special}__")))
-            elif special in COMPARISONS and special not in ("eq", "ne") and isinstance(method, FunctionType):
-                left, right = (_listed([f"{side}.{one.name}" for one in fields if one.compare]) for side in "xy")
-                methods[special] = self.name_of(Code(f"lambda x, y: ({left}) {COMPARISONS[special]} ({right})"))
+            if not _is_generated(inspect.getattr_static(kind, f"__{special}__", None)):
+                methods[special] = self.name_of(self.guards.attribute(kind, f"__{special}__"))
+        if not is_plain or parameters != [field.name for field in fields]:
+            problem = f"a kernel can make a {name} only if __init__ is the one that @dataclass writes, with every field"
+            methods["post_init"] = self.name_of(TileTypeError(problem))
         lines += [f"def __{special}__(*a, **k): return {method}(*a, **k)" for special, method in methods.items()]
         text = "\n ".join(lines) + "\n"
         return f"_declare({number}, '<dataclass>', {text!a})"

@@ -79,7 +79,7 @@ class Evaluation:
     def _run(self, source: Source, expression: ast.expr) -> Any:
         code = compile(ast.Expression(expression), source.file, "eval")
         guards, function = self._lender.guards, source.function
-        scope: dict[str, Any] = {"__builtins__": function.__builtins__}
+        scope: dict[str, Any] = {}
         seen: set[object] = set()
         for name, *attributes in paths_read(code):
             if name not in scope:
