@@ -149,7 +149,7 @@ def test_the_c_program(tree, place, model, config, tmp_path):
     weights = model.arrange(config, checkpoint.__getitem__)
     importlib.import_module("export").export(config, weights, PROMPT, STEPS, folder)
     env = {"PKG_CONFIG_PATH": str(tree.build or tree.library.parent / "pkgconfig"), "TILE_DEVICE": place.kind}
-    built = run_program("make", f"TARGET={place.target}", cwd=folder, env=env)
+    built = run_program("make", f"TARGET={place.target}", cwd=folder, env=env | {"TILE_MAX_ISA": "sse2"})
     assert built.status == 0, built.err
     ran = run_program("./run", cwd=folder, env=env)
     assert ran.out.split() == list(map(str, greedy(checkpoint))), ran.err

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from harness.tools import run_program
+from harness.tools import build_program, run_program
 
 SCALE = "k.tile", "scale", "x=int32[:]", "out=int32[:]"
 STORED = Path(__file__).parents[1] / "runtime"
@@ -58,6 +58,31 @@ def test_the_first_releases_bundles_are_listed_whole(tilec, name):
     for section in listing.split("\ntarget ")[1:]:
         assert set(re.findall(r"^  kernel (\w+)", section, re.MULTILINE)) == {"product", "mixed"}
         assert "act=twice" in section and "a=float16[:,:]" in section
+
+
+JOINER = """\
+#include <stdio.h>
+#include <tile.h>
+int main(int argc, char **argv)
+{
+    static char bytes[2][1 << 20];
+    tile_buffer parts[2], joined;
+    tile_error err;
+    for (int i = 0; i < 2; i++)
+        parts[i] = (tile_buffer){ bytes[i], fread(bytes[i], 1, sizeof bytes[i], fopen(argv[i + 1], "rb")) };
+    puts(tile_bundle_join(parts, 2, &joined, &err) ? err.message : joined.size == parts[0].size ? "same" : "other");
+    tile_buffer_free(&joined);
+}
+"""
+
+
+def test_joining_drops_no_code_in_silence(tilec, tree, tmp_path):
+    for size in (4, 8):
+        succeed(tilec(*SCALE, f"N={size}", "--target=sm_80", "--emit=bundle", "-o", f"{size}.tileb"))
+    program = build_program(tree, JOINER, tmp_path)
+    assert run_program(program, "4.tileb", "4.tileb").out == "same\n"
+    assert "different code for sm_80" in run_program(program, "4.tileb", "8.tileb").out
+    assert "version 1 cannot be joined" in run_program(program, "4.tileb", STORED / "version1.tileb").out
 
 
 @pytest.fixture
