@@ -165,3 +165,14 @@ def test_exit_reports_a_failed_assert(run, ending, status):
 def test_a_forked_child_is_not_blamed(run):
     log = run(FAILING + "if not os.fork():\n    sys.exit(0)\nsys.exit(5 + os.wait()[1])", status=5)
     assert log.count("not positive") == 1
+
+
+def test_a_tracer_can_ask_about_a_gpu_with_no_memory(run):
+    log = run("""
+from tilec import _jax, _sketches
+x = _sketches.Outline(7, tilec.float16, 2, (256, 256), (256, 1))
+assert _sketches.Sketcher(tilec.load("kernels.matmul").matmul, dict(a=x, b=x, c=x), 0, _jax._Fixed()).written() == [7]
+sketcher = _sketches.Sketcher(tilec.load("ops").matmul, dict(a=x, b=x), 1, _jax._Fixed())
+assert sketcher.written() == [] and sketcher.results(False)[0].shape == (256, 256)
+""")
+    assert "launch" not in log

@@ -18,7 +18,7 @@ def trace(kernel: _native.Kernel, args: tuple[object, ...], named: dict[str, obj
     has_tensors = any(isinstance(leaf, torch.Tensor) for leaf in leaves)
     if has_tensors and all(leaf is None or isinstance(leaf, _PLAIN) for leaf in leaves):
         return call_kernel(kernel._identity, *spelt)
-    return _outside(kernel, args, named)
+    return call_with_a_stream_or_numpy_or_no_tensor(kernel, args, named)
 
 
 def _spell(value: Any, leaves: list[object]) -> Any:
@@ -42,6 +42,9 @@ def call_kernel(identity: str, args: tuple[object, ...], named: dict[str, object
     return find_kernel(identity)(*_read(args), **{name: _read(value) for name, value in named.items()})
 
 
-@torch.compiler.disable(reason="a graph can hold only a call on tensors, with no stream and no arrays of NumPy's")
-def _outside(kernel: _native.Kernel, args: tuple[object, ...], named: dict[str, object]) -> Any:
+@torch.compiler.disable
+def call_with_a_stream_or_numpy_or_no_tensor(
+    kernel: _native.Kernel, args: tuple[object, ...], named: dict[str, object]
+) -> Any:
+    """It breaks the graph, and PyTorch's message gives this name."""
     return kernel(*args, **named)
