@@ -121,6 +121,27 @@ def test_scaled_products(run, rng, name, scale, block, tile):
     assert (abs(out - (left @ right + 1)) <= 2e-6 * (abs(left) @ abs(right) + 1)).all()
 
 
+@pytest.mark.parametrize(("name", "batch"), [("float8_e5m2", ()), ("float4_e2m1fn", (2,))])
+def test_one_scale_makes_up_for_the_other(run, rng, name, batch):
+    """Extreme scales, and those just short of that, meet each other and ordinary ones."""
+    sizes = np.array([254, 127, 0, 130, 238, 17, 239, 127, 16, 100, 20, 236])
+    xs = np.uint8(np.clip(sizes + rng.integers(-1, 1, (*batch, 16, 12)), 0, 254))
+    ys = np.uint8(np.clip(254 - sizes[:, None] + rng.integers(-1, 1, (*batch, 12, 16)), 0, 254))
+    x, y = (
+        np.uint8(rng.choice(CODES[np.isfinite(VALUES[name])], (*batch, *shape))) for shape in ((16, 384), (384, 16))
+    )
+    scales, out, first = VALUES["float8_e8m0fnu"], np.zeros((*batch, 16, 16), np.float32), "0, " * len(batch)
+    left, right = VALUES[name][x] * scales[xs].repeat(32, -1), VALUES[name][y] * scales[ys].repeat(32, -2)
+    body = f"""
+        acc = ones({out.shape}, float32)
+        for i in range(6):
+            acc = mma_scaled(load(x, ({first}0, i), {*batch, 16, 64}), load(xs, ({first}0, i), {*batch, 16, 2}),
+                             load(y, ({first}i, 0), {*batch, 64, 16}), load(ys, ({first}i, 0), {*batch, 2, 16}), acc)
+        store(out, ({first}0, 0), acc)"""
+    run(body, x=tag(x, name), xs=tag(xs, "float8_e8m0fnu"), y=tag(y, name), ys=tag(ys, "float8_e8m0fnu"), out=out)
+    assert (abs(out - (left @ right + 1)) <= 2e-6 * (abs(left) @ abs(right) + 1)).all()
+
+
 @pytest.mark.devices("cpu")
 @pytest.mark.parametrize(
     ("text", "message"),
