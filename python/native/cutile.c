@@ -44,8 +44,11 @@ static PyObject *embed(PyObject *module, PyObject *args)
     Py_RETURN_NONE;
 }
 
-/* The places in a _Plan of cutile/_kernel.py. */
+/* The places in a _Plan and a _Rule of cutile/_kernel.py. */
 enum { PLAN_GUARDS, PLAN_KERNEL, PLAN_LAYOUT, PLAN_RULES, PLAN_PRINTERS };
+enum { RULE_PLAIN, RULE_CONVERT, RULE_KNOWN };
+
+enum { PLAIN_DEPTH = 4 };
 
 static struct {
     PyObject *plan, *stream_attributes, *options;
@@ -135,25 +138,34 @@ static bool flatten(PyObject *layout, PyObject *value, PyObject *leaves, Py_ssiz
     return fits;
 }
 
+static PyObject *convert_leaf(PyObject *rule, PyObject *value)
+{
+    if (is_plain(PyTuple_GET_ITEM(rule, RULE_PLAIN), value, PLAIN_DEPTH))
+        return Py_NewRef(value);
+    PyObject *id = PyLong_FromVoidPtr(value);
+    if (!id)
+        return NULL;
+    PyObject *known = PyDict_GetItem(PyTuple_GET_ITEM(rule, RULE_KNOWN), id);
+    Py_DECREF(id);
+    return known ? Py_NewRef(PyTuple_GET_ITEM(known, 1))
+                 : call_hook(PyTuple_GET_ITEM(rule, RULE_CONVERT), "(O)", value);
+}
+
 /* This and the next give `args` as the plan's kernel takes them, or Py_NotImplemented if it cannot. */
 static PyObject *convert_leaves(PyObject *plan, PyObject *args)
 {
-    enum { PLAIN_DEPTH = 4 };
     PyObject *rules = PyTuple_GET_ITEM(plan, PLAN_RULES);
     Py_ssize_t count = PyTuple_GET_SIZE(rules), plain = 0;
     if (PyTuple_GET_ITEM(plan, PLAN_KERNEL) == Py_None || !PyTuple_Check(args) || PyTuple_GET_SIZE(args) != count)
         Py_RETURN_NOTIMPLEMENTED;
-    while (plain < count &&
-           is_plain(PyTuple_GET_ITEM(PyTuple_GET_ITEM(rules, plain), 0), PyTuple_GET_ITEM(args, plain), PLAIN_DEPTH))
+    while (plain < count && is_plain(PyTuple_GET_ITEM(PyTuple_GET_ITEM(rules, plain), RULE_PLAIN),
+                                     PyTuple_GET_ITEM(args, plain), PLAIN_DEPTH))
         plain++;
     if (plain == count)
         return Py_NewRef(args);
     PyObject *converted = PyTuple_New(count);
     for (Py_ssize_t i = 0; converted && i < count; i++) {
-        PyObject *rule = PyTuple_GET_ITEM(rules, i), *value = PyTuple_GET_ITEM(args, i);
-        value = is_plain(PyTuple_GET_ITEM(rule, 0), value, PLAIN_DEPTH)
-                    ? Py_NewRef(value)
-                    : call_hook(PyTuple_GET_ITEM(rule, 1), "(O)", value);
+        PyObject *value = convert_leaf(PyTuple_GET_ITEM(rules, i), PyTuple_GET_ITEM(args, i));
         if (!value || value == Py_NotImplemented) {
             Py_DECREF(converted);
             return value;

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import enum
+import functools
 import importlib
 import inspect
 import math
@@ -177,6 +178,123 @@ def test_rebinding_is_never_served_stale_code(ct, run, package, monkeypatch):
     before, settings.offset = package.stats(), int("5000")
     run(kernel, zeros(5))
     assert package.stats().memory_hits == before.memory_hits + 1
+
+
+def gain():
+    return GAIN
+
+
+class Settings:
+    __slots__ = ("size", "source")
+
+    def __init__(self):
+        self.size, self.source = GAIN, gain
+
+    def __call__(self):
+        return self.source()
+
+    @property
+    def gain(self):
+        return GAIN
+
+
+def test_host_python_is_followed_through_objects(ct, run, monkeypatch):
+    settings, table, partial = Settings(), {"gain": gain}, functools.partial(gain)
+    log = types.SimpleNamespace(calls=0, step=0)
+
+    def size_of(holder):
+        log.calls += 1
+        return holder.size
+
+    def by_property(out):
+        ct.store(out, 0, ct.static_eval(settings.gain))
+
+    def by_call(out):
+        ct.store(out, 0, ct.static_eval(settings()))
+
+    def by_constructor(out):
+        ct.store(out, 0, ct.static_eval(Settings().size))
+
+    def by_table(out):
+        ct.store(out, 0, ct.static_eval(table["gain"]()))
+
+    def by_partial(out):
+        ct.store(out, 0, ct.static_eval(partial()))
+
+    def by_argument(out):
+        ct.store(out, 0, ct.static_eval(size_of(settings)))
+
+    kernels = [ct.kernel(one) for one in (by_property, by_call, by_constructor, by_table, by_partial, by_argument)]
+    for value in (2, 3, 2):
+        monkeypatch.setitem(globals(), "GAIN", value)
+        settings.size = value
+        assert [run(kernel, zeros(1)) for kernel in kernels] == [[value]] * len(kernels)
+    calls, log.step = log.calls, 1
+    run(kernels[-1], zeros(1))
+    assert log.calls == calls
+
+
+def test_a_name_rebound_during_a_compile(ct, run):
+    size = 1
+
+    def grow():
+        nonlocal size
+        size += step
+
+    @ct.kernel
+    def kernel(out):
+        before = size
+        ct.static_eval(grow())
+        ct.store(out, 0, 10 * before + inner())
+
+    def inner():
+        return size
+
+    step = 1
+    assert run(kernel, zeros(1)) == [12]
+    size = 1
+    assert run(kernel, zeros(1)) == [12]
+    assert size == 2
+
+
+def test_constants_are_told_apart_when_their_ids_come_round_again(ct, run):
+    @dataclasses.dataclass(frozen=True)
+    class Size:
+        value: int
+
+    @ct.kernel
+    def kernel(out, size: ct.Constant, pair: ct.Constant):
+        ct.store(out, 0, size.value + pair[0].value)
+
+    for i in range(400):
+        level = (Level.LOW, Level.HIGH)[i % 2]
+        assert run(kernel, zeros(1), Size(i % 3), (level, 0)) == [i % 3 + level]
+
+
+def test_a_member_that_is_a_string_equals_it(ct, run):
+    class Act(str, enum.Enum):  # noqa: UP042
+        RELU = "relu"
+        GELU = "gelu"
+
+    @ct.kernel
+    def kernel(out, act: ct.Constant):
+        tests = act == "relu", act == Act.RELU, act is Act.RELU, act.name == "RELU", ct.static_eval(act is Act.RELU)
+        ct.store(out, 0, ct.astile(tests, dtype=ct.int32))
+
+    assert run(kernel, zeros(5), Act.RELU) + run(kernel, zeros(5), Act.GELU) == [1] * 5 + [0] * 5
+
+
+def test_what_is_missing_says_what_to_do(ct):
+    class DeviceArray:
+        __cuda_array_interface__ = None
+
+    def kernel(x):
+        pass
+
+    with pytest.raises(TypeError, match=r"'x'.*DeviceArray has no __dlpack__; pass cupy.asarray"):
+        ct.launch(None, (1,), ct.kernel(kernel), (DeviceArray(),))
+    with pytest.raises(ct.TileUnsupportedFeatureError, match="bundle"):
+        ct.compilation.export_kernel()
 
 
 def test_annotations(ct, run):

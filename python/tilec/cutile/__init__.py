@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from tilec._native import launch
-from tilec.cutile import _kernel, _standins, _types, tune
+from tilec.cutile import _kernel, _standins, _types, compilation, tune
 from tilec.cutile._errors import (
     StaticException,
     TileCompilerExecutionError,
@@ -94,7 +94,7 @@ def install() -> None:
         spec = importlib.machinery.ModuleSpec("cuda", None, is_package=True)
         sys.modules["cuda"] = importlib.util.module_from_spec(spec)
     vars(importlib.import_module("cuda"))["tile"] = sys.modules["cuda.tile"] = this
-    sys.modules["cuda.tile.tune"] = tune
+    sys.modules["cuda.tile.compilation"], sys.modules["cuda.tile.tune"] = compilation, tune
     for name in _PRIVATE_MODULES.split():
         vars(this)[name] = sys.modules[f"cuda.tile.{name}"] = this
 
@@ -104,7 +104,7 @@ __all__ = [
     "ListAnnotation", "MemoryOrder", "MemoryScope", "PaddingMode", "RoundingMode", "Scalar", "ScalarInt64",
     "StaticException", "Tile", "TileCompilerExecutionError", "TileCompilerTimeoutError", "TileError",
     "TileInternalError", "TileRecursionError", "TileStaticAssertionError", "TileStaticEvalError", "TileSyntaxError",
-    "TileTypeError", "TileUnsupportedFeatureError", "TileValueError", "TiledView", "cdiv", "compiler_timeout",
-    "function", "kernel", "launch", "tune",
+    "TileTypeError", "TileUnsupportedFeatureError", "TileValueError", "TiledView", "cdiv", "compilation",
+    "compiler_timeout", "function", "kernel", "launch", "tune",
 ]  # fmt: skip
 __all__ += [*_BUILTINS.split(), *_types.DTYPES]

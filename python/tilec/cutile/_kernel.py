@@ -28,8 +28,11 @@ _DLPACK_GPU = (2, 13)  # its own memory, and managed
 _OPTIONS = ("grid", "stream", "dependent")
 _LITERALS: frozenset[type] = frozenset({int, float, bool, complex, str, type(None)})
 
-# The types that a launch takes as they are for a parameter, and what converts another; that may give NotImplemented.
-_Rule = tuple[set[type], Callable[[object], object]]
+_REMEMBERED = 256  # a program may make new constants without end
+
+# The types that a launch takes as they are for a parameter; what converts another, or gives NotImplemented; and values
+# that it has converted, by their ids, each with its result.
+_Rule = tuple[set[type], Callable[[object], object], dict[int, tuple[object, object]]]
 
 
 class _Plan(NamedTuple):
@@ -71,17 +74,19 @@ def _constant_rule(lender: Lender) -> _Rule:
     plain, known = set(_LITERALS), dict[int, tuple[object, object]]()
 
     def convert(value: object) -> object:
-        if id(value) not in known:
-            if isinstance(value, tuple):
-                return tuple(item if type(item) in plain else convert(item) for item in value)
-            text = lender.express(value)
-            converted = _native.function(lender.name_of(Code(text)))
-            if is_run_time(value) and not text.startswith("_object") or dataclasses.is_dataclass(value):
-                return converted  # there may be no end of these
-            known[id(value)] = value, converted
-        return known[id(value)][1]
+        converted: object
+        if isinstance(value, tuple):
+            converted = tuple(item if type(item) in plain else convert(item) for item in value)
+        elif found := known.get(id(value)):  # an item of a new tuple
+            return found[1]
+        else:
+            converted = _native.function(lender.name_of(Code(lender.express(value))))
+        if len(known) >= _REMEMBERED:
+            known.clear()
+        known[id(value)] = value, converted
+        return converted
 
-    return plain, convert
+    return plain, convert, known
 
 
 def _run_time_rule() -> _Rule:
@@ -95,7 +100,7 @@ def _run_time_rule() -> _Rule:
         plain.add(type(value))
         return value
 
-    return plain, convert
+    return plain, convert, {}
 
 
 class _Program:

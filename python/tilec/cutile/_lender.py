@@ -183,7 +183,7 @@ class Lender:
         if isinstance(value, Builtin):
             return f"_core({value.__name__!r})"
         if isinstance(value, enum.Enum):
-            return _literal(value.value) if isinstance(value, int) else f"_opaque({str(value)!a})"
+            return _literal(value.value) if isinstance(value, int | str) else f"_opaque({str(value)!a})"
         if value in _EQUIVALENTS:
             return _EQUIVALENTS[value]
         if isinstance(value, FunctionType):

@@ -142,6 +142,11 @@ class Flattening:
             raise ArgumentError(f"is a {type(value).__name__}, but is annotated as a tuple")
         if dataclasses.is_dataclass(value) and not isinstance(value, type):
             return self._lender.express_struct(value, lambda field: self.add(field, parameter))
+        if not is_run_time(value) and hasattr(value, "__cuda_array_interface__"):
+            raise ArgumentError(
+                f"{type(value).__name__} has no __dlpack__; pass cupy.asarray or torch.as_tensor of it, "
+                "which shares its memory"
+            )
         if parameter.is_constant or not is_run_time(value):
             return self._lender.express(value)
         if parameter.is_wide_scalar and isinstance(value, int):

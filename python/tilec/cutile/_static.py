@@ -16,7 +16,8 @@ from tilec.cutile._errors import (
     TileSyntaxError,
     TileTypeError,
 )
-from tilec.cutile._guards import UNBOUND, paths_read
+from tilec.cutile._guards import UNBOUND
+from tilec.cutile._reach import paths_read, watch
 from tilec.cutile._source import Site, Source
 from tilec.cutile._standins import Array, Held, Tile, TiledView, current
 from tilec.cutile._types import ENUMS, as_dtype
@@ -80,14 +81,15 @@ class Evaluation:
         code = compile(ast.Expression(expression), source.file, "eval")
         guards, function = self._lender.guards, source.function
         scope: dict[str, Any] = {}
-        seen: set[object] = set()
-        for name, *attributes in paths_read(code):
+        for name, *_ in paths_read(code):
             if name not in scope:
                 value = self._value_of(f"_local({name!r})")
                 scope[name] = guards.name(function, name) if value is UNBOUND else value
-            if not isinstance(scope[name], Held):
-                guards.watch(scope[name], attributes, seen)
-        return eval(code, {name: value for name, value in scope.items() if value is not UNBOUND})
+        watch(guards, code, scope)
+        try:
+            return eval(code, {name: value for name, value in scope.items() if value is not UNBOUND})
+        finally:
+            watch(guards, code, scope)  # for what it has imported or made
 
     def _check(self, source: Source, condition: ast.expr, message: ast.expr | None = None) -> bool:
         holds = self._run(source, condition)

@@ -109,7 +109,7 @@ class ByTarget(Generic[T]):
         return hash(frozenset(self.values.items()))
 
     def __repr__(self) -> str:
-        return f"ByTarget({', '.join(f'{name}={value!r}' for name, value in self.values.items())})"
+        return f"ByTarget({', '.join(f'{name}={value}' for name, value in self.values.items())})"
 
 
 @dataclass(frozen=True)
