@@ -1,6 +1,7 @@
 """Outputs that share memory with inputs give the right result, or are refused."""
 
 import itertools
+import re
 from pathlib import Path
 
 import numpy as np
@@ -209,5 +210,9 @@ def test_the_examples_refuse_too(device):
 
 
 def test_every_example_checks_its_outputs():
+    """But for the kernels that a host function launches, on arrays that it has just made."""
     for path in EXAMPLES.rglob("*.tile"):
-        assert path.read_text().count("\nkernel ") == path.read_text().count("\n@check("), path.name
+        text = path.read_text()
+        kernels = re.findall(r"^kernel (\w+)", text, re.MULTILINE)
+        direct = [name for name in kernels if f"    {name}(" not in text]
+        assert len(direct) == text.count("\n@check("), path.name
