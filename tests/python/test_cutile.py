@@ -284,6 +284,31 @@ def test_a_member_that_is_a_string_equals_it(ct, run):
     assert run(kernel, zeros(5), Act.RELU) + run(kernel, zeros(5), Act.GELU) == [1] * 5 + [0] * 5
 
 
+def test_members_have_pythons_truth_and_identity(ct, run):
+    class Steps(enum.Flag):
+        NONE = 0
+        SCALE = 1
+
+    class Switch(enum.Enum):
+        OFF = "off"
+
+        def __bool__(self):
+            return False
+
+    Rows, Columns = enum.IntEnum("Rows", "FIRST"), enum.IntEnum("Columns", "FIRST")
+
+    def facts(axis):
+        truths = bool(Steps.NONE), bool(Steps.SCALE), 1 if Switch.OFF else 0, not Switch.OFF
+        return *truths, axis is Rows.FIRST, axis is not Columns.FIRST, axis == Columns.FIRST
+
+    @ct.kernel
+    def kernel(out, axis: ct.Constant):
+        ct.store(out, 0, ct.astile(facts(axis), dtype=ct.int32))
+
+    for axis in Rows.FIRST, Columns.FIRST:
+        assert run(kernel, zeros(7), axis) == list(facts(axis))
+
+
 def test_what_is_missing_says_what_to_do(ct):
     class DeviceArray:
         __cuda_array_interface__ = None

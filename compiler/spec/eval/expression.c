@@ -1,5 +1,6 @@
 #include "compiler/spec/eval/iterator.h"
 #include "compiler/spec/flow/flow.h"
+#include "compiler/spec/interface/embedding.h"
 #include "compiler/spec/lower/message.h"
 #include "compiler/spec/typing/typing.h"
 #include "compiler/spec/value/record.h"
@@ -106,6 +107,9 @@ const struct value *truth_of(struct spec *s, const struct value *value)
     const struct value *method = find_method(value, "__bool__");
     if (method)
         value = CALL(s, method, value);
+    const struct value *lent = value->kind == VALUE_STRUCT ? NULL : lent_attribute(s, value, "__bool__");
+    if (lent)
+        value = lent;
     switch (value->kind) {
     case VALUE_TILE:
         if (value->tile->shape.rank)

@@ -251,6 +251,12 @@ const struct value *lent_attribute(struct spec *s, const struct value *object, c
     return (is_instance ? ask : ask_once)(s, text_string(&question));
 }
 
+bool lent_apart(struct spec *s, const struct value *a, const struct value *b)
+{
+    long long first = s->loans ? object_number(s, a) : 0, second = first ? object_number(s, b) : 0;
+    return second && first != second;
+}
+
 static const struct value *require_answer(struct spec *s, const struct value *value, const char *question)
 {
     if (!value)

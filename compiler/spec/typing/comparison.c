@@ -1,5 +1,6 @@
 #include "compiler/ir/fold.h"
 #include "compiler/spec/flow/flow.h"
+#include "compiler/spec/interface/embedding.h"
 #include "compiler/spec/lower/message.h"
 #include "compiler/spec/typing/shadow.h"
 #include "compiler/spec/typing/typing.h"
@@ -126,7 +127,7 @@ static const struct value *is_same(struct spec *s, const struct value *a, const 
         return apply_unary(s, AST_NOT, a->items[1]);
     if (value_is_numeric(a) && value_is_numeric(b) && (a->kind == VALUE_TILE || b->kind == VALUE_TILE))
         fail(s, "'is' cannot compare tiles or run-time numbers; use ==");
-    return value_bool(value_identical(s, a, b));
+    return value_bool(value_identical(s, a, b) && !lent_apart(s, a, b));
 }
 
 static const struct value *contains(struct spec *s, const struct value *item, const struct value *collection)

@@ -212,6 +212,8 @@ class Lender:
         owner = self.objects[number]
         if instance is None and name == "__repr__":
             return _literal(repr(owner))
+        if instance is None and name == "__bool__":
+            return _literal(bool(owner))
         if instance is None and name == "__call__":
             if not isinstance(owner, enum.EnumMeta):
                 raise TileTypeError(f"a kernel cannot call {owner!r}; for constants, call it in static_eval")
