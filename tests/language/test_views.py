@@ -243,6 +243,7 @@ def test_views_that_tma_takes(device, view):
     x = eval(view, names.copy())[:64, :64] * ("i - 2" not in view)
     assert_array_equal(c, np.pad(x, [(0, 64 - extent) for extent in x.shape]).astype(np.float32) @ b)
     assert kernel.emit("explain", *names.values(), b, c).count("TMA, by the producer") == 2
+    assert not re.search(r"int64 = load .* granule=", kernel.emit("passes", *names.values(), b, c))
 
 
 @pytest.mark.devices("cpu")

@@ -14,7 +14,7 @@ static bool select_realigned(const struct survey *s, struct ir_op *access, const
     int bytes = vector.count * dtype_size(access_dtype(access));
     bool is_load = access->code == IR_LOAD, is_offset = access_is_offset(s, access, &vector);
     uint32_t run = is_load ? 0 : access_run(s, access, layout, &vector);
-    if (vector.count < hoped || access_alignment(s, access, vector.bits) >= bytes ||
+    if (vector.count == 1 || vector.count < hoped || access_alignment(s, access, vector.bits) >= bytes ||
         (is_load ? bytes < LOAD_GRANULE_BYTES : bytes < 4 || !run))
         return false;
     access_set_vector(s->kernel, access, &vector, proven);
