@@ -128,7 +128,8 @@ def check(tmp_path):
 def test_every_fault_is_reported_once_and_nothing_else(check, name):
     Path("broken.tile").write_text("thing = (\n")
     lines = CASES[name].splitlines()
-    marks = [(at, *m.groups()) for at, line in enumerate(lines, 1) if (m := re.search(r"# (error|warning): (.*)", line))]
+    mark = re.compile(r"# (error|warning): (.*)")
+    marks = [(at, *m.groups()) for at, line in enumerate(lines, 1) if (m := mark.search(line))]
     result = check("".join(line.split("  #")[0] + "\n" for line in lines))
     found = re.findall(r"^a\.tile:(\d+):\d+: (error|warning): (.*)", result.err, re.MULTILINE)
     assert [(int(at), severity) for at, severity, _ in found] == [mark[:2] for mark in marks], result.err
