@@ -65,10 +65,10 @@ def test_a_large_tile_is_no_more_code(device, result):
 
 
 @pytest.mark.parametrize(
-    ("target", "versions"), [("sm_80", "7.0 7.1"), ("sm_86", "7.1 7.1"), ("sm_89", "7.8 7.8"), ("sm_90a", "8.0 8.0")]
+    ("target", "versions"), [("sm_80", "7.0 7.5"), ("sm_86", "7.1 7.5"), ("sm_89", "7.8 7.8"), ("sm_90a", "8.0 8.0")]
 )
 def test_ptx_is_of_the_lowest_version(tilec, target, versions):
-    """That of the target itself; but a pipeline waits on an mbarrier's parity, which came with 7.1."""
+    """That of the target itself; but a pipeline predicates the source of a cp.async, which came with 7.5."""
     add = tilec("kernels.add", *(f"{name}=float32[:]" for name in ("x", "y", "out")), "--target", target)
     matmul = tilec("kernels.matmul", *(f"{name}=bfloat16[:,:]" for name in "abc"), "--target", target)
     assert re.findall(r"^\.version (.*)", add.out + matmul.out, re.MULTILINE) == versions.split()
