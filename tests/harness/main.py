@@ -40,6 +40,7 @@ def main() -> int:
         os.environ["TILE_TEST_NO_PTXAS"] = "1"
     os.environ["TILE_TEST_DEVICES"] = " ".join(options.devices)
     os.environ |= {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTHONDONTWRITEBYTECODE": "1", "OPENBLAS_NUM_THREADS": "1"}
+    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # or JAX takes most of a GPU that all the workers share
     os.environ |= preloaded()
 
     named = [Path(word.split("::")[0]) for word in rest]

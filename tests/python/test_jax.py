@@ -7,8 +7,7 @@ pytestmark = pytest.mark.devices("cpu", "cuda")
 
 
 @pytest.fixture
-def jax(monkeypatch, place):
-    monkeypatch.setenv("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+def jax(place):
     jax = pytest.importorskip("jax")
     try:
         device = jax.devices(place.kind)[0]

@@ -63,8 +63,7 @@ def test_a_copy_is_read_but_not_written(package, module, producer):
 
 
 @pytest.fixture
-def jax(monkeypatch):
-    monkeypatch.setenv("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+def jax():
     return pytest.importorskip("jax")
 
 
