@@ -25,7 +25,6 @@ libgpu_la_SOURCES = \
 	compiler/gpu/explain.h \
 	compiler/gpu/generate.c \
 	compiler/gpu/gpu.h \
-	compiler/gpu/knob.h \
 	compiler/gpu/layout/access.c \
 	compiler/gpu/layout/access.h \
 	compiler/gpu/layout/layout.c \
