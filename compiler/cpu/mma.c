@@ -1,6 +1,7 @@
 /* MMAs. B is packed into narrow panels, which stream from the second-level cache past a few rows of A in
  * the first, while that block of the result stays in registers. Where B is much narrower than a vector, a panel is one
- * column, and the lanes run along the depth instead. */
+ * column, and the lanes run along the depth instead. So they do if A has as few rows and B is stored along its depth:
+ * the product is then worked out as its transpose, which spares B from being packed. */
 #include "compiler/cpu/generator.h"
 #include "compiler/ir/fold.h"
 #include "compiler/llvm/host.h"
@@ -26,6 +27,7 @@ struct cpu_mma {
     int batches, m, n, k;             /* how many are needed */
     int lane_bits, vector_bits, rows; /* the block in registers */
     int depth_lane_bits;              /* if not zero, `lane_bits` is */
+    bool is_transposed;               /* all else here then describes B.T @ A.T */
     struct operand a, acc;
     const struct place *b, *result;
     const struct place *a_array; /* if A is read straight from one, row by row */
@@ -48,6 +50,14 @@ static struct position row_start(const struct cpu_mma *p, LLVMValueRef row, int 
     position_set(&position, (struct span){ column_bits, row_bits }, row);
     position_set(&position, (struct span){ column_bits + row_bits, p->batch_bits }, p->batch);
     return position;
+}
+
+/* Where the op's own operand or result has that element. */
+static void orient(const struct cpu_mma *p, struct position *position, int row_bits, int column_bits)
+{
+    struct position before = *position;
+    for (int bit = 0; p->is_transposed && bit < row_bits + column_bits; bit++)
+        position->at[bit] = before.at[bit < row_bits ? column_bits + bit : bit - row_bits];
 }
 
 /* One vector of a panel, in a row of B or of the result. */
@@ -100,12 +110,16 @@ static void step(struct generator *g, const struct cpu_mma *p, struct block *blo
     for (int v = 0; v < 1 << p->vector_bits; v++) {
         struct position position = panel_position(g, p, k, p->k_bits, block->panel, v);
         set_depth(p, &position, p->n_bits, k);
+        orient(p, &position, p->k_bits, p->n_bits);
         b[v] = place_read(g, p->b, &position);
     }
     for (int r = 0; r < block->rows; r++) {
         struct position position = row_start(p, plus(g, block->first_row, r), p->m_bits, p->k_bits, 0);
         set_depth(p, &position, 0, k);
+        orient(p, &position, p->m_bits, p->k_bits);
+        g->prefetches = p->depth_lane_bits > 0;
         LLVMValueRef a = lanes_splat(g->unit, read_operand(g, p, &p->a, &position), lanes_of_sum(p));
+        g->prefetches = false;
         for (int v = 0; v < 1 << p->vector_bits; v++)
             block->sums[r][v] = multiply_add(g, p, a, b[v], block->sums[r][v]);
     }
@@ -147,6 +161,7 @@ static void add_to_result(struct generator *g, const struct cpu_mma *p, const st
     for (int r = 0; r < block->rows; r++) {
         for (int v = 0; v < 1 << p->vector_bits; v++) {
             struct position position = panel_position(g, p, plus(g, block->first_row, r), p->m_bits, block->panel, v);
+            orient(p, &position, p->m_bits, p->n_bits);
             LLVMValueRef acc = lanes_splat(g->unit, read_operand(g, p, &p->acc, &position), 1 << p->lane_bits);
             LLVMValueRef sum = add_products(g, p, acc, block->sums[r][v]);
             place_write(g, p->result, &position, lower_cast(g->unit, sum, p->dtype, p->result->dtype));
@@ -175,7 +190,7 @@ static void prefetch_rows(struct generator *g, const struct cpu_mma *p, const st
 
 static void prefetch_result(struct generator *g, const struct cpu_mma *p, const struct block *block)
 {
-    if (ir_shape_size(&p->result->shape) * dtype_size(p->result->dtype) < LARGE_RESULT_BYTES)
+    if (p->is_transposed || ir_shape_size(&p->result->shape) * dtype_size(p->result->dtype) < LARGE_RESULT_BYTES)
         return;
     for (int r = 0; r < block->rows; r++) {
         struct position position = panel_position(g, p, plus(g, block->first_row, r), p->m_bits, block->panel, 0);
@@ -202,6 +217,14 @@ static void multiply_rows(struct generator *g, const struct cpu_mma *p, LLVMValu
     loop_close(g, &panels);
 }
 
+static const struct place *pack_rows(struct generator *g, const struct cpu_mma *p, struct ir_value *value)
+{
+    struct place *place = place_new(g, p->dtype, &value->shape, g->now);
+    place->needed = *opt_needed_shape(g->needed, value);
+    pack(g, place, value);
+    return place;
+}
+
 static const struct place *pack_b(struct generator *g, const struct cpu_mma *p, struct ir_value *b)
 {
     int width = 1 << (p->lane_bits + p->vector_bits), panels = (1 << p->n_bits) / width;
@@ -224,22 +247,49 @@ static const struct buffer *prepare_a(struct generator *g, struct cpu_mma *p)
 {
     struct ir_value *a = p->a.value;
     struct survey survey = survey_of(g, &a, 1);
+    if (p->is_transposed)
+        return source_buffer(g, survey.sources);
     if (survey.weight == 0 && survey.run.first == 0 && survey.source_count == 1 && a->dtype == p->dtype) {
         const struct place *source = tile_of(g, survey.sources[0].value)->place;
         p->a_array = survey.sources[0].aligned && !source->buffer ? source : NULL;
         return source->buffer;
     }
-    struct place *packed = place_new(g, p->dtype, &a->shape, g->now);
-    packed->needed = *opt_needed_shape(g->needed, a);
-    p->a.place = packed;
-    pack(g, p->a.place, a);
+    p->a.place = pack_rows(g, p, a);
     return NULL;
+}
+
+static int lane_bits_for(const struct cpu_mma *p, const struct host *host)
+{
+    return log2_of(host->vector_bytes / dtype_size(p->dtype));
+}
+
+/* Whether a result with 2^column_bits columns is better made of dot products. */
+static bool suits_dots(const struct cpu_mma *p, int column_bits, int lane_bits)
+{
+    return column_bits + 2 <= lane_bits && p->k_bits > lane_bits && !(p->k & low_bits(lane_bits));
+}
+
+static void consider_transposing(struct generator *g, struct cpu_mma *p, struct ir_value *b)
+{
+    int lane_bits = lane_bits_for(p, g->unit->host);
+    if (suits_dots(p, p->n_bits, lane_bits) || !suits_dots(p, p->m_bits, lane_bits))
+        return;
+    struct survey survey = survey_of(g, &b, 1);
+    if (survey.source_count != 1 || survey.run.first != p->n_bits || survey.run.count < lane_bits)
+        return;
+    struct cpu_mma given = *p;
+    p->is_transposed = true;
+    p->m = given.n;
+    p->n = given.m;
+    p->m_bits = given.n_bits;
+    p->n_bits = given.m_bits;
+    p->a.value = b;
 }
 
 static void choose_block(struct cpu_mma *p, const struct host *host)
 {
-    int vector_lane_bits = log2_of(host->vector_bytes / dtype_size(p->dtype));
-    if (p->n_bits + 2 <= vector_lane_bits && p->k_bits > vector_lane_bits && !(p->k & low_bits(vector_lane_bits))) {
+    int vector_lane_bits = lane_bits_for(p, host);
+    if (suits_dots(p, p->n_bits, vector_lane_bits)) {
         p->depth_lane_bits = vector_lane_bits;
         p->rows = smaller(DOT_ROWS, p->m);
         return;
@@ -252,7 +302,7 @@ static void choose_block(struct cpu_mma *p, const struct host *host)
     p->rows = smaller(smaller(host->vector_registers * 3 / 4 >> p->vector_bits, MAX_ROWS), p->m);
 }
 
-static struct cpu_mma describe(const struct generator *g, const struct ir_op *op)
+static struct cpu_mma describe(struct generator *g, const struct ir_op *op)
 {
     const struct ir_shape *a = &op->operands[0]->shape, *b = &op->operands[1]->shape;
     const struct ir_shape *needed = opt_needed_shape(g->needed, op->results[0]);
@@ -268,6 +318,7 @@ static struct cpu_mma describe(const struct generator *g, const struct ir_op *op
                          .k = ir_mma_depth(op),
                          .a = { op->operands[0], NULL },
                          .acc = { op->operands[2], NULL } };
+    consider_transposing(g, &p, op->operands[1]);
     choose_block(&p, g->unit->host);
     return p;
 }
@@ -275,7 +326,7 @@ static struct cpu_mma describe(const struct generator *g, const struct ir_op *op
 void emit_cpu_mma(struct generator *g, const struct ir_op *op)
 {
     struct cpu_mma p = describe(g, op);
-    p.b = pack_b(g, &p, op->operands[1]);
+    p.b = p.is_transposed ? pack_rows(g, &p, op->operands[0]) : pack_b(g, &p, op->operands[1]);
     const struct buffer *a_buffer = prepare_a(g, &p);
     struct survey survey = survey_of(g, &p.acc.value, 1);
     p.result = place_reusing(g, op->results[0], &survey, g->now, a_buffer);
@@ -295,6 +346,6 @@ void emit_cpu_mma(struct generator *g, const struct ir_op *op)
         multiply_rows(g, &p, word(g, whole), rest);
     loop_close(g, &batches);
     place_bind(g, op->results[0], p.result);
-    explain(g, op, "%s multiply-adds on blocks of %d x %d in registers", dtype_name(p.dtype), p.rows,
-            1 << (p.lane_bits + p.vector_bits));
+    explain(g, op, "%s multiply-adds on blocks of %d x %d in registers%s", dtype_name(p.dtype), p.rows,
+            1 << (p.lane_bits + p.vector_bits), p.is_transposed ? ", of the transposed product" : "");
 }

@@ -50,6 +50,28 @@ def test_every_shape_of_register_block(device, shape, dtype, transposed):
     np.testing.assert_array_equal(c, wanted)
 
 
+@pytest.mark.parametrize(
+    ("shape", "dtype"),
+    [
+        ((1, 1, 64, 256), "f"),
+        ((2, 2, 20, 48), "f"),
+        ((3, 1, 9, 80), "e"),
+        ((1, 2, 128, 32), "e"),
+        ((1, 1, 32, 64), "b"),
+    ],
+)
+def test_few_rows_times_a_transposed_matrix(device, shape, dtype):
+    batch, m, n, k = shape
+    a, w = (RNG.integers(-4, 5, s).astype(dtype) for s in [(batch, m, k - 3), (batch, n - 1, k - 3)])
+    c = RNG.integers(-4, 5, (batch, m, n - 1)).astype("i" if dtype == "b" else "f")
+    wanted = a.astype(c.dtype) @ w.swapaxes(1, 2) + 2 * c
+    arguments = a, w.swapaxes(1, 2), c, (batch, m, k), (batch, k, n), (batch, m, n)
+    kernel = device.load(PRODUCT).product
+    kernel(*arguments)
+    np.testing.assert_array_equal(c, wanted)
+    assert m > 1 or "of the transposed product" in kernel.emit("explain", *arguments)
+
+
 LARGE = """
 kernel large(x, out, N: Constant[int]):
     t = load(x, (0, 0), (N, N))
