@@ -3,6 +3,8 @@
 #include <string.h>
 #include <sys/param.h>
 
+enum { CHUNK_BYTES = 32, SHORT_ROW_BYTES = 1024 };
+
 struct range {
     int64_t first, end;
 };
@@ -52,6 +54,34 @@ static void pad(const struct cpu_copy *copy, char *buffer, int64_t bytes)
         memcpy(buffer + done, buffer, (size_t)MIN(done, bytes - done));
 }
 
+/* With no call. The last chunk overlaps the one before it. */
+static inline void move_chunks(char *to, const char *from, int64_t bytes)
+{
+    for (int64_t at = 0; at < bytes - CHUNK_BYTES; at += CHUNK_BYTES)
+        memcpy(to + at, from + at, CHUNK_BYTES);
+    memcpy(to + bytes - CHUNK_BYTES, from + bytes - CHUNK_BYTES, CHUNK_BYTES);
+}
+
+/* Copies `count` rows if they are short and contiguous, when calls for each would cost more than its bytes. */
+static bool copy_short_rows(const struct cpu_copy *copy, int64_t count, char *buffer, char *array, bool inward)
+{
+    const struct cpu_copy_axis *row = &copy->axes[copy->rank - 1], *outer = row - 1;
+    struct range range = inside(row);
+    int64_t size = copy->element_size, bytes = (range.end - range.first) * size;
+    if (row->stride != size || row->buffer_stride != size || bytes < CHUNK_BYTES ||
+        outer->buffer_stride > SHORT_ROW_BYTES)
+        return false;
+    if (inward && range.end - range.first < row->count)
+        pad(copy, buffer, count * outer->buffer_stride);
+    buffer += range.first * size;
+    array += (row->start + range.first) * size;
+    for (int64_t i = 0; i < count; i++) {
+        char *buffered = buffer + i * outer->buffer_stride, *stored = array + i * outer->stride;
+        move_chunks(inward ? buffered : stored, inward ? stored : buffered, bytes);
+    }
+    return true;
+}
+
 static void copy_axis(const struct cpu_copy *copy, int index, char *buffer, char *array, bool inward)
 {
     const struct cpu_copy_axis *axis = &copy->axes[index];
@@ -65,6 +95,8 @@ static void copy_axis(const struct cpu_copy *copy, int index, char *buffer, char
         return;
     buffer += range.first * axis->buffer_stride;
     array += (axis->start + range.first) * axis->stride;
+    if (index == copy->rank - 2 && copy_short_rows(copy, count, buffer, array, inward))
+        return;
     if (index < copy->rank - 1) {
         for (int64_t i = 0; i < count; i++)
             copy_axis(copy, index + 1, buffer + i * axis->buffer_stride, array + i * axis->stride, inward);
