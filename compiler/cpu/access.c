@@ -1,11 +1,11 @@
 /* Loads and stores of whole tiles. Loops work straight on the array's memory, with no masks. At an edge they work on
- * a buffer instead, which the device copies: so only one version of them is compiled. */
+ * a buffer instead, which is filled or emptied apart: so only one version of them is compiled. */
 #include "compiler/cpu/abi.h"
 #include "compiler/cpu/generator.h"
 
 #include <stddef.h>
 
-enum { PREFETCH_BYTES = 8192 };
+enum { PREFETCH_BYTES = 8192, SHORT_ROW_VECTORS = 8 };
 
 /* The values of a struct cpu_copy_axis, and the tile's axis that it runs along, or -1. */
 struct axis {
@@ -23,13 +23,13 @@ struct window {
     LLVMValueRef array, buffer;
 };
 
-static bool is_uniform(const struct ir_value *value)
+bool is_uniform(const struct ir_value *value)
 {
     return is_single(value) || ir_defined_by(value, IR_CONST) ||
            (ir_defined_by(value, IR_BROADCAST) && is_single(value->op->operands[0]));
 }
 
-static bool is_window(const struct ir_op *op)
+bool is_window(const struct ir_op *op)
 {
     const struct ir_access *access = &op->as.access;
     if (op->code == IR_ATOMIC || access->order != ORDER_WEAK || ir_shape_size(&access->shape) == 1)
@@ -44,11 +44,6 @@ static bool is_window(const struct ir_op *op)
     return true;
 }
 
-static LLVMValueRef uniform(struct generator *g, struct ir_value *value)
-{
-    return evaluate(g, value, &(struct position){ 0 });
-}
-
 static struct axis view_axis(struct generator *g, const struct ir_op *op, int axis)
 {
     const struct ir_op *view = ir_access_view(op);
@@ -57,9 +52,10 @@ static struct axis view_axis(struct generator *g, const struct ir_op *op, int ax
     return (struct axis){ .along = padded > 1 ? along : -1,
                           .count = along < 0 ? 1 : ir_access_live(op)->dims[along],
                           .padded = padded,
-                          .start = uniform(g, op->operands[ACCESS_FIRST_INDEX + axis]),
-                          .extent = op->as.access.checked >> axis & 1 ? uniform(g, ir_view_extent(view, axis)) : NULL,
-                          .stride = uniform(g, ir_view_stride(view, axis)) };
+                          .start = evaluate_uniform(g, op->operands[ACCESS_FIRST_INDEX + axis]),
+                          .extent = op->as.access.checked >> axis & 1 ? evaluate_uniform(g, ir_view_extent(view, axis))
+                                                                      : NULL,
+                          .stride = evaluate_uniform(g, ir_view_stride(view, axis)) };
 }
 
 static struct axis tile_axis(struct generator *g, const struct ir_op *op, int along)
@@ -105,9 +101,9 @@ static void describe(struct generator *g, const struct ir_op *op, struct window 
 {
     struct unit *unit = g->unit;
     *w = (struct window){ .op = op, .dtype = op->operands[ACCESS_VIEW]->dtype };
-    w->array = LLVMBuildIntToPtr(unit->builder, uniform(g, ir_access_view(op)->operands[0]), unit->ptr, "");
+    w->array = LLVMBuildIntToPtr(unit->builder, evaluate_uniform(g, ir_access_view(op)->operands[0]), unit->ptr, "");
     /* The mask is one more coordinate to check. */
-    LLVMValueRef masked_out = choose(unit, uniform(g, op->operands[ACCESS_MASK]), word(g, 0), word(g, 1));
+    LLVMValueRef masked_out = choose(unit, evaluate_uniform(g, op->operands[ACCESS_MASK]), word(g, 0), word(g, 1));
     if (!LLVMIsNull(masked_out))
         w->axes[w->rank++] = (struct axis){
             .along = -1, .count = 1, .padded = 1, .start = masked_out, .extent = word(g, 1), .stride = word(g, 0)
@@ -148,7 +144,7 @@ static LLVMValueRef padding_is_readable(struct generator *g, const struct ir_op 
     for (int i = 0; i < op->noperands - ACCESS_FIRST_INDEX; i++) {
         struct axis axis = view_axis(g, op, i);
         LLVMValueRef end = binary_int(unit, LLVMAdd, axis.start, axis.padded);
-        LLVMValueRef beyond = binary(unit, LLVMSub, uniform(g, ir_view_extent(ir_access_view(op), i)), end);
+        LLVMValueRef beyond = binary(unit, LLVMSub, evaluate_uniform(g, ir_view_extent(ir_access_view(op), i)), end);
         room = binary(unit, LLVMAdd, room, binary(unit, LLVMMul, beyond, axis.stride));
         forwards = binary(unit, LLVMAnd, forwards, compare_int(unit, LLVMIntSGE, axis.stride, 0));
     }
@@ -182,13 +178,9 @@ static void set_field(struct generator *g, LLVMValueRef record, size_t offset, L
     LLVMBuildStore(g->unit->builder, value, offset_pointer(g, record, word(g, (int64_t)offset)));
 }
 
-static void copy_unless(struct generator *g, const struct window *w, LLVMValueRef direct, const char *helper)
+static void copy_by_device(struct generator *g, const struct window *w)
 {
     struct unit *unit = g->unit;
-    LLVMBasicBlockRef edge = unit_block(unit), after = unit_block(unit);
-    LLVMValueRef likely = lanes_intrinsic(unit, "llvm.expect", VALUES(direct, int_like(direct, 1)));
-    LLVMBuildCondBr(unit->builder, likely, after, edge);
-    LLVMPositionBuilderAtEnd(unit->builder, edge);
     size_t bytes = sizeof(struct cpu_copy) + (size_t)w->rank * sizeof(struct cpu_copy_axis);
     LLVMValueRef copy = scratch_take(g, (int64_t)bytes, g->now);
     set_field(g, copy, offsetof(struct cpu_copy, buffer), w->buffer);
@@ -196,7 +188,7 @@ static void copy_unless(struct generator *g, const struct window *w, LLVMValueRe
     set_field(g, copy, offsetof(struct cpu_copy, rank), word(g, w->rank));
     set_field(g, copy, offsetof(struct cpu_copy, element_size), word(g, dtype_size(w->dtype)));
     if (w->op->code == IR_LOAD) {
-        LLVMValueRef padding = lanes_bits(unit, uniform(g, w->op->operands[ACCESS_VALUE]));
+        LLVMValueRef padding = lanes_bits(unit, evaluate_uniform(g, w->op->operands[ACCESS_VALUE]));
         set_field(g, copy, offsetof(struct cpu_copy, padding), lanes_convert(unit, LLVMZExt, padding, unit->i64));
     }
     for (int i = 0; i < w->rank; i++) {
@@ -209,7 +201,29 @@ static void copy_unless(struct generator *g, const struct window *w, LLVMValueRe
                   axis->extent ? axis->extent : word(g, CPU_UNCHECKED));
         set_field(g, copy, at + offsetof(struct cpu_copy_axis, stride), axis->stride);
     }
-    unit_call(unit, helper, unit->void_type, &copy, 1);
+    unit_call(unit, w->op->code == IR_LOAD ? CPU_COPY_IN : CPU_COPY_OUT, unit->void_type, &copy, 1);
+}
+
+/* A few masked vectors cost far less than a call, and the short rows of ragged data are mostly edges. */
+static bool loads_short_row(const struct generator *g, const struct window *w)
+{
+    const struct axis *row = &w->axes[w->rank - 1];
+    int size = dtype_size(w->dtype);
+    return w->op->code == IR_LOAD && size >= 4 && row->stride == word(g, size) &&
+           row->padded == ir_shape_size(&w->op->as.access.shape) && row->padded <= SHORT_ROW_VECTORS << g->lane_bits;
+}
+
+static void copy_unless(struct generator *g, const struct window *w, LLVMValueRef direct)
+{
+    struct unit *unit = g->unit;
+    LLVMBasicBlockRef edge = unit_block(unit), after = unit_block(unit);
+    LLVMValueRef likely = lanes_intrinsic(unit, "llvm.expect", VALUES(direct, int_like(direct, 1)));
+    LLVMBuildCondBr(unit->builder, likely, after, edge);
+    LLVMPositionBuilderAtEnd(unit->builder, edge);
+    if (loads_short_row(g, w))
+        access_elements(g, w->op, place_row_major(g, w->buffer, w->dtype, &w->op->as.access.shape));
+    else
+        copy_by_device(g, w);
     LLVMBuildBr(unit->builder, after);
     LLVMPositionBuilderAtEnd(unit->builder, after);
 }
@@ -221,7 +235,7 @@ static void load_window(struct generator *g, struct window *w)
     LLVMValueRef direct = tile->in_place ? is_interior(g, w) : LLVMConstNull(g->unit->i1);
     if (tile->in_place && w->op->as.access.live.rank)
         direct = binary(g->unit, LLVMAnd, direct, padding_is_readable(g, w->op));
-    copy_unless(g, w, direct, CPU_COPY_IN);
+    copy_unless(g, w, direct);
     tile->place = window_place(g, w, direct);
     explain(g, w->op,
             tile->in_place ? "read in place, and copied only at an edge"
@@ -241,7 +255,7 @@ static void store_window(struct generator *g, struct window *w)
     }
     fill(g, place, value);
     unit_locate(g->unit, w->op->location);
-    copy_unless(g, w, direct, CPU_COPY_OUT);
+    copy_unless(g, w, direct);
     explain(g, w->op,
             is_exact ? "written in place, and through a buffer only at an edge"
                      : "written through a buffer, since its extents are not whole vectors");
@@ -253,6 +267,8 @@ void emit_cpu_access(struct generator *g, const struct ir_op *op)
         emit_gather_or_scatter(g, op);
         return;
     }
+    if (emit_in_stencil(g, op))
+        return;
     struct window window;
     describe(g, op, &window);
     (op->code == IR_LOAD ? load_window : store_window)(g, &window);

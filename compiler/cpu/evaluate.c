@@ -61,6 +61,11 @@ LLVMValueRef evaluate(struct generator *g, struct ir_value *value, const struct 
     return evaluate_stamped(g, value, position, ++g->stamp);
 }
 
+LLVMValueRef evaluate_uniform(struct generator *g, struct ir_value *value)
+{
+    return evaluate(g, value, &(struct position){ 0 });
+}
+
 /* A survey follows the same paths as an evaluation, with a lane bit standing for each bit of the index. */
 struct surveyor {
     struct generator *g;

@@ -56,25 +56,26 @@ static LLVMValueRef pointer_to(struct unit *unit, LLVMValueRef address)
     return LLVMBuildIntToPtr(unit->builder, address, unit->ptr, "");
 }
 
-static LLVMValueRef masked(struct generator *g, const struct ir_op *op, const struct elements *e)
+LLVMValueRef access_masked(struct generator *g, const struct ir_op *op, LLVMValueRef pointer, LLVMValueRef active,
+                           LLVMValueRef value)
 {
     struct unit *unit = g->unit;
     bool loads = op->code == IR_LOAD;
-    LLVMTypeRef element = lane_type(e->value);
+    LLVMTypeRef element = lane_type(value);
     const char *name =
-        arena_printf(unit->arena, "llvm.masked.%s.v%d%c%d.p0", ir_op_table[op->code].text, lane_count(e->value),
+        arena_printf(unit->arena, "llvm.masked.%s.v%d%c%d.p0", ir_op_table[op->code].text, lane_count(value),
                      element == unit->f32 || element == unit->f64 ? 'f' : 'i', 8 * dtype_size(op->operands[0]->dtype));
     LLVMValueRef args[4];
     unsigned count = 0;
     if (!loads)
-        args[count++] = e->value;
-    args[count++] = pointer_to(unit, lane_get(unit, e->address, 0));
+        args[count++] = value;
+    args[count++] = pointer;
     if (LLVM_VERSION_MAJOR < 22)
         args[count++] = lower_constant(unit, DT_I32, 1); /* the alignment */
-    args[count++] = e->active;
+    args[count++] = active;
     if (loads)
-        args[count++] = e->value;
-    return unit_call(unit, name, loads ? LLVMTypeOf(e->value) : unit->void_type, args, count);
+        args[count++] = value;
+    return unit_call(unit, name, loads ? LLVMTypeOf(value) : unit->void_type, args, count);
 }
 
 /* Inactive lanes are sent to a spare word, so that there are no branches. */
@@ -93,13 +94,33 @@ static LLVMValueRef lane_by_lane(struct generator *g, const struct ir_op *op, co
     return op->code == IR_LOAD ? choose(unit, e->active, lanes_join(unit, done, lanes), e->value) : NULL;
 }
 
+/* A mask often leaves only the start of a tile, and a vector with no active lane then costs one branch. */
+static LLVMValueRef unless_idle(struct generator *g, const struct ir_op *op, const struct elements *e)
+{
+    struct unit *unit = g->unit;
+    LLVMTypeRef bits = LLVMIntTypeInContext(unit->context, (unsigned)lane_count(e->active));
+    LLVMValueRef any = LLVMBuildIsNotNull(unit->builder, LLVMBuildBitCast(unit->builder, e->active, bits, ""), "");
+    LLVMBasicBlockRef from[] = { LLVMGetInsertBlock(unit->builder), unit_block(unit) }, after = unit_block(unit);
+    LLVMBuildCondBr(unit->builder, any, from[1], after);
+    LLVMPositionBuilderAtEnd(unit->builder, from[1]);
+    LLVMValueRef results[] = { e->value, lane_by_lane(g, op, e) };
+    LLVMBuildBr(unit->builder, after);
+    LLVMPositionBuilderAtEnd(unit->builder, after);
+    if (op->code == IR_STORE)
+        return NULL;
+    LLVMValueRef result = LLVMBuildPhi(unit->builder, LLVMTypeOf(results[0]), "");
+    LLVMAddIncoming(result, results, from, 2);
+    return result;
+}
+
 static LLVMValueRef access_vector(struct generator *g, const struct ir_op *op, struct elements e, int lanes)
 {
     e.address = lanes_splat(g->unit, e.address, lanes);
     e.active = lanes_splat(g->unit, e.active, lanes);
     e.value = lanes_splat(g->unit, e.value, lanes);
-    return e.adjacent && dtype_size(op->operands[ACCESS_VIEW]->dtype) >= 4 ? masked(g, op, &e)
-                                                                           : lane_by_lane(g, op, &e);
+    if (e.adjacent && dtype_size(op->operands[ACCESS_VIEW]->dtype) >= 4)
+        return access_masked(g, op, pointer_to(g->unit, lane_get(g->unit, e.address, 0)), e.active, e.value);
+    return ir_defined_by(op->operands[ACCESS_MASK], IR_CONST) ? lane_by_lane(g, op, &e) : unless_idle(g, op, &e);
 }
 
 static LLVMAtomicOrdering ordering(enum ir_order order, bool reads, bool writes)
@@ -206,12 +227,11 @@ static LLVMValueRef access_one(struct generator *g, const struct ir_op *op, cons
     return result;
 }
 
-void emit_gather_or_scatter(struct generator *g, const struct ir_op *op)
+bool access_elements(struct generator *g, const struct ir_op *op, const struct place *result)
 {
     const struct ir_shape *shape = &op->as.access.shape;
     bool ordered = op->code == IR_ATOMIC || op->as.access.order != ORDER_WEAK;
     struct span lanes = { 0, ordered ? 0 : smaller(g->lane_bits, index_bit_count(shape)) };
-    const struct place *result = op->code == IR_STORE ? NULL : place_for(g, op->results[0]);
     struct position position = position_of_lanes(lanes);
     struct nest nest = { 0 };
     nest_open(g, &nest, &position, ~span_mask(lanes), shape, ir_access_live(op));
@@ -220,8 +240,15 @@ void emit_gather_or_scatter(struct generator *g, const struct ir_op *op)
     if (result)
         place_write(g, result, &position, from_memory(g, got, result->dtype));
     nest_close(g, &nest);
+    return lanes.count > 0 && e.adjacent;
+}
+
+void emit_gather_or_scatter(struct generator *g, const struct ir_op *op)
+{
+    const struct place *result = op->code == IR_STORE ? NULL : place_for(g, op->results[0]);
+    bool in_vectors = access_elements(g, op, result);
     if (result)
         place_bind(g, op->results[0], result);
-    if (index_bit_count(shape) > 0)
-        explain(g, op, lanes.count > 0 && e.adjacent ? "masked vectors" : "one element at a time");
+    if (index_bit_count(&op->as.access.shape) > 0)
+        explain(g, op, in_vectors ? "masked vectors" : "one element at a time");
 }

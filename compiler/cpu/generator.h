@@ -43,8 +43,10 @@ struct place {
 struct tile {
     /* Decided by plan_kernel. Each op has an even time, and the end of a loop an odd one. */
     bool fused;
-    bool in_place; /* of a load: nothing can write the memory while the tile is in use */
-    int last_use;  /* counting the uses of fused values that are made from it */
+    bool in_place;           /* of a load: nothing can write the memory while the tile is in use */
+    bool has_one_reader;     /* it is read by one loop, at one position */
+    struct stencil *stencil; /* of its loads, and of the value that it stores */
+    int last_use;            /* counting the uses of fused values that are made from it */
 
     LLVMValueRef scalar;
     const struct place *place;
@@ -202,6 +204,8 @@ void place_write(struct generator *g, const struct place *place, const struct po
 void evaluate_all(struct generator *g, struct ir_value *const *values, int count, const struct position *position,
                   LLVMValueRef *results);
 LLVMValueRef evaluate(struct generator *g, struct ir_value *value, const struct position *position);
+/* Of a value that does not depend on the position. */
+LLVMValueRef evaluate_uniform(struct generator *g, struct ir_value *value);
 
 /* What evaluating some values involves. */
 struct survey {
@@ -270,10 +274,31 @@ void rounds_close(struct generator *g, const struct rounds *rounds);
 void emit_poll(struct generator *g, const struct ir_op *loop);
 void emit_wait(struct generator *g, const struct ir_op *loop, LLVMValueRef round, const struct place *const *carried);
 
+/* access.c */
+
+/* Whether all its elements are the same. */
+bool is_uniform(const struct ir_value *value);
+/* Whether it is a plain load or store of a box of elements. */
+bool is_window(const struct ir_op *op);
+void emit_cpu_access(struct generator *g, const struct ir_op *op);
+
+/* gather.c */
+
+/* One vector of a load or store. `value` is what is stored, or what inactive lanes get. */
+LLVMValueRef access_masked(struct generator *g, const struct ir_op *op, LLVMValueRef pointer, LLVMValueRef active,
+                           LLVMValueRef value);
+/* The loop over an access's elements. Returns whether it moves masked vectors. */
+bool access_elements(struct generator *g, const struct ir_op *op, const struct place *result);
+void emit_gather_or_scatter(struct generator *g, const struct ir_op *op);
+
+/* stencil.c */
+
+void plan_stencils(const struct ir_kernel *kernel, struct tile *tiles);
+/* Returns whether the load or store is part of one. */
+bool emit_in_stencil(struct generator *g, const struct ir_op *op);
+
 /* One file each. */
 
-void emit_cpu_access(struct generator *g, const struct ir_op *op);
-void emit_gather_or_scatter(struct generator *g, const struct ir_op *op);
 void emit_reduce(struct generator *g, const struct ir_op *op);
 void emit_scan(struct generator *g, const struct ir_op *op);
 void emit_cpu_mma(struct generator *g, const struct ir_op *op);

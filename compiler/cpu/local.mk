@@ -16,8 +16,9 @@ libcpu_la_SOURCES = \
 	compiler/cpu/place.c \
 	compiler/cpu/plan.c \
 	compiler/cpu/position.c \
+	compiler/cpu/stencil.c \
 	compiler/cpu/watch.c
-EXTRA_DIST += bench/cpu.py bench/cpu_launcher.c
+EXTRA_DIST += bench/cpu_launcher.c bench/cpu_loops.c bench/cpu_operand.h
 
 check_PROGRAMS += tests/unit/test_c_calls
 tests_unit_test_c_calls_LDADD = libtile.la $(UNIT_LIBS)

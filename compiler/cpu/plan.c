@@ -166,6 +166,9 @@ struct tile *plan_kernel(const struct ir_kernel *kernel)
     define_values(&p, kernel->body);
     p.loop_ends = ARENA_ARRAY(kernel->arena, int, (size_t)p.time);
     follow_uses(&p, kernel->body);
+    for (size_t id = 0; id < count; id++)
+        p.tiles[id].has_one_reader = p.usages[id].path != MANY_PATHS;
+    plan_stencils(kernel, p.tiles);
     return p.tiles;
 }
 
