@@ -34,7 +34,7 @@ COMPILED = {
     "matmul": ("a b c", "float16[:,:]"),
     "attention": ("q k v out", "float16[:,:,:,:]", "D=64"),
 }
-Array = NDArray[np.float32]
+Array = NDArray[Any]
 
 
 @dataclass
@@ -49,16 +49,31 @@ class Work:
 
 
 class Operand(ctypes.Structure):
-    _fields_ = (("data", ctypes.c_void_p), ("shape", ctypes.POINTER(ctypes.c_long)), ("rank", ctypes.c_int))
+    _fields_ = (
+        ("data", ctypes.c_void_p),
+        ("shape", ctypes.POINTER(ctypes.c_long)),
+        ("rank", ctypes.c_int),
+        ("is_integer", ctypes.c_bool),
+    )
+
+
+def operands(arrays: Sequence[Array]) -> ctypes.Array[Operand]:
+    return (Operand * len(arrays))(
+        *(Operand(a.ctypes.data, a.ctypes.shape, a.ndim, a.dtype == np.int32) for a in arrays)
+    )
+
+
+def compile_c(name: str, *flags: str) -> ctypes.CDLL:
+    with tempfile.TemporaryDirectory() as folder:
+        library = f"{folder}/library.so"
+        subprocess.run(["cc", "-shared", "-fPIC", str(SOURCE / "bench" / name), *flags, "-o", library], check=True)
+        return ctypes.CDLL(library)
 
 
 class Launcher:
     def __init__(self, libraries: Path) -> None:
-        with tempfile.TemporaryDirectory() as folder:
-            shim = f"{folder}/launcher.so"
-            flags = ["-O2", "-shared", "-fPIC", f"-I{SOURCE}/runtime", f"-L{libraries}", f"-Wl,-rpath,{libraries}"]
-            subprocess.run(["cc", *flags, str(SOURCE / "bench/cpu_launcher.c"), "-ltile", "-o", shim], check=True)
-            self.library = ctypes.CDLL(shim)
+        flags = ["-O2", f"-I{SOURCE}/runtime", f"-L{libraries}", f"-Wl,-rpath,{libraries}", "-ltile"]
+        self.library = compile_c("cpu_launcher.c", *flags)
         self.library.launcher_open.restype = self.library.launcher_run.restype = ctypes.c_char_p
 
     def bind(self, work: Work, threads: int, constants: Mapping[str, int]) -> Callable[[], None]:
@@ -66,7 +81,7 @@ class Launcher:
         kernel = ctypes.c_void_p()
         if error := self.library.launcher_open(work.module.encode(), work.kernel, ctypes.byref(kernel)):
             raise SystemExit(error.decode())
-        arrays = (Operand * len(work.arrays))(*(Operand(a.ctypes.data, a.ctypes.shape, a.ndim) for a in work.arrays))
+        arrays = operands(work.arrays)
         names = (ctypes.c_char_p * len(constants))(*(name.encode() for name in constants))
         values = (ctypes.c_int64 * len(constants))(*constants.values())
 
@@ -88,10 +103,11 @@ def numpy_softmax(x: NDArray[Any]) -> Any:
     return powers / powers.sum(axis=-1, keepdims=True)
 
 
-def matmul(side: int) -> Work:
-    a, b, c, theirs = (random(side, side) for _ in range(4))
+def matmul(m: int, n: int, k: int) -> Work:
+    a, b, c, theirs = random(m, k), random(k, n), random(m, n), random(m, n)
     peers = {"OpenBLAS": lambda: np.matmul(a, b, out=theirs)}
-    return Work(f"matmul {side}", "kernels.matmul", [a, b, c], lambda: a.astype(float) @ b.astype(float), peers)
+    name = f"matmul {m}" if m == n == k else f"matmul {m}x{n}x{k}"
+    return Work(name, "kernels.matmul", [a, b, c], lambda: a.astype(float) @ b.astype(float), peers)
 
 
 def row_work() -> Iterator[Work]:
@@ -130,6 +146,41 @@ def exact_softmax(launcher: Launcher, threads: int, columns: int) -> Work:
     return work
 
 
+def long_softmax(columns: int) -> Work:
+    x, out, theirs = (random(SIDE, columns) for _ in range(3))
+    tensors = torch.from_numpy(x), torch.from_numpy(theirs)
+    peers = {"PyTorch": lambda: torch.softmax(tensors[0], 1, out=tensors[1])}
+    return Work(f"softmax {columns}", "kernels.softmax", [x, out], lambda: numpy_softmax(x.astype(float)), peers)
+
+
+def plain_work() -> Iterator[Work]:
+    """A C loop is both the peer and the reference."""
+    module, loops = str(SOURCE / "bench/cpu_loops.tile"), compile_c("cpu_loops.c", "-O3", "-march=native")
+
+    def against_c(kernel: str, size: object, inputs: Sequence[Array], shape: Sequence[int]) -> Work:
+        theirs = random(*shape)
+        peers = {"C": functools.partial(loops[kernel], operands([*inputs, theirs]))}
+
+        def expected() -> Array:
+            peers["C"]()
+            return theirs
+
+        return Work(f"{kernel} {size}", module, [*inputs, random(*shape)], expected, peers, kernel=kernel.encode())
+
+    for rank, side in (2, 300), (2, 2001), (3, 50), (3, 201):
+        yield against_c(f"stencil_{rank}d", side, [random(*[side] * rank)], [side] * rank)
+    rng, rows = np.random.default_rng(0), 50000
+    for mean in 10, 100:
+        starts = np.cumsum([0, *rng.poisson(mean, rows)], dtype=np.int32)
+        columns = rng.integers(rows, size=starts[-1], dtype=np.int32)
+        yield against_c("csr", mean, [starts, columns, random(len(columns)), random(rows)], [rows])
+    yield against_c("look_up", rows, [columns, random(rows)], columns.shape)
+
+    x, w, out = random(1, 1536), random(8960, 1536), random(1, 8960)
+    peers = {"PyTorch": functools.partial(torch.mm, torch.from_numpy(x), torch.from_numpy(w).T)}
+    yield Work("decode", module, [x, w, out], lambda: x.astype(float) @ w.T, peers, kernel=b"decode")
+
+
 def small_add() -> Work:
     x, y, out, theirs = (random(64) for _ in range(4))
     timer = timeit.Timer("add(x, y, out)", globals={"add": np.add, "x": x, "y": y, "out": theirs})
@@ -138,9 +189,11 @@ def small_add() -> Work:
 
 
 def all_work(launcher: Launcher, threads: int) -> Iterator[Work]:
-    yield from (matmul(1024), matmul(2048))
+    yield from (matmul(1024, 1024, 1024), matmul(2048, 2048, 2048), matmul(1000, 777, 333))
     yield from row_work()
     yield from (exact_softmax(launcher, threads, columns) for columns in (1025, 5120))
+    yield long_softmax(4100)
+    yield from plain_work()
     heads = [random(1, 8, 1024, 64) for _ in range(4)]
     tensors = [torch.from_numpy(array) for array in heads[:3]]
     yield against_torch("attention", functional.scaled_dot_product_attention, heads, tensors)
@@ -175,7 +228,7 @@ def measure(launcher: Launcher, work: Work, options: argparse.Namespace) -> None
     seconds = race(entries, options.rounds, options.threads)
     own = seconds.pop("ours")
     ratios = "".join(f"  {name} {1e6 * s / work.repeats:.6g} us ({s / own:.2f})" for name, s in seconds.items())
-    print(f"{work.name:12} {1e6 * own / work.repeats:10.6g} us{ratios}", flush=True)
+    print(f"{work.name:20} {1e6 * own / work.repeats:10.6g} us{ratios}", flush=True)
 
 
 def compare_compiles(tilec: Path, rounds: int) -> None:

@@ -1,14 +1,8 @@
 /* Launches a module's kernel on the CPU for cpu.py, from C, so that Python's overhead is not measured. */
+#include "cpu_operand.h"
 #include "tile.h"
 
 enum { MAX_ARGUMENTS = 16 };
-
-/* A float32 array in C order. */
-struct operand {
-    void *data;
-    const int64_t *shape;
-    int rank;
-};
 
 /* The arguments are arrays, then integer Constants by name. Both give NULL, or what went wrong. */
 TILE_API const char *launcher_open(const char *path, const char *name, tile_kernel **kernel);
@@ -36,7 +30,8 @@ const char *launcher_run(tile_kernel *kernel, const struct operand *arrays, int 
     tile_arg args[MAX_ARGUMENTS];
     size_t count = 0;
     for (int i = 0; i < array_count; i++)
-        args[count++] = tile_array(arrays[i].data, TILE_FLOAT32, arrays[i].rank, arrays[i].shape, NULL);
+        args[count++] = tile_array(arrays[i].data, arrays[i].is_integer ? TILE_INT32 : TILE_FLOAT32, arrays[i].rank,
+                                   arrays[i].shape, NULL);
     for (int i = 0; i < name_count; i++)
         args[count++] = tile_named(names[i], tile_int(values[i]));
     for (int i = 0; i < repeats; i++)
