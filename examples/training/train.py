@@ -6,6 +6,7 @@ torchrun --standalone --nproc-per-node 2 train.py    # with DistributedDataParal
 """
 
 import argparse
+import gc
 import os
 from pathlib import Path
 
@@ -57,6 +58,9 @@ def main(arguments: list[str] | None = None) -> None:
         distributed.init_process_group("gloo", options.store, rank=rank, world_size=ranks)
     train(options, rank, ranks)
     if ranks > 1:
+        # A thread of gloo that still holds a tensor when Python exits aborts the process.
+        distributed.barrier()
+        gc.collect()
         distributed.destroy_process_group()
 
 
