@@ -13,11 +13,6 @@ on_hardware = pytest.mark.devices("cpu", "cuda")
 on_main_devices = pytest.mark.devices("cpu", "emu:sm_90a", "cuda")
 
 
-@pytest.fixture
-def ops(device):
-    return device.load("ops")
-
-
 def randn(*shape, dtype="float16"):
     return encode(rng.standard_normal(shape), dtype)
 

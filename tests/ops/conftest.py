@@ -1,0 +1,6 @@
+import pytest
+
+
+@pytest.fixture
+def ops(device):
+    return device.load("ops")
